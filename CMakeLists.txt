@@ -29,3 +29,12 @@ find_package(spdlog REQUIRED)
 find_package(hwy REQUIRED)
 
 add_subdirectory(src)
+add_subdirectory(cli)
+include(cmake/install.cmake)
+
+if(TUTTI_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(examples)
+  add_subdirectory(bench)
+  add_subdirectory(tests)
+endif()

@@ -7,3 +7,5 @@ function(tutti_layer folder)
 endfunction()
 
 tutti_layer(base fmt::fmt spdlog::spdlog Threads::Threads)
+tutti_layer(kernels tutti_base hwy::hwy)
+tutti_layer(topology tutti_base)

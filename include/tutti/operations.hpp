@@ -173,7 +173,7 @@ class Operations {
     return {operation, type_of<element_of<R>>, sizeof(element_of<R>), op, rank, tag, received};
   }
 
-  auto submit(const Description& description, auto& in, auto&& out, std::uint64_t count,
+  auto submit(const Description& description, auto&& in, auto&& out, std::uint64_t count,
               const std::uint64_t* in_counts = nullptr, const std::uint64_t* out_counts = nullptr) {
     const tutti_buffers buffers{
         std::ranges::data(in), std::ranges::data(out), count, in_counts, nullptr, out_counts, nullptr};
