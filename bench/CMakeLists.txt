@@ -1,0 +1,4 @@
+find_package(benchmark REQUIRED)
+
+add_executable(bench_kernels kernels.cpp)
+target_link_libraries(bench_kernels PRIVATE tutti_kernels benchmark::benchmark)

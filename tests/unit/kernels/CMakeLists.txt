@@ -1,0 +1,1 @@
+tutti_test(kernels SOURCES reference.cpp fold_test.cpp stages_test.cpp LIBRARIES tutti_kernels)
