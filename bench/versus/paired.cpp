@@ -1,0 +1,186 @@
+// Times an MPI and tutti in alternating batches within one job, so that both meet the same machine.
+// versus.py builds and starts it:
+//
+//   paired [--in-place] [--shared] [--crowded] [--self-check] [--settings=TEXT] OPERATION:BYTES...
+//
+// For each pair of batches, rank 0 prints "pair OPERATION BYTES PEER_SECONDS TUTTI_SECONDS".
+#include <mpi.h>
+#include <tutti/tutti.hpp>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cmath>
+#include <cstdio>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cell.hpp"
+#include "gate.hpp"
+#include "libraries.hpp"
+
+namespace versus {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr double batch_seconds = 0.015;
+constexpr double warm_up_seconds = 0.06;
+constexpr int warm_up_calls = 4;
+constexpr int pairs = 7;
+
+struct Arguments {
+  bool in_place = false;
+  bool shared = false;
+  bool crowded = false;
+  bool self_check = false;
+  std::string settings;
+  std::vector<std::pair<Operation, std::size_t>> cells;
+};
+
+Arguments parse(std::span<char*> words) {
+  Arguments arguments;
+  for (const std::string word : words) {
+    const auto* name = std::ranges::find(operation_names, word.substr(0, word.find(':')));
+    if (word == "--in-place") {
+      arguments.in_place = true;
+    } else if (word == "--shared") {
+      arguments.shared = true;
+    } else if (word == "--crowded") {
+      arguments.crowded = true;
+    } else if (word == "--self-check") {
+      arguments.self_check = true;
+    } else if (word.starts_with("--settings=")) {
+      arguments.settings = word.substr(word.find('=') + 1);
+    } else if (name != operation_names.end()) {
+      arguments.cells.emplace_back(static_cast<Operation>(name - operation_names.begin()),
+                                   std::stoull(word.substr(word.find(':') + 1)));
+    } else {
+      throw std::invalid_argument("unknown argument " + word);
+    }
+  }
+  return arguments;
+}
+
+/// The slowest rank's means, in seconds.
+struct Batch {
+  double call;
+  double round;  // with rewriting and synchronising
+};
+
+/// One library on one cell. Both sides of a pair are this same code.
+template <class Library>
+class Side {
+ public:
+  Side(std::string_view name, Library library, Cell& cell, Gate& gate)
+      : name_(name), library_(library), cell_(cell), gate_(gate), calls_(cell.cycle()) {
+    double spent = 0;
+    for (int made = 0; spent < warm_up_seconds || made < warm_up_calls;) {
+      const double round = run_batch().round;
+      spent += round * calls_;
+      made += calls_;
+      calls_ =
+          cell_.cycle() * std::max(1, static_cast<int>(std::lround(batch_seconds / round / cell_.cycle())));
+    }
+  }
+
+  Batch run_batch() {
+    // The first call finds the caches as the other side left them.
+    run_round();
+    Clock::duration inside{};
+    const auto start = Clock::now();
+    for (int i = 0; i < calls_; ++i) inside += run_round();
+    std::array means{mean(inside) / cell_.trips(), mean(Clock::now() - start)};
+    cell_.check<Library>(name_);
+    MPI_Allreduce(MPI_IN_PLACE, means.data(), 2, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    gate_.pass(Mpi::progress);
+    return {means[0], means[1]};
+  }
+
+ private:
+  Clock::duration run_round() {
+    cell_.rewrite();
+    gate_.pass([] {});
+    const auto start = Clock::now();
+    cell_.call(library_);
+    const auto end = Clock::now();
+    // A rank that went on to rewrite would take a core or memory bandwidth from those still being timed.
+    gate_.pass(Library::progress);
+    return end - start;
+  }
+
+  [[nodiscard]] double mean(Clock::duration total) const {
+    return std::chrono::duration<double>(total).count() / calls_;
+  }
+
+  std::string_view name_;
+  Library library_;
+  Cell& cell_;
+  Gate& gate_;
+  int calls_;
+};
+
+/// The times of each pair. The sides take turns to go first, so that drift favours neither.
+std::array<std::array<double, 2>, pairs> alternate(auto peer, auto other) {
+  std::array<std::array<double, 2>, pairs> times{};
+  for (int pair = 0; pair < pairs; ++pair) {
+    if (pair % 2 == 0) times[pair][0] = peer.run_batch().call;
+    times[pair][1] = other.run_batch().call;
+    if (pair % 2 == 1) times[pair][0] = peer.run_batch().call;
+  }
+  return times;
+}
+
+tutti::Communicator join(int rank, int ranks, const std::string& settings) {
+  tutti::Id id{};
+  if (rank == 0) id = tutti::make_id(settings.c_str());
+  MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
+  MPI_Barrier(MPI_COMM_WORLD);
+  return tutti::join(id, rank, ranks, settings.c_str());
+}
+
+void run(const Arguments& arguments, int rank, int ranks) {
+  Gate gate(rank, ranks, arguments.crowded);
+  std::optional<tutti::Communicator> world;
+  if (!arguments.self_check) world = join(rank, ranks, arguments.settings);
+
+  for (const auto& [operation, bytes] : arguments.cells) {
+    // The sides use the very same pages where they can: placement in the caches differs between allocations.
+    Cell ordinary(operation, bytes, rank, ranks, arguments.in_place, false);
+    std::optional<Cell> shared;
+    if (arguments.shared) shared.emplace(operation, bytes, rank, ranks, arguments.in_place, true);
+    Cell& cell = shared ? *shared : ordinary;
+
+    const Side peer("the peer", Mpi{}, ordinary, gate);
+    const auto times = world ? alternate(peer, Side("tutti", Tutti{world->handle()}, cell, gate))
+                             : alternate(peer, Side("the peer", Mpi{}, cell, gate));
+    if (rank != 0) continue;
+    for (const auto& [peer_time, other_time] : times) {
+      std::printf("pair %s %zu %.6e %.6e\n",
+                  std::string(operation_names[static_cast<int>(operation)]).c_str(), bytes, peer_time,
+                  other_time);
+    }
+    std::fflush(stdout);
+  }
+}
+
+}  // namespace
+}  // namespace versus
+
+int main(int argc, char** argv) {
+  MPI_Init(&argc, &argv);
+  int rank = 0;
+  int ranks = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  try {
+    versus::run(versus::parse({argv + 1, argv + argc}), rank, ranks);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "rank %d: %s\n", rank, error.what());
+    MPI_Abort(MPI_COMM_WORLD, 1);
+  }
+  MPI_Finalize();
+}

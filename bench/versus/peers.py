@@ -1,0 +1,131 @@
+"""The MPI libraries that tutti is measured against: installing each, and starting it at its best."""
+
+import os
+import shlex
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+REPOSITORY = HERE.parent.parent
+PREFIXES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tutti" / "peers"
+
+
+class Failure(Exception):
+    """A problem to report without a traceback."""
+
+
+@dataclass(frozen=True)
+class Mpi:
+    name: str
+    package: str
+    library: str
+
+    @property
+    def prefix(self) -> Path:
+        return PREFIXES / self.name
+
+    def version(self) -> str:
+        package = self.package.split("=")[0]
+        records = sorted(self.prefix.glob(f"conda-meta/{package}-[0-9]*.json"))
+        return records[-1].name.split("-")[1] if records else "(unknown version)"
+
+
+OPEN_MPI = Mpi("openmpi", "openmpi=5", "libmpi.so.40")
+MPICH = Mpi("mpich", "mpich=5", "libmpi.so.12")
+INTEL_MPI = Mpi("intelmpi", "impi_rt", "libmpi.so.12")
+PEERS = {"openmpi": OPEN_MPI, "openmpi-xhc": OPEN_MPI, "mpich": MPICH, "intelmpi": INTEL_MPI}
+
+
+@dataclass(frozen=True)
+class Job:
+    ranks: int
+    crowded: bool
+    tcp: bool
+
+
+def unfit(peer: str, job: Job) -> str | None:
+    """Why the peer cannot take part, if it cannot."""
+    if peer == "mpich" and job.crowded:
+        return "it only spins, so it crawls when ranks outnumber cores"
+    if peer == "openmpi-xhc" and job.tcp:
+        return "xhc always uses shared memory"
+    if peer == "intelmpi" and os.uname().machine != "x86_64":
+        return "it exists only for x86-64"
+    return None
+
+
+def run_step(what: str, command: list[str]) -> None:
+    print(f"versus: {what}", file=sys.stderr)
+    try:
+        subprocess.run(command, check=True, stdout=sys.stderr)
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise Failure(f"{what} failed: {error}") from error
+
+
+def install(mpi: Mpi) -> None:
+    if (mpi.prefix / "lib" / mpi.library).exists():
+        return
+    command = [str(REPOSITORY / "scripts" / "micromamba"), "create", "--yes", "--prefix", str(mpi.prefix)]
+    command += ["--override-channels", "--channel", "conda-forge", mpi.package]
+    run_step(f"installing {mpi.package} into {mpi.prefix}", command)
+
+
+def build_program(mpi: Mpi, build: Path) -> Path:
+    """The benchmark for this MPI. It loads libtutti.so at run time, so a new library needs no new program."""
+    # Intel's run-time package has no headers, and shares MPICH's binary interface.
+    headers = MPICH if mpi is INTEL_MPI else mpi
+    install(headers)
+    install(mpi)
+    program = build / "versus" / mpi.name
+    library = mpi.prefix / "lib" / mpi.library
+    sources = [*HERE.glob("*.[ch]pp"), *(REPOSITORY / "include" / "tutti").iterdir(), Path(__file__), library]
+    if program.exists() and all(source.stat().st_mtime < program.stat().st_mtime for source in sources):
+        return program
+    program.parent.mkdir(exist_ok=True)
+    command = [*shlex.split(os.environ.get("CXX") or "c++"), "-std=c++20", "-O3", "-Wall", "-Wextra"]
+    command += ["-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", f"-I{REPOSITORY / 'include'}"]
+    command += ["-isystem", str(headers.prefix / "include"), str(HERE / "paired.cpp"), "-o", str(program)]
+    command += [str(build / "lib" / "libtutti.so"), str(library), "-Wl,--allow-shlib-undefined"]
+    command += [f"-Wl,-rpath,{build / 'lib'}:{mpi.prefix / 'lib'}"]
+    run_step(f"building the benchmark for {mpi.name}", command)
+    return program
+
+
+def launcher(peer: str, job: Job) -> tuple[list[str], dict[str, str]]:
+    """The start of the command line, and the environment."""
+    mpi = PEERS[peer]
+    environment = {
+        **os.environ,
+        "PATH": f"{mpi.prefix / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+    }
+    command = [str(mpi.prefix / "bin" / "mpiexec"), "-n", str(job.ranks)]
+    if mpi is OPEN_MPI:
+        environment |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+        flags = "--mca pml ob1 --mca btl " + (
+            "self,tcp --mca btl_tcp_if_include lo" if job.tcp else "self,sm"
+        )
+        flags += (
+            " --oversubscribe --bind-to none --mca mpi_yield_when_idle 1"
+            if job.crowded
+            else " --bind-to core"
+        )
+        if peer == "openmpi-xhc":
+            flags += " --mca coll_xhc_priority 100"
+        return command + flags.split(), environment
+
+    command += ["-launcher", "fork", "-localhost", "127.0.0.1"]
+    if not job.crowded:
+        command += ["-bind-to", "core"]
+    if mpi is MPICH:
+        environment["UCX_TLS"] = "tcp,self" if job.tcp else "sm,self"
+        if job.tcp:
+            environment |= {"UCX_NET_DEVICES": "lo", "MPIR_CVAR_NOLOCAL": "1"}
+    else:
+        environment |= {"I_MPI_ROOT": str(mpi.prefix), "I_MPI_FABRICS": "ofi" if job.tcp else "shm"}
+        if job.tcp:
+            environment |= {"FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
+        if job.crowded:
+            environment |= {"I_MPI_THREAD_YIELD": "2", "I_MPI_SPIN_COUNT": "1"}
+    return command, environment

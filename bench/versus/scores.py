@@ -1,0 +1,74 @@
+"""From the times of pairs of batches to the table of ratios."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import geometric_mean, median
+
+Cell = tuple[str, int]
+"""An operation and a size in bytes."""
+
+
+@dataclass(frozen=True, order=True)
+class Score:
+    ratio: float
+    peer: str
+    peer_seconds: float
+    tutti_seconds: float
+
+
+Run = dict[Cell, list[Score]]
+"""Every peer's score in each cell."""
+
+
+def scores_of(peer: str, output: str) -> dict[Cell, Score]:
+    """Each cell's pair of median ratio. Its own times are kept, so that they give that ratio."""
+    pairs: dict[Cell, list[Score]] = {}
+    for line in output.splitlines():
+        match line.split():
+            case ["pair", operation, size, first, second]:
+                score = Score(float(first) / float(second), peer, float(first), float(second))
+                pairs.setdefault((operation, int(size)), []).append(score)
+    return {cell: middle(scores) for cell, scores in pairs.items()}
+
+
+def middle(scores: Sequence[Score]) -> Score:
+    """Of an even number, the one that is worse for tutti."""
+    return sorted(scores)[(len(scores) - 1) // 2]
+
+
+def size_text(size: int) -> str:
+    for name, unit in (("MiB", 1 << 20), ("KiB", 1 << 10)):
+        if size % unit == 0:
+            return f"{size // unit} {name}"
+    return f"{size:,} B"
+
+
+def microseconds(seconds: float) -> str:
+    value = seconds * 1e6
+    return f"{value:,.{3 if value < 10 else 1 if value < 1000 else 0}f}"
+
+
+def table(runs: Sequence[Run], operation: str, self_check: bool) -> str:
+    """A row for each size: the run of median ratio to the best peer, then the median ratio to each peer."""
+    cells = [cell for cell in runs[0] if cell[0] == operation]
+    peers = [score.peer for score in runs[0][cells[0]]]
+    other = "itself" if self_check else "tutti"
+    rows = [[operation, "ratio", "range", "best peer", "peer us", f"{other} us", *peers]]
+    ratios = []
+    for cell in cells:
+        best = sorted(min(run[cell]) for run in runs)
+        score = middle(best)
+        ratios.append(score.ratio)
+        row = [
+            size_text(cell[1]),
+            f"{score.ratio:.2f}",
+            f"{best[0].ratio:.2f}-{best[-1].ratio:.2f}",
+            score.peer,
+        ]
+        row += [microseconds(score.peer_seconds), microseconds(score.tutti_seconds)]
+        row += [f"{median(run[cell][i].ratio for run in runs):.2f}" for i in range(len(peers))]
+        rows.append(row)
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    lines = ["  ".join(text.rjust(width) for text, width in zip(row, widths)) for row in rows]
+    lines.append(f"{operation}: geometric mean {geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}")
+    return "\n".join(lines)

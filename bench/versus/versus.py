@@ -1,0 +1,195 @@
+"""Measures tutti against Open MPI, MPICH and Intel MPI on this host, and prints best peer / tutti.
+
+One program calls both libraries in alternating batches of about 15 ms. A batch's time is the slowest rank's
+mean. A peer's ratio is the median of seven pairs, a run's is the lowest over the peers, and the table shows
+the median run. Above 1, tutti is faster.
+"""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from peers import PEERS, Failure, Job, build_program, launcher, unfit
+from scores import Cell, Run, scores_of, table
+
+OPERATIONS = ("allreduce", "reduce_scatter", "allgather", "alltoall", "broadcast", "pingpong")
+GRIDS = {"short": "8,1K,16K,256K,4M,64M", "long": "8,200,1K,5000,16K,100000,256K,1500000,4M,64M"}
+SECONDS_PER_CELL = 60
+
+
+def names_from(known: Collection[str]) -> Callable[[str], list[str]]:
+    def names(text: str) -> list[str]:
+        chosen = list(known) if text == "all" else text.split(",")
+        for name in chosen:
+            if name not in known:
+                raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(known)}, all")
+        return list(dict.fromkeys(chosen))
+
+    return names
+
+
+def sizes(text: str) -> list[int]:
+    result = []
+    for word in GRIDS.get(text, text).split(","):
+        match = re.fullmatch(r"(\d+)([KMG]?)(?:I?B)?", word.strip().upper())
+        size = int(match[1]) * 1024 ** ["", "K", "M", "G"].index(match[2]) if match else 0
+        if not 4 <= size <= 1 << 32 or size % 4 != 0:
+            raise argparse.ArgumentTypeError(
+                f"{word!r} is not a multiple of 4 bytes up to 4G, such as 200 or 16K"
+            )
+        result.append(size)
+    return list(dict.fromkeys(result))
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("--build", type=Path, default="build/release", help="the folder that holds lib/libtutti.so")
+    add(
+        "--operations",
+        type=names_from(OPERATIONS),
+        default="allreduce",
+        help=f"all, or of {', '.join(OPERATIONS)}",
+    )
+    add(
+        "--sizes",
+        type=sizes,
+        default="short",
+        help="bytes in the whole vector: a list, short ({short}) or long ({long})".format(**GRIDS),
+    )
+    add("--ranks", "-n", type=positive, default=2, help="more than there are cores makes the peers yield")
+    add("--shared", action="store_true", help="tutti uses buffers from its allocator")
+    add("--in-place", action="store_true", help="both libraries work in place")
+    add("--tcp", action="store_true", help="both libraries use loopback TCP")
+    add("--peers", type=names_from(PEERS), default="all", help=f"all, or of {', '.join(PEERS)}")
+    add("--runs", type=positive, default=3, help="how many runs to take the median of (3)")
+    add("--settings", default="", help='more settings for tutti: "name=value name=value"')
+    add(
+        "--self-check",
+        action="store_true",
+        help="pair each peer with itself; the distance from 1 is the noise",
+    )
+    arguments = parser.parse_args()
+    if "pingpong" in arguments.operations and arguments.ranks % 2 != 0:
+        parser.error("pingpong needs an even number of ranks")
+    if arguments.self_check and (arguments.shared or arguments.settings):
+        parser.error("--self-check does not call tutti, so it takes neither --shared nor --settings")
+    return arguments
+
+
+def usable_cores() -> int:
+    """Hardware threads of one core count once, as they do for the launchers."""
+    cpus = os.sched_getaffinity(0)
+    siblings = [Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list") for cpu in cpus]
+    return len({path.read_text() if path.exists() else str(path) for path in siblings})
+
+
+def processor() -> str:
+    match = re.search(r"^model name\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return match[1] if match else os.uname().machine
+
+
+def program_arguments(arguments: argparse.Namespace, job: Job, cells: list[Cell]) -> list[str]:
+    flags = {
+        "--in-place": arguments.in_place,
+        "--shared": arguments.shared,
+        "--crowded": job.crowded,
+        "--self-check": arguments.self_check,
+    }
+    settings = ["interface=lo", *(["transport=tcp"] if job.tcp else []), *arguments.settings.split()]
+    words = [flag for flag, given in flags.items() if given] + [f"--settings={' '.join(settings)}"]
+    return words + [f"{operation}:{size}" for operation, size in cells]
+
+
+def run_job(peer: str, job: Job, words: list[str], limit: int) -> str:
+    command, environment = launcher(peer, job)
+    with subprocess.Popen(
+        command + words, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            output = process.communicate(timeout=limit)[0]
+        except subprocess.TimeoutExpired as error:
+            raise Failure(f"the job with {peer} did not finish in {limit} s") from error
+        finally:
+            # Not kill: the launcher must live to end its ranks.
+            process.terminate()
+    if process.returncode != 0:
+        remarks = "".join(line for line in output.splitlines(keepends=True) if not line.startswith("pair "))
+        raise Failure(f"the job with {peer} ended with status {process.returncode}\n{remarks}".rstrip())
+    return output
+
+
+def fit_peers(wanted: list[str], job: Job) -> list[str]:
+    peers = []
+    for peer in wanted:
+        if reason := unfit(peer, job):
+            print(f"versus: leaving out {peer}: {reason}", file=sys.stderr)
+        else:
+            peers.append(peer)
+    if not peers:
+        raise Failure("no peer is left")
+    return peers
+
+
+def heading(arguments: argparse.Namespace, job: Job, peers: list[str]) -> str:
+    facts = ["fp32", f"{job.ranks} ranks on {usable_cores()} cores of {processor()}"]
+    facts += ["loopback TCP" if job.tcp else "shared memory"]
+    facts += ["tutti on its shared buffers" if arguments.shared else "ordinary buffers"]
+    facts += ["in place"] if arguments.in_place else []
+    facts += arguments.settings.split()
+    facts += [f"{name}={value}" for name, value in os.environ.items() if name.startswith("TUTTI_")]
+    versions = ", ".join(dict.fromkeys(f"{PEERS[peer].name} {PEERS[peer].version()}" for peer in peers))
+    ratio = "peer / itself" if arguments.self_check else "best peer / tutti"
+    return f"{ratio}, median of {arguments.runs} run(s): {', '.join(facts)}\npeers: {versions}"
+
+
+def compare(arguments: argparse.Namespace) -> None:
+    build = arguments.build.resolve()
+    if not (build / "lib" / "libtutti.so").exists():
+        raise Failure(f"{build / 'lib' / 'libtutti.so'} does not exist: build tutti first, or give --build")
+    job = Job(arguments.ranks, arguments.ranks > usable_cores(), arguments.tcp)
+    peers = fit_peers(arguments.peers, job)
+    programs = {peer: build_program(PEERS[peer], build) for peer in peers}
+    cells = [(operation, size) for operation in arguments.operations for size in arguments.sizes]
+    words = program_arguments(arguments, job, cells)
+
+    runs: list[Run] = []
+    for number in range(1, arguments.runs + 1):
+        runs.append({cell: [] for cell in cells})
+        for peer in peers:
+            print(f"versus: run {number} of {arguments.runs}, {peer}", file=sys.stderr)
+            output = run_job(peer, job, [str(programs[peer]), *words], SECONDS_PER_CELL * len(cells))
+            scores = scores_of(peer, output)
+            if scores.keys() != set(cells):
+                raise Failure(f"the job with {peer} did not report every cell:\n{output}")
+            for cell in cells:
+                runs[-1][cell].append(scores[cell])
+
+    print(heading(arguments, job, peers))
+    for operation in arguments.operations:
+        print("\n" + table(runs, operation, arguments.self_check))
+
+
+def main() -> None:
+    try:
+        compare(parse_arguments())
+    except Failure as failure:
+        sys.exit(f"versus: {failure}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()
