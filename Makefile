@@ -1,0 +1,49 @@
+# A thin front for CMakePresets.json. Each target first installs what it lacks: see docs/contributing.md.
+PRESET ?= release
+PREFIX ?= /usr/local
+
+provide := scripts/provide
+configure = $(provide) build cmake --preset $(PRESET) >/dev/null
+compile = $(provide) build cmake --build --preset $(PRESET)
+# The sanitizers of g++ 12 cannot start where the kernel randomises addresses widely.
+fixed_addresses = $(if $(filter release,$(PRESET)),,$(shell setarch -R true 2>/dev/null && echo setarch -R))
+
+.PHONY: build demo test test-full install versus lint format
+.NOTPARALLEL:
+
+build:
+	@$(configure)
+	@$(compile)
+
+demo:
+	@$(configure)
+	@$(compile) --target tutti tutti_cli example_demo
+	build/$(PRESET)/bin/tutti run -n 2 build/$(PRESET)/bin/example_demo
+
+test:
+	@$(provide) test true
+	@$(configure)
+	@$(compile)
+	@$(provide) test $(fixed_addresses) ctest --preset $(PRESET) $(ARGS)
+
+test-full:
+	@FULL_TESTS=1 $(MAKE) --no-print-directory test PRESET=release
+	@$(MAKE) --no-print-directory test PRESET=asan
+	@$(MAKE) --no-print-directory test PRESET=tsan
+
+# The shell leaves a ~ alone in PREFIX=~/dir.
+install:
+	@$(configure)
+	@$(compile) --target tutti tutti_cli
+	@$(provide) build cmake --install build/$(PRESET) --prefix "$(PREFIX:~/%=$(HOME)/%)"
+
+versus: build
+	@$(provide) build python3 bench/versus/versus.py --build build/$(PRESET) $(ARGS)
+
+lint:
+	@$(provide) lint true
+	@$(configure)
+	@$(provide) lint scripts/lint check build/$(PRESET) $(ARGS)
+
+format:
+	@$(provide) lint scripts/lint format build/$(PRESET) $(ARGS)
