@@ -1,0 +1,226 @@
+// Sends and receives: matching, order and flow control.
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <vector>
+
+#include "support/checker.hpp"
+#include "support/sample.hpp"
+
+namespace tutti::testing {
+namespace {
+
+/// From empty, over those sent eagerly, to those that wait at the sender.
+constexpr std::array<std::size_t, 8> message_counts{0, 1, 24, 25, 1201, 16'384, 32'769, 300'007};
+
+std::vector<int> message(std::size_t count, int label) {
+  std::vector<int> data(count);
+  std::iota(data.begin(), data.end(), label * 1'000'003);
+  return data;
+}
+
+void wait_for_all(const std::vector<OwnedRequest>& requests) {
+  for (const OwnedRequest& request : requests) MUST(tutti_request_wait(request.get()));
+}
+
+void expect_message(tutti_comm* comm, int source, int tag, std::size_t count, int label) {
+  std::vector<int> data(count, -1);
+  MUST(tutti_receive(comm, data.data(), count, TUTTI_INT32, source, tag, nullptr));
+  EXPECT_TRUE(data == message(count, label)) << "tag " << tag << ", count " << count << ", label " << label;
+}
+
+/// Sends that have started, with the data that must outlive them.
+class Outbox {
+ public:
+  void post(tutti_comm* comm, int destination, int tag, std::size_t count, int label) {
+    requests_.push_back(
+        send_call(data_.emplace_back(message(count, label)).data(), count, destination, tag).start(comm));
+  }
+  void wait() const { wait_for_all(requests_); }
+
+ private:
+  std::vector<std::vector<int>> data_;
+  std::vector<OwnedRequest> requests_;
+};
+
+TEST(PointToPoint, RoundARingAndToSelf) {
+  for (const int size : {1, 2, 5}) {
+    run_on_each_link({.size = size, .ranks = Ranks::processes}, [](Member& me) {
+      for (const int hop : {1, 0}) {
+        const int source = (me.rank + me.size - hop) % me.size;
+        for (const std::size_t count : message_counts) {
+          Outbox outbox;
+          outbox.post(me.comm, (me.rank + hop) % me.size, 3, count, me.rank);
+          expect_message(me.comm, source, 3, count, source);
+          outbox.wait();
+        }
+      }
+    });
+  }
+}
+
+TEST(PointToPoint, EveryTypeFromUnalignedSharedMemory) {
+  run_on_each_link({}, [](Member& me) {
+    constexpr std::size_t count = 40'009;
+    for (const tutti_type type : all_types()) {
+      std::vector<char> sent(count * element_size(type));
+      for (std::size_t i = 0; i < sent.size(); ++i) sent[i] = static_cast<char>(i % 251);
+      void* memory = nullptr;
+      MUST(tutti_allocate(sent.size() + 1, &memory));
+      char* data = static_cast<char*>(memory) + 1;
+      Call call{
+          .operation = TUTTI_RECEIVE, .buffers = {nullptr, data, count}, .type = type, .rank = 1 - me.rank};
+      call.options.element_size = element_size(type);
+      if (me.rank == 0) {
+        std::ranges::copy(sent, data);
+        call.operation = TUTTI_SEND;
+        call.buffers = {data, nullptr, count};
+      }
+      MUST(call.run(me.comm));
+      EXPECT_TRUE(std::equal(sent.begin(), sent.end(), data)) << "type " << type;
+      MUST(tutti_free(memory));
+    }
+  });
+}
+
+TEST(PointToPoint, TagsMatchOutOfOrder) {
+  run_on_each_link({}, [](Member& me) {
+    constexpr int tags = message_counts.size();
+    Outbox outbox;
+    for (int tag = 0; tag < tags; ++tag) outbox.post(me.comm, 1 - me.rank, tag, message_counts.at(tag), tag);
+    for (int tag = tags - 1; tag >= 0; --tag)
+      expect_message(me.comm, 1 - me.rank, tag, message_counts.at(tag), tag);
+    outbox.wait();
+  });
+}
+
+TEST(PointToPoint, SmallMessagesDoNotOvertakeLargeOnes) {
+  run_on_each_link({}, [](Member& me) {
+    const auto count_of = [](int label) { return message_counts.at(mix(label) % message_counts.size()); };
+    for (const int tag : {7, TUTTI_ANY_TAG}) {
+      Outbox outbox;
+      for (int label = 0; label < 24; ++label) {
+        outbox.post(me.comm, 1 - me.rank, tag == TUTTI_ANY_TAG ? 24 - label : tag, count_of(label), label);
+      }
+      for (int label = 0; label < 24; ++label)
+        expect_message(me.comm, 1 - me.rank, tag, count_of(label), label);
+      outbox.wait();
+    }
+  });
+}
+
+TEST(PointToPoint, ReceivesMatchInTheOrderOfPosting) {
+  run_on_each_link({}, [](Member& me) {
+    std::array<int, 3> got{};
+    std::vector<OwnedRequest> requests;
+    requests.push_back(receive_call(&got.at(0), 1, TUTTI_ANY_SOURCE, 4).start(me.comm));
+    requests.push_back(receive_call(&got.at(1), 1, 1 - me.rank, 4).start(me.comm));
+    requests.push_back(receive_call(&got.at(2), 1, 1 - me.rank, TUTTI_ANY_TAG).start(me.comm));
+    MUST(tutti_barrier(me.comm));
+    for (const int value : {1, 2, 3}) MUST(tutti_send(me.comm, &value, 1, TUTTI_INT32, 1 - me.rank, 4));
+    wait_for_all(requests);
+    EXPECT_EQ(got, (std::array{1, 2, 3}));
+  });
+}
+
+TEST(PointToPoint, WildcardsReportSourceTagAndShortLength) {
+  run_on_each_link({.size = message_counts.size()}, [](Member& me) {
+    if (me.rank != 1) {
+      const std::vector<int> data = message(message_counts.at(me.rank), me.rank);
+      return MUST(tutti_send(me.comm, data.data(), data.size(), TUTTI_INT32, 1, 100 + me.rank));
+    }
+    std::vector<int> sources;
+    for (int i = 1; i < me.size; ++i) {
+      std::vector<int> data(message_counts.back() + 5, -1);
+      tutti_received received{};
+      MUST(tutti_receive(me.comm, data.data(), data.size(), TUTTI_INT32, TUTTI_ANY_SOURCE, TUTTI_ANY_TAG,
+                         &received));
+      EXPECT_EQ(received.tag, 100 + received.source);
+      EXPECT_EQ(received.count, message_counts.at(received.source));
+      std::vector<int> expected = message(message_counts.at(received.source), received.source);
+      expected.resize(data.size(), -1);
+      EXPECT_TRUE(data == expected) << "from rank " << received.source;
+      sources.push_back(received.source);
+    }
+    std::ranges::sort(sources);
+    EXPECT_EQ(sources, (std::vector{0, 2, 3, 4, 5, 6, 7}));
+  });
+}
+
+TEST(PointToPoint, AFloodBlocksNeitherCollectivesNorLaterTags) {
+  const int messages = full_run() ? 20'000 : 3000;
+  run_on_each_link({}, [&](Member& me) {
+    const int peer = 1 - me.rank;
+    Outbox outbox;
+    for (int i = 0; i < messages; ++i) outbox.post(me.comm, peer, 0, 300, i % 2000);
+    outbox.post(me.comm, peer, 1, 1, 77);
+    expect_working(me.comm);
+    expect_message(me.comm, peer, 1, 1, 77);
+    for (int i = 0; i < messages; ++i) expect_message(me.comm, peer, 0, 300, i % 2000);
+    outbox.wait();
+  });
+}
+
+TEST(PointToPoint, BlockingSendersOutrunOneReceiver) {
+  run_on_each_link({.size = 4}, [](Member& me) {
+    constexpr int messages = 2000;
+    if (me.rank > 0) {
+      for (int i = 0; i < messages; ++i) MUST(tutti_send(me.comm, &i, 1, TUTTI_INT32, 0, 0));
+      return;
+    }
+    std::vector<int> next(me.size);
+    for (int i = 0; i < messages * (me.size - 1); ++i) {
+      int value = -1;
+      tutti_received received{};
+      MUST(tutti_receive(me.comm, &value, 1, TUTTI_INT32, TUTTI_ANY_SOURCE, 0, &received));
+      ASSERT_EQ(value, next.at(received.source)++);
+    }
+  });
+}
+
+TEST(PointToPoint, PollingAloneCompletesPersistentPairs) {
+  run_on_each_link({}, [](Member& me) {
+    for (const std::size_t count : message_counts) {
+      std::vector<int> out(count);
+      std::vector<int> in(count);
+      const OwnedRequest send = send_call(out.data(), count, 1 - me.rank, 0).prepare(me.comm);
+      const OwnedRequest receive = receive_call(in.data(), count, 1 - me.rank, 0).prepare(me.comm);
+      for (int round = 1; round <= 3; ++round) {
+        std::ranges::copy(message(count, round), out.begin());
+        MUST(tutti_request_start(send.get()));
+        MUST(tutti_request_start(receive.get()));
+        MUST(poll(send));
+        MUST(poll(receive));
+        EXPECT_TRUE(in == out) << "count " << count << ", round " << round;
+      }
+    }
+  });
+}
+
+TEST(PointToPoint, FreeingAnUnmatchedReceiveCancelsIt) {
+  run_on_each_link({}, [](Member& me) {
+    int cancelled = -1;
+    MUST(tutti_request_free(receive_call(&cancelled, 1, 1 - me.rank, 0).start(me.comm).release()));
+    MUST(tutti_barrier(me.comm));
+    Outbox outbox;
+    outbox.post(me.comm, 1 - me.rank, 0, 1, 9);
+    expect_message(me.comm, 1 - me.rank, 0, 1, 9);
+    outbox.wait();
+    EXPECT_EQ(cancelled, -1);
+  });
+}
+
+TEST(PointToPoint, CommunicatorsKeepTheirMessagesApart) {
+  run_on_each_link({}, [](Member& me) {
+    const OwnedComm copy = duplicate(me.comm);
+    Outbox outbox;
+    outbox.post(me.comm, 1 - me.rank, 0, 5, 1);
+    outbox.post(copy.get(), 1 - me.rank, 0, 5, 2);
+    expect_message(copy.get(), TUTTI_ANY_SOURCE, TUTTI_ANY_TAG, 5, 2);
+    expect_message(me.comm, TUTTI_ANY_SOURCE, TUTTI_ANY_TAG, 5, 1);
+    outbox.wait();
+  });
+}
+
+}  // namespace
+}  // namespace tutti::testing
