@@ -1,0 +1,175 @@
+// Transports and algorithms that the caller supplies.
+#include <algorithm>
+#include <atomic>
+#include <deque>
+#include <mutex>
+#include <vector>
+
+#include "support/checker.hpp"
+
+namespace tutti::testing {
+namespace {
+
+/// Datagram queues between the threads of a job, short enough that senders are often told to try again.
+class Queues {
+ public:
+  Queues(int size, std::size_t max_bytes, bool thread_safe) : ends_(size) {
+    for (int rank = 0; rank < size; ++rank) {
+      ends_[rank] = {
+          this, rank, {sizeof(tutti_transport), &ends_[rank], max_bytes, thread_safe ? 1 : 0, send, receive}};
+    }
+  }
+
+  Job job(Link link) {
+    return {.size = static_cast<int>(ends_.size()),
+            .link = link,
+            .configure = [this](int rank, tutti_config& config) {
+              is_rank_thread = true;
+              config.transport = &ends_[rank].transport;
+            }};
+  }
+
+  std::atomic<std::size_t> carried = 0;
+  std::atomic<bool> broken = false;
+
+ private:
+  struct Datagram {
+    int source;
+    std::vector<char> data;
+  };
+  struct End {
+    Queues* queues;
+    int rank;
+    tutti_transport transport;
+    std::deque<Datagram> inbox{};
+  };
+
+  static End& enter(void* context) {
+    End& end = *static_cast<End*>(context);
+    EXPECT_TRUE(end.transport.thread_safe != 0 || is_rank_thread) << "used by the background thread";
+    return end;
+  }
+
+  static int send(void* context, int rank, const void* data, std::size_t bytes) {
+    const End& end = enter(context);
+    EXPECT_LE(bytes, end.transport.max_bytes);
+    if (end.queues->broken) return -1;
+    const std::scoped_lock lock(end.queues->mutex_);
+    std::deque<Datagram>& inbox = end.queues->ends_.at(rank).inbox;
+    if (inbox.size() >= 32) return 0;
+    const auto* first = static_cast<const char*>(data);
+    inbox.push_back({end.rank, {first, first + bytes}});
+    end.queues->carried += bytes;
+    return 1;
+  }
+
+  static int receive(void* context, int* rank, void* data, std::size_t* bytes) {
+    End& end = enter(context);
+    if (end.queues->broken) return -1;
+    const std::scoped_lock lock(end.queues->mutex_);
+    if (end.inbox.empty()) return 0;
+    *rank = end.inbox.front().source;
+    *bytes = end.inbox.front().data.size();
+    std::ranges::copy(end.inbox.front().data, static_cast<char*>(data));
+    end.inbox.pop_front();
+    return 1;
+  }
+
+  static inline thread_local bool is_rank_thread = false;
+  std::mutex mutex_;
+  std::vector<End> ends_;
+};
+
+TEST(Transport, CarriesEveryCollective) {
+  for (const Link link : {Link::tcp, Link::mixed}) {
+    for (const bool thread_safe : {false, true}) {
+      Queues queues(4, link == Link::tcp ? 1024 : 9001, thread_safe);
+      constexpr std::uint64_t large = 20'011;
+      run(queues.job(link), [&](Member& me) {
+        for (const tutti_operation operation : all_collectives()) {
+          check_case(me.comm, {.operation = operation, .count = 3, .mode = Mode::polled});
+          check_case(me.comm, {.operation = operation, .count = large, .root = 1});
+        }
+        expect_working(split(me.comm, me.rank / 2, -me.rank).get());
+      });
+      EXPECT_GT(queues.carried.load(), all_collectives().size() * large);
+    }
+  }
+}
+
+TEST(Transport, IsNotUsedWithinAHost) {
+  Queues queues(2, 4096, true);
+  run(queues.job(Link::shm), [](Member& me) { check_case(me.comm, {.count = 70'001}); });
+  EXPECT_LT(queues.carried.load(), 70'001U);
+}
+
+TEST(Transport, ThatBreaksFailsTheCall) {
+  Queues queues(2, 4096, true);
+  const Counter working;
+  run(queues.job(Link::tcp), [&](Member& me) {
+    expect_working(me.comm);
+    working.add();
+    working.await(me.size);
+    queues.broken = true;
+    EXPECT_GE(tutti_barrier(me.comm), TUTTI_ERROR_MISMATCH);
+  });
+}
+
+/// Passes allreduces on to another communicator.
+struct Relay {
+  tutti_comm* via;
+  int calls = 0;
+  tutti_status verdict = TUTTI_SUCCESS;
+  tutti_candidate candidate{sizeof(tutti_candidate), "relay", 1U << TUTTI_ALLREDUCE, this,
+                            [](void* context, const tutti_call* call) {
+                              Relay& self = *static_cast<Relay*>(context);
+                              ++self.calls;
+                              if (self.verdict != TUTTI_SUCCESS) return self.verdict;
+                              const tutti_buffers& data = *call->buffers;
+                              return tutti_allreduce(self.via, data.send, data.receive, data.count,
+                                                     call->type, call->op);
+                            }};
+
+  [[nodiscard]] OwnedComm offer(const char* settings) const {
+    const tutti_config config{.size = sizeof config, .settings = settings, .candidate = &candidate};
+    tutti_comm* comm = nullptr;
+    MUST(tutti_duplicate(via, &config, &comm));
+    return OwnedComm(comm);
+  }
+};
+
+TEST(Candidate, RunsWhenTheCommunicatorNamesIt) {
+  run({.size = 3}, [](Member& me) {
+    Relay relay{me.comm};
+    const OwnedComm comm = relay.offer("allreduce=relay");
+    check_case(comm.get(), {.op = TUTTI_MAX, .count = 331});
+    EXPECT_EQ(last_algorithm(comm.get()), "relay");
+    check_case(comm.get(), {.operation = TUTTI_ALLGATHER});
+    EXPECT_EQ(relay.calls, 1);
+    relay.verdict = TUTTI_ERROR_SYSTEM;
+    int value = 0;
+    EXPECT_ERROR(tutti_allreduce(comm.get(), &value, &value, 1, TUTTI_INT32, TUTTI_SUM), TUTTI_ERROR_SYSTEM,
+                 "relay");
+  });
+}
+
+TEST(Candidate, RunsWhenACallNamesItButOnlyWhereItServes) {
+  run({.size = 3}, [](Member& me) {
+    Relay relay{me.comm};
+    const OwnedComm comm = relay.offer(nullptr);
+    check_case(comm.get(), {.settings = "allreduce=relay"});
+
+    int value = 0;
+    Call call{.buffers = {&value, &value, 1}};
+    call.options.settings = "allreduce=relay";
+    const OwnedComm child = duplicate(comm.get());
+    EXPECT_ERROR(call.run(child.get()), TUTTI_ERROR_SETTING, "relay");
+    call.operation = TUTTI_BROADCAST;
+    call.options.settings = "broadcast=relay";
+    EXPECT_ERROR(call.run(comm.get()), TUTTI_ERROR_SETTING, "relay");
+    EXPECT_EQ(relay.calls, 1);
+  });
+}
+
+}  // namespace
+}  // namespace tutti::testing
