@@ -1,0 +1,61 @@
+// The memory that a rank needs beyond its own buffer, for a small allreduce and a large one in place.
+// Run with: tutti run -n 8 bench_memory. FULL_TESTS=1 makes the large one 1 GiB. Fails above the limit.
+#include <tutti/tutti.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <fstream>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "../tests/support/sample.hpp"
+
+namespace {
+
+constexpr std::size_t MiB = 1 << 20;
+constexpr double limit_mib = 32;
+
+/// It counts the program itself and every shared page that this rank has touched, its peers' too.
+double peak_resident_mib() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word;) {
+    if (double kib = 0; word == "VmHWM:" && status >> kib) return kib / 1024;
+  }
+  throw std::runtime_error("/proc/self/status does not give the peak resident set");
+}
+
+bool stays_within_limit(tutti::Communicator& world, std::size_t bytes) {
+  std::vector<float> data(bytes / sizeof(float));
+  // Enough small calls to go round every ring of staging memory.
+  for (int round = 0; round < (bytes < MiB ? 2000 : 2); ++round) {
+    std::ranges::fill(data, 1.0F);
+    world.allreduce(data);
+    if (std::ranges::count(data, static_cast<float>(world.size())) != std::ssize(data)) {
+      throw std::runtime_error("wrong sum");
+    }
+  }
+  std::array extra{peak_resident_mib() - static_cast<double>(bytes) / MiB};
+  world.allreduce(extra, tutti::max);
+  if (world.rank() == 0) {
+    std::printf(
+        "%d ranks, allreduce of %10zu bytes: at most %.1f MiB a rank beyond the buffer (limit %.0f)\n",
+        world.size(), bytes, extra[0], limit_mib);
+    std::fflush(stdout);
+  }
+  return extra[0] <= limit_mib;
+}
+
+}  // namespace
+
+int main() try {
+  tutti::Communicator world = tutti::join();
+  // The peak never falls, so the small call comes first.
+  const bool small = stays_within_limit(world, 1024);
+  const bool large = stays_within_limit(world, (tutti::testing::full_run() ? 1024 : 64) * MiB);
+  return small && large ? 0 : 1;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}
