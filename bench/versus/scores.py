@@ -68,7 +68,7 @@ def table(runs: Sequence[Run], operation: str, self_check: bool) -> str:
         row += [microseconds(score.peer_seconds), microseconds(score.tutti_seconds)]
         row += [f"{median(run[cell][i].ratio for run in runs):.2f}" for i in range(len(peers))]
         rows.append(row)
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    lines = ["  ".join(text.rjust(width) for text, width in zip(row, widths)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(text.rjust(width) for text, width in zip(row, widths, strict=True)) for row in rows]
     lines.append(f"{operation}: geometric mean {geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}")
     return "\n".join(lines)

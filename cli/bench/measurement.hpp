@@ -1,0 +1,21 @@
+// What a benchmark finds at one size.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace tutti::cli {
+
+/// A call's time is that of its slowest rank, in seconds.
+struct Measurement {
+  /// The whole vector as it ran, after fitting it to whole elements and blocks.
+  std::uint64_t bytes = 0;
+  std::uint64_t calls = 0;
+  double median = 0;
+  double p99 = 0;
+  double slowest = 0;
+  /// That of the last call; empty for point-to-point.
+  std::string algorithm;
+};
+
+}  // namespace tutti::cli

@@ -1,0 +1,61 @@
+#include "bench/sweep.hpp"
+
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <fstream>
+#include <iostream>
+
+#include "base/text.hpp"
+#include "bench/progress.hpp"
+
+namespace tutti::cli {
+namespace {
+
+std::string processor_name() {
+  std::ifstream processors("/proc/cpuinfo");
+  for (std::string line; std::getline(processors, line);) {
+    if (line.starts_with("model name")) return std::string(core::trimmed(line.substr(line.find(':') + 1)));
+  }
+  utsname system{};
+  uname(&system);
+  return system.machine;
+}
+
+std::vector<std::uint64_t> distinct_sizes(const Sweep& sweep, int ranks) {
+  std::vector<std::uint64_t> sizes;
+  for (const std::uint64_t size : sweep.sizes) {
+    const std::uint64_t fitted = fitted_bytes(sweep.workload, size, ranks);
+    if (std::ranges::count(sizes, fitted) == 0) sizes.push_back(fitted);
+  }
+  return sizes;
+}
+
+}  // namespace
+
+void run_sweep(Communicator& world, const Sweep& sweep) {
+  const bool reports = world.rank() == 0;
+  const auto report = make_report(
+      sweep.format, {sweep.workload, world.size(), sweep.settings, processor_name(), tutti_version()},
+      std::cout);
+  const std::vector<std::uint64_t> sizes = distinct_sizes(sweep, world.size());
+  Workload workload = sweep.workload;
+  std::size_t done = 0;
+  const auto measure_next = [&](std::uint64_t bytes) {
+    const ProgressLine progress(reports, done++, sizes.size() * sweep.algorithms.size(),
+                                core::size_text(bytes) + " " + workload.algorithm);
+    return measure(world, workload, bytes, sweep.effort);
+  };
+  // Algorithms take turns at each size, so that they meet much the same machine.
+  for (const std::uint64_t bytes : sizes) {
+    for (const std::string& algorithm : sweep.algorithms) {
+      workload.algorithm = algorithm;
+      const Measurement measurement = measure_next(bytes);
+      if (reports) report->add(measurement);
+    }
+  }
+  if (reports) report->finish();
+  if (!std::cout) throw std::runtime_error("cannot write the results");
+}
+
+}  // namespace tutti::cli

@@ -1,0 +1,181 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <memory>
+
+#include "base/text.hpp"
+#include "bench/sweep.hpp"
+#include "commands/commands.hpp"
+#include "commands/values.hpp"
+#include "launch/launch.hpp"
+
+namespace tutti::cli {
+namespace {
+
+using core::Operation;
+
+constexpr int default_ranks = 2;
+constexpr int most_buffers = 1'000'000;
+constexpr int widest_window = 4096;
+constexpr int most_calls = 100'000'000;
+/// All but `opaque`, which has no size of its own.
+constexpr auto type_names = std::span(core::type_names).first<core::index_of(core::Type::opaque)>();
+
+/// Options that do not suit every operation have no default here, so that giving one can be refused.
+struct Typed {
+  std::string operation;
+  std::optional<std::string> ranks;
+  std::string sizes = "8:64M";
+  std::string type = "float32";
+  std::optional<std::string> op;
+  std::optional<std::string> mode;
+  bool in_place = false;
+  bool shared = false;
+  std::optional<std::string> buffers;
+  std::optional<std::string> window;
+  std::optional<std::string> algorithms;
+  std::string settings;
+  std::string time = core::duration_text(Effort().time);
+  std::optional<std::string> calls;
+  std::string format = "table";
+};
+
+std::vector<std::string_view> operation_names() {
+  std::vector names(core::operation_names.begin(), core::operation_names.begin() + core::collective_count);
+  names.insert(names.end(), {"pingpong", "bandwidth"});
+  return names;
+}
+
+void refuse_if(bool unfit, std::string_view option, const Workload& workload) {
+  if (unfit) throw UsageError(fmt::format("{} does not apply to {}", option, workload.name()));
+}
+
+Workload workload_from(const Typed& typed) {
+  Workload workload;
+  const std::size_t index = name_value("OPERATION", typed.operation, operation_names());
+  const bool collective = index < core::collective_count;
+  workload.operation = collective ? static_cast<Operation>(index) : Operation::send;
+  if (!collective) workload.pattern = typed.operation == "pingpong" ? Pattern::pingpong : Pattern::bandwidth;
+  const bool barrier = workload.operation == Operation::barrier;
+  const bool windowed = workload.pattern == Pattern::bandwidth;
+
+  refuse_if(typed.op && !core::reduces(workload.operation), "--operator", workload);
+  refuse_if(typed.in_place && (barrier || !collective), "--in-place", workload);
+  refuse_if(typed.shared && barrier, "--shared", workload);
+  refuse_if(typed.buffers && (barrier || !collective), "--fuse", workload);
+  refuse_if(typed.window && !windowed, "--window", workload);
+  refuse_if(typed.algorithms && !collective, "--algorithm", workload);
+  refuse_if(typed.mode == "blocking" && windowed, "--mode blocking", workload);
+
+  workload.type = static_cast<core::Type>(name_value("--type", typed.type, type_names));
+  workload.op =
+      static_cast<core::Operator>(name_value("--operator", typed.op.value_or("sum"), core::operator_names));
+  if (!core::fits(workload.op, workload.type)) {
+    throw UsageError(
+        fmt::format("--operator {} does not apply to --type {}", core::name_of(workload.op), typed.type));
+  }
+  const std::string mode = typed.mode.value_or(windowed ? "nonblocking" : "blocking");
+  workload.mode = static_cast<CallMode>(name_value("--mode", mode, call_mode_names));
+  // A broadcast has one buffer, as in other libraries' benchmarks.
+  workload.in_place = typed.in_place || workload.operation == Operation::broadcast;
+  workload.shared = typed.shared;
+  if (typed.buffers) workload.buffers = number_value("--fuse", *typed.buffers, 1, most_buffers);
+  if (typed.window) workload.window = number_value("--window", *typed.window, 1, widest_window);
+  return workload;
+}
+
+Sweep sweep_from(const Typed& typed) {
+  Sweep sweep{.workload = workload_from(typed),
+              .sizes = sizes_value("--sizes", typed.sizes),
+              .effort = {.time = duration_value("--time", typed.time)},
+              .settings = typed.settings,
+              .format = static_cast<Format>(name_value("--format", typed.format, format_names))};
+  if (typed.calls) sweep.effort.calls = number_value("--calls", *typed.calls, 1, most_calls);
+  const std::string algorithms = typed.algorithms.value_or("auto");
+  for (const std::string_view name : core::split(algorithms, ","))
+    sweep.algorithms.emplace_back(name == "auto" ? "" : name);
+  if (sweep.algorithms.empty()) throw UsageError("--algorithm needs a name, or auto");
+  return sweep;
+}
+
+void require_pairs(const Workload& workload, int ranks) {
+  if (workload.pattern != Pattern::collective && ranks % 2 != 0) {
+    throw UsageError(fmt::format("{} needs an even number of ranks, not {}", workload.name(), ranks));
+  }
+}
+
+/// The launchers are those that tutti_join knows. Joining to find out would start a thread, too early to
+/// fork.
+bool in_job() {
+  const auto is_set = [](const char* name) {
+    return std::getenv(name) != nullptr;
+  };  // NOLINT(concurrency-mt-unsafe)
+  return std::ranges::any_of(
+      std::array{"TUTTI_SIZE", "WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"},
+      is_set);
+}
+
+int bench(const Typed& typed, const Words& words) {
+  const Sweep sweep = sweep_from(typed);
+  const int ranks = typed.ranks ? number_value("-n", *typed.ranks, 1, core::max_ranks) : default_ranks;
+  if (!in_job()) {
+    require_pairs(sweep.workload, ranks);
+    Job job{.command = {std::filesystem::read_symlink("/proc/self/exe")}, .ranks = ranks};
+    job.command.insert(job.command.end(), words.begin(), words.end());
+    return launch(job);
+  }
+  Communicator world = join(sweep.settings.c_str());
+  if (typed.ranks && ranks != world.size()) {
+    throw UsageError(fmt::format("-n {} was given inside a job of {} ranks", ranks, world.size()));
+  }
+  require_pairs(sweep.workload, world.size());
+  run_sweep(world, sweep);
+  return 0;
+}
+
+/// "Title: a, b, c", in lines that fit a terminal.
+std::string listed(std::string_view title, std::span<const std::string_view> names) {
+  constexpr std::size_t width = 90;
+  std::string text;
+  std::string line = fmt::format("{}:", title);
+  for (const std::string_view& name : names) {
+    if (line.size() + name.size() > width) text += std::exchange(line, " ") + '\n';
+    line += fmt::format(" {}{}", name, &name == &names.back() ? "" : ",");
+  }
+  return text + line + '\n';
+}
+
+}  // namespace
+
+Action declare_bench(CLI::App& command) {
+  const auto typed = std::make_shared<Typed>();
+  const auto add = [&](const char* names, const char* value, auto& target, const char* help) {
+    return command.add_option(names, target, help)->type_name(value);
+  };
+  add("OPERATION", "", typed->operation, "One of those below")->required();
+  add("-n,--ranks", "N", typed->ranks, "Ranks to start, when not inside a job (2)");
+  add("--sizes", "LIST", typed->sizes, "Bytes in the whole vector: sizes and FIRST:LAST[:FACTOR] ranges")
+      ->capture_default_str();
+  add("--type", "NAME", typed->type, "The type of the elements")->capture_default_str();
+  add("--operator", "NAME", typed->op, "The operator of a reduction (sum)");
+  add("--mode", "NAME", typed->mode, "blocking (the default), nonblocking or persistent");
+  command.add_flag("--in-place", typed->in_place, "Input and output share a buffer");
+  command.add_flag("--shared", typed->shared, "Buffers come from tutti's allocator");
+  add("--fuse", "N", typed->buffers, "Cut the vector into N buffers, and fuse them into one call");
+  add("--window", "N", typed->window, "Messages in flight, for bandwidth (16)");
+  add("--algorithm", "LIST", typed->algorithms, "Algorithms to force, one after another; auto forces none");
+  add("--settings", "TEXT", typed->settings, "The communicator's settings: \"name=value name=value\"");
+  auto* time = add("--time", "TIME", typed->time, "How long to measure each size")->capture_default_str();
+  add("--calls", "N", typed->calls, "Measure this many calls instead")->excludes(time);
+  add("--format", "NAME", typed->format, "table, csv or json")->capture_default_str();
+  command.footer(listed("Operations", operation_names()) + listed("Types", type_names) +
+                 listed("Operators", core::operator_names) +
+                 "\nExamples:\n"
+                 "  tutti bench allreduce --sizes 8:64M\n"
+                 "  tutti bench allreduce -n 4 --sizes 1K,1M --algorithm auto,ring --format csv");
+  return [typed](const Words& words) { return bench(*typed, words); };
+}
+
+}  // namespace tutti::cli

@@ -1,0 +1,26 @@
+// The values of options. A bad one is a UsageError that names the option and what it takes.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <stdexcept>
+#include <string_view>
+#include <vector>
+
+#include "base/types.hpp"
+
+namespace tutti::cli {
+
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+int number_value(std::string_view option, std::string_view text, int least, int most);
+core::Duration duration_value(std::string_view option, std::string_view text);
+/// The place of `text` among the names.
+std::size_t name_value(std::string_view option, std::string_view text,
+                       std::span<const std::string_view> names);
+/// A comma list of sizes and ranges. FIRST:LAST[:FACTOR] multiplies by FACTOR (2), and ends with LAST.
+std::vector<std::uint64_t> sizes_value(std::string_view option, std::string_view text);
+
+}  // namespace tutti::cli
