@@ -1,0 +1,51 @@
+// Every process here inherits the script's output, so `finish` returns only if none is left.
+#include <gmock/gmock.h>
+
+#include <csignal>
+
+#include "cli/shell.hpp"
+
+namespace tutti::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+/// Each rank says its parent, and has a child and a grandchild that has left the session. All ignore SIGTERM.
+constexpr const char* stubborn_job = R"(trap '' TERM; exec tutti run -n 2 sh -c '
+    sleep 300 & (setsid sh -c "echo $PPID ready; exec sleep 300" &); wait')";
+
+TEST(Orphans, NoneAfterSuccess) {
+  EXPECT_EQ(run("tutti run -n 2 sh -c 'sleep 300 & (setsid sleep 300 &)'").status, 0);
+}
+
+TEST(Orphans, NoneAfterTheLauncherIsKilled) {
+  Shell shell(stubborn_job);
+  shell.await("ready", 2);
+  kill(shell.process(), SIGKILL);
+  EXPECT_EQ(shell.finish().status, -SIGKILL);
+}
+
+TEST(Orphans, NoneAfterTheProcessGroupIsKilled) {
+  Shell shell(stubborn_job);
+  const pid_t keeper = std::stoi(shell.await("ready", 2));
+  // It leaves the group just after starting the last rank.
+  while (getpgid(keeper) == shell.process()) usleep(1000);
+  kill(-shell.process(), SIGKILL);
+  EXPECT_EQ(shell.finish().status, -SIGKILL);
+}
+
+TEST(Orphans, NoneAfterTheKeeperIsKilled) {
+  Shell shell(stubborn_job);
+  kill(std::stoi(shell.await("ready", 2)), SIGKILL);
+  const Result result = shell.finish();
+  EXPECT_EQ(result.status, 128 + SIGKILL);
+  EXPECT_THAT(result.errors, HasSubstr("keeper died of signal 9"));
+}
+
+TEST(Orphans, TheCallersOwnChildrenAreSpared) {
+  EXPECT_EQ(run("exec tutti run -n 1 sh -c 'echo a; kill -KILL $PPID' > >(cat; echo spared)").output,
+            "a\nspared\n");
+}
+
+}  // namespace
+}  // namespace tutti::testing
