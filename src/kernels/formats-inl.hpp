@@ -179,6 +179,10 @@ struct Format<Float16, most> : Widened<most> {
 
 template <class V>
 struct Pair {
+  // g++ would compile an implicit constructor for the wrong instruction set on arm64.
+  HWY_INLINE Pair() {}
+  HWY_INLINE Pair(V even_lanes, V odd_lanes) : even(even_lanes), odd(odd_lanes) {}
+
   V even, odd;
 };
 
