@@ -106,6 +106,7 @@ class Keeper {
 
   [[nodiscard]] std::vector<core::Rank> running_ranks() const {
     std::vector<core::Rank> ranks;
+    ranks.reserve(running_.size());
     for (const auto& [process, rank] : running_) ranks.push_back(rank);
     std::ranges::sort(ranks);
     return ranks;

@@ -39,6 +39,7 @@ void copy_some(LabelledStream& stream, std::string& pending) {
 void copy_labelled(std::vector<LabelledStream> streams) {
   std::vector<std::string> pending(streams.size());
   std::vector<pollfd> sources;
+  sources.reserve(streams.size());
   for (const LabelledStream& stream : streams) sources.push_back({stream.source.get(), POLLIN, 0});
   while (std::ranges::any_of(sources, [](const pollfd& source) { return source.fd >= 0; })) {
     if (TEMP_FAILURE_RETRY(poll(sources.data(), sources.size(), -1)) < 0) return;

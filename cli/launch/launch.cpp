@@ -28,6 +28,7 @@ std::vector<RankSetup> describe_ranks(int ranks) {
   const std::string address = fmt::format("@tutti-{}", core::random_text(secret_digits));
   const std::string key = core::random_text(secret_digits);
   std::vector<RankSetup> setups;
+  setups.reserve(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
     setups.push_back({.variables = {{"TUTTI_RANK", std::to_string(rank)},
                                     {"TUTTI_SIZE", std::to_string(ranks)},

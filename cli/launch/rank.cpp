@@ -37,6 +37,7 @@ void apply(const RankSetup& setup) {
 
 [[noreturn]] void execute(std::vector<std::string> command) {
   std::vector<char*> words;
+  words.reserve(command.size() + 1);
   for (std::string& word : command) words.push_back(word.data());
   words.push_back(nullptr);
   execvp(words[0], words.data());
