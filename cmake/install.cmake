@@ -1,7 +1,4 @@
 # The installed prefix. No file in it names the prefix, so it can be moved.
-if(NOT TARGET tutti OR NOT TARGET tutti_cli)
-  return()
-endif()
 include(CMakePackageConfigHelpers)
 
 set_target_properties(tutti tutti_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

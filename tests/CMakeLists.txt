@@ -14,6 +14,7 @@ function(tutti_test name)
   set_tests_properties(${name} PROPERTIES LABELS "${test_LABELS}" TIMEOUT 3000)
 endfunction()
 
+add_subdirectory(support)
 add_subdirectory(unit)
 add_subdirectory(operations)
 add_subdirectory(protocol)

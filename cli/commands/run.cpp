@@ -21,7 +21,7 @@ Words program_from(Words words) {
   if (!words.empty() && words.front() == "--") {
     words.erase(words.begin());
   } else if (!words.empty() && words.front().starts_with('-')) {
-    throw UsageError("unknown option " + core::quoted(words.front()));
+    throw UsageError("unknown option " + core::in_quotes(words.front()));
   }
   if (words.empty()) throw UsageError("name the program to run, as in: tutti run -n 2 ./program");
   return words;

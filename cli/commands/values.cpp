@@ -10,7 +10,7 @@ namespace tutti::cli {
 namespace {
 
 [[noreturn]] void refuse(std::string_view option, std::string_view text, std::string_view wanted) {
-  throw UsageError(fmt::format("{}: {} is not {}", option, core::quoted(text), wanted));
+  throw UsageError(fmt::format("{}: {} is not {}", option, core::in_quotes(text), wanted));
 }
 
 std::uint64_t size_value(std::string_view option, std::string_view text) {

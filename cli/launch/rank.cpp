@@ -55,7 +55,7 @@ void apply(const RankSetup& setup) {
     }
   }
   throw StartError(number == ENOENT ? not_found : not_runnable,
-                   fmt::format("cannot run {}: {}", core::quoted(program), cause));
+                   fmt::format("cannot run {}: {}", core::in_quotes(program), cause));
 }
 
 }  // namespace

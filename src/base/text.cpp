@@ -128,7 +128,7 @@ std::string ranks_text(std::span<const Rank> ranks) {
   return text;
 }
 
-std::string quoted(std::string_view text) {
+std::string in_quotes(std::string_view text) {
   constexpr std::size_t longest = 200;
   std::string result = "\"";
   for (const char c : text.substr(0, longest)) {

@@ -32,7 +32,7 @@ std::string duration_text(Duration duration);
 /// "rank 2" or "ranks 0-3, 7", from ascending ranks.
 std::string ranks_text(std::span<const Rank> ranks);
 /// Someone else's text, safe to print: in quotes, cut short, with control characters escaped.
-std::string quoted(std::string_view text);
+std::string in_quotes(std::string_view text);
 
 /// " (did you mean X?)" if one of `names` is close to `word`, else nothing.
 std::string suggestion(std::string_view word, std::span<const std::string_view> names);

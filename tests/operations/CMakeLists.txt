@@ -1,5 +1,3 @@
-add_subdirectory(../support support)
-
 tutti_test(operations
   SOURCES arguments.cpp collectives.cpp communicators.cpp floats.cpp huge.cpp point_to_point.cpp
           requests.cpp wrapper.cpp

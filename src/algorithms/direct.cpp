@@ -1,0 +1,87 @@
+// No rank passes another's data on. So every sum is one reduction of all inputs, in the group's order.
+#include "algorithms/algorithms.hpp"
+
+namespace tutti::core {
+namespace {
+
+void reduce_from_all(Schedule& s, const Group& g, const Block& block) {
+  std::vector<Block> inputs;
+  for (const Rank rank : g) inputs.push_back(rank == g.self() ? block : s.receive_new(rank, block));
+  s.reduce(block, std::move(inputs));
+}
+
+}  // namespace
+
+/// Each block goes straight to its owner. p-1 messages, n(p-1)/p bytes.
+void direct_reduce_scatter(Schedule& s, const Group& g, const Blocks& data) {
+  for (const Rank peer : g.others()) s.send(peer, data.of(peer));
+  reduce_from_all(s, g, data.of(g.self()));
+}
+
+/// Each rank gives its block to all. p-1 messages, n(p-1)/p bytes.
+void direct_allgather(Schedule& s, const Group& g, const Blocks& data) {
+  s.share(g.others(), data.of(g.self()));
+  for (const Rank peer : g.others()) s.receive(peer, data.of(peer));
+}
+
+/// Every rank gets every vector and sums them itself. One wait, n(p-1) bytes.
+void one_shot_allreduce(Schedule& s, const Group& g, const Block& data) {
+  s.share(g.others(), data);
+  reduce_from_all(s, g, data);
+}
+
+/// Each rank sums one block and gives it to all. Two waits, 2n(p-1)/p bytes.
+void two_shot_allreduce(Schedule& s, const Group& g, const Block& data) {
+  direct_reduce_scatter(s, g, cut(data, g));
+  direct_allgather(s, g, cut(data, g));
+}
+
+/// Each rank sums one block and gives it to the root. Two waits, 2n(p-1)/p bytes.
+void two_shot_reduce(Schedule& s, const Group& g, const Block& data, Rank root) {
+  direct_reduce_scatter(s, g, cut(data, g));
+  linear_gather(s, g, cut(data, g), root);
+}
+
+/// The root sends to each rank. p-1 messages, n(p-1) bytes.
+void linear_broadcast(Schedule& s, const Group& g, const Block& data, Rank root) {
+  if (g.self() == root) {
+    s.share(g.others(), data);
+  } else {
+    s.receive(root, data);
+  }
+}
+
+/// The root sums every rank's vector. p-1 messages, n(p-1) bytes.
+void linear_reduce(Schedule& s, const Group& g, const Block& data, Rank root) {
+  if (g.self() == root) {
+    reduce_from_all(s, g, data);
+  } else {
+    s.send(root, data);
+  }
+}
+
+/// The first rank sums for all: the fewest messages in total. Two waits, 2n(p-1) bytes.
+void linear_allreduce(Schedule& s, const Group& g, const Block& data) {
+  linear_reduce(s, g, data, g.at(0));
+  linear_broadcast(s, g, data, g.at(0));
+}
+
+/// Each rank sends its block to the root. p-1 messages, n(p-1)/p bytes.
+void linear_gather(Schedule& s, const Group& g, const Blocks& data, Rank root) {
+  if (g.self() == root) {
+    for (const Rank peer : g.others()) s.receive(peer, data.of(peer));
+  } else {
+    s.send(root, data.of(g.self()));
+  }
+}
+
+/// The root sends each rank its block. p-1 messages, n(p-1)/p bytes.
+void linear_scatter(Schedule& s, const Group& g, const Blocks& data, Rank root) {
+  if (g.self() == root) {
+    for (const Rank peer : g.others()) s.send(peer, data.of(peer));
+  } else {
+    s.receive(root, data.of(g.self()));
+  }
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,28 @@
+// Checks a call of the C interface, and lays it out for the engine.
+#pragma once
+
+#include <tutti/tutti.h>
+
+#include "engine/call.hpp"
+
+namespace tutti::core {
+
+/// Keeps its memory from call to call.
+class Arguments {
+ public:
+  /// Sets all of `call` but its binder, or throws an error that names the argument at fault.
+  void translate(const tutti_call& given, const tutti_options& options, Rank rank, int ranks, Call& call);
+
+ private:
+  struct Range {
+    std::uintptr_t begin;
+    std::uintptr_t end;
+    bool written;
+  };
+
+  void check_overlaps(const Role& role, Call& call);
+
+  std::vector<Range> ranges_;
+};
+
+}  // namespace tutti::core

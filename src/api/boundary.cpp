@@ -1,0 +1,38 @@
+#include "api/boundary.hpp"
+
+#include <array>
+
+namespace tutti::core {
+namespace {
+/// Of fixed size, so that even "out of memory" can be told.
+thread_local std::array<char, 2 * KiB> last_error;
+}  // namespace
+
+tutti_status remember(const Error& error) noexcept {
+  last_error[std::string_view(error.what()).copy(last_error.data(), last_error.size() - 1)] = '\0';
+  return static_cast<tutti_status>(error.status());
+}
+
+tutti_status remember_current_error() noexcept {
+  try {
+    return remember(current_error());
+  } catch (...) {
+    last_error[std::string_view("out of memory").copy(last_error.data(), last_error.size() - 1)] = '\0';
+    return TUTTI_ERROR_SYSTEM;
+  }
+}
+
+void check_struct_size(const void* data, std::size_t size, std::size_t known, const char* name) {
+  if (size < known || size > 4 * KiB)
+    fail(Status::argument, "{}.size is {}; set it to the size of the struct, {}", name, size, known);
+  const Bytes unknown = Bytes(static_cast<const std::byte*>(data), size).subspan(known);
+  if (std::ranges::any_of(unknown, [](std::byte byte) { return byte != std::byte{}; })) {
+    fail(Status::unsupported, "{} uses fields of a later version of tutti than {}", name, tutti_version());
+  }
+}
+
+}  // namespace tutti::core
+
+const char* tutti_last_error() { return tutti::core::last_error.data(); }
+
+const char* tutti_version() { return TUTTI_VERSION_TEXT; }

@@ -1,0 +1,232 @@
+// The C interface: calls and requests.
+#include "api/arguments.hpp"
+#include "api/communicator.hpp"
+
+using namespace tutti::core;
+
+struct tutti_request final : Request {
+  /// Checks the call and makes it this request's.
+  void describe(Communicator& own, const tutti_call& given, bool blocking) {
+    const tutti_options& options = versioned_or_default(given.options, "options");
+    arguments.translate(given, options, own.rank(), own.size(), call);
+    call.shape.blocking = blocking;
+    if (options.settings != nullptr) [[unlikely]]
+      profile = own.profile(options.settings);
+    call.binder = options.settings != nullptr ? profile.get() : &own.profile();
+    received = call.shape.operation == Operation::receive ? given.received : nullptr;
+    reports = !blocking && options.completion != nullptr;
+    completion = options.completion;
+    completion_context = options.completion_context;
+  }
+
+  void tell_what_was_received() const {
+    if (received != nullptr && !error)
+      *received = {transfer.peer, transfer.tag, transfer.size / call.shape.element_size};
+  }
+
+  /// Of a finished call.
+  [[nodiscard]] tutti_status outcome() const {
+    if (error) [[unlikely]]
+      return remember(*error);
+    if (!reports && started) tell_what_was_received();
+    return TUTTI_SUCCESS;
+  }
+
+  void report() noexcept override {
+    tell_what_was_received();
+    completion(error ? static_cast<tutti_status>(error->status()) : TUTTI_SUCCESS, error ? error->what() : "",
+               completion_context);
+  }
+
+  std::shared_ptr<Communicator> communicator;
+  std::shared_ptr<Profile> profile;
+  Arguments arguments;
+  bool started = false;
+  tutti_received* received = nullptr;
+  tutti_completion_callback completion = nullptr;
+  void* completion_context = nullptr;
+};
+
+namespace {
+
+/// A thread's blocking calls share one request, so that they allocate nothing. A call made from a callback
+/// finds it taken, and makes another.
+class BorrowedRequest {
+ public:
+  BorrowedRequest()
+      : spare_(spare()), request_(spare_ ? std::move(spare_) : std::make_unique<tutti_request>()) {
+    request_->started = true;
+  }
+  BorrowedRequest(const BorrowedRequest&) = delete;
+  BorrowedRequest& operator=(const BorrowedRequest&) = delete;
+  ~BorrowedRequest() {
+    request_->profile.reset();
+    spare_ = std::move(request_);
+  }
+
+  tutti_request& operator*() { return *request_; }
+
+ private:
+  static std::unique_ptr<tutti_request>& spare() {
+    thread_local std::unique_ptr<tutti_request> request;
+    return request;
+  }
+
+  std::unique_ptr<tutti_request>& spare_;
+  std::unique_ptr<tutti_request> request_;
+};
+
+void run_candidate(const Communicator& own, const tutti_call& call) {
+  const tutti_status status = own.candidate().run(own.candidate().comm_context, &call);
+  if (status == TUTTI_SUCCESS) return;
+  const Error error(static_cast<Status>(std::clamp<int>(status, TUTTI_ERROR_ARGUMENT, TUTTI_ERROR_FORKED)),
+                    fmt::format("the candidate {} failed on rank {}", own.planner().candidate(), own.rank()));
+  if (error.status() >= Status::mismatch) own.endpoint().abort(own.channel(), error);
+  throw Error(error);
+}
+
+/// Like `guarded`, for work that gives a request's outcome.
+tutti_status with_outcome(auto&& work) noexcept {
+  tutti_status outcome = TUTTI_SUCCESS;
+  const tutti_status status = guarded([&] { outcome = work(); });
+  return status != TUTTI_SUCCESS ? status : outcome;
+}
+
+tutti_status run_one(tutti_comm* comm, tutti_operation operation, const void* send, void* receive,
+                     uint64_t count, tutti_type type, tutti_operator op = TUTTI_SUM, int rank = 0,
+                     int tag = 0, tutti_received* received = nullptr) {
+  const tutti_buffers buffers{send, receive, count};
+  const tutti_call call{sizeof call, operation, type, op, rank, tag, &buffers, 1, received, nullptr};
+  return tutti_run(comm, &call);
+}
+
+}  // namespace
+
+tutti_status tutti_run(tutti_comm* comm, const tutti_call* call) {
+  return with_outcome([&] {
+    Communicator& own = *required(comm, "comm").communicator;
+    Endpoint& endpoint = own.endpoint();
+    BorrowedRequest borrowed;
+    tutti_request& request = *borrowed;
+    request.describe(own, versioned(call, "call"), true);
+    endpoint.run(own.channel(), request);
+    if (request.left_to_candidate) [[unlikely]]
+      run_candidate(own, *call);
+    return request.outcome();
+  });
+}
+
+tutti_status tutti_prepare(tutti_comm* comm, const tutti_call* call, tutti_request** request) {
+  return guarded([&] {
+    required(request, "request") = nullptr;
+    Communicator& own = *required(comm, "comm").communicator;
+    static_cast<void>(own.endpoint());
+    auto made = std::make_unique<tutti_request>();
+    made->communicator = comm->communicator;
+    made->describe(own, versioned(call, "call"), false);
+    *request = made.release();
+  });
+}
+
+tutti_status tutti_start(tutti_comm* comm, const tutti_call* call, tutti_request** request) {
+  tutti_status status = tutti_prepare(comm, call, request);
+  if (status != TUTTI_SUCCESS) return status;
+  status = tutti_request_start(*request);
+  if (status != TUTTI_SUCCESS) tutti_request_free(std::exchange(*request, nullptr));
+  return status;
+}
+
+tutti_status tutti_request_start(tutti_request* request) {
+  return guarded([&] {
+    const Communicator& own = *required(request, "request").communicator;
+    if (!own.endpoint().start(own.channel(), *request)) fail(Status::argument, "request is still running");
+    request->started = true;
+  });
+}
+
+tutti_status tutti_request_test(tutti_request* request, int* finished) {
+  return with_outcome([&] {
+    required(finished, "finished") = 0;
+    *finished = required(request, "request").communicator->endpoint().test(*request) ? 1 : 0;
+    return *finished != 0 ? request->outcome() : TUTTI_SUCCESS;
+  });
+}
+
+tutti_status tutti_request_wait(tutti_request* request) {
+  return with_outcome([&] {
+    const Communicator& own = *required(request, "request").communicator;
+    own.endpoint().wait(own.channel(), *request);
+    return request->outcome();
+  });
+}
+
+tutti_status tutti_request_free(tutti_request* request) {
+  return guarded([&] {
+    if (request == nullptr || request->communicator->is_inherited()) return;
+    request->communicator->endpoint().wait(request->communicator->channel(), *request, true);
+    delete request;
+  });
+}
+
+tutti_status tutti_allreduce(tutti_comm* comm, const void* send, void* receive, uint64_t count,
+                             tutti_type type, tutti_operator op) {
+  return run_one(comm, TUTTI_ALLREDUCE, send, receive, count, type, op);
+}
+
+tutti_status tutti_reduce(tutti_comm* comm, const void* send, void* receive, uint64_t count, tutti_type type,
+                          tutti_operator op, int root) {
+  return run_one(comm, TUTTI_REDUCE, send, receive, count, type, op, root);
+}
+
+tutti_status tutti_broadcast(tutti_comm* comm, void* data, uint64_t count, tutti_type type, int root) {
+  return run_one(comm, TUTTI_BROADCAST, data, data, count, type, TUTTI_SUM, root);
+}
+
+tutti_status tutti_allgather(tutti_comm* comm, const void* send, void* receive, uint64_t count,
+                             tutti_type type) {
+  return run_one(comm, TUTTI_ALLGATHER, send, receive, count, type);
+}
+
+tutti_status tutti_reduce_scatter(tutti_comm* comm, const void* send, void* receive, uint64_t count,
+                                  tutti_type type, tutti_operator op) {
+  return run_one(comm, TUTTI_REDUCE_SCATTER, send, receive, count, type, op);
+}
+
+tutti_status tutti_alltoall(tutti_comm* comm, const void* send, void* receive, uint64_t count,
+                            tutti_type type) {
+  return run_one(comm, TUTTI_ALLTOALL, send, receive, count, type);
+}
+
+tutti_status tutti_gather(tutti_comm* comm, const void* send, void* receive, uint64_t count, tutti_type type,
+                          int root) {
+  return run_one(comm, TUTTI_GATHER, send, receive, count, type, TUTTI_SUM, root);
+}
+
+tutti_status tutti_scatter(tutti_comm* comm, const void* send, void* receive, uint64_t count, tutti_type type,
+                           int root) {
+  return run_one(comm, TUTTI_SCATTER, send, receive, count, type, TUTTI_SUM, root);
+}
+
+tutti_status tutti_scan(tutti_comm* comm, const void* send, void* receive, uint64_t count, tutti_type type,
+                        tutti_operator op) {
+  return run_one(comm, TUTTI_SCAN, send, receive, count, type, op);
+}
+
+tutti_status tutti_exscan(tutti_comm* comm, const void* send, void* receive, uint64_t count, tutti_type type,
+                          tutti_operator op) {
+  return run_one(comm, TUTTI_EXSCAN, send, receive, count, type, op);
+}
+
+tutti_status tutti_barrier(tutti_comm* comm) {
+  return run_one(comm, TUTTI_BARRIER, nullptr, nullptr, 0, TUTTI_UINT8);
+}
+
+tutti_status tutti_send(tutti_comm* comm, const void* data, uint64_t count, tutti_type type, int destination,
+                        int tag) {
+  return run_one(comm, TUTTI_SEND, data, nullptr, count, type, TUTTI_SUM, destination, tag);
+}
+
+tutti_status tutti_receive(tutti_comm* comm, void* data, uint64_t count, tutti_type type, int source, int tag,
+                           tutti_received* received) {
+  return run_one(comm, TUTTI_RECEIVE, nullptr, data, count, type, TUTTI_SUM, source, tag, received);
+}

@@ -1,0 +1,168 @@
+#include "api/communicator.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "api/arguments.hpp"
+#include "base/record.hpp"
+#include "base/text.hpp"
+
+namespace tutti::core {
+namespace {
+
+constexpr std::size_t most_profiles = 64;
+
+/// What each rank tells the others in a split.
+struct Application {
+  std::int32_t color;
+  std::int32_t key;
+  std::uint32_t channel;
+  /// A hash of each setting that must agree.
+  std::array<std::uint16_t, 58> settings;
+};
+
+Application apply_for(int color, int key, std::uint32_t channel, const Settings& settings) {
+  Application application{color, key, channel, {}};
+  for (std::size_t i = 0; i < all_settings().size(); ++i) {
+    if (all_settings()[i].agreed)
+      application.settings.at(i) = static_cast<std::uint16_t>(hash_text(settings.entries()[i].text));
+  }
+  return application;
+}
+
+/// Empty if the members agree.
+std::string differing_settings(const std::vector<Application>& all, const std::vector<Rank>& members) {
+  for (const Rank member : members) {
+    const auto& first = all[members.front()].settings;
+    const auto index =
+        static_cast<std::size_t>(std::ranges::mismatch(first, all[member].settings).in1 - first.begin());
+    if (index < all_settings().size()) {
+      return fmt::format("rank {} and rank {} give the new communicator different values of {}",
+                         members.front(), member, all_settings()[index].name);
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Config::Config(const tutti_config* given) {
+  const tutti_config& config = versioned_or_default(given, "config");
+  settings = Settings::load(text_of(config.settings));
+  read_hooks(config);
+  if (config.transport == nullptr) return;
+  const tutti_transport& transport = versioned(config.transport, "transport");
+  if (transport.send == nullptr || transport.receive == nullptr)
+    fail(Status::argument, "transport needs both send and receive");
+  if (transport.max_bytes < KiB)
+    fail(Status::argument, "transport.max_bytes is {}, but must be at least 1024", transport.max_bytes);
+  carrier = {transport.context, std::min(transport.max_bytes, MiB), transport.thread_safe != 0,
+             transport.send, transport.receive};
+}
+
+Config::Config(const tutti_config* given, const Settings& parents_settings, IdleHook parents_idle)
+    : idle(parents_idle) {
+  const tutti_config& config = versioned_or_default(given, "config");
+  if (config.transport != nullptr) fail(Status::argument, "transport can be given only when joining the job");
+  settings = parents_settings.with(text_of(config.settings));
+  read_hooks(config);
+}
+
+void Config::read_hooks(const tutti_config& given) {
+  if (given.idle != nullptr) {
+    if (!(given.idle_seconds >= 0 && given.idle_seconds < 1e9))
+      fail(Status::argument, "idle_seconds is {}", given.idle_seconds);
+    const std::chrono::duration<double> period(given.idle_seconds == 0 ? 0.1 : given.idle_seconds);
+    idle = {given.idle, given.idle_context, std::chrono::ceil<Duration>(period)};
+  }
+  if (given.candidate != nullptr) {
+    candidate = versioned(given.candidate, "candidate");
+    candidate_name = lower_case(text_of(candidate.name));
+    if (candidate_name.empty() || candidate.run == nullptr)
+      fail(Status::argument, "candidate needs both name and run");
+  }
+  check_rules(settings, candidate_name);
+}
+
+Communicator::Communicator(std::shared_ptr<Endpoint> endpoint, const Membership& membership, Layout layout,
+                           Site site, const Config& config)
+    : rank_(membership.rank),
+      size_(layout.ranks()),
+      endpoint_(std::move(endpoint)),
+      planner_(std::move(layout), rank_, site, config.candidate_name, config.candidate.operations),
+      profile_(planner_, config.settings),
+      candidate_(config.candidate),
+      channel_(endpoint_->open(membership, config.idle)) {}
+
+std::shared_ptr<Profile> Communicator::profile(std::string_view settings) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = profiles_.find(settings); found != profiles_.end()) return found->second;
+  auto made = std::make_shared<Profile>(planner_, profile_.settings().with(settings));
+  if (profiles_.size() >= most_profiles) profiles_.clear();
+  return profiles_[std::string(settings)] = made;
+}
+
+void Communicator::run_own(Operation operation, const void* send, void* receive, std::size_t bytes) {
+  if (!own_profile_) {
+    Settings settings;
+    settings.timeout = profile_.settings().timeout;
+    own_profile_.emplace(planner_, std::move(settings));
+  }
+  const tutti_buffers buffers{send, receive, bytes};
+  Request request;
+  Arguments().translate({.operation = static_cast<tutti_operation>(operation),
+                         .type = TUTTI_UINT8,
+                         .buffers = &buffers,
+                         .buffer_count = 1},
+                        {}, rank_, size_, request.call);
+  request.call.binder = &*own_profile_;
+  endpoint().run(channel_, request);
+  if (request.error) throw Error(*request.error);
+}
+
+std::shared_ptr<Communicator> Communicator::split(int color, int key, const tutti_config* given,
+                                                  bool duplicates) {
+  if (color < TUTTI_NO_COLOR)
+    fail(Status::argument, "color is {}, but must be at least 0, or TUTTI_NO_COLOR", color);
+  // The parent's candidate is not inherited, so neither are rules that name it.
+  Settings inherited = profile_.settings();
+  for (std::vector<Rule>& rules : inherited.rules) {
+    for (Rule& rule : rules) {
+      if (rule.algorithm == planner_.candidate() &&
+          versioned_or_default(given, "config").candidate == nullptr)
+        rule.algorithm = "auto";
+    }
+  }
+  const Config config(given, inherited, channel_.idle_hook());
+  const Application own = apply_for(color, key, endpoint().new_channel_number(), config.settings);
+  std::vector<Application> all(size_);
+  run_own(Operation::allgather, &own, all.data(), sizeof own);
+
+  std::vector<Rank> members(size_);
+  std::iota(members.begin(), members.end(), 0);
+  std::erase_if(members, [&](Rank rank) { return color < 0 || all[rank].color != color; });
+  std::ranges::stable_sort(members, {}, [&](Rank rank) { return all[rank].key; });
+  const std::string disagreement = differing_settings(all, members);
+  const std::string& name = channel_.members().name();
+  ++splits_;
+  std::shared_ptr<Communicator> part;
+  if (!members.empty() && disagreement.empty()) {
+    // A name that grew with every generation would make deep nesting cost more than linear memory.
+    const std::string parent = name.size() > 100 ? "..." + name.substr(name.size() - 80) : name;
+    Membership membership{duplicates ? fmt::format("{}/copy{}", parent, splits_)
+                                     : fmt::format("{}/split{}:{}", parent, splits_, color),
+                          static_cast<Rank>(std::ranges::find(members, rank_) - members.begin())};
+    for (const Rank member : members) {
+      membership.job_ranks.push_back(channel_.members()[member].job_rank);
+      membership.channels.push_back(all[member].channel);
+    }
+    part = std::make_shared<Communicator>(endpoint_, membership, planner_.layout().of(members),
+                                          planner_.site(), config);
+  }
+  // Nobody may send on the new channel before everybody has opened it.
+  run_own(Operation::barrier, nullptr, nullptr, 0);
+  if (!disagreement.empty()) throw Error(Status::setting, disagreement);
+  return part;
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,83 @@
+// What a tutti_comm stands for.
+#pragma once
+
+#include <tutti/tutti.h>
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "api/boundary.hpp"
+#include "api/planner.hpp"
+#include "engine/endpoint.hpp"
+
+namespace tutti::core {
+
+/// A tutti_config, checked.
+struct Config {
+  /// For a job's first communicator.
+  explicit Config(const tutti_config* given);
+  Config(const tutti_config* given, const Settings& parents_settings, IdleHook parents_idle);
+
+  Settings settings;
+  IdleHook idle;
+  tutti_candidate candidate{};
+  std::string candidate_name;
+  std::optional<Carrier> carrier;
+
+ private:
+  void read_hooks(const tutti_config& given);
+};
+
+class Communicator {
+ public:
+  Communicator(std::shared_ptr<Endpoint> endpoint, const Membership& membership, Layout layout, Site site,
+               const Config& config);
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+  ~Communicator() { endpoint_->close(channel_); }
+
+  [[nodiscard]] Rank rank() const { return rank_; }
+  [[nodiscard]] int size() const { return size_; }
+  [[nodiscard]] Channel& channel() const { return channel_; }
+  [[nodiscard]] const Planner& planner() const { return planner_; }
+  [[nodiscard]] const tutti_candidate& candidate() const { return candidate_; }
+
+  /// A child of a fork has none of the descriptors and threads, so it must leave the communicator alone.
+  [[nodiscard]] bool is_inherited() const { return generation_ != generation(); }
+  [[nodiscard]] Endpoint& endpoint() const {
+    if (is_inherited()) [[unlikely]]
+      fail(Status::forked, "this process was forked from a rank, and cannot use its communicators");
+    return *endpoint_;
+  }
+
+  Profile& profile() { return profile_; }
+  /// With a call's own settings on top.
+  std::shared_ptr<Profile> profile(std::string_view settings);
+
+  /// Null for a negative color.
+  std::shared_ptr<Communicator> split(int color, int key, const tutti_config* given, bool duplicates);
+
+ private:
+  /// tutti's own collective on bytes, which the program's choice of algorithms does not reach.
+  void run_own(Operation operation, const void* send, void* receive, std::size_t bytes);
+
+  const unsigned generation_ = generation();
+  const Rank rank_;
+  const int size_;
+  std::shared_ptr<Endpoint> endpoint_;
+  Planner planner_;
+  Profile profile_;
+  tutti_candidate candidate_;
+  std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<Profile>, std::less<>> profiles_;
+  std::optional<Profile> own_profile_;
+  int splits_ = 0;
+  Channel& channel_;  ///< Last, so that it is not opened if anything else throws.
+};
+
+}  // namespace tutti::core
+
+struct tutti_comm {
+  std::shared_ptr<tutti::core::Communicator> communicator;
+};

@@ -1,0 +1,206 @@
+#include "api/join.hpp"
+
+#include <unistd.h>
+
+#include <cmath>
+#include <numeric>
+#include <set>
+#include <unordered_map>
+
+#include "base/text.hpp"
+#include "engine/background.hpp"
+#include "topology/cores.hpp"
+
+namespace tutti::core {
+namespace {
+
+/// With single_copy=auto, smaller messages are quicker through shared memory.
+constexpr std::size_t single_copy_from = 512 * KiB;
+
+/// The fields of what each rank says about itself.
+enum Field : std::uint8_t { machine, host, pid, cpus, quota, local_address, key, carrier, first_setting };
+
+/// Runs `work` on every rank and gathers the results. If it throws on one rank, it throws on all.
+std::vector<Record> agree(Exchange& exchange, std::size_t least_fields, auto&& work) {
+  Record own;
+  try {
+    own = work();
+    own.emplace_back();
+  } catch (...) {
+    const Error error = current_error();
+    own = {error.what(), std::to_string(index_of(error.status()))};
+  }
+  std::vector<Record> all;
+  for (const std::string& text : exchange.gather(pack(own))) {
+    auto record = unpack(text);
+    if (record && record->size() == 2 && !record->back().empty()) {
+      const auto status =
+          std::clamp<std::size_t>(parse_number(record->back()).value_or(0), 1, index_of(Status::internal));
+      fail(static_cast<Status>(status), "rank {} cannot start: {}", all.size(), record->front());
+    }
+    if (!record || record->size() <= least_fields)
+      fail(Status::setting, "rank {} runs another version of tutti", all.size());
+    record->pop_back();
+    all.push_back(std::move(*record));
+  }
+  return all;
+}
+
+Record introduce(Place place, const Config& config, Switchboard& switchboard) {
+  const Settings& settings = config.settings;
+  Record card(first_setting);
+  card[machine] = machine_identity();
+  card[host] = settings.host.empty() ? host_name() : settings.host;
+  card[pid] = std::to_string(getpid());
+  for (const int cpu : allowed_cpus()) card[cpus] += std::to_string(cpu) + " ";
+  if (const auto limit = cpu_quota()) card[quota] = std::to_string(std::lround(std::floor(*limit)));
+  if (settings.transport != TransportChoice::tcp && place.size > 1)
+    card[local_address] = switchboard.listen_locally().text();
+  if (place.rank == 0) card[key] = random_text(key_length);
+  card[carrier] = config.carrier ? std::to_string(config.carrier->max_bytes) : "";
+  for (std::size_t i = 0; i < all_settings().size(); ++i)
+    card.push_back(all_settings()[i].agreed ? settings.entries()[i].text : "");
+  return card;
+}
+
+void check_agreement(const std::vector<Record>& cards) {
+  std::string differences;
+  for (std::size_t field = carrier; field < cards.front().size(); ++field) {
+    const auto other =
+        std::ranges::find_if(cards, [&](const Record& card) { return card[field] != cards.front()[field]; });
+    if (other == cards.end()) continue;
+    differences +=
+        fmt::format("; {} is {} on rank 0, but {} on rank {}",
+                    field == carrier ? "the max_bytes of the program's transport"
+                                     : all_settings()[field - first_setting].name,
+                    in_quotes(cards.front()[field]), in_quotes((*other)[field]), other - cards.begin());
+  }
+  if (!differences.empty()) fail(Status::setting, "the ranks' settings differ{}", differences);
+}
+
+Layout group_by(const std::vector<Record>& cards, auto&& identity) {
+  std::unordered_map<std::string, int> numbers;
+  std::vector<int> labels;
+  labels.reserve(cards.size());
+  for (const Record& card : cards)
+    labels.push_back(numbers.try_emplace(identity(card), numbers.size()).first->second);
+  return Layout(labels);
+}
+
+std::vector<int> ranks_per_host(const Layout& layout) {
+  std::vector<int> counts(layout.hosts());
+  for (Rank rank = 0; rank < layout.ranks(); ++rank) ++counts[layout.host_of(rank)];
+  return counts;
+}
+
+/// For each kernel, whether its ranks outnumber the cores that they may use. Containers on it count together.
+std::vector<bool> find_crowding(const std::vector<Record>& cards, const Layout& kernels) {
+  const std::vector<int> ranks = ranks_per_host(kernels);
+  std::vector<std::set<std::string_view>> cores(ranks.size());
+  std::vector<bool> crowded(ranks.size());
+  for (Rank rank = 0; rank < kernels.ranks(); ++rank) {
+    const int kernel = kernels.host_of(rank);
+    for (const std::string_view cpu : split(cards[rank][cpus], " ")) cores[kernel].insert(cpu);
+    if (const auto limit = parse_number(cards[rank][quota]); limit && std::cmp_less(*limit, ranks[kernel]))
+      crowded[kernel] = true;
+  }
+  for (std::size_t kernel = 0; kernel < ranks.size(); ++kernel) {
+    if (std::cmp_less(cores[kernel].size(), ranks[kernel])) crowded[kernel] = true;
+  }
+  return crowded;
+}
+
+/// Listens for TCP, and returns where: first for peers on this machine, then for all others, best first.
+Record offer_addresses(const Exchange& exchange, const Settings& settings, Switchboard& switchboard,
+                       bool one_machine) {
+  if (!settings.interface.empty() || one_machine) {
+    const Address wanted =
+        settings.interface.empty() ? Address::loopback() : Address::of_interfaces(settings.interface).front();
+    return Record(2, switchboard.listen(wanted, settings.port_range).text());
+  }
+  const std::uint16_t port = switchboard.listen(Address::wildcard(), settings.port_range).port();
+  Record addresses{Address::loopback().with_port(port).text()};
+  for (const Address& address : Address::of_interfaces(""))
+    addresses.push_back(address.with_port(port).text());
+  if (addresses.size() == 1)
+    fail(Status::system, "the job spans several hosts, but this one has only loopback");
+  if (const auto route = exchange.route()) {
+    std::stable_partition(addresses.begin() + 1, addresses.end(),
+                          [&](const std::string& text) { return text == route->with_port(port).text(); });
+  }
+  return addresses;
+}
+
+/// Where to look for each rank; nowhere if the program's transport reaches it.
+std::vector<Record> find_addresses(Exchange& exchange, const Config& config, Switchboard& switchboard,
+                                   const std::vector<Record>& cards, const Layout& hosts) {
+  const Settings& settings = config.settings;
+  const Rank self = exchange.place().rank;
+  const bool all_tcp = settings.transport == TransportChoice::tcp;
+  const Layout machines = group_by(cards, [](const Record& card) { return card[machine]; });
+  std::vector<Record> offered;
+  if ((all_tcp || hosts.hosts() > 1) && hosts.ranks() > 1 && !config.carrier) {
+    offered = agree(exchange, 2,
+                    [&] { return offer_addresses(exchange, settings, switchboard, machines.hosts() == 1); });
+  }
+  std::vector<Record> addresses(cards.size());
+  for (Rank rank = 0; rank < hosts.ranks(); ++rank) {
+    if (!all_tcp && hosts.host_of(rank) == hosts.host_of(self)) {
+      addresses[rank] = {cards[rank][local_address]};
+    } else if (!offered.empty()) {
+      const bool near = machines.host_of(rank) == machines.host_of(self);
+      addresses[rank] =
+          near ? Record{offered[rank].front()} : Record(offered[rank].begin() + 1, offered[rank].end());
+    }
+  }
+  return addresses;
+}
+
+}  // namespace
+
+std::shared_ptr<Communicator> join(Exchange& exchange, const Config& config) {
+  const Settings& settings = config.settings;
+  const Place place = exchange.place();
+  const std::shared_ptr<Background> background = Background::get();
+  const auto cards = agree(exchange, first_setting + all_settings().size(),
+                           [&] { return introduce(place, config, background->switchboard()); });
+  check_agreement(cards);
+
+  const Layout hosts = group_by(cards, [](const Record& card) { return card[machine] + card[host]; });
+  if (settings.transport == TransportChoice::shm && hosts.hosts() > 1) {
+    fail(Status::setting, "{}, but the job spans {} hosts", settings.as_given("transport"), hosts.hosts());
+  }
+  const Layout kernels =
+      group_by(cards, [](const Record& card) { return card[machine].substr(0, card[machine].find('/')); });
+  const std::vector<bool> crowded = find_crowding(cards, kernels);
+  const std::vector<int> ranks_on = ranks_per_host(hosts);
+  const Site site{settings.transport != TransportChoice::tcp,
+                  std::find(crowded.begin(), crowded.end(), true) != crowded.end(),
+                  cell_size_for(std::ranges::max(ranks_on))};
+
+  const std::size_t lends_from = settings.single_copy == Switch::off  ? SIZE_MAX
+                                 : settings.single_copy == Switch::on ? 0
+                                                                      : single_copy_from;
+  Job job{{cards.front()[key], place.rank, site.cell_size, lends_from},
+          find_addresses(exchange, config, background->switchboard(), cards, hosts),
+          {},
+          config.carrier,
+          ranks_on[hosts.host_of(place.rank)],
+          crowded[kernels.host_of(place.rank)]};
+  for (const Record& card : cards)
+    job.whereabouts.push_back(fmt::format("{}, pid {}", card[host], card[pid]));
+
+  // This last round also keeps anyone from calling a rank that is not ready.
+  std::shared_ptr<Communicator> world;
+  agree(exchange, 0, [&] {
+    auto endpoint = std::make_shared<Endpoint>(background, std::move(job));
+    Membership membership{"world", place.rank, std::vector<Rank>(place.size),
+                          std::vector(place.size, endpoint->new_channel_number())};
+    std::iota(membership.job_ranks.begin(), membership.job_ranks.end(), 0);
+    world = std::make_shared<Communicator>(std::move(endpoint), membership, hosts, site, config);
+    return Record();
+  });
+  return world;
+}
+
+}  // namespace tutti::core

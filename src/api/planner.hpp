@@ -1,0 +1,90 @@
+// Wires selection to the engine: a communicator's plans, and the choices made under each set of settings.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <set>
+
+#include "engine/call.hpp"
+#include "schedule/grouping.hpp"
+#include "select/select.hpp"
+
+namespace tutti::core {
+
+/// What all ranks know about the machines of their job.
+struct Site {
+  bool shared_memory = true;  ///< Within each host.
+  bool crowded = false;
+  std::size_t cell_size = 0;
+};
+
+/// One for each communicator. But for the last choice, only the engine's lock guards it.
+class Planner {
+ public:
+  Planner(Layout layout, Rank rank, Site site, std::string candidate, std::uint32_t candidate_operations);
+
+  [[nodiscard]] const Layout& layout() const { return layout_; }
+  [[nodiscard]] const Site& site() const { return site_; }
+  [[nodiscard]] const std::string& candidate() const { return candidate_; }
+
+  struct Decision {
+    Binding binding;
+    const char* algorithm = "";
+    const char* reason = "";
+  };
+  Decision decide(const Shape& shape, const Settings& settings);
+
+  std::atomic<const char*> last_algorithm = "";
+  std::atomic<const char*> last_reason = "";
+
+ private:
+  struct Key {
+    const Algorithm* algorithm;
+    Parameters parameters;
+    Grouping grouping;
+    Rank root;
+    bool in_place;
+    bool operator==(const Key&) const = default;
+  };
+  struct Entry {
+    Key key;
+    std::shared_ptr<const Plan> plan;
+    std::uint64_t last_use;
+  };
+
+  [[nodiscard]] Problem problem_of(const Shape& shape, const Grouping& grouping) const;
+  std::shared_ptr<const Plan> plan_for(const Key& key);
+  void bind_data(const Shape& shape, const Problem& problem, const Choice& choice, const Settings& settings,
+                 Binding& binding) const;
+
+  Layout layout_;
+  Rank rank_;
+  Site site_;
+  std::string candidate_;
+  std::uint32_t candidate_operations_;
+  std::vector<Entry> plans_;
+  std::uint64_t uses_ = 0;
+  std::set<std::string, std::less<>> reasons_;
+};
+
+/// A set of settings, and what has been decided under it lately.
+class Profile final : public Binder {
+ public:
+  /// Throws if the settings name an unknown algorithm.
+  Profile(Planner& planner, Settings settings);
+
+  const Binding& bind(const Shape& shape) override;
+
+ private:
+  struct Memo {
+    Shape shape;
+    Planner::Decision decision;
+    bool valid = false;
+  };
+  static constexpr int memo_bits = 6;
+
+  Planner& planner_;
+  std::vector<Memo> memos_;  ///< By a hash of the shape; made on first use.
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,175 @@
+// The table of settings, and how each kind of value is read.
+#include <algorithm>
+
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "base/wait.hpp"
+
+namespace tutti::core {
+namespace {
+
+using Spelling = std::optional<std::string>;
+
+auto text(std::string Values::*field) {
+  return [=](Values& values, std::string_view value) -> Spelling { return values.*field = value; };
+}
+
+template <class Field>
+auto number(Field Values::*field, int least, int most) {
+  return [=](Values& values, std::string_view value) -> Spelling {
+    const auto parsed = parse_number(value);
+    if (value.empty() || lower_case(value) == "auto") {
+      values.*field = Field{};
+      return "auto";
+    }
+    if (!parsed || std::cmp_less(*parsed, least) || std::cmp_greater(*parsed, most)) return std::nullopt;
+    values.*field = static_cast<int>(*parsed);
+    return std::to_string(*parsed);
+  };
+}
+
+template <class Enum, std::size_t count>
+auto one_of(Enum Values::*field, const std::array<std::string_view, count>& names) {
+  return [=](Values& values, std::string_view value) -> Spelling {
+    const auto name = std::ranges::find(names, lower_case(value));
+    if (name == names.end()) return std::nullopt;
+    values.*field = static_cast<Enum>(name - names.begin());
+    return std::string(*name);
+  };
+}
+
+std::optional<Switch> parse_switch(std::string_view value) {
+  const std::string word = lower_case(value);
+  if (is_one_of(word, "on", "true", "yes", "1")) return Switch::on;
+  if (is_one_of(word, "off", "false", "no", "0")) return Switch::off;
+  return word == "auto" ? std::optional(Switch::automatic) : std::nullopt;
+}
+
+auto three_way(Switch Values::*field) {
+  return [=](Values& values, std::string_view value) -> Spelling {
+    const auto parsed = parse_switch(value);
+    if (!parsed) return std::nullopt;
+    values.*field = *parsed;
+    return std::array{"auto", "on", "off"}.at(index_of(*parsed));
+  };
+}
+
+Spelling read_timeout(Values& values, std::string_view value) {
+  const auto parsed = lower_case(value) == "none" ? Duration::zero() : parse_duration(value);
+  if (!parsed) return std::nullopt;
+  values.timeout = *parsed == Duration::zero() ? forever : *parsed;
+  return values.timeout == forever ? "none" : duration_text(*parsed);
+}
+
+Spelling read_slice_size(Values& values, std::string_view value) {
+  const auto parsed = lower_case(value) == "auto" ? 0 : parse_size(value);
+  if (!parsed || *parsed > GiB) return std::nullopt;
+  values.slice_size = *parsed;
+  return *parsed == 0 ? "auto" : size_text(*parsed);
+}
+
+Spelling read_port_range(Values& values, std::string_view value) {
+  values.port_range = {};
+  if (lower_case(value) == "any") return "any";
+  const auto ends = split(value, "-:");
+  if (ends.empty() || ends.size() > 2) return std::nullopt;
+  const auto first = parse_number(ends.front());
+  const auto last = parse_number(ends.back());
+  if (!first || !last || *first == 0 || *first > *last || *last > UINT16_MAX) return std::nullopt;
+  values.port_range = {static_cast<std::uint16_t>(*first), static_cast<std::uint16_t>(*last)};
+  return fmt::format("{}-{}", *first, *last);
+}
+
+std::optional<Rule> parse_rule(std::string_view text) {
+  const std::size_t colon = text.find(':');
+  Rule rule{lower_case(trimmed(text.substr(0, colon)))};
+  if (colon == std::string_view::npos) return rule;
+  const auto ends = split(text.substr(colon + 1), "-");
+  if (ends.size() != 2) return std::nullopt;
+  const auto smallest = parse_size(ends[0]);
+  const auto largest = lower_case(ends[1]) == "max" ? UINT64_MAX : parse_size(ends[1]);
+  if (!smallest || !largest || *smallest > *largest) return std::nullopt;
+  rule.smallest = *smallest;
+  rule.largest = *largest;
+  return rule;
+}
+
+auto rules(std::size_t collective) {
+  return [=](Values& values, std::string_view value) -> Spelling {
+    std::vector<Rule> parsed;
+    std::string spelling;
+    for (const std::string_view piece : split(value, ";")) {
+      const auto rule = parse_rule(piece);
+      if (!rule) return std::nullopt;
+      spelling += (parsed.empty() ? "" : ";") + rule->algorithm;
+      if (rule->smallest != 0 || rule->largest != UINT64_MAX) {
+        spelling += fmt::format(":{}-{}", rule->smallest,
+                                rule->largest == UINT64_MAX ? "max" : std::to_string(rule->largest));
+      }
+      parsed.push_back(*rule);
+    }
+    if (parsed.empty()) return std::nullopt;
+    values.rules.at(collective) = std::move(parsed);
+    return spelling;
+  };
+}
+
+std::vector<Setting> make_table() {
+  using enum Scope;
+  constexpr bool agreed = true;
+  constexpr bool local = false;
+  std::vector<Setting> table{
+      {"rank", "a number from 0", "", job, local, "This process's rank. A launcher sets it.",
+       number(&Values::rank, 0, max_ranks - 1)},
+      {"size", "a number from 1 to 32768", "", job, local, "The number of ranks. A launcher sets it.",
+       number(&Values::size, 1, max_ranks)},
+      {"address", "HOST:PORT or @NAME", "", job, local,
+       "Where rank 0 listens at start-up. @NAME is a socket that only its own host can reach.",
+       text(&Values::address)},
+      {"job_key", "text", "", job, local, "A secret that a process needs in order to join at `address`.",
+       text(&Values::job_key)},
+      {"host", "text", "", job, local,
+       "Replaces the host name. Ranks that give different names count as different hosts.",
+       text(&Values::host)},
+      {"transport", "auto, shm or tcp", "auto", job, agreed,
+       "auto uses shared memory within a host and TCP between hosts.",
+       one_of(&Values::transport, std::to_array<std::string_view>({"auto", "shm", "tcp"}))},
+      {"interface", "names, starts of names or addresses, with commas", "", job, local,
+       "Limits TCP to the first of these that the host has. Without it, peers try each address.",
+       text(&Values::interface)},
+      {"port_range", "any, a port, or FIRST-LAST", "any", job, local,
+       "Ports to listen on, for firewalls. A process needs one.", read_port_range},
+      {"single_copy", "auto, on or off", "auto", job, local,
+       "Lets a peer on the host read ordinary buffers through the kernel, where that is permitted. auto "
+       "does so for the messages on which it was measured to be faster.",
+       three_way(&Values::single_copy)},
+      {"settings_file", "a path", "", job, local, "A file of `name = value` lines.",
+       text(&Values::settings_file)},
+      {"log_level", "off, error, warn, info or debug", "warn", job, local,
+       "What goes to standard error. info names each algorithm when it is first chosen.",
+       one_of(&Values::log_level, log_level_names)},
+      {"timeout", "a time such as 90, 500ms or 10min; or none", "30min", call, local,
+       "How long a call or the start-up may go without progress before it fails.", read_timeout},
+      {"slice_size", "auto, or a size up to 1G such as 64K", "auto", call, agreed,
+       "Large calls run in slices, which take this many bytes of each rank's block, or of the whole vector "
+       "where there are no blocks. Elsewhere this is called the segment size.",
+       read_slice_size},
+      {"slices_in_flight", "auto, or a number from 1 to 16", "auto", call, local,
+       "How many slices of a call may run at once.", number(&Values::slices_in_flight, 1, 16)},
+  };
+  for (std::size_t collective = 0; collective < collective_count; ++collective) {
+    const std::string name(operation_names.at(collective));
+    table.push_back({name, "auto, an algorithm, or ranges such as NAME:0-64K;NAME:65537-max", "auto", call,
+                     agreed, "The algorithm of " + name + ".", rules(collective)});
+  }
+  return table;
+}
+
+}  // namespace
+
+std::span<const Setting> all_settings() {
+  static const auto* const table = new std::vector<Setting>(make_table());
+  return *table;
+}
+
+}  // namespace tutti::core

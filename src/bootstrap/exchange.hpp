@@ -1,0 +1,57 @@
+// How the ranks of a job talk before they have transports.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/record.hpp"
+#include "base/settings.hpp"
+#include "base/wait.hpp"
+
+namespace tutti::core {
+
+struct Place {
+  Rank rank = 0;
+  int size = 1;
+};
+
+class Exchange {
+ public:
+  explicit Exchange(Place place) : place_(place) {}
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+  virtual ~Exchange() = default;
+
+  [[nodiscard]] Place place() const { return place_; }
+
+  /// Every rank's `text`, in rank order. It returns only once all ranks have called it.
+  virtual Record gather(const std::string& text) = 0;
+
+  /// This host's address on the way to the others, if the exchange has shown one.
+  [[nodiscard]] virtual std::optional<Address> route() const { return std::nullopt; }
+
+ private:
+  Place place_;
+};
+
+/// A key-value store of the program's. `get` gives nothing while the key is missing, or blocks.
+struct Store {
+  std::function<void(const std::string& key, const std::string& value)> set;
+  std::function<std::optional<std::string>(const std::string& key)> get;
+};
+
+std::unique_ptr<Exchange> meet_alone();
+
+/// At the address that the launcher's variables or the settings give.
+std::unique_ptr<Exchange> meet_by_launcher(const Settings& settings, const Deadline& deadline);
+
+/// Opens a meeting point in this process, and returns an id of at most `longest` letters that leads to it.
+std::string make_id(const Settings& settings, std::size_t longest);
+std::unique_ptr<Exchange> meet_by_id(std::string_view id, Place place, const Deadline& deadline);
+
+std::unique_ptr<Exchange> meet_in_store(Store store, Place place, const Deadline& deadline);
+
+}  // namespace tutti::core

@@ -1,0 +1,151 @@
+#include "bootstrap/hub.hpp"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/socket.hpp"
+#include "base/text.hpp"
+
+namespace tutti::core {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration greeting_time = 10s;
+constexpr Duration answer_time = 10s;
+constexpr std::size_t longest_greeting = 4 * KiB;
+constexpr std::size_t longest_text = 2 * MiB;
+
+Record error_letter(const Error& error) {
+  return {"error", std::to_string(index_of(error.status())), error.what()};
+}
+
+}  // namespace
+
+const std::string& process_token() {
+  struct Token {
+    std::string text = random_text(16);
+  };
+  return per_process<Token>().text;
+}
+
+Hub::Hub(std::vector<Fd> listeners, std::string key)
+    : listeners_(std::move(listeners)), key_(std::move(key)) {}
+
+void Hub::serve() {
+  try {
+    while ((admitted_.empty() || left_.size() < admitted_.size()) && sleep()) {
+      accept_guests();
+      guests_.remove_if([&](Guest& guest) { return !listen_to(guest); });
+      finish_round();
+    }
+  } catch (...) {
+    tell_all(error_letter(current_error()));
+  }
+  listeners_.clear();
+  guests_.clear();
+}
+
+bool Hub::sleep() {
+  std::vector<pollfd> watched{{stop_.descriptor(), POLLIN, 0}};
+  for (const Fd& listener : listeners_) watched.push_back({listener.get(), POLLIN, 0});
+  for (const Guest& guest : guests_) watched.push_back({guest.socket.get(), POLLIN, 0});
+  sleep_on(watched, guests_.empty() ? forever : std::min(greeting_time, deadline_ - Clock::now()));
+  return watched.front().revents == 0;
+}
+
+void Hub::accept_guests() {
+  for (const Fd& listener : listeners_) {
+    while (Fd socket = accept_from(listener)) guests_.push_back({std::move(socket)});
+    if (errno == EMFILE || errno == ENFILE) fail_system("admit another rank");
+  }
+}
+
+bool Hub::listen_to(Guest& guest) {
+  const bool stranger = guest.rank < 0;
+  if (auto letter = guest.reader.read(guest.socket, stranger ? longest_greeting : longest_text)) {
+    if (!stranger) {
+      guest.text = std::move(letter->front());
+      return true;
+    }
+    try {
+      admit(guest, *letter);
+    } catch (const Error& refusal) {
+      send_letter(guest.socket, error_letter(refusal), Deadline(0s));
+      // Only holders of the key can bring the start-up down.
+      if (refusal.status() == Status::mismatch) throw;
+      return false;
+    }
+    return true;
+  }
+  if (guest.reader.broken() && !stranger) left_.push_back(guest.rank);
+  return !guest.reader.broken() && (!stranger || Clock::now() - guest.arrived < greeting_time);
+}
+
+void Hub::admit(Guest& guest, const Record& greeting) {
+  if (greeting.size() != 6 || greeting[0] != protocol_name) {
+    fail(Status::setting, "the job at this address runs another version of tutti");
+  }
+  if (!key_.empty() && !same_secret(greeting[1], key_)) {
+    fail(Status::setting,
+         "the job at this address has another key: give every rank the same TUTTI_JOB_KEY, and "
+         "each job its own port");
+  }
+  const auto rank = parse_number(greeting[2]);
+  const auto size = parse_number(greeting[3]);
+  const auto patience = parse_duration(greeting[4] + "ms");
+  if (!rank || !size || *rank >= *size || *size > max_ranks)
+    fail(Status::setting, "the greeting is malformed");
+  if (admitted_.empty()) admitted_.resize(*size);
+  const Status conflict = key_.empty() ? Status::setting : Status::mismatch;
+  if (*size != admitted_.size()) {
+    fail(conflict, "rank {} says that the job's size is {}, but another rank says {}", *rank, *size,
+         admitted_.size());
+  }
+  if (admitted_[*rank]) fail(conflict, "two processes claim to be rank {}", *rank);
+  admitted_[*rank] = true;
+  guest.rank = static_cast<Rank>(*rank);
+  guest.in_this_process = greeting[5] == process_token();
+  if (patience && Clock::now() + *patience < deadline_) {
+    timeout_ = *patience;
+    deadline_ = Clock::now() + timeout_;
+  }
+  send_letter(guest.socket, {"ok"}, Deadline(answer_time));
+}
+
+void Hub::finish_round() {
+  std::vector<const Guest*> waiting(admitted_.size());
+  for (const Guest& guest : guests_) {
+    if (guest.text) waiting[static_cast<std::size_t>(guest.rank)] = &guest;
+  }
+  std::vector<Rank> missing;
+  Record answer{"ok"};
+  for (std::size_t rank = 0; rank < waiting.size(); ++rank) {
+    if (waiting[rank] == nullptr) missing.push_back(static_cast<Rank>(rank));
+  }
+  if (missing.size() == waiting.size()) {
+    if (Clock::now() >= deadline_)
+      fail(Status::timeout, "the start-up stalled for {}", duration_text(timeout_));
+    return;
+  }
+  if (!left_.empty()) fail(Status::peer, "rank {} left during the start-up", left_.front());
+  if (!missing.empty()) {
+    if (Clock::now() < deadline_) return;
+    fail(Status::timeout, "{} did not join within {}", ranks_text(missing), duration_text(timeout_));
+  }
+  for (const Guest* guest : waiting) answer.push_back(guest->text.value_or(""));
+  tell_all(answer);
+}
+
+void Hub::tell_all(const Record& letter) {
+  // A rank of this process may end the process, and so this thread, as soon as it has its answer.
+  for (const bool last : {false, true}) {
+    for (Guest& guest : guests_) {
+      if (guest.rank < 0 || guest.in_this_process != last) continue;
+      send_letter(guest.socket, letter, Deadline(answer_time));
+      guest.text.reset();
+    }
+  }
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,56 @@
+// The meeting point of a job: it admits each rank once, then answers rounds of gathering.
+//
+// A guest greets with {protocol, key, rank, size, milliseconds of patience, process token} and then sends
+// {text} once a round. The hub answers {"ok"}, {"ok", every text...} or {"error", status, message}.
+#pragma once
+
+#include <list>
+#include <string>
+#include <vector>
+
+#include "base/error.hpp"
+#include "bootstrap/letters.hpp"
+
+namespace tutti::core {
+
+/// Tells this process from all others.
+const std::string& process_token();
+
+class Hub {
+ public:
+  /// With an empty key, anyone is admitted.
+  Hub(std::vector<Fd> listeners, std::string key);
+
+  /// Returns when the ranks have left, the start-up has failed, or `stop` was called.
+  void serve();
+  void stop() const { stop_.ring(); }
+
+ private:
+  struct Guest {
+    Fd socket;
+    Clock::time_point arrived = Clock::now();
+    LetterReader reader;
+    Rank rank = -1;  ///< Negative until admitted.
+    bool in_this_process = false;
+    std::optional<std::string> text;
+  };
+
+  bool sleep();
+  void accept_guests();
+  /// False if the guest is to be dropped.
+  bool listen_to(Guest& guest);
+  void admit(Guest& guest, const Record& greeting);
+  void finish_round();
+  void tell_all(const Record& letter);
+
+  std::vector<Fd> listeners_;
+  std::string key_;
+  Alarm stop_;
+  std::list<Guest> guests_;
+  std::vector<bool> admitted_;
+  std::vector<Rank> left_;
+  Clock::time_point deadline_ = Clock::time_point::max();
+  Duration timeout_{};
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,54 @@
+#include "bootstrap/letters.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/socket.hpp"
+#include "base/text.hpp"
+
+namespace tutti::core {
+namespace {
+constexpr std::size_t length_digits = 10;
+}
+
+bool send_letter(const Fd& socket, const Record& record, const Deadline& deadline) {
+  const std::string body = pack(record);
+  const std::string text = fmt::format("{:0{}}", body.size(), length_digits) + body;
+  for (std::string_view rest = text; !rest.empty();) {
+    const ssize_t sent = send(socket.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
+    if (sent >= 0) {
+      rest.remove_prefix(static_cast<std::size_t>(sent));
+    } else if (!would_block() || !deadline.await(socket.get(), POLLOUT)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+std::optional<Record> LetterReader::read(const Fd& socket, std::size_t longest) {
+  while (!broken_) {
+    std::size_t wanted = length_digits;
+    if (text_.size() >= length_digits) {
+      const auto length = parse_number(std::string_view(text_).substr(0, length_digits));
+      if (!length || *length > longest) break;
+      wanted += *length;
+      if (text_.size() == wanted) {
+        auto record = unpack(std::string_view(text_).substr(length_digits));
+        text_.clear();
+        if (!record || record->empty()) break;
+        return record;
+      }
+    }
+    std::array<char, 16 * KiB> buffer;
+    const ssize_t got = recv(socket.get(), buffer.data(), std::min(buffer.size(), wanted - text_.size()), 0);
+    if (got < 0 && would_block()) return std::nullopt;
+    if (got <= 0) break;
+    text_.append(buffer.data(), static_cast<std::size_t>(got));
+  }
+  broken_ = true;
+  return std::nullopt;
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,28 @@
+// Records over a socket, each behind its length, between a hub and its guests.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/record.hpp"
+#include "base/wait.hpp"
+
+namespace tutti::core {
+
+/// False if the socket has closed, or the deadline passes first.
+bool send_letter(const Fd& socket, const Record& record, const Deadline& deadline);
+
+/// Collects a letter from a socket that never blocks.
+class LetterReader {
+ public:
+  /// A whole letter, once there is one. One longer than `longest` bytes breaks the reader.
+  std::optional<Record> read(const Fd& socket, std::size_t longest);
+  /// The socket has closed or carried junk.
+  [[nodiscard]] bool broken() const { return broken_; }
+
+ private:
+  std::string text_;
+  bool broken_ = false;
+};
+
+}  // namespace tutti::core

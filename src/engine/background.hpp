@@ -1,0 +1,48 @@
+// The process's one background thread. It makes and accepts connections, advances calls that nobody waits
+// for, and answers peers' questions. It runs while the process is in a job.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "transport/switchboard.hpp"
+
+namespace tutti::core {
+
+class Endpoint;
+
+class Background {
+ public:
+  static std::shared_ptr<Background> get();
+  /// For a process that ends without having destroyed its communicators.
+  static void leave_all_at_exit();
+
+  Background();
+  Background(const Background&) = delete;
+  Background& operator=(const Background&) = delete;
+  ~Background();
+
+  Switchboard& switchboard() { return switchboard_; }
+  void add(Endpoint& endpoint);
+  /// Once this returns, the thread will not touch the endpoint again.
+  void remove(Endpoint& endpoint);
+  void wake() const { alarm_.ring(); }
+
+ private:
+  void serve();
+
+  Alarm alarm_;
+  Alarm switchboard_alarm_;
+  Switchboard switchboard_{switchboard_alarm_};
+  /// Recursive, since a completion callback may call exit.
+  std::recursive_mutex mutex_;
+  std::vector<Endpoint*> endpoints_;
+  std::atomic<int> visitors_ = 0;
+  std::atomic<bool> stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,99 @@
+// A call as the engine sees it: checked, with its buffers laid out by share.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/settings.hpp"
+#include "engine/plan.hpp"
+#include "engine/signature.hpp"
+#include "kernels/kernels.hpp"
+#include "transport/link.hpp"
+
+namespace tutti::core {
+
+/// One buffer's part of one share. A pointer is null where the rank has no such side.
+struct Piece {
+  const std::byte* in;
+  std::byte* out;
+  std::uint64_t start;  ///< Elements of this share in the buffers before.
+  std::uint64_t count;
+};
+
+/// All that the choice of a collective's algorithm and plan may depend on.
+struct Shape {
+  Operation operation = Operation::barrier;
+  Type type = Type::uint8;
+  Operator op = Operator::sum;
+  bool commutative = true;
+  bool in_place = false;  ///< May differ between ranks, so it picks the plan but never the algorithm.
+  bool blocking = true;   ///< Likewise.
+  bool fused = false;     ///< Likewise.
+  std::uint16_t root = 0;
+  std::uint32_t element_size = 1;
+  std::uint16_t group_size = 0;
+  std::uint16_t group_stride = 0;
+  /// As the caller gave it, summed over buffers and, for a list of counts, ranks. Zero for private counts.
+  std::uint64_t count = 0;
+  std::uint64_t counts_hash = 0;
+
+  bool operator==(const Shape&) const = default;
+};
+
+/// How a collective will run.
+struct Binding {
+  std::shared_ptr<const Plan> plan;  ///< Null: the program's own candidate runs instead.
+  Signature signature;
+  std::uint64_t slice_elements = 1;
+  int slices_in_flight = 1;
+  /// Inputs are prepared and results finished, as kernels.hpp describes.
+  bool staged = false;
+  std::size_t element_size = 1;  ///< In between.
+  FoldKernel kernel = nullptr;   ///< Null for the user's function.
+  bool stream = false;           ///< The output is too large to stay in the caches.
+  Lending lending = Lending::shared;
+};
+
+/// Chooses for a call when it reaches the head of its communicator's queue, under the engine's lock.
+class Binder {
+ public:
+  explicit Binder(Settings settings) : settings_(std::move(settings)) {}
+  Binder(const Binder&) = delete;
+  Binder& operator=(const Binder&) = delete;
+  virtual ~Binder() = default;
+
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+  /// The result lasts until the next call. A throw refuses the call and leaves the communicator working.
+  virtual const Binding& bind(const Shape& shape) = 0;
+
+ private:
+  Settings settings_;
+};
+
+using UserFunction = void (*)(const void* left, void* right, std::uint64_t count, void* context);
+
+struct Call {
+  Shape shape;
+  Binder* binder = nullptr;
+  Rank peer = 0;  ///< Point-to-point; negative for any.
+  int tag = 0;
+  double scale = 1;
+  UserFunction function = nullptr;
+  void* function_context = nullptr;
+
+  std::size_t buffers = 1;
+  std::vector<Piece> pieces;  ///< By share, then by buffer. A point-to-point call has one share.
+  std::uint64_t longest_share = 0;
+  /// Output that is zeroed at the end.
+  std::vector<std::span<std::byte>> padding;
+
+  [[nodiscard]] std::span<const Piece> pieces_of(int share) const {
+    return std::span(pieces).subspan(static_cast<std::size_t>(share) * buffers, buffers);
+  }
+  [[nodiscard]] std::uint64_t count_of(int share) const {
+    return pieces_of(share).back().start + pieces_of(share).back().count;
+  }
+};
+
+}  // namespace tutti::core

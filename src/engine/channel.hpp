@@ -1,0 +1,48 @@
+// A communicator inside the engine. Whatever goes wrong in it fails it, on every member, for good.
+#pragma once
+
+#include <optional>
+
+#include "engine/health.hpp"
+
+namespace tutti::core {
+
+class Channel {
+ public:
+  Channel(Endpoint& endpoint, Peers& peers, const Membership& membership, IdleHook idle);
+
+  [[nodiscard]] std::uint32_t number() const { return members_[members_.self()].channel; }
+  [[nodiscard]] const Members& members() const { return members_; }
+  [[nodiscard]] const IdleHook& idle_hook() const { return idle_; }
+  [[nodiscard]] bool is_idle() const { return collectives_.is_idle() && messages_.is_idle(); }
+  [[nodiscard]] bool has_failed() const { return failure_.has_value(); }
+
+  void submit(Request& request);
+  /// True if anything moved.
+  bool advance();
+  /// A frame from a rank of the job.
+  void deliver(Rank peer, Arrival& arrival);
+  void watch(Clock::time_point now);
+  void cancel(Request& request) { messages_.cancel(request); }
+
+  /// Tells the other members. Calls end at the next `advance`, since this may be reached from within one.
+  void fail(const Error& error);
+  /// Lets go of all memory.
+  void abandon(const Error& error);
+
+  bool is_active = false;  ///< On the endpoint's list of channels to advance.
+
+ private:
+  void guarded(auto&& work);
+  void record(const Error& error);
+
+  Endpoint& endpoint_;
+  Members members_;
+  Collectives collectives_;
+  Messages messages_;
+  Health health_;
+  IdleHook idle_;
+  std::optional<Error> failure_;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,185 @@
+#include "engine/collectives.hpp"
+
+#include "engine/endpoint.hpp"
+
+namespace tutti::core {
+namespace {
+
+/// Sequence numbers wrap round.
+std::int32_t distance(std::uint32_t from, std::uint32_t to) { return static_cast<std::int32_t>(to - from); }
+
+std::uint16_t slices_ahead(const Header& header, std::uint64_t of) {
+  return static_cast<std::uint16_t>((header.tag >> Slice::ordinal_bits) - of);
+}
+
+}  // namespace
+
+bool Collectives::advance() {
+  bool moved = false;
+  while (running_.call != nullptr || !queue_.empty()) {
+    if (running_.call == nullptr && !begin()) {
+      moved = true;
+      continue;
+    }
+    Request& request = *queue_.front();
+    const std::uint64_t before = request.progress;
+    const std::uint64_t limit = std::min(slice_count_, oldest_slice_ + running_.binding->slices_in_flight);
+    for (std::uint64_t index = oldest_slice_; index < next_slice_; ++index)
+      request.progress += slot(index)->retry() ? 1 : 0;
+    for (; next_slice_ < limit; ++request.progress) start_slice();
+    moved |= poll_peers();
+    for (; oldest_slice_ < next_slice_ && slot(oldest_slice_)->is_done();
+         ++oldest_slice_, ++request.progress) {
+      slot(oldest_slice_)->finish();
+      endpoint_.give_slice(std::move(slot(oldest_slice_)));
+    }
+    moved |= request.progress != before;
+    if (oldest_slice_ < slice_count_) break;
+    end();
+  }
+  return moved;
+}
+
+/// False if the call is over already.
+bool Collectives::begin() {
+  Request& request = *queue_.front();
+  const Call& call = request.call;
+  const Binding* binding = nullptr;
+  try {
+    binding = &call.binder->bind(call.shape);
+  } catch (const Error& refusal) {
+    endpoint_.finish(*queue_.pop(), refusal);
+    return false;
+  }
+  history_[++running_.sequence % history_.size()] = binding->signature;
+  request.left_to_candidate = binding->plan == nullptr;
+  if (request.left_to_candidate) {
+    endpoint_.finish(*queue_.pop());
+    return false;
+  }
+  running_.call = &call;
+  running_.binding = binding;
+  // A finished call leaves all of these at zero.
+  if (running_.expected.size() < binding->plan->sources.size()) running_.expected.resize(members_.size());
+  oldest_slice_ = next_slice_ = 0;
+  slice_count_ = call.longest_share <= binding->slice_elements
+                     ? 1
+                     : (call.longest_share - 1) / binding->slice_elements + 1;
+  return true;
+}
+
+void Collectives::end() {
+  for (const std::span<std::byte> zeros : running_.call->padding) std::ranges::fill(zeros, std::byte{});
+  running_.call = nullptr;
+  endpoint_.finish(*queue_.pop());
+}
+
+void Collectives::start_slice() {
+  const std::uint64_t index = next_slice_;
+  slot(index) = endpoint_.take_slice();
+  slot(index)->prepare(members_, running_, index, ++slices_started_);
+  ++next_slice_;
+  slot(index)->start();
+  if (early_count_ > 0) [[unlikely]]
+    replay_early();
+}
+
+/// Only those that this call waits for: frames left in a link cost nothing, but early ones must be put aside.
+bool Collectives::poll_peers() {
+  const Plan& plan = *running_.binding->plan;
+  bool moved = false;
+  for (std::size_t source = 0; source < plan.sources.size(); ++source) {
+    const Rank peer = members_[plan.sources[source].peer].job_rank;
+    while (running_.expected[source] > 0 && endpoint_.poll(peer)) moved = true;
+  }
+  for (std::uint64_t index = oldest_slice_; index < next_slice_; ++index) {
+    // Its credit comes as a frame. Polling may add to the list.
+    for (std::size_t i = 0; i < slot(index)->stuck_sends().size(); ++i) {
+      const Member& member = members_[plan.steps[slot(index)->stuck_sends()[i]].peer];
+      if (member.credit[index_of(Lane::collectives)] <= 0) moved |= endpoint_.poll(member.job_rank);
+    }
+  }
+  return moved;
+}
+
+void Collectives::compare(Rank peer, std::uint32_t sequence, Signature theirs) const {
+  const std::int32_t age = distance(sequence, running_.sequence);
+  if (age < 0 || std::cmp_greater_equal(age, history_.size())) return;
+  const Signature& own = history_[sequence % history_.size()];
+  if ((has_private_counts(own.operation()) ? theirs.with_count(0) : theirs) == own) [[likely]]
+    return;
+  fail(Status::mismatch, "call {} on {}: {}", sequence, members_.name(),
+       disagreement(members_.self(), own, peer, theirs));
+}
+
+Slice* Collectives::slice_for(Rank source, const Header& header) {
+  const std::int32_t ahead = distance(running_.sequence, header.sequence);
+  if (ahead > 0) return nullptr;
+  const Signature theirs{header.call(), header.extent};
+  compare(source, header.sequence, theirs);
+  if (ahead < 0 || running_.call == nullptr) [[unlikely]] {
+    fail(Status::mismatch, "call {} on {}: rank {} sent data for {} that rank {} had finished without",
+         header.sequence, members_.name(), source, theirs.text(), members_.self());
+  }
+  const std::uint64_t index = oldest_slice_ + slices_ahead(header, oldest_slice_);
+  return index < next_slice_ ? slot(index).get() : nullptr;
+}
+
+void Collectives::deliver(Rank source, Arrival& arrival) {
+  if (Slice* slice = slice_for(source, arrival.header())) [[likely]] {
+    slice->deliver(source, arrival);
+    queue_.front()->progress += arrival.moved() ? 1 : 0;
+  } else if (Early* early = arrival.put_aside(members_.peers().pool(), source)) {
+    members_[source].early.push(*early);
+    ++early_count_;
+  }
+}
+
+void Collectives::replay_early() {
+  for (Rank source = 0; source < members_.size(); ++source) {
+    Chain<Early>& frames = members_[source].early;
+    for (Early *before = nullptr, *early = frames.front(); early != nullptr;) {
+      if (Slice* slice = slice_for(source, early->header)) {
+        Arrival arrival(*early);
+        slice->deliver(source, arrival);
+        early = early->next;
+        members_.peers().release(members_[source].job_rank, *frames.remove_after(before));
+        --early_count_;
+      } else if (early->header.sequence != running_.sequence ||
+                 slices_ahead(early->header, next_slice_) >= most_in_flight) {
+        // The sender had finished with all slices that have started here.
+        break;
+      } else {
+        before = std::exchange(early, early->next);
+      }
+    }
+  }
+}
+
+void Collectives::add_blockers(std::vector<Rank>& ranks) const {
+  const Plan& plan = *running_.binding->plan;
+  for (std::size_t source = 0; source < plan.sources.size(); ++source) {
+    if (running_.expected[source] > 0) ranks.push_back(plan.sources[source].peer);
+  }
+  for (std::uint64_t index = oldest_slice_; index < next_slice_; ++index) {
+    const Slice& slice = *slices_[index % most_in_flight];
+    for (const int send : slice.stuck_sends()) {
+      if (!slice.is_over(send)) ranks.push_back(plan.steps[send].peer);
+    }
+  }
+}
+
+void Collectives::abandon(const Error& error) {
+  for (; running_.call != nullptr && oldest_slice_ < next_slice_; ++oldest_slice_) {
+    slot(oldest_slice_)->abandon();
+    endpoint_.give_slice(std::move(slot(oldest_slice_)));
+  }
+  running_.call = nullptr;
+  while (Request* request = queue_.pop()) endpoint_.finish(*request, error);
+  for (Rank source = 0; early_count_ > 0; ++source) {
+    for (; Early* early = members_[source].early.pop(); --early_count_)
+      members_.peers().release(members_[source].job_rank, *early);
+  }
+}
+
+}  // namespace tutti::core

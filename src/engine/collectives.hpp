@@ -1,0 +1,62 @@
+// A communicator's collectives, which run one at a time in the order of issue, each as a window of slices.
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "engine/request.hpp"
+#include "engine/slice.hpp"
+
+namespace tutti::core {
+
+class Endpoint;
+
+class Collectives {
+ public:
+  Collectives(Endpoint& endpoint, Members& members) : endpoint_(endpoint), members_(members) {}
+
+  void submit(Request& request) { queue_.push(request); }
+  /// True if anything moved.
+  bool advance();
+  void deliver(Rank source, Arrival& arrival);
+  /// Ends every call with `error`, and lets go of all memory.
+  void abandon(const Error& error);
+
+  [[nodiscard]] bool is_idle() const { return queue_.empty(); }
+  /// Null between calls.
+  [[nodiscard]] Request* head() const { return running_.call == nullptr ? nullptr : queue_.front(); }
+  /// The number of the latest call to have started, from 1.
+  [[nodiscard]] std::uint32_t sequence() const { return running_.sequence; }
+  [[nodiscard]] const Signature& signature() const { return history_[sequence() % history_.size()]; }
+  /// Appends the ranks that the head is waiting for, perhaps more than once.
+  void add_blockers(std::vector<Rank>& ranks) const;
+
+  /// Throws if this rank's call of that number, if it has made it and still remembers it, was another.
+  void compare(Rank peer, std::uint32_t sequence, Signature theirs) const;
+
+ private:
+  static constexpr std::size_t most_in_flight = 16;
+
+  bool begin();
+  void end();
+  void start_slice();
+  bool poll_peers();
+  void replay_early();
+  /// Null if the frame's slice has not started. Throws if it never will.
+  Slice* slice_for(Rank source, const Header& header);
+  std::unique_ptr<Slice>& slot(std::uint64_t index) { return slices_[index % most_in_flight]; }
+
+  Endpoint& endpoint_;
+  Members& members_;
+  Chain<Request> queue_;
+  Running running_;
+  std::uint64_t oldest_slice_ = 0;
+  std::uint64_t next_slice_ = 0;
+  std::uint64_t slice_count_ = 0;
+  std::uint64_t slices_started_ = 0;  ///< In all calls.
+  std::size_t early_count_ = 0;
+  std::array<std::unique_ptr<Slice>, most_in_flight> slices_;
+  std::array<Signature, 64> history_{};
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,210 @@
+// How threads take turns at driving an endpoint, and how they sleep without missing anything.
+//
+// The rule: a thread that leaves work behind wakes a sleeper or the background thread, unless one of them
+// will look soon anyway.
+#include <sched.h>
+
+#include "engine/background.hpp"
+#include "engine/endpoint.hpp"
+
+namespace tutti::core {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// The longest sleep while a call may stall or time out.
+constexpr Duration tick = 50ms;
+/// For a transport that cannot wake anyone.
+constexpr Duration polling_interval = 200us;
+/// After work was handed over, the background thread keeps looking at this interval for a while, so that a
+/// series of non-blocking calls pays for one wake-up.
+constexpr Duration short_nap = 250us;
+constexpr Duration lively_time = 2ms;
+/// With nothing to do, it looks at the links at most this often, or every TCP packet would wake it.
+constexpr Duration quiet_time = 20ms;
+
+constexpr unsigned passes_per_turn = 16;
+constexpr unsigned passes_per_review = 4096;
+constexpr unsigned yields_per_review = 16;
+
+}  // namespace
+
+void Endpoint::run(Channel& channel, Request& request) {
+  Lock lock(mutex_);
+  submit(channel, request);
+  drive(lock, channel, request);
+}
+
+bool Endpoint::start(Channel& channel, Request& request) {
+  Lock lock(mutex_);
+  if (request.state != Request::State::idle) return false;
+  submit(channel, request);
+  pass();
+  report(lock);
+  hand_over();
+  return true;
+}
+
+bool Endpoint::test(Request& request) {
+  Lock lock(mutex_);
+  if (request.state == Request::State::idle) return true;
+  request.awaited = true;
+  const bool moved = Clock::now() - last_review_ > short_nap ? review() : pass();
+  report(lock);
+  hand_over();
+  const bool finished = request.state == Request::State::idle;
+  lock.unlock();
+  // The caller may well test again at once, and the peer may need this core.
+  if (!moved && !finished && patience_.spin == Duration::zero()) sched_yield();
+  return finished;
+}
+
+void Endpoint::wait(Channel& channel, Request& request, bool cancel_if_unmatched) {
+  Lock lock(mutex_);
+  if (request.state == Request::State::idle) return;
+  if (cancel_if_unmatched) channel.cancel(request);
+  drive(lock, channel, request);
+}
+
+void Endpoint::drive(Lock& lock, Channel& channel, Request& request) {
+  request.awaited = true;
+  ++drivers_;
+  unsigned passes = 0;
+  const auto poll = [&] {
+    const bool moved = pass();
+    if (!reports_due_.empty()) [[unlikely]]
+      report(lock);
+    if (request.state == Request::State::idle) return Progress::done;
+    if (++passes % passes_per_turn == 0 && (mutex_.is_contended() || passes % passes_per_review == 0))
+        [[unlikely]] {
+      // A wait that never stalls must still serve other threads, other peers and the idle callback.
+      if (passes % passes_per_review == 0) review();
+      rest(lock, channel, request, Rest::yield);
+    }
+    return moved ? Progress::some : Progress::none;
+  };
+  wait_until(patience_, poll, [&](Rest how) {
+    if (how != Rest::spin) rest(lock, channel, request, how);
+  });
+  --drivers_;
+  hand_over();
+}
+
+void Endpoint::rest(Lock& lock, Channel& channel, const Request& request, Rest how) {
+  const IdleHook& idle = channel.idle_hook();
+  if (how == Rest::sleep) {
+    sleep(lock, request, std::min(peers_.network().must_poll() ? polling_interval : tick, idle.period));
+  } else if (++yields_ % yields_per_review == 0 && review()) {
+    return;
+  }
+  if (how == Rest::sleep && idle.callback == nullptr) return;
+  lock.unlock();
+  if (how == Rest::yield) sched_yield();
+  const bool interrupted = idle.interrupts();
+  lock.lock();
+  if (interrupted && request.state == Request::State::running) {
+    channel.fail({Status::interrupted, fmt::format("rank {} was interrupted while it waited on {}",
+                                                   channel.members().self(), channel.members().name())});
+  }
+}
+
+void Endpoint::sleep(Lock& lock, const Request& request, Duration longest) {
+  Network& network = peers_.network();
+  try {
+    if (spare_sleepers_.empty()) spare_sleepers_.push_back(std::make_unique<Sleeper>());
+    network.arm();
+  } catch (...) {
+    return fail_all(current_error());
+  }
+  if (!review() && request.state != Request::State::idle && reports_due_.empty()) {
+    std::unique_ptr<Sleeper> sleeper = std::move(spare_sleepers_.back());
+    spare_sleepers_.pop_back();
+    sleeper->request = &request;
+    sleepers_.push(*sleeper);
+    std::array<pollfd, 2> events{
+        {{network.descriptor(), POLLIN, 0}, {sleeper->alarm.descriptor(), POLLIN, 0}}};
+    lock.unlock();
+    sleep_on(events, longest);
+    lock.lock();
+    sleepers_.extract([&](const Sleeper& other) { return &other == sleeper.get(); });
+    if (events[1].revents != 0) sleeper->alarm.silence();
+    spare_sleepers_.push_back(std::move(sleeper));
+  }
+  network.disarm();
+}
+
+void Endpoint::wake(const Request& request) {
+  sleepers_.for_each([&](const Sleeper& sleeper) {
+    if (sleeper.request == &request) sleeper.alarm.ring();
+  });
+}
+
+void Endpoint::hand_over() {
+  if (!has_work()) [[likely]]
+    return;
+  if (!sleepers_.empty()) return sleepers_.front()->alarm.ring();
+  if (drivers_ > 0) return;
+  handed_over_.store(true, std::memory_order_relaxed);
+  if (!attended_soon_.exchange(true)) background_->wake();
+}
+
+Endpoint::Nap Endpoint::attend() {
+  if (!peers_.network().thread_safe()) return {-1, forever};
+  const Clock::time_point now = Clock::now();
+  if (handed_over_.exchange(false, std::memory_order_relaxed)) lively_until_ = now + lively_time;
+  const bool lively = now < lively_until_;
+  const bool was_watching = std::exchange(watching_, false);
+
+  Lock lock(mutex_, std::try_to_lock);
+  if (!lock && !lively && attended_soon_) lock.lock();
+  if (!lock) return {-1, lively || attended_soon_ ? short_nap : tick};
+  attended_soon_ = lively;
+  if (has_left_) return {-1, forever};
+  if (drivers_ > 0) return {-1, lively ? short_nap : tick};
+  if (has_work()) return attend_to_work(lock);
+
+  const bool moved = review();
+  report(lock);
+  if (has_work() || moved) return {-1, Duration::zero()};
+  if (lively) return {-1, short_nap};
+  if (was_watching) quiet_until_ = now + quiet_time;
+  if (now < quiet_until_) return {-1, quiet_until_ - now};
+  watching_ = true;
+  return {peers_.network().descriptor(), peers_.network().must_poll() ? quiet_time : forever};
+}
+
+Endpoint::Nap Endpoint::attend_to_work(Lock& lock) {
+  // It spins like any waiter, but returns in good time for the process's other jobs and connections.
+  constexpr int most_passes = 1024;
+  int passes = 0;
+  bool stalled = false;
+  const auto poll = [&] {
+    if (stalled || mutex_.is_contended() || drivers_ > 0 || !has_work() || ++passes > most_passes)
+      return Progress::done;
+    const bool moved = pass();
+    report(lock);
+    return moved ? Progress::some : Progress::none;
+  };
+  wait_until(patience_, poll, [&](Rest how) { stalled = how != Rest::spin; });
+  if (mutex_.is_contended() || drivers_ > 0) {
+    attended_soon_ = true;
+    return {-1, short_nap};
+  }
+  if (!has_work()) return {-1, Duration::zero()};
+  Network& network = peers_.network();
+  network.arm();
+  attended_soon_ = false;
+  const bool moved = review();
+  report(lock);
+  return {network.descriptor(), moved ? Duration::zero() : network.must_poll() ? polling_interval : tick};
+}
+
+void Endpoint::leave_at_exit() {
+  // A signal handler may have called exit in the middle of a call.
+  Lock lock(mutex_, std::try_to_lock);
+  for (int attempt = 0; attempt < 100 && !lock && !lock.try_lock(); ++attempt) sleep_on({}, 1ms);
+  // With calls in flight, the buffers may be gone already, and peers should see a death.
+  if (lock && active_.empty() && peers_.network().thread_safe()) leave();
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,209 @@
+// What an endpoint does with its lock held: moving calls and routing frames.
+#include "engine/endpoint.hpp"
+
+#include "engine/background.hpp"
+
+namespace tutti::core {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A peer that is in the same call answers within microseconds, and a sleep costs tens of them.
+constexpr Patience with_own_core{30us, 300us, 0};
+/// Spinning would only keep the peer off the core.
+constexpr Patience when_crowded{0us, 100us, 32};
+
+}  // namespace
+
+Endpoint::Endpoint(std::shared_ptr<Background> background, Job job)
+    : background_(std::move(background)),
+      patience_(job.crowded ? when_crowded : with_own_core),
+      peers_(background_->switchboard(), std::move(job)) {
+  spare_sleepers_.push_back(std::make_unique<Sleeper>());
+  spare_slices_.reserve(64);
+  background_->add(*this);
+}
+
+Endpoint::~Endpoint() {
+  background_->remove(*this);
+  const Lock lock(mutex_);
+  leave();
+}
+
+Channel& Endpoint::open(const Membership& membership, IdleHook idle) {
+  const Lock lock(mutex_);
+  auto channel = std::make_unique<Channel>(*this, peers_, membership, idle);
+  const std::uint32_t number = channel->number();
+  return *(channels_[number] = std::move(channel));
+}
+
+void Endpoint::close(Channel& channel) {
+  const Lock lock(mutex_);
+  channel.abandon(Error(Status::aborted, "the communicator was destroyed"));
+  std::erase(active_, &channel);
+  last_addressed_ = nullptr;
+  channels_.erase(channel.number());
+  peers_.flush();
+}
+
+void Endpoint::abort(Channel& channel, const Error& error) {
+  Lock lock(mutex_);
+  channel.fail(error);
+  pass();
+  report(lock);
+  hand_over();
+}
+
+void Endpoint::activate(Channel& channel) {
+  if (!std::exchange(channel.is_active, true)) active_.push_back(&channel);
+}
+
+void Endpoint::note_failure(Channel& channel) {
+  has_seen_failure_ = true;
+  activate(channel);
+}
+
+void Endpoint::submit(Channel& channel, Request& request) {
+  activate(channel);
+  request.state = Request::State::running;
+  request.error.reset();
+  request.awaited = request.left_to_candidate = false;
+  request.stall.progress = UINT64_MAX;
+  channel.submit(request);
+}
+
+std::unique_ptr<Slice> Endpoint::take_slice() {
+  if (spare_slices_.empty()) [[unlikely]]
+    return std::make_unique<Slice>();
+  std::unique_ptr<Slice> slice = std::move(spare_slices_.back());
+  spare_slices_.pop_back();
+  return slice;
+}
+
+bool Endpoint::pass() {
+  bool moved = false;
+  try {
+    moved = peers_.network().gather_news();
+  } catch (...) {
+    fail_all(current_error());
+  }
+  // By index, since a frame may fail another channel, which then joins the list.
+  for (std::size_t i = 0; i < active_.size();) {
+    Channel& channel = *active_[i];
+    moved |= channel.advance();
+    if (channel.is_idle()) {
+      channel.is_active = false;
+      active_[i] = active_.back();
+      active_.pop_back();
+    } else {
+      ++i;
+    }
+  }
+  peers_.flush();
+  return moved;
+}
+
+bool Endpoint::poll(Rank peer) {
+  Link* link = peers_.network().link(peer);
+  Frame frame;
+  if (link == nullptr || !link->peek(frame)) return false;
+  Arrival arrival(*link, frame);
+  peers_.touch(peer);
+  if (last_addressed_ != nullptr && last_addressed_->number() == frame.header.channel &&
+      frame.header.kind() < Kind::goodbye) [[likely]] {
+    last_addressed_->deliver(peer, arrival);
+  } else {
+    deliver_elsewhere(peer, arrival);
+  }
+  return arrival.moved();
+}
+
+void Endpoint::deliver_elsewhere(Rank peer, Arrival& arrival) {
+  const Header header = arrival.header();
+  const auto found = channels_.find(header.channel);
+  if (found != channels_.end() && header.kind() < Kind::goodbye) {
+    last_addressed_ = found->second.get();
+    return last_addressed_->deliver(peer, arrival);
+  }
+  arrival.discard(peers_.pool());
+  if (header.kind() == Kind::question) peers_.post(peer, Health::answer_for_destroyed(header));
+  if (header.kind() == Kind::goodbye) {
+    peers_.mark_leaving(peer);
+    peers_.mark_gone(peer);
+  }
+}
+
+bool Endpoint::drain_links() {
+  // A peer that keeps sending must not keep this thread here.
+  constexpr int most_frames = 256;
+  Network& network = peers_.network();
+  bool moved = false;
+  for (std::size_t i = 0; i < network.known().size(); ++i) {
+    const Rank peer = network.known()[i];
+    int frames = 0;
+    while (frames < most_frames && !peers_.is_gone(peer) && poll(peer)) ++frames;
+    moved |= frames > 0;
+    if (frames < most_frames && !peers_.is_gone(peer) && !network.fault(peer).empty()) peers_.mark_gone(peer);
+  }
+  return moved;
+}
+
+bool Endpoint::review() {
+  bool moved = false;
+  try {
+    peers_.network().gather_events();
+    moved = peers_.network().gather_news();
+    moved |= drain_links();
+  } catch (...) {
+    fail_all(current_error());
+  }
+  moved |= pass();
+  last_review_ = Clock::now();
+  for (std::size_t i = 0; i < active_.size(); ++i) {  // NOLINT(modernize-loop-convert)
+    active_[i]->watch(last_review_);
+    moved |= active_[i]->has_failed();
+  }
+  peers_.flush();
+  return moved;
+}
+
+void Endpoint::fail_all(const Error& error) {
+  for (const auto& [number, channel] : channels_) channel->fail(error);
+}
+
+void Endpoint::report(Lock& lock) {
+  while (Request* request = reports_due_.pop()) {
+    lock.unlock();
+    request->report();
+    lock.lock();
+    request->state = Request::State::idle;
+    wake(*request);
+  }
+}
+
+void Endpoint::leave() {
+  if (std::exchange(has_left_, true)) return;
+  Network& network = peers_.network();
+  // After a failure some peer may be stopped, and never take what is left.
+  const Clock::time_point deadline = Clock::now() + (has_seen_failure_ ? 2s : 60s);
+  const auto linger_while = [&](auto&& unfinished) {
+    for (review(); unfinished() && Clock::now() < deadline; review()) {
+      network.arm();
+      pollfd events{network.descriptor(), POLLIN, 0};
+      sleep_on({&events, 1}, 1ms);
+    }
+  };
+  linger_while([&] { return peers_.holds_back(); });
+  // A link that came after the goodbyes would look like a death.
+  network.refuse_connections();
+  review();
+  for (const Rank peer : network.known()) peers_.post(peer, {kind_and_call(Kind::goodbye)});
+  linger_while([&] {
+    return peers_.holds_back() || std::ranges::any_of(network.known(), [&](Rank peer) {
+             return !peers_.is_gone(peer) && network.link(peer) != nullptr &&
+                    !network.link(peer)->delivered();
+           });
+  });
+}
+
+}  // namespace tutti::core

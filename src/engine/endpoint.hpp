@@ -1,0 +1,144 @@
+// A rank's engine: all of its communicators in one job, under one lock.
+//
+// Whichever thread waits drives everything. If work is left when no thread is waiting, the background thread
+// takes it over.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <unordered_map>
+
+#include "engine/channel.hpp"
+
+namespace tutti::core {
+
+class Background;
+
+class Endpoint {
+ public:
+  Endpoint(std::shared_ptr<Background> background, Job job);
+  Endpoint(const Endpoint&) = delete;
+  Endpoint& operator=(const Endpoint&) = delete;
+  ~Endpoint();
+
+  /// Numbers are never reused, so a late frame cannot reach the wrong communicator. The job's first is zero.
+  std::uint32_t new_channel_number() { return next_channel_.fetch_add(1, std::memory_order_relaxed); }
+  Channel& open(const Membership& membership, IdleHook idle);
+  /// None of its requests may be running.
+  void close(Channel& channel);
+  void abort(Channel& channel, const Error& error);
+
+  /// A call's own error is left in its request.
+  void run(Channel& channel, Request& request);
+  /// False if the request is running already.
+  bool start(Channel& channel, Request& request);
+  bool test(Request& request);
+  void wait(Channel& channel, Request& request, bool cancel_if_unmatched = false);
+
+  // For channels, with the lock held.
+
+  /// Delivers one frame from a rank of the job, if there is one.
+  bool poll(Rank peer);
+  void finish(Request& request) {
+    request.state = request.reports ? Request::State::reporting : Request::State::idle;
+    if (request.reports) reports_due_.push(request);
+    if (!sleepers_.empty()) [[unlikely]]
+      wake(request);
+  }
+  void finish(Request& request, const Error& error) {
+    request.error = error;
+    finish(request);
+  }
+  void note_failure(Channel& channel);
+  std::unique_ptr<Slice> take_slice();
+  void give_slice(std::unique_ptr<Slice> slice) { spare_slices_.push_back(std::move(slice)); }
+
+  // For the background thread.
+
+  struct Nap {
+    int descriptor;  ///< Negative for none.
+    Duration longest;
+  };
+  /// Does what no other thread is doing, and says what to sleep on.
+  Nap attend();
+  /// Says goodbye, unless a thread is stuck inside the engine.
+  void leave_at_exit();
+
+ private:
+  /// Counts the threads that wait for the lock, so that one that spins with it can give way.
+  class Mutex {
+   public:
+    bool try_lock() { return mutex_.try_lock(); }
+    void lock() {
+      if (try_lock()) [[likely]]
+        return;
+      contenders_.fetch_add(1, std::memory_order_relaxed);
+      mutex_.lock();
+      contenders_.fetch_sub(1, std::memory_order_relaxed);
+    }
+    void unlock() { mutex_.unlock(); }
+    [[nodiscard]] bool is_contended() const { return contenders_.load(std::memory_order_relaxed) > 0; }
+
+   private:
+    std::mutex mutex_;
+    std::atomic<int> contenders_ = 0;
+  };
+  using Lock = std::unique_lock<Mutex>;
+
+  struct Sleeper {
+    Sleeper* next;
+    const Request* request;
+    Alarm alarm;
+  };
+
+  void submit(Channel& channel, Request& request);
+  void activate(Channel& channel);
+  /// One round over the calls in progress. True if anything moved.
+  bool pass();
+  /// Also drains every link, asks the kernel what has happened, and checks for stalls.
+  bool review();
+  bool drain_links();
+  void deliver_elsewhere(Rank peer, Arrival& arrival);
+  void fail_all(const Error& error);
+  void report(Lock& lock);
+
+  void drive(Lock& lock, Channel& channel, Request& request);
+  void rest(Lock& lock, Channel& channel, const Request& request, Rest how);
+  void sleep(Lock& lock, const Request& request, Duration longest);
+  void wake(const Request& request);
+  [[nodiscard]] bool has_work() const { return !active_.empty() || peers_.holds_back(); }
+  /// Before a thread leaves the engine.
+  void hand_over();
+  Nap attend_to_work(Lock& lock);
+  void leave();
+
+  std::shared_ptr<Background> background_;
+  const Patience patience_;
+  std::atomic<std::uint32_t> next_channel_ = 0;
+
+  Mutex mutex_;
+  Peers peers_;
+  std::vector<std::unique_ptr<Slice>> spare_slices_;
+  std::unordered_map<std::uint32_t, std::unique_ptr<Channel>> channels_;
+  Channel* last_addressed_ = nullptr;
+  std::vector<Channel*> active_;
+  Chain<Request> reports_due_;
+  int drivers_ = 0;
+  unsigned yields_ = 0;
+  Clock::time_point last_review_;
+  Chain<Sleeper> sleepers_;
+  std::vector<std::unique_ptr<Sleeper>> spare_sleepers_;
+  bool has_seen_failure_ = false;
+  bool has_left_ = false;
+
+  /// The background thread will look within a moment, so it needs no waking. Only it clears this, with the
+  /// lock.
+  std::atomic<bool> attended_soon_ = false;
+  std::atomic<bool> handed_over_ = false;
+  // The background thread's own.
+  Clock::time_point lively_until_;
+  Clock::time_point quiet_until_;
+  bool watching_ = false;
+};
+
+}  // namespace tutti::core

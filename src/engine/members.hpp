@@ -1,0 +1,87 @@
+// A communicator's view of its members: how to address each, and how much may be sent to each unasked.
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "base/chain.hpp"
+#include "engine/peers.hpp"
+
+namespace tutti::core {
+
+/// Collectives and point-to-point messages have credit of their own, so neither can hold up the other.
+enum class Lane : std::uint8_t { collectives, messages };
+
+struct Member {
+  Rank job_rank = 0;
+  std::uint32_t channel = 0;  ///< Its number for this communicator.
+
+  std::array<std::int64_t, 2> credit{};  ///< By lane: bytes that may still be sent to it.
+  std::array<std::int64_t, 2> owed{};    ///< Bytes of its that have been used and not yet credited.
+
+  std::uint64_t admitted_slice = 0;  ///< Slices up to this one may overdraw.
+  Chain<Early> early;                ///< Its frames for collectives and slices that have not started here.
+
+  std::uint32_t messages_sent = 0;
+  std::uint64_t refused_in_pass = 0;
+  std::uint64_t polled_in_pass = 0;
+
+  /// Its latest answer to a question.
+  Clock::time_point answered{};
+  std::uint32_t calls_started = 0;
+  bool has_destroyed = false;
+};
+
+struct Membership {
+  std::string name;  ///< For messages, such as "world".
+  Rank rank = 0;
+  std::vector<Rank> job_ranks;
+  std::vector<std::uint32_t> channels;
+};
+
+class Members {
+ public:
+  Members(Peers& peers, const Membership& membership);
+
+  [[nodiscard]] Peers& peers() const { return peers_; }
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] Rank self() const { return self_; }
+  [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }
+  Member& operator[](Rank rank) { return members_[rank]; }
+  const Member& operator[](Rank rank) const { return members_[rank]; }
+  /// Negative for a rank of the job that is no member.
+  [[nodiscard]] Rank rank_of(Rank job_rank) const { return ranks_[job_rank]; }
+  /// Such as "rank 2 (node7, pid 4242)".
+  [[nodiscard]] std::string describe(Rank rank) const;
+
+  void post(Rank rank, Header header, std::string_view text = {}) {
+    header.channel = members_[rank].channel;
+    peers_.post(members_[rank].job_rank, header, text);
+  }
+
+  /// What a message takes from the credit: its bytes, and the record that the receiver keeps of it.
+  static constexpr std::int64_t cost(std::size_t bytes) { return static_cast<std::int64_t>(bytes) + 256; }
+  [[nodiscard]] std::int64_t window() const { return window_; }
+
+  /// A message has been used. Credit goes back in large pieces, so that it costs next to nothing.
+  void repay(Rank rank, Lane lane, std::size_t bytes) {
+    std::int64_t& owed = members_[rank].owed[index_of(lane)];
+    owed += cost(bytes);
+    if (owed < window_ / 2) [[likely]]
+      return;
+    post(rank, {.kind_and_call = kind_and_call(Kind::credit),
+                .extent = static_cast<std::uint64_t>(std::exchange(owed, 0)),
+                .tag = static_cast<std::uint32_t>(lane)});
+  }
+
+ private:
+  Peers& peers_;
+  std::string name_;
+  Rank self_;
+  std::int64_t window_;
+  std::vector<Member> members_;
+  std::vector<Rank> ranks_;
+};
+
+}  // namespace tutti::core

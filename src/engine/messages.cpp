@@ -1,0 +1,241 @@
+#include "engine/messages.hpp"
+
+#include "engine/endpoint.hpp"
+
+namespace tutti::core {
+namespace {
+
+/// In an offer's `call`, above its type: it took credit; it needs an accept.
+constexpr std::uint32_t charged = 1 << 4;
+constexpr std::uint32_t incomplete = 1 << 5;
+
+/// In shared memory, the receiver copies one such piece out while the sender copies the next in.
+constexpr std::size_t shared_piece = 32 * KiB;
+
+/// What is left of the buffer that the transfer has reached.
+std::span<std::byte> rest_of_buffer(Request& request) {
+  Request::Transfer& transfer = request.transfer;
+  const std::size_t element_size = request.call.shape.element_size;
+  for (;; ++transfer.piece) {
+    const Piece& piece = request.call.pieces[transfer.piece];
+    const std::uint64_t offset = transfer.moved - piece.start * element_size;
+    if (offset == piece.count * element_size && transfer.piece + 1 < request.call.pieces.size()) continue;
+    std::byte* data = piece.out != nullptr ? piece.out : const_cast<std::byte*>(piece.in);
+    return {data + offset, piece.count * element_size - offset};
+  }
+}
+
+bool matches(const Request& receive, Rank source, const Header& offer) {
+  return (receive.call.peer < 0 || receive.call.peer == source) &&
+         (receive.call.tag < 0 || static_cast<std::uint32_t>(receive.call.tag) == offer.tag);
+}
+
+/// Bytes can be received as anything, and anything as bytes.
+bool types_agree(Type sent, Type received) {
+  const auto is_raw = [](Type type) { return is_one_of(type, Type::uint8, Type::opaque); };
+  return sent == received || is_raw(sent) || is_raw(received);
+}
+
+}  // namespace
+
+void Messages::submit(Request& request) {
+  const Call& call = request.call;
+  request.transfer = {call.peer, call.tag};
+  request.transfer.size = call.longest_share * call.shape.element_size;
+  if (call.shape.operation == Operation::send) {
+    request.transfer.number = members_[call.peer].messages_sent++;
+    sending_.push(request);
+    return;
+  }
+  posted_.push(request);
+  Early* early =
+      offers_.extract([&](const Early& offer) { return matches(request, offer.source, offer.header); });
+  if (early == nullptr) return;
+  const auto release = [&](Early* used) { members_.peers().release(members_[used->source].job_rank, *used); };
+  const std::unique_ptr<Early, decltype(release)> owner(early, release);
+  Arrival arrival(*early);
+  match(request, early->source, arrival);
+}
+
+bool Messages::advance() {
+  ++pass_;
+  const bool moved = advance_sends();
+  return poll_peers() || moved;
+}
+
+bool Messages::is_over(const Request& send) const {
+  const Request::Transfer& transfer = send.transfer;
+  return transfer.accepted && transfer.moved == transfer.size &&
+         (transfer.ticket == 0 ||
+          members_.peers().network().link(members_[transfer.peer].job_rank)->done(transfer.ticket));
+}
+
+bool Messages::advance_sends() {
+  bool moved = false;
+  for (Request *before = nullptr, *send = sending_.front(); send != nullptr;) {
+    Request::Transfer& transfer = send->transfer;
+    Member& member = members_[transfer.peer];
+    const std::uint64_t progress = send->progress;
+    // After one refusal nothing more goes to that peer in this pass, which keeps offers in order.
+    if (member.refused_in_pass != pass_ && (!transfer.offered || transfer.moved < transfer.size)) {
+      if (Link* link = members_.peers().link_for_sending(member.job_rank)) {
+        transfer.offered ? send_body(*send, *link) : offer(*send, *link);
+        members_.peers().touch(member.job_rank);
+      }
+      if (!transfer.offered) member.refused_in_pass = pass_;
+    }
+    moved |= send->progress != progress;
+    Request* const current = std::exchange(send, send->next);
+    if (transfer.offered && !transfer.accepted) {
+      offered_.push(*sending_.remove_after(before));
+    } else if (is_over(*current)) {
+      endpoint_.finish(*sending_.remove_after(before));
+      moved = true;
+    } else {
+      before = current;
+    }
+  }
+  return moved;
+}
+
+void Messages::offer(Request& send, Link& link) {
+  Request::Transfer& transfer = send.transfer;
+  Member& member = members_[transfer.peer];
+  std::int64_t& credit = member.credit[index_of(Lane::messages)];
+  const bool eager = credit > 0 && !link.lends(rest_of_buffer(send), Lending::any);
+  const std::size_t limit =
+      link.shares_memory() ? std::min(shared_piece, link.frame_limit()) : link.frame_limit();
+  const std::size_t bytes = eager ? std::min(transfer.size, limit) : 0;
+  const bool complete = eager && bytes == transfer.size;
+  pieces_.clear();
+  for (std::size_t left = bytes, i = 0; left > 0; left -= pieces_.back().size(), ++i) {
+    const Piece& piece = send.call.pieces[i];
+    pieces_.emplace_back(piece.in, std::min(piece.count * send.call.shape.element_size, left));
+  }
+  const auto call =
+      static_cast<std::uint32_t>(send.call.shape.type) | (eager ? charged : 0) | (complete ? 0 : incomplete);
+  const Sent sent =
+      link.send({kind_and_call(Kind::offer, call), transfer.size, member.channel, transfer.number,
+                 static_cast<std::uint32_t>(transfer.tag), static_cast<std::uint32_t>(bytes)},
+                pieces_, Lending::never);
+  if (!sent.accepted) return;
+  if (eager) credit -= Members::cost(bytes);
+  transfer.offered = true;
+  transfer.accepted = complete;
+  transfer.moved = bytes;
+  transfer.ticket = sent.ticket;
+  ++send.progress;
+}
+
+void Messages::send_body(Request& send, Link& link) {
+  Request::Transfer& transfer = send.transfer;
+  const Member& member = members_[transfer.peer];
+  // A few frames a pass, so that one large message holds up nothing else.
+  for (int frames = 0; frames < 8 && transfer.moved < transfer.size; ++frames) {
+    Bytes bytes = rest_of_buffer(send);
+    const bool copied = link.shares_memory() && !link.lends(bytes, Lending::any);
+    bytes = bytes.first(std::min(bytes.size(), copied ? shared_piece : 16 * MiB));
+    const Sent sent = link.send({kind_and_call(Kind::body), 0, member.channel, transfer.number, 0,
+                                 static_cast<std::uint32_t>(bytes.size())},
+                                {&bytes, 1}, Lending::any);
+    if (!sent.accepted) return;
+    transfer.moved += sent.bytes;
+    if (sent.ticket != 0) transfer.ticket = sent.ticket;
+    ++send.progress;
+  }
+}
+
+bool Messages::poll_peers() {
+  // Polling changes the lists, so the peers are collected first.
+  awaited_.clear();
+  bool anyone = false;
+  for_each([&](const Request& request) {
+    const Rank peer = request.transfer.peer;
+    anyone |= peer < 0;
+    if (peer >= 0 && std::exchange(members_[peer].polled_in_pass, pass_) != pass_)
+      awaited_.push_back(members_[peer].job_rank);
+  });
+  bool moved = false;
+  // By index, since polling may connect more peers.
+  const std::vector<Rank>& peers = anyone ? members_.peers().network().known() : awaited_;
+  for (std::size_t i = 0; i < peers.size(); ++i) {  // NOLINT(modernize-loop-convert)
+    for (int frames = 0; frames < 16 && !is_idle() && endpoint_.poll(peers[i]); ++frames) moved = true;
+  }
+  return moved;
+}
+
+void Messages::deliver(Rank source, Arrival& arrival) {
+  const Header header = arrival.header();
+  if (header.kind() == Kind::offer) {
+    if (Request* receive =
+            posted_.find([&](const Request& posted) { return matches(posted, source, header); })) {
+      return match(*receive, source, arrival);
+    }
+    if (Early* early = arrival.put_aside(members_.peers().pool(), source)) offers_.push(*early);
+    return;
+  }
+  const auto is_meant = [&](const Request& request) {
+    return request.transfer.peer == source && request.transfer.number == header.sequence;
+  };
+  Request* request = header.kind() == Kind::accept ? offered_.extract(is_meant) : matched_.find(is_meant);
+  if (request == nullptr ||
+      (header.kind() == Kind::body && header.size > request->transfer.size - request->transfer.moved)) {
+    fail(Status::peer, "{} sent part of a message that was never offered", members_.describe(source));
+  }
+  if (header.kind() == Kind::accept) {
+    arrival.finish();
+    request->transfer.accepted = true;
+    ++request->progress;
+    sending_.push(*request);
+    return;
+  }
+  take_bytes(*request, arrival);
+  if (request->transfer.moved == request->transfer.size) endpoint_.finish(*matched_.extract(is_meant));
+}
+
+void Messages::match(Request& receive, Rank source, Arrival& offer) {
+  const Header header = offer.header();
+  const Shape& shape = receive.call.shape;
+  const auto type = static_cast<Type>(std::min<std::size_t>(header.call() & 15, index_of(Type::opaque)));
+  if (header.extent > receive.transfer.size || header.extent % shape.element_size != 0 ||
+      !types_agree(type, shape.type) || header.size > header.extent) {
+    fail(Status::mismatch, "on {}, rank {} sends {} x {} with tag {}, but rank {} receives at most {} x {}",
+         members_.name(), source, header.extent / std::max<std::size_t>(size_of(type), 1),
+         type == Type::opaque ? "byte" : name_of(type), header.tag, members_.self(),
+         receive.call.longest_share, name_of(shape.type));
+  }
+  posted_.extract([&](const Request& posted) { return &posted == &receive; });
+  receive.transfer = {source, static_cast<int>(header.tag), header.sequence, true, true, header.extent};
+  if ((header.call() & incomplete) != 0) {
+    members_.post(source, {.kind_and_call = kind_and_call(Kind::accept), .sequence = header.sequence});
+  }
+  take_bytes(receive, offer);
+  receive.transfer.moved == receive.transfer.size ? endpoint_.finish(receive) : matched_.push(receive);
+  if ((header.call() & charged) != 0) members_.repay(source, Lane::messages, header.size);
+}
+
+void Messages::take_bytes(Request& receive, Arrival& arrival) {
+  if (arrival.size() == 0) arrival.finish();
+  while (arrival.size() > 0) {
+    const std::span<std::byte> room = rest_of_buffer(receive);
+    const std::size_t bytes = arrival.move_to(room.data(), room.size());
+    receive.transfer.moved += bytes;
+    receive.progress += bytes;
+    if (bytes < room.size()) break;
+  }
+}
+
+bool Messages::cancel(Request& request) {
+  if (posted_.extract([&](const Request& posted) { return &posted == &request; }) == nullptr) return false;
+  endpoint_.finish(request, Error(Status::aborted, "the receive was cancelled"));
+  return true;
+}
+
+void Messages::abandon(const Error& error) {
+  for (Chain<Request>* requests : {&sending_, &offered_, &posted_, &matched_}) {
+    while (Request* request = requests->pop()) endpoint_.finish(*request, error);
+  }
+  while (Early* early = offers_.pop()) members_.peers().release(members_[early->source].job_rank, *early);
+}
+
+}  // namespace tutti::core

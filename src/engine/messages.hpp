@@ -1,0 +1,57 @@
+// A communicator's point-to-point messages.
+//
+// A send makes an offer, which carries the start of the message if credit allows. If that is not all of it,
+// the rest waits at the sender until a receive has matched the offer and accepted it.
+#pragma once
+
+#include "engine/members.hpp"
+#include "engine/request.hpp"
+
+namespace tutti::core {
+
+class Endpoint;
+
+class Messages {
+ public:
+  Messages(Endpoint& endpoint, Members& members) : endpoint_(endpoint), members_(members) {}
+
+  void submit(Request& request);
+  /// True if anything moved.
+  bool advance();
+  void deliver(Rank source, Arrival& arrival);
+  /// False if it is not a receive that nothing has matched.
+  bool cancel(Request& request);
+  /// Ends every call with `error`, and lets go of all memory.
+  void abandon(const Error& error);
+
+  [[nodiscard]] bool is_idle() const {
+    return sending_.empty() && offered_.empty() && posted_.empty() && matched_.empty();
+  }
+  void for_each(auto&& visit) const {
+    for (const Chain<Request>* requests : {&sending_, &offered_, &posted_, &matched_})
+      requests->for_each(visit);
+  }
+  /// Whether a send needs nothing more of its peer.
+  [[nodiscard]] bool is_over(const Request& send) const;
+
+ private:
+  bool advance_sends();
+  void offer(Request& send, Link& link);
+  void send_body(Request& send, Link& link);
+  void match(Request& receive, Rank source, Arrival& offer);
+  static void take_bytes(Request& receive, Arrival& arrival);
+  bool poll_peers();
+
+  Endpoint& endpoint_;
+  Members& members_;
+  Chain<Request> sending_;  ///< Sends that can move, in the order of issue.
+  Chain<Request> offered_;  ///< Sends that wait to be accepted.
+  Chain<Request> posted_;   ///< Receives that wait for an offer.
+  Chain<Request> matched_;  ///< Receives that wait for the rest.
+  Chain<Early> offers_;     ///< Offers that wait for a receive.
+  std::uint64_t pass_ = 0;
+  std::vector<Rank> awaited_;
+  std::vector<Bytes> pieces_;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,73 @@
+#include "engine/peers.hpp"
+
+#include <algorithm>
+
+namespace tutti::core {
+namespace {
+
+/// So that a frame fits the smallest datagram of a program's transport.
+constexpr std::size_t longest_text = 1024 - sizeof(Header);
+/// Enough for credits in steady state.
+constexpr std::size_t letters_reserved = 4;
+
+}  // namespace
+
+Peers::Peers(Switchboard& switchboard, Job job)
+    : network_(switchboard, job.credentials, std::move(job.addresses), job.carrier),
+      board_(job.credentials.cell_size, job.ranks_on_host),
+      peers_(job.whereabouts.size()) {
+  for (Rank peer = 0; peer < size(); ++peer) {
+    peers_[peer].whereabouts = std::move(job.whereabouts[peer]);
+    peers_[peer].outbox.reserve(letters_reserved);
+  }
+  touched_.reserve(peers_.size());
+}
+
+bool Peers::send_letter(Rank peer, const Header& header, std::string_view text) {
+  Link* link = link_for_sending(peer);
+  const Bytes bytes = std::as_bytes(std::span(text));
+  if (link == nullptr || !link->send(header, {&bytes, 1}, Lending::never).accepted) return false;
+  // These matter to a peer that is not in a call, too.
+  if (is_one_of(header.kind(), Kind::question, Kind::failure)) link->knock();
+  return true;
+}
+
+void Peers::post(Rank peer, Header header, std::string_view text) {
+  if (is_gone(peer)) return;
+  text = text.substr(0, longest_text);
+  header.size = static_cast<std::uint32_t>(text.size());
+  std::vector<Letter>& outbox = peers_[peer].outbox;
+  // A peer that takes nothing in would otherwise collect questions without end.
+  if (header.kind() == Kind::question) {
+    std::erase_if(outbox, [&](const Letter& letter) {
+      return letter.header.kind() == Kind::question && letter.header.channel == header.channel;
+    });
+  }
+  if (!outbox.empty() || !send_letter(peer, header, text)) outbox.push_back({header, std::string(text)});
+  touch(peer);
+}
+
+void Peers::flush_touched() {
+  std::size_t kept = 0;
+  for (const Rank rank : touched_) {
+    Peer& peer = peers_[rank];
+    if (!peer.outbox.empty()) [[unlikely]] {
+      const auto unsent = std::ranges::find_if_not(peer.outbox, [&](const Letter& letter) {
+        return peer.gone || send_letter(rank, letter.header, letter.text);
+      });
+      peer.outbox.erase(peer.outbox.begin(), unsent);
+    }
+    Link* link = network_.link(rank);
+    const bool flushed = link == nullptr || link->flush() || peer.gone;
+    peer.touched = !flushed || !peer.outbox.empty();
+    if (peer.touched) touched_[kept++] = rank;
+  }
+  touched_.resize(kept);
+}
+
+void Peers::mark_gone(Rank peer) {
+  peers_[peer].gone = true;
+  network_.forget(peer);
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,98 @@
+// A rank's dealings with the other ranks of its job, whatever the communicator. Ranks here are the job's.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/arrival.hpp"
+#include "transport/board.hpp"
+#include "transport/network.hpp"
+
+namespace tutti::core {
+
+/// What a rank learns about its job on joining.
+struct Job {
+  Credentials credentials;
+  std::vector<std::vector<std::string>> addresses;
+  std::vector<std::string> whereabouts;  ///< Each rank's host and process, for messages.
+  std::optional<Carrier> carrier;
+  int ranks_on_host = 1;
+  bool crowded = false;  ///< The host has more ranks than cores for them.
+};
+
+class Peers {
+ public:
+  Peers(Switchboard& switchboard, Job job);
+
+  Network& network() { return network_; }
+  Pool& pool() { return pool_; }
+  Board& board() { return board_; }
+  [[nodiscard]] int size() const { return static_cast<int>(peers_.size()); }
+  [[nodiscard]] const std::string& whereabouts(Rank peer) const { return peers_[peer].whereabouts; }
+
+  /// The link, if data can go over it now. Asks for one if there is none.
+  Link* link_for_sending(Rank peer) {
+    Link* link = network_.link(peer);
+    if (link == nullptr) [[unlikely]] {
+      network_.connect(peer);
+      link = network_.link(peer);
+    }
+    return peers_[peer].gone ? nullptr : link;
+  }
+
+  /// Something was sent to the peer, or freed for it: `flush` must tell it.
+  void touch(Rank peer) {
+    if (!std::exchange(peers_[peer].touched, true)) touched_.push_back(peer);
+  }
+  void flush() {
+    if (!touched_.empty()) flush_touched();
+  }
+  /// Bytes or frames that could not go out yet.
+  [[nodiscard]] bool holds_back() const { return !touched_.empty(); }
+
+  void release(Rank peer, const Parcel& parcel) {
+    if (parcel.capacity != 0) {
+      pool_.give(parcel.writable(), parcel.capacity);
+    } else if (parcel.loan != 0) {
+      network_.link(peer)->give_back(parcel.loan);
+      touch(peer);
+    }
+  }
+  void release(Rank peer, Early& early) {
+    release(peer, early.parcel);
+    pool_.give(reinterpret_cast<std::byte*>(&early), sizeof early);
+  }
+
+  /// Sends a small frame now, or as soon as the link allows.
+  void post(Rank peer, Header header, std::string_view text = {});
+
+  /// The peer will send and receive nothing more, and all that it sent has been taken in.
+  void mark_gone(Rank peer);
+  void mark_leaving(Rank peer) { peers_[peer].said_goodbye = true; }
+  [[nodiscard]] bool is_gone(Rank peer) const { return peers_[peer].gone; }
+  [[nodiscard]] bool said_goodbye(Rank peer) const { return peers_[peer].said_goodbye; }
+
+ private:
+  struct Letter {
+    Header header;
+    std::string text;
+  };
+  struct Peer {
+    bool touched = false;
+    bool gone = false;
+    bool said_goodbye = false;
+    std::vector<Letter> outbox;
+    std::string whereabouts;
+  };
+
+  void flush_touched();
+  bool send_letter(Rank peer, const Header& header, std::string_view text);
+
+  Network network_;
+  Pool pool_;
+  Board board_;
+  std::vector<Peer> peers_;
+  std::vector<Rank> touched_;
+};
+
+}  // namespace tutti::core

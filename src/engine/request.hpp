@@ -1,0 +1,63 @@
+// A call on its way through the engine. While it runs, the engine's lock guards it.
+#pragma once
+
+#include <optional>
+
+#include "base/chain.hpp"
+#include "base/error.hpp"
+#include "base/wait.hpp"
+#include "engine/call.hpp"
+
+namespace tutti::core {
+
+/// How long a request has gone without progress, and what has been done about it.
+struct Stall {
+  std::uint64_t progress = UINT64_MAX;
+  Clock::time_point since;
+  Duration next_question;
+  bool warned;
+};
+
+struct Request {
+  enum class State : std::uint8_t {
+    idle,  ///< Not started, or finished.
+    running,
+    reporting,  ///< Its completion callback is due.
+  };
+
+  /// Where a point-to-point message stands.
+  struct Transfer {
+    Rank peer = 0;
+    int tag = 0;
+    std::uint32_t number = 0;  ///< The sender's count of its messages to this peer.
+    bool offered = false;
+    bool accepted = false;
+    std::uint64_t size = 0;  ///< In bytes.
+    std::uint64_t moved = 0;
+    std::size_t piece = 0;  ///< The piece that `moved` has reached.
+    Ticket ticket = 0;
+  };
+
+  Request() = default;
+  Request(const Request&) = delete;
+  Request& operator=(const Request&) = delete;
+  virtual ~Request() = default;
+
+  /// The completion callback, if `reports`. It runs with no lock held.
+  virtual void report() noexcept {}
+
+  Call call;
+  bool reports = false;
+
+  State state = State::idle;
+  std::optional<Error> error;
+  bool left_to_candidate = false;
+  Transfer transfer;
+
+  std::uint64_t progress = 0;  ///< Grows whenever the call moves.
+  bool awaited = false;        ///< The program has waited for it or tested it.
+  Stall stall{};
+  Request* next = nullptr;
+};
+
+}  // namespace tutti::core

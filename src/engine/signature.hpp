@@ -1,0 +1,41 @@
+// What ranks must agree on about a call. Every message carries it, in a form that can be put into words.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/types.hpp"
+
+namespace tutti::core {
+
+struct Signature {
+  /// The largest count, and so also the most bytes in a buffer.
+  static constexpr std::uint64_t max_count = (std::uint64_t{1} << 48) - 1;
+
+  /// `rest` is a hash of whatever else must agree.
+  static constexpr Signature of(Operation operation, Type type, Operator op, Rank root, std::uint64_t count,
+                                std::uint64_t rest) {
+    return {static_cast<std::uint32_t>(index_of(operation) | index_of(type) << 5 | index_of(op) << 9 |
+                                       static_cast<std::size_t>(root) << 13),
+            count | (rest & ~max_count)};
+  }
+
+  [[nodiscard]] Operation operation() const { return static_cast<Operation>(call & 31); }
+  [[nodiscard]] std::uint64_t count() const { return extent & max_count; }
+  [[nodiscard]] Signature with_count(std::uint64_t count) const {
+    return {call, (extent & ~max_count) | count};
+  }
+
+  /// Such as "allreduce 1000 x float32 sum". The bits may be a peer's, and so anything.
+  [[nodiscard]] std::string text() const;
+
+  bool operator==(const Signature&) const = default;
+
+  std::uint32_t call = 0;  ///< 28 bits.
+  std::uint64_t extent = 0;
+};
+
+/// Both calls, side by side.
+std::string disagreement(Rank a, const Signature& of_a, Rank b, const Signature& of_b);
+
+}  // namespace tutti::core

@@ -1,0 +1,115 @@
+// One run of a plan, over one slice of each share. A step runs as soon as all that it waits for is done.
+#pragma once
+
+#include <vector>
+
+#include "engine/members.hpp"
+#include "engine/staging.hpp"
+
+namespace tutti::core {
+
+/// The collective at the head of a communicator's queue.
+struct Running {
+  const Call* call = nullptr;
+  const Binding* binding = nullptr;
+  std::uint32_t sequence = 0;
+  /// By source of the plan: messages that the slices in flight still expect.
+  std::vector<int> expected;
+};
+
+class Slice {
+ public:
+  /// A frame's tag holds the low bits of its slice's index, above its ordinal.
+  static constexpr int ordinal_bits = 16;
+
+  /// `serial` counts the slices of all of the communicator's calls, from 1. From here on it can be abandoned.
+  void prepare(Members& members, Running& running, std::uint64_t index, std::uint64_t serial);
+  void start();
+  /// Takes a frame of this slice, whose call has been checked. Throws if the slice does not expect it.
+  void deliver(Rank source, Arrival& arrival);
+  /// Tries the sends that had to wait. True if one moved.
+  bool retry();
+
+  [[nodiscard]] bool is_done() const { return steps_left_ == 0; }
+  /// Both free what it holds; `finish` hands the results over first.
+  void finish();
+  void abandon();
+
+  /// The sends that wait for a link, for credit, for room or for their reader.
+  [[nodiscard]] std::span<const int> stuck_sends() const { return stuck_; }
+  /// Whether such a send needs nothing more of its peer.
+  [[nodiscard]] bool is_over(int send) const;
+
+ private:
+  struct Place {
+    std::byte* data;
+    std::size_t bytes;
+  };
+  struct State {
+    int waits;
+    int readers;  ///< Of a received message.
+    std::uint32_t size;
+    std::uint32_t moved;
+    bool begun;
+    bool sent;
+    Parcel parcel;
+    Ticket ticket;
+  };
+  struct Notice {
+    Board::Notice* on_board;
+    int sends_left;
+    bool tried;
+  };
+
+  [[noreturn]] void disagree(const std::string& how) const;
+  void place_values();
+  [[nodiscard]] std::uint32_t size_of(const Plan::Step& step) const;
+  /// Where ranks know only their own counts, their numbers of slices differ, and empty messages are left out.
+  [[nodiscard]] bool is_skipped(const Plan::Step& step) const {
+    return index_ > 0 && private_counts_ && size_of(step) == 0;
+  }
+  [[nodiscard]] Signature signature_of(const Plan::Step& step) const;
+
+  void run_ready();
+  void satisfy(int step) {
+    if (--states_[step].waits == 0) ready_[ready_end_++] = step;
+  }
+  void complete(int step);
+
+  void begin_receive(int index, Arrival& arrival);
+  void unpack(int index);
+
+  bool has_credit(Member& member) const;
+  Header begin_send(int index, Member& member);
+  /// True once the send is over.
+  bool send(int index);
+  Bytes post_notice(const Plan::Step& step, Link& link, std::size_t size);
+
+  void reduce(int index);
+  bool reduce_into_message(const Plan::Step& step, Fold& fold);
+  void fold(const Fold& fold);
+
+  Members* members_ = nullptr;
+  Running* running_ = nullptr;
+  const Plan* plan_ = nullptr;
+  std::uint64_t index_ = 0;
+  std::uint64_t serial_ = 0;
+  bool private_counts_ = false;
+  bool moved_ = false;
+
+  Staging staging_;
+  Parcel scratch_;
+  int steps_left_ = 0;
+  std::size_t ready_begin_ = 0;
+  std::size_t ready_end_ = 0;
+  // These only ever grow, so that a steady state allocates nothing.
+  std::vector<Place> places_;
+  std::vector<State> states_;
+  std::vector<int> ready_;
+  std::vector<int> stuck_;
+  std::vector<Notice> notices_;
+  std::vector<Bytes> pieces_;
+  std::vector<const std::byte*> inputs_;
+};
+
+}  // namespace tutti::core

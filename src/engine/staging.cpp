@@ -1,0 +1,83 @@
+#include "engine/staging.hpp"
+
+#include <algorithm>
+
+#include "base/copy.hpp"
+
+namespace tutti::core {
+namespace {
+
+/// The piece that holds element `first`, or else the last one.
+const Piece* piece_at(std::span<const Piece> pieces, std::uint64_t first) {
+  return &*std::prev(std::ranges::upper_bound(pieces, first, {}, &Piece::start));
+}
+
+/// Calls visit(piece, elements skipped in it, elements done before it, elements) for a run of a share.
+void for_each_run(std::span<const Piece> pieces, std::uint64_t first, std::size_t count, auto visit) {
+  std::size_t done = 0;
+  for (const Piece* piece = piece_at(pieces, first); done < count; ++piece) {
+    const std::uint64_t skipped = first + done - piece->start;
+    const std::size_t length = std::min(piece->count - skipped, count - done);
+    if (length > 0) visit(*piece, skipped, done, length);
+    done += length;
+  }
+}
+
+Stages stages_of(const Call& call, const Role& role) {
+  const int inputs = role.pattern == Pattern::scan     ? role.rank + 1
+                     : role.pattern == Pattern::exscan ? role.rank
+                                                       : role.ranks;
+  return {call.shape.type, call.shape.op, call.scale, role.ranks, std::max(inputs, 1)};
+}
+
+}  // namespace
+
+void Staging::load_through_scratch(const Call& call, const Binding& binding, std::uint64_t first,
+                                   Pool& pool) {
+  const Role& role = binding.plan->flow.role;
+  const Stages stages = stages_of(call, role);
+  for (int share = 0; share < role.shares(); ++share) {
+    const std::uint64_t total = call.count_of(share);
+    const std::size_t count = std::min(total - std::min(first, total), binding.slice_elements);
+    const Piece& piece = *piece_at(call.pieces_of(share), first);
+    if (count == 0 || (!binding.staged && first + count <= piece.start + piece.count)) {
+      views_[share] = direct_view(piece, binding, first);
+      continue;
+    }
+    const auto take = [&](int output_share) {
+      const std::size_t bytes = count * binding.element_size;
+      return buffers_.emplace_back(Buffer{pool.take(bytes), bytes, output_share}).data;
+    };
+    std::byte* in = role.has_input(share) ? take(-1) : nullptr;
+    views_[share] = {in, role.has_output(share) ? take(share) : nullptr, count};
+    if (in == nullptr) continue;
+    for_each_run(call.pieces_of(share), first, count,
+                 [&](const Piece& run, std::size_t skipped, std::size_t done, std::size_t length) {
+                   const std::byte* from = run.in + skipped * call.shape.element_size;
+                   std::byte* to = in + done * binding.element_size;
+                   binding.staged ? prepare(stages, from, to, length)
+                                  : copy_bytes(to, from, length * binding.element_size);
+                 });
+  }
+}
+
+void Staging::store(const Call& call, const Binding& binding, std::uint64_t first) {
+  const Stages stages = stages_of(call, binding.plan->flow.role);
+  for (const Buffer& buffer : buffers_) {
+    if (buffer.output_share < 0) continue;
+    for_each_run(call.pieces_of(buffer.output_share), first, views_[buffer.output_share].count,
+                 [&](const Piece& run, std::size_t skipped, std::size_t done, std::size_t length) {
+                   const std::byte* from = buffer.data + done * binding.element_size;
+                   std::byte* to = run.out + skipped * call.shape.element_size;
+                   binding.staged ? finish(stages, from, to, length)
+                                  : copy_bytes(to, from, length * binding.element_size);
+                 });
+  }
+}
+
+void Staging::release(Pool& pool) {
+  for (const Buffer& buffer : buffers_) pool.give(buffer.data, buffer.bytes);
+  buffers_.clear();
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,20 @@
+// Runs all ranks' flows on symbols.
+#pragma once
+
+#include "schedule/traffic.hpp"
+
+namespace tutti::core {
+
+/// What held of every result, beyond being right.
+struct Findings {
+  bool ordered = true;  ///< Inputs are combined in rank order, so the operator need not commute.
+  bool flat = true;     ///< In one reduction of all inputs, so nothing is rounded on the way.
+};
+
+/// Throws, naming the fault, unless: every input reaches every output that needs it exactly once; ranks that
+/// get the same result compute it in the same order; both ends of a message agree on its length, for any
+/// counts that `operation` allows; and nothing deadlocks. A rank needs room for one slice's messages only,
+/// since the engine takes a slice's messages in any order and lets no sender run far ahead.
+Findings verify(const Traffic& traffic, Operation operation);
+
+}  // namespace tutti::core

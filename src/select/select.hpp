@@ -1,0 +1,46 @@
+// From the shape of a call to its algorithm. A pure function of what all ranks have agreed on.
+#pragma once
+
+#include <string>
+
+#include "algorithms/registry.hpp"
+#include "base/settings.hpp"
+
+namespace tutti::core {
+
+/// Where a call's ranks are.
+struct Surroundings {
+  int ranks = 1;
+  int hosts = 1;
+  bool shared_memory = true;          ///< All of them are linked by it.
+  bool crowded = false;               ///< Some host has more ranks than cores for them.
+  std::size_t cell_size = 128 * KiB;  ///< The largest message that shared memory carries in one piece.
+};
+
+struct Problem {
+  Operation operation = Operation::allreduce;
+  Type type = Type::float32;
+  bool commutative = true;
+  std::uint64_t bytes = 0;  ///< Of the whole vector; zero where counts are private.
+  Surroundings where;
+};
+
+struct Choice {
+  const Algorithm* algorithm = nullptr;  ///< Null: the program's candidate.
+  Parameters parameters;
+  std::uint64_t slice_bytes = 0;  ///< Of each share.
+  int slices_in_flight = 1;
+  bool forced = false;
+  std::string_view reason;  ///< If not forced.
+};
+
+/// Throws if a rule names an algorithm that does not exist. `candidate` is the name of the program's own.
+void check_rules(const Settings& settings, std::string_view candidate);
+
+/// The setting whose rules apply to the operation.
+Operation ruling_operation(Operation operation, const Settings& settings);
+
+/// Throws if a rule forces an algorithm that cannot serve the call.
+Choice choose(const Problem& problem, const Settings& settings, std::string_view candidate = {});
+
+}  // namespace tutti::core

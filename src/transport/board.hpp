@@ -1,0 +1,37 @@
+// Shared buffers for a message that goes to several ranks of the host: it is written once, and lent to each.
+#pragma once
+
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "transport/link.hpp"
+
+namespace tutti::core {
+
+class Board {
+ public:
+  struct Notice {
+    std::byte* data = nullptr;
+    bool pinned = false;  ///< Its writer will lend it to more readers.
+    std::vector<std::pair<Link*, Ticket>> readers;
+  };
+
+  Board(std::size_t notice_size, int most_readers) : notice_size_(notice_size), most_readers_(most_readers) {}
+  Board(const Board&) = delete;
+  Board& operator=(const Board&) = delete;
+  ~Board();
+
+  /// A pinned notice that nobody reads; null if there is none that holds `bytes`.
+  Notice* take(std::size_t bytes);
+
+ private:
+  static bool is_free(Notice& notice);
+  bool set_up();
+
+  std::size_t notice_size_;
+  int most_readers_;
+  std::array<Notice, 8> notices_;
+};
+
+}  // namespace tutti::core

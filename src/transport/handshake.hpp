@@ -1,0 +1,78 @@
+// How a new connection becomes a link. The caller greets; the callee answers. Each shows its half of the
+// job's key, and on a local socket they pass the descriptors of the memory that they will share.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/socket.hpp"
+#include "transport/link.hpp"
+#include "transport/shm/shm_link.hpp"
+
+namespace tutti::core {
+
+inline constexpr std::size_t key_length = 64;
+
+/// What a rank needs in order to shake hands.
+struct Credentials {
+  std::string key;
+  Rank rank = 0;
+  std::size_t cell_size = 0;
+  std::size_t single_copy_from = SIZE_MAX;
+};
+
+enum class Verdict : std::uint32_t {
+  call,     ///< The caller's greeting.
+  shared,   ///< Accepted, with shared memory.
+  stream,   ///< Accepted; frames go over the socket.
+  crossed,  ///< The callee is calling too, and its call wins.
+  unknown,  ///< No such rank of such a job is here.
+};
+
+struct Greeting {
+  std::array<char, 16> protocol{};
+  std::array<char, key_length / 2> key{};
+  std::int32_t from = 0;
+  std::int32_t to = 0;
+  Verdict verdict = Verdict::call;
+
+  /// Whether it is for this rank of this job.
+  [[nodiscard]] bool is_for(const Credentials& own) const;
+};
+
+class Handshake {
+ public:
+  explicit Handshake(Fd socket) : socket_(std::move(socket)) {}
+
+  [[nodiscard]] const Fd& socket() const { return socket_; }
+
+  /// The caller's first move. False if the socket has closed.
+  bool greet(const Credentials& own, Rank peer);
+
+  /// The other side's greeting, once it is whole.
+  const Greeting* listen();
+  /// The socket closed before that.
+  [[nodiscard]] bool broken() const { return broken_; }
+
+  /// The callee's moves. `accept` gives null if the caller has gone.
+  std::unique_ptr<Link> accept(const Credentials& own);
+  void refuse(const Credentials* own, Verdict verdict);
+
+  /// The caller's last move, after an answer that accepts; null if the answer makes no sense.
+  std::unique_ptr<Link> conclude(const Credentials& own);
+
+ private:
+  bool say(const Credentials* own, Rank peer, Verdict verdict, const std::vector<int>& descriptors);
+
+  Fd socket_;
+  std::optional<Pair> pair_;
+  Greeting heard_;
+  std::size_t heard_bytes_ = 0;
+  std::vector<Fd> passed_;
+  bool broken_ = false;
+};
+
+}  // namespace tutti::core

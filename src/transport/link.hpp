@@ -1,0 +1,143 @@
+// A link carries frames between two ranks, reliably and in order. No function of a link blocks.
+//
+// A message is one frame, or several with the same header but for `size`. Frames of different messages may
+// alternate. Links are not thread-safe: the engine's lock guards them.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "base/types.hpp"
+
+namespace tutti::core {
+
+enum class Kind : std::uint8_t {
+  slice,     ///< Data of a collective.
+  body,      ///< Data of a point-to-point message that has been accepted.
+  offer,     ///< Announces a point-to-point message, and carries as much of it as credit allows.
+  accept,    ///< A receive has matched the offer.
+  credit,    ///< The receiver has used up this many bytes.
+  question,  ///< "I am waiting for you in this call."
+  answer,
+  failure,
+  goodbye,
+};
+
+/// Other kinds are sent and seen whole, up to `whole_limit` bytes.
+constexpr bool may_split(Kind kind) { return kind <= Kind::body; }
+inline constexpr std::size_t whole_limit = 128 * KiB;
+
+/// 28 bytes, so that a transport's own word brings it to half a cache line.
+struct [[gnu::packed, gnu::aligned(4)]] Header {
+  std::uint32_t kind_and_call = 0;  ///< The kind in the low 4 bits, under the first half of a signature.
+  std::uint64_t extent = 0;         ///< The second half of a signature; for other kinds, a byte count.
+  std::uint32_t channel = 0;        ///< The receiver's number for the communicator.
+  std::uint32_t sequence = 0;
+  std::uint32_t tag = 0;
+  std::uint32_t size = 0;  ///< The message's bytes from the start of this frame on.
+
+  [[nodiscard]] Kind kind() const { return static_cast<Kind>(kind_and_call & 15); }
+  [[nodiscard]] std::uint32_t call() const { return kind_and_call >> 4; }
+};
+static_assert(sizeof(Header) == 28);
+
+constexpr std::uint32_t kind_and_call(Kind kind, std::uint32_t call = 0) {
+  return static_cast<std::uint32_t>(kind) | call << 4;
+}
+
+/// Names a send that is not over yet. Zero names none. Later tickets of a link are larger, and the
+/// frames of one message are over in order.
+using Ticket = std::uint64_t;
+/// Names memory that the receiver has borrowed from a link. Zero names none.
+using Loan = std::uint64_t;
+
+/// Whether the peer may read the sender's own bytes, which keeps the send open until it has.
+enum class Lending : std::uint8_t {
+  never,
+  shared,  ///< If they lie in the heap of shared buffers.
+  any,     ///< Also through the kernel.
+};
+
+struct Sent {
+  bool accepted = false;  ///< Otherwise the link is full.
+  std::size_t bytes = 0;  ///< Perhaps fewer than were given.
+  Ticket ticket = 0;
+};
+
+struct Frame {
+  Header header;
+  const std::byte* data = nullptr;  ///< Null if the bytes are not in memory yet: see Link::read.
+  std::size_t size = 0;
+  bool lendable = false;
+};
+
+class Link {
+ public:
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  virtual ~Link() = default;
+
+  /// The most bytes that one frame always takes.
+  [[nodiscard]] std::size_t frame_limit() const { return frame_limit_; }
+  /// Whether the peer can read shared buffers.
+  [[nodiscard]] bool shares_memory() const { return shares_memory_; }
+
+  /// One frame from the start of `pieces`, which hold `header.size` bytes.
+  virtual Sent send(const Header& header, std::span<const Bytes> pieces, Lending lending) = 0;
+  /// Whether `send` would let the peer read these bytes where they are.
+  [[nodiscard]] virtual bool lends(Bytes /*bytes*/, Lending /*lending*/) const { return false; }
+  /// Whether the send is over: its bytes may change, and it needs nothing more of this process.
+  virtual bool done(Ticket ticket) = 0;
+
+  /// Memory to build a whole message in, if the link has such; `commit` must follow at once. If `loan` is
+  /// this link's and fits, it is that memory: the loan is used up and set to zero.
+  virtual std::byte* claim(std::size_t /*bytes*/, Loan& /*loan*/) { return nullptr; }
+  virtual void commit(const Header& /*header*/) {}
+
+  /// The next frame, if any. Exactly one of `pop`, `borrow` and `read` moves on.
+  virtual bool peek(Frame& frame) = 0;
+  /// Drops the data that `peek` showed.
+  virtual void pop() = 0;
+  /// The same for a lendable frame, but its data stays valid until it is given back.
+  virtual Loan borrow() { return 0; }
+  virtual void give_back(Loan /*loan*/) {}
+  /// For a frame without data: moves up to `bytes` of it to `to`. The next `peek` shows the rest.
+  virtual std::size_t read(std::byte* /*to*/, std::size_t /*bytes*/) { return 0; }
+
+  /// Makes sure that the peer learns of all that was sent and freed. False if bytes are still held back.
+  virtual bool flush() = 0;
+  /// Like `flush`, and rouses the peer's background thread even if the peer is busy elsewhere.
+  virtual void knock() { flush(); }
+  /// Whether all that was sent would still arrive if the link were closed now.
+  virtual bool delivered() { return true; }
+
+  /// Becomes readable when there is news while the link is armed; negative if the link must be polled.
+  [[nodiscard]] virtual int descriptor() const { return -1; }
+  /// Asks to be woken for frames, and for room if a send is waiting for it. The caller fences and looks once
+  /// more before it sleeps. True if the descriptor should be watched for writing too.
+  virtual bool arm() { return false; }
+  virtual void disarm() {}
+  /// The descriptor has fired.
+  virtual void notice() {}
+
+  /// Why the link is dead; empty while it lives. Frames that came before may still be there.
+  [[nodiscard]] const std::string& fault() const { return fault_; }
+  void set_fault(std::string reason) {
+    if (fault_.empty()) fault_ = std::move(reason);
+  }
+
+ protected:
+  Link(std::size_t frame_limit, bool shares_memory)
+      : frame_limit_(frame_limit), shares_memory_(shares_memory) {}
+
+ private:
+  std::size_t frame_limit_;
+  bool shares_memory_;
+  std::string fault_;
+};
+
+inline constexpr const char* closed_fault = "its connection closed";
+inline constexpr const char* malformed_fault = "it sent a malformed frame";
+
+}  // namespace tutti::core

@@ -1,0 +1,72 @@
+// The memory that two ranks of a host share: a ring of slots each way, then cells for larger payloads.
+//
+// A cell belongs to whoever received it last, who writes its next message there. Writing cache lines that one
+// has just read costs far less than writing lines that the peer has just read.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstring>
+
+#include "transport/link.hpp"
+
+namespace tutti::core::shm {
+
+inline constexpr std::size_t slots_per_ring = 64;
+inline constexpr std::size_t cells_per_side = 8;
+inline constexpr std::size_t cell_count = 2 * cells_per_side;
+inline constexpr std::size_t tickets_per_ring = 32;
+/// Processors fetch lines in pairs, so words with different writers are kept this far apart.
+inline constexpr std::size_t apart = 2 * cache_line;
+
+enum class Form : std::uint8_t {
+  in_slot,
+  in_cell,
+  in_heap,     ///< In the sender's heap of shared buffers.
+  in_process,  ///< At an address of the sender's, to be read through the kernel.
+};
+
+/// Where a payload is, if not in its slot.
+struct Reference {
+  std::uint64_t place;  ///< The cell, offset or address.
+  std::uint64_t size;
+  Ticket ticket;
+};
+
+struct alignas(apart) Slot {
+  /// The frame's number in the high half, above its form and its length in the slot. The sender stores it
+  /// last (release); the receiver polls it (acquire). A tiny payload shares its cache line.
+  std::atomic<std::uint32_t> stamp;
+  Header header;
+  std::array<std::byte, 96> payload;
+};
+static_assert(sizeof(Slot) == apart && std::atomic<std::uint64_t>::is_always_lock_free);
+
+/// For what the receiver of a ring wants to be woken.
+enum Sleep : std::uint32_t { awake, for_frames, for_frames_or_room };
+
+/// One direction. But for `returned_cells` and `sleep`, each word has one writer.
+struct Ring {
+  std::array<Slot, slots_per_ring> slots;
+  /// By the receiver (release). The sender reads it (acquire) only when the ring seems full.
+  alignas(apart) std::atomic<std::uint64_t> consumed;
+  /// The receiver sets the bits of cells that it has too many of (release); the sender takes all (acquire).
+  alignas(apart) std::atomic<std::uint32_t> returned_cells;
+  /// By the receiver (release): at ticket % tickets_per_ring, the latest ticket that it has finished reading.
+  alignas(apart) std::array<std::atomic<Ticket>, tickets_per_ring> finished;
+  /// The receiver sets it, fences and looks for news; the sender makes news, fences and takes it. So at least
+  /// one sees the other's write.
+  alignas(apart) std::atomic<std::uint32_t> sleep;
+  /// By the sender, before the handshake: an address of its own, on which the receiver tries the kernel.
+  std::atomic<std::uint64_t> probe_address;
+  /// By the receiver, once that has worked.
+  std::atomic<bool> may_read_process;
+};
+
+/// The caller's ring, then the callee's. The cells follow on the next page.
+using Rings = std::array<Ring, 2>;
+inline constexpr std::size_t cells_offset = (sizeof(Rings) + 4095) / 4096 * 4096;
+
+constexpr std::size_t pair_size(std::size_t cell_size) { return cells_offset + cell_count * cell_size; }
+
+}  // namespace tutti::core::shm

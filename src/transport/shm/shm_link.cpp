@@ -1,0 +1,338 @@
+#include "transport/shm/shm_link.hpp"
+
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+
+#include "base/copy.hpp"
+#include "base/error.hpp"
+#include "base/socket.hpp"
+#include "memory/host/heap.hpp"
+#include "transport/shm/pair.hpp"
+
+namespace tutti::core {
+namespace {
+
+using namespace shm;
+
+constexpr auto acquire = std::memory_order_acquire;
+constexpr auto release = std::memory_order_release;
+constexpr auto relaxed = std::memory_order_relaxed;
+
+/// A receiver never keeps all of the sender's cells, so other traffic can always pass.
+constexpr std::size_t most_borrowed_cells = cells_per_side - 2;
+/// Below this, waiting for the reader costs more than a copy.
+constexpr std::size_t least_lent_bytes = 4 * KiB;
+
+/// A loan is a cell's number plus one, or a ticket above those.
+constexpr Loan ticket_loan(Ticket ticket) { return ticket + cell_count; }
+
+Ring& ring_of(const Mapping& memory, bool of_caller) {
+  return (*reinterpret_cast<Rings*>(memory.data()))[of_caller ? 0 : 1];
+}
+
+class ShmLink final : public Link {
+ public:
+  ShmLink(std::shared_ptr<Mapping> memory, std::size_t cell_size, bool caller, Fd socket, Fd peer_heap,
+          std::size_t single_copy_from)
+      : Link(cell_size, true),
+        out_(ring_of(*memory, caller)),
+        in_(ring_of(*memory, !caller)),
+        cells_(memory->data() + cells_offset),
+        single_copy_from_(single_copy_from),
+        peer_heap_(std::move(peer_heap)),
+        socket_(std::move(socket)),
+        memory_(std::move(memory)) {
+    for (std::size_t i = 0; i < cells_per_side; ++i) keep_cell((caller ? 0 : cells_per_side) + i);
+    ucred peer{};
+    socklen_t length = sizeof peer;
+    if (getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0) peer_pid_ = peer.pid;
+    std::byte probe{};
+    if (single_copy_from != SIZE_MAX && read_process(&probe, in_.probe_address.load(acquire), 1) == 1) {
+      in_.may_read_process.store(true, relaxed);
+    }
+  }
+
+  Sent send(const Header& header, std::span<const Bytes> pieces, Lending lending) override {
+    if (!has_slot()) return refuse();
+    Slot& slot = out_.slots[sent_ % slots_per_ring];
+    if (header.size <= slot.payload.size()) {
+      gather_bytes(slot.payload.data(), pieces, header.size);
+      publish(header, Form::in_slot, header.size);
+      return {true, header.size};
+    }
+    if (pieces.size() == 1 && lends(pieces.front(), lending) && has_ticket())
+      return lend(header, pieces.front());
+    if (!has_cell()) return refuse();
+    const std::size_t bytes = std::min<std::size_t>(header.size, frame_limit());
+    const std::size_t cell = own_cells_[--own_count_];
+    gather_bytes(cell_data(cell), pieces, bytes);
+    publish(header, Form::in_cell, {cell, bytes, 0});
+    return {true, bytes};
+  }
+
+  [[nodiscard]] bool lends(Bytes bytes, Lending lending) const override {
+    if (lending == Lending::never || bytes.size() < least_lent_bytes) return false;
+    return own_heap_.offset_of(bytes) || (lending == Lending::any && bytes.size() >= single_copy_from_ &&
+                                          out_.may_read_process.load(relaxed));
+  }
+
+  bool done(Ticket ticket) override {
+    const bool finished = is_finished(ticket);
+    wants_room_ |= !finished;
+    return finished;
+  }
+
+  std::byte* claim(std::size_t bytes, Loan& loan) override {
+    if (bytes <= sizeof(Slot::payload) || bytes > frame_limit() || !has_slot()) return nullptr;
+    if (loan != 0 && loan <= cell_count) {
+      claimed_cell_ = std::exchange(loan, 0) - 1;
+      --borrowed_cells_;
+    } else if (has_cell()) {
+      claimed_cell_ = own_cells_[--own_count_];
+    } else {
+      return nullptr;
+    }
+    return cell_data(claimed_cell_);
+  }
+
+  void commit(const Header& header) override {
+    publish(header, Form::in_cell, {claimed_cell_, header.size, 0});
+  }
+
+  bool peek(Frame& frame) override {
+    const Slot& slot = in_.slots[received_ % slots_per_ring];
+    const std::uint32_t stamp = slot.stamp.load(acquire);
+    if (stamp >> 16 != ((received_ + 1) & 0xffff)) return false;
+    frame.header = slot.header;
+    form_ = static_cast<Form>(stamp >> 8 & 0xff);
+    if (form_ == Form::in_slot) {
+      frame.data = slot.payload.data();
+      frame.size = stamp & 0xff;
+      frame.lendable = false;
+      return (frame.size <= slot.payload.size() && frame.size == frame.header.size) || reject();
+    }
+    std::memcpy(&reference_, slot.payload.data(), sizeof reference_);
+    return locate(frame) || reject();
+  }
+
+  void pop() override { give_back(borrow()); }
+
+  Loan borrow() override {
+    in_.consumed.store(++received_, release);
+    freed_ = true;
+    if (form_ == Form::in_slot) return 0;
+    read_so_far_ = 0;
+    if (form_ != Form::in_cell) return ticket_loan(reference_.ticket);
+    ++borrowed_cells_;
+    return reference_.place + 1;
+  }
+
+  void give_back(Loan loan) override {
+    if (loan == 0) return;
+    freed_ = true;
+    if (loan > cell_count) {
+      const Ticket ticket = loan - cell_count;
+      in_.finished[ticket % tickets_per_ring].store(ticket, release);
+      return;
+    }
+    --borrowed_cells_;
+    keep_cell(loan - 1);
+  }
+
+  std::size_t read(std::byte* to, std::size_t bytes) override {
+    const ssize_t got = read_process(to, reference_.place + read_so_far_, bytes);
+    if (got <= 0) {
+      set_fault(errno == ESRCH ? closed_fault : "its buffer cannot be read: " + system_message(errno));
+      unreadable_ = true;
+      return 0;
+    }
+    read_so_far_ += static_cast<std::size_t>(got);
+    if (read_so_far_ == reference_.size) pop();
+    return static_cast<std::size_t>(got);
+  }
+
+  bool flush() override {
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    const std::uint32_t sleep = out_.sleep.load(relaxed);
+    if (sleep != awake && (published_ || (freed_ && sleep == for_frames_or_room))) [[unlikely]] {
+      if (out_.sleep.exchange(awake, relaxed) != awake) ring_bell();
+    }
+    published_ = freed_ = false;
+    return true;
+  }
+
+  void knock() override { ring_bell(); }
+
+  [[nodiscard]] int descriptor() const override { return socket_.get(); }
+
+  bool arm() override {
+    // A peer that is busy elsewhere frees nothing unless its background thread is roused.
+    if (std::exchange(refused_, false)) ring_bell();
+    in_.sleep.store(std::exchange(wants_room_, false) ? for_frames_or_room : for_frames, relaxed);
+    return false;
+  }
+
+  void disarm() override { in_.sleep.store(awake, relaxed); }
+
+  void notice() override {
+    std::array<char, 256> rings;
+    const ssize_t got = recv(socket_.get(), rings.data(), rings.size(), 0);
+    if (got == 0 || (got < 0 && !would_block())) set_fault(closed_fault);
+  }
+
+ private:
+  std::byte* cell_data(std::size_t cell) { return cells_ + cell * frame_limit(); }
+
+  bool has_slot() {
+    if (sent_ - consumed_ < slots_per_ring) [[likely]]
+      return true;
+    consumed_ = out_.consumed.load(acquire);
+    return sent_ - consumed_ < slots_per_ring;
+  }
+
+  bool has_cell() {
+    if (own_count_ > 0) [[likely]]
+      return true;
+    if (out_.returned_cells.load(relaxed) == 0) return false;
+    for (auto cells = static_cast<std::uint16_t>(out_.returned_cells.exchange(0, acquire)); cells != 0;
+         cells &= cells - 1) {
+      own_cells_[own_count_++] = static_cast<std::uint8_t>(std::countr_zero(cells));
+    }
+    return own_count_ > 0;
+  }
+
+  /// The newest cell is used first. A side with more than its half returns the oldest.
+  void keep_cell(std::size_t cell) {
+    while (own_count_ >= cells_per_side) {
+      in_.returned_cells.fetch_or(1U << own_cells_[0], release);
+      std::shift_left(own_cells_.begin(), own_cells_.end(), 1);
+      --own_count_;
+    }
+    own_cells_[own_count_++] = static_cast<std::uint8_t>(cell);
+  }
+
+  Sent refuse() {
+    refused_ = wants_room_ = true;
+    return {};
+  }
+
+  bool reject() {
+    set_fault(malformed_fault);
+    return false;
+  }
+
+  void publish(const Header& header, Form form, std::uint32_t length) {
+    Slot& slot = out_.slots[sent_++ % slots_per_ring];
+    slot.header = header;
+    slot.stamp.store(static_cast<std::uint32_t>(sent_ << 16 | index_of(form) << 8 | length), release);
+    published_ = true;
+    refused_ = false;
+  }
+
+  void publish(const Header& header, Form form, const Reference& reference) {
+    std::memcpy(out_.slots[sent_ % slots_per_ring].payload.data(), &reference, sizeof reference);
+    publish(header, form, 0);
+  }
+
+  [[nodiscard]] bool is_finished(Ticket ticket) const {
+    return out_.finished[ticket % tickets_per_ring].load(acquire) >= ticket;
+  }
+
+  [[nodiscard]] bool has_ticket() const {
+    return last_ticket_ < tickets_per_ring || is_finished(last_ticket_ + 1 - tickets_per_ring);
+  }
+
+  Sent lend(const Header& header, Bytes bytes) {
+    const auto offset = own_heap_.offset_of(bytes);
+    publish(header, offset ? Form::in_heap : Form::in_process,
+            {offset.value_or(reinterpret_cast<std::uintptr_t>(bytes.data())), bytes.size(), ++last_ticket_});
+    return {true, bytes.size(), last_ticket_};
+  }
+
+  /// Points `frame` at what `reference_` names, if that is a place where a payload can be.
+  bool locate(Frame& frame) {
+    frame.size = reference_.size;
+    if (frame.size > frame.header.size) return false;
+    if (form_ == Form::in_cell) {
+      if (reference_.place >= cell_count || frame.size > frame_limit()) return false;
+      frame.data = cell_data(reference_.place);
+      frame.lendable = borrowed_cells_ < most_borrowed_cells;
+      return true;
+    }
+    if (reference_.ticket == 0 || reference_.ticket >> 62 != 0 || !may_split(frame.header.kind()))
+      return false;
+    frame.lendable = form_ == Form::in_heap;
+    frame.data = frame.lendable ? peer_heap_.find(reference_.place, frame.size) : nullptr;
+    frame.size -= read_so_far_;
+    frame.header.size -= static_cast<std::uint32_t>(read_so_far_);
+    return frame.data != nullptr || (form_ == Form::in_process && !unreadable_);
+  }
+
+  ssize_t read_process(std::byte* to, std::uint64_t address, std::size_t bytes) const {
+    const iovec local{to, bytes};
+    const iovec remote{reinterpret_cast<void*>(address), bytes};  // NOLINT(performance-no-int-to-ptr)
+    return process_vm_readv(peer_pid_, &local, 1, &remote, 1, 0);
+  }
+
+  void ring_bell() { ::send(socket_.get(), "", 1, MSG_NOSIGNAL); }
+
+  Ring& out_;
+  Ring& in_;
+  std::byte* cells_;
+  std::uint64_t sent_ = 0;
+  std::uint64_t consumed_ = 0;  ///< The peer's count, as last read.
+  std::uint64_t received_ = 0;
+  std::array<std::uint8_t, cell_count> own_cells_{};
+  std::size_t own_count_ = 0;
+  std::size_t borrowed_cells_ = 0;
+  std::size_t claimed_cell_ = 0;
+  bool published_ = false;  ///< Since the last flush.
+  bool freed_ = false;
+  bool refused_ = false;  ///< Since the last sleep.
+  bool wants_room_ = false;
+  bool unreadable_ = false;
+
+  Form form_ = Form::in_slot;  ///< Of the frame last peeked at.
+  Reference reference_{};
+  std::size_t read_so_far_ = 0;
+
+  Ticket last_ticket_ = 0;
+  std::size_t single_copy_from_;
+  pid_t peer_pid_ = 0;
+  const Heap& own_heap_ = Heap::instance();
+  HeapView peer_heap_;
+  Fd socket_;
+  std::shared_ptr<Mapping> memory_;
+};
+
+}  // namespace
+
+std::size_t cell_size_for(int ranks_on_host) {
+  const auto peers = static_cast<std::size_t>(std::max(ranks_on_host - 1, 1));
+  return std::clamp(std::bit_floor(512 * KiB / peers), 16 * KiB, whole_limit);
+}
+
+Fd Pair::make_file(std::size_t cell_size) {
+  Fd file = make_shared_file("tutti-pair");
+  reserve_pages(file, 0, pair_size(cell_size));
+  return file;
+}
+
+Pair::Pair(const Fd& file, std::size_t cell_size, bool caller)
+    : memory_(map_once(file)), cell_size_(cell_size), caller_(caller) {
+  if (memory_->size() != pair_size(cell_size))
+    fail(Status::system, "the peer's shared memory has another size");
+  // Constant, so that reading it through the kernel races with nothing.
+  ring_of(*memory_, caller).probe_address.store(reinterpret_cast<std::uintptr_t>(closed_fault), release);
+}
+
+std::unique_ptr<Link> Pair::link(Fd socket, Fd peer_heap, std::size_t single_copy_from) && {
+  return std::make_unique<ShmLink>(std::move(memory_), cell_size_, caller_, std::move(socket),
+                                   std::move(peer_heap), single_copy_from);
+}
+
+}  // namespace tutti::core

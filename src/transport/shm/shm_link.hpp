@@ -1,0 +1,31 @@
+// A link through memory that two ranks share. A local socket wakes a sleeper and shows a death.
+#pragma once
+
+#include <memory>
+
+#include "memory/host/mapping.hpp"
+#include "transport/link.hpp"
+
+namespace tutti::core {
+
+/// Smaller where a host has many ranks, so that a rank's memory stays flat.
+std::size_t cell_size_for(int ranks_on_host);
+
+/// The memory of a new pair, made by the rank that calls the other.
+class Pair {
+ public:
+  static Fd make_file(std::size_t cell_size);
+  /// Throws if the file is not a pair's.
+  Pair(const Fd& file, std::size_t cell_size, bool caller);
+
+  /// `peer_heap` is the peer's heap of shared buffers. Ordinary buffers of `single_copy_from` bytes or more
+  /// are read through the kernel, where that is permitted; SIZE_MAX never even tries.
+  std::unique_ptr<Link> link(Fd socket, Fd peer_heap, std::size_t single_copy_from) &&;
+
+ private:
+  std::shared_ptr<Mapping> memory_;
+  std::size_t cell_size_;
+  bool caller_;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,98 @@
+// The process's listeners, and the connections that are being made, for all of its jobs.
+//
+// Any thread may ask for a connection. The background thread does the work, and hands each finished link to
+// the party that it is for.
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <map>
+#include <mutex>
+
+#include "base/wait.hpp"
+#include "transport/handshake.hpp"
+
+namespace tutti::core {
+
+/// The end of an attempt to reach a peer, or of its attempt to reach us.
+struct Connection {
+  Rank peer = 0;
+  std::unique_ptr<Link> link;  ///< Null if there is a `fault`.
+  std::string fault;
+};
+
+/// One rank of one job.
+class Party {
+ public:
+  /// `addresses[r]` lists where to look for rank r, best first.
+  Party(Credentials credentials, std::vector<std::vector<std::string>> addresses)
+      : credentials_(std::move(credentials)), addresses_(std::move(addresses)), linked_(addresses_.size()) {}
+
+  /// Readable while there is news.
+  [[nodiscard]] int descriptor() const { return alarm_.descriptor(); }
+  [[nodiscard]] bool has_news() const { return has_news_.load(std::memory_order_acquire); }
+  std::vector<Connection> take_news();
+
+ private:
+  friend class Switchboard;
+  void deliver(Connection connection);
+
+  const Credentials credentials_;
+  const std::vector<std::vector<std::string>> addresses_;
+  std::vector<bool> linked_;  ///< Under the switchboard's lock.
+
+  std::mutex mutex_;
+  std::vector<Connection> news_;
+  std::atomic<bool> has_news_ = false;
+  Alarm alarm_;
+};
+
+class Switchboard {
+ public:
+  /// Rings `alarm` when `advance` should run.
+  explicit Switchboard(const Alarm& alarm) : alarm_(alarm) {}
+
+  /// Each opens its listener on first use, and returns the listener's address.
+  Address listen_locally();
+  Address listen(const Address& address, PortRange ports);
+
+  void add(Party& party);
+  void remove(Party& party);
+  void call(Party& party, Rank peer);
+
+  /// For the background thread: what to sleep on, and until when.
+  Clock::time_point watch(std::vector<pollfd>& descriptors);
+  void advance();
+
+ private:
+  struct Outgoing {
+    Party* party;
+    Rank peer;
+    std::size_t attempt = 0;
+    std::optional<Handshake> handshake;
+    bool greeted = false;
+    Clock::time_point due{};  ///< When to try (again), or to give up on a connect.
+    bool absent = true;       ///< Every address has said that the peer is not there.
+    std::string attempts;
+  };
+  struct Incoming {
+    Handshake handshake;
+    Clock::time_point due;
+  };
+
+  /// Each is true when it has finished.
+  bool advance(Outgoing& call);
+  bool try_next(Outgoing& call, std::string_view outcome, bool absent);
+  bool advance(Incoming& call);
+  void connected(Party& party, Rank peer, std::unique_ptr<Link> link);
+
+  const Alarm& alarm_;
+  std::mutex mutex_;
+  std::map<std::string, Fd> listeners_;
+  Clock::time_point accept_from_{};
+  std::vector<Party*> parties_;
+  std::list<Outgoing> outgoing_;
+  std::list<Incoming> incoming_;
+};
+
+}  // namespace tutti::core

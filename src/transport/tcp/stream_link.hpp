@@ -1,0 +1,13 @@
+// A link over a stream socket: TCP, or a local socket where memory could not be shared.
+#pragma once
+
+#include <memory>
+
+#include "base/process.hpp"
+#include "transport/link.hpp"
+
+namespace tutti::core {
+
+std::unique_ptr<Link> make_stream_link(Fd socket);
+
+}  // namespace tutti::core
