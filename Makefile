@@ -40,6 +40,8 @@ install:
 versus: build
 	@$(provide) build python3 bench/versus/versus.py --build build/$(PRESET) $(ARGS)
 
+lint format: override PRESET := lint
+
 lint:
 	@$(provide) lint true
 	@$(configure)

@@ -9,15 +9,18 @@ add_library(tutti_launch STATIC ${launch_sources})
 target_include_directories(tutti_launch PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(tutti_launch SYSTEM PRIVATE ${HWLOC_INCLUDE_DIR})
 target_link_libraries(tutti_launch PUBLIC tutti_topology PRIVATE ${HWLOC_LIBRARY})
+tutti_compile_as_one(tutti_launch)
 
 file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cpp)
 add_library(tutti_bench STATIC ${bench_sources})
 target_include_directories(tutti_bench PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(tutti_bench PUBLIC tutti tutti_base PRIVATE nlohmann_json::nlohmann_json)
+tutti_compile_as_one(tutti_bench)
 
 file(GLOB command_sources CONFIGURE_DEPENDS commands/*.cpp)
 add_executable(tutti_cli main.cpp ${command_sources})
 set_target_properties(tutti_cli PROPERTIES OUTPUT_NAME tutti)
 target_link_libraries(tutti_cli PRIVATE tutti_launch tutti_bench CLI11::CLI11)
+tutti_compile_as_one(tutti_cli)
 # CLI11 is slow to optimise, and nothing in these files is timed.
 target_compile_options(tutti_cli PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)

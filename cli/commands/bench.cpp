@@ -24,7 +24,7 @@ constexpr int most_calls = 100'000'000;
 constexpr auto type_names = std::span(core::type_names).first<core::index_of(core::Type::opaque)>();
 
 /// Options that do not suit every operation have no default here, so that giving one can be refused.
-struct Typed {
+struct TypedBench {
   std::string operation;
   std::optional<std::string> ranks;
   std::string sizes = "8:64M";
@@ -52,7 +52,7 @@ void refuse_if(bool unfit, std::string_view option, const Workload& workload) {
   if (unfit) throw UsageError(fmt::format("{} does not apply to {}", option, workload.name()));
 }
 
-Workload workload_from(const Typed& typed) {
+Workload workload_from(const TypedBench& typed) {
   Workload workload;
   const std::size_t index = name_value("OPERATION", typed.operation, operation_names());
   const bool collective = index < core::collective_count;
@@ -86,7 +86,7 @@ Workload workload_from(const Typed& typed) {
   return workload;
 }
 
-Sweep sweep_from(const Typed& typed) {
+Sweep sweep_from(const TypedBench& typed) {
   Sweep sweep{.workload = workload_from(typed),
               .sizes = sizes_value("--sizes", typed.sizes),
               .effort = {.time = duration_value("--time", typed.time)},
@@ -117,7 +117,7 @@ bool in_job() {
       is_set);
 }
 
-int bench(const Typed& typed, const Words& words) {
+int bench(const TypedBench& typed, const Words& words) {
   const Sweep sweep = sweep_from(typed);
   const int ranks = typed.ranks ? number_value("-n", *typed.ranks, 1, core::max_ranks) : default_ranks;
   if (!in_job()) {
@@ -150,7 +150,7 @@ std::string listed(std::string_view title, std::span<const std::string_view> nam
 }  // namespace
 
 Action declare_bench(CLI::App& command) {
-  const auto typed = std::make_shared<Typed>();
+  const auto typed = std::make_shared<TypedBench>();
   const auto add = [&](const char* names, const char* value, auto& target, const char* help) {
     return command.add_option(names, target, help)->type_name(value);
   };

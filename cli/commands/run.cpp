@@ -10,7 +10,7 @@ namespace {
 
 constexpr auto bindings = std::to_array<std::string_view>({"cores", "none"});
 
-struct Typed {
+struct TypedRun {
   std::string ranks;
   std::string bind = "cores";
   std::string grace = core::duration_text(Job().grace);
@@ -30,7 +30,7 @@ Words program_from(Words words) {
 }  // namespace
 
 Action declare_run(CLI::App& command) {
-  const auto typed = std::make_shared<Typed>();
+  const auto typed = std::make_shared<TypedRun>();
   command.add_option("-n,--ranks", typed->ranks, "How many ranks to start")->type_name("N")->required();
   command
       .add_option("--bind", typed->bind,

@@ -31,7 +31,7 @@ void read_elements(const tutti_call& given, const tutti_options& options, Call& 
          options.element_size, largest_element);
   }
   shape.element_size =
-      static_cast<std::uint32_t>(shape.type == Type::opaque ? options.element_size : size_of(shape.type));
+      shape.type == Type::opaque ? options.element_size : size_of(shape.type);
   if (!reduces(shape.operation)) return;
 
   shape.op = checked_enum<Operator>(given.op, operator_names, "op");
@@ -74,7 +74,7 @@ Role read_role(const tutti_call& given, const tutti_options& options, Rank rank,
     role.rank = grouping.index_of(rank);
     if (grouping.size < ranks) {
       shape.group_size = static_cast<std::uint16_t>(grouping.size);
-      shape.group_stride = static_cast<std::uint16_t>(grouping.stride);
+      shape.group_stride = static_cast<std::uint32_t>(grouping.stride);
     }
   }
   if (has_root(shape.operation)) {

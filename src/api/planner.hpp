@@ -74,14 +74,15 @@ class Profile final : public Binder {
   Profile(Planner& planner, Settings settings);
 
   const Binding& bind(const Shape& shape) override;
+  const Binding* bind_if_known(const Shape& shape) noexcept override;
 
  private:
   struct Memo {
-    Shape shape;
+    Shape shape{Operation::receive};  ///< No collective's.
     Planner::Decision decision;
-    bool valid = false;
   };
   static constexpr int memo_bits = 6;
+  static std::size_t index_for(const Shape& shape);
 
   Planner& planner_;
   std::vector<Memo> memos_;  ///< By a hash of the shape; made on first use.

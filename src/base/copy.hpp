@@ -28,6 +28,15 @@ namespace tutti::core {
   }
 }
 
+inline void prefetch_for_writing(const void* line) {
+#if defined(__x86_64__)
+  // The built-in asks only for reading, unless the whole build targets newer processors.
+  __asm__ volatile("prefetchw (%0)" : : "r"(line));
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
 /// The first `bytes` of `pieces`.
 inline void gather_bytes(std::byte* to, std::span<const Bytes> pieces, std::size_t bytes) {
   for (const Bytes piece : pieces) {

@@ -30,16 +30,17 @@ struct Shape {
   bool in_place = false;  ///< May differ between ranks, so it picks the plan but never the algorithm.
   bool blocking = true;   ///< Likewise.
   bool fused = false;     ///< Likewise.
+  bool spare = false;  ///< Instead of padding, so that shapes can be compared as bytes.
   std::uint16_t root = 0;
-  std::uint32_t element_size = 1;
   std::uint16_t group_size = 0;
-  std::uint16_t group_stride = 0;
+  std::uint32_t group_stride = 0;
+  std::uint64_t element_size = 1;
   /// As the caller gave it, summed over buffers and, for a list of counts, ranks. Zero for private counts.
   std::uint64_t count = 0;
   std::uint64_t counts_hash = 0;
 
-  bool operator==(const Shape&) const = default;
-};
+  };
+static_assert(std::has_unique_object_representations_v<Shape>);
 
 /// How a collective will run.
 struct Binding {
@@ -53,6 +54,7 @@ struct Binding {
   FoldKernel kernel = nullptr;   ///< Null for the user's function.
   bool stream = false;           ///< The output is too large to stay in the caches.
   Lending lending = Lending::shared;
+  bool express = false;  ///< The plan and the data are fit for that path.
 };
 
 /// Chooses for a call when it reaches the head of its communicator's queue, under the engine's lock.
@@ -66,6 +68,8 @@ class Binder {
   [[nodiscard]] const Settings& settings() const { return settings_; }
   /// The result lasts until the next call. A throw refuses the call and leaves the communicator working.
   virtual const Binding& bind(const Shape& shape) = 0;
+  /// The same, but null unless the choice has been made before.
+  virtual const Binding* bind_if_known(const Shape& shape) noexcept = 0;
 
  private:
   Settings settings_;

@@ -17,6 +17,10 @@ class Channel {
   [[nodiscard]] bool is_idle() const { return collectives_.is_idle() && messages_.is_idle(); }
   [[nodiscard]] bool has_failed() const { return failure_.has_value(); }
 
+  bool run_express(Request& request, const Patience& patience, const Mutex& engine) {
+    // The idle callback needs the general engine, but not within the spin.
+    return !failure_ && collectives_.run_express(request, idle_.callback == nullptr ? patience : Patience{patience.spin}, engine);
+  }
   void submit(Request& request);
   /// True if anything moved.
   bool advance();

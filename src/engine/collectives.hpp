@@ -4,6 +4,7 @@
 #include <array>
 #include <memory>
 
+#include "base/mutex.hpp"
 #include "engine/request.hpp"
 #include "engine/slice.hpp"
 
@@ -15,6 +16,8 @@ class Collectives {
  public:
   Collectives(Endpoint& endpoint, Members& members) : endpoint_(endpoint), members_(members) {}
 
+  /// For an idle engine: see express.hpp. If false, the request must be submitted before the lock is released.
+  bool run_express(Request& request, const Patience& patience, const Mutex& engine);
   void submit(Request& request) { queue_.push(request); }
   /// True if anything moved.
   bool advance();
@@ -57,6 +60,7 @@ class Collectives {
   std::size_t early_count_ = 0;
   std::array<std::unique_ptr<Slice>, most_in_flight> slices_;
   std::array<Signature, 64> history_{};
+  std::vector<const std::byte*> express_inputs_;
 };
 
 }  // namespace tutti::core

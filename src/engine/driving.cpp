@@ -31,6 +31,10 @@ constexpr unsigned yields_per_review = 16;
 
 void Endpoint::run(Channel& channel, Request& request) {
   Lock lock(mutex_);
+  request.clear_outcome();
+  if (active_.empty() && is_collective(request.call.shape.operation) && channel.run_express(request, patience_, mutex_)) {
+    return hand_over();
+  }
   submit(channel, request);
   drive(lock, channel, request);
 }
@@ -38,6 +42,7 @@ void Endpoint::run(Channel& channel, Request& request) {
 bool Endpoint::start(Channel& channel, Request& request) {
   Lock lock(mutex_);
   if (request.state != Request::State::idle) return false;
+  request.clear_outcome();
   submit(channel, request);
   pass();
   report(lock);

@@ -66,8 +66,7 @@ void Endpoint::note_failure(Channel& channel) {
 void Endpoint::submit(Channel& channel, Request& request) {
   activate(channel);
   request.state = Request::State::running;
-  request.error.reset();
-  request.awaited = request.left_to_candidate = false;
+  request.awaited = false;
   request.stall.progress = UINT64_MAX;
   channel.submit(request);
 }

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "base/mutex.hpp"
 #include "engine/channel.hpp"
 
 namespace tutti::core {
@@ -65,24 +66,6 @@ class Endpoint {
   void leave_at_exit();
 
  private:
-  /// Counts the threads that wait for the lock, so that one that spins with it can give way.
-  class Mutex {
-   public:
-    bool try_lock() { return mutex_.try_lock(); }
-    void lock() {
-      if (try_lock()) [[likely]]
-        return;
-      contenders_.fetch_add(1, std::memory_order_relaxed);
-      mutex_.lock();
-      contenders_.fetch_sub(1, std::memory_order_relaxed);
-    }
-    void unlock() { mutex_.unlock(); }
-    [[nodiscard]] bool is_contended() const { return contenders_.load(std::memory_order_relaxed) > 0; }
-
-   private:
-    std::mutex mutex_;
-    std::atomic<int> contenders_ = 0;
-  };
   using Lock = std::unique_lock<Mutex>;
 
   struct Sleeper {

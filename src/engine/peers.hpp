@@ -40,6 +40,12 @@ class Peers {
     return peers_[peer].gone ? nullptr : link;
   }
 
+  /// The link, if it goes through shared memory and lives.
+  [[nodiscard]] Link* shared_link(Rank peer) const {
+    Link* link = network_.link(peer);
+    return link != nullptr && link->shares_memory() && !peers_[peer].gone ? link : nullptr;
+  }
+
   /// Something was sent to the peer, or freed for it: `flush` must tell it.
   void touch(Rank peer) {
     if (!std::exchange(peers_[peer].touched, true)) touched_.push_back(peer);

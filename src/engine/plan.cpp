@@ -9,7 +9,7 @@ namespace tutti::core {
 using Action = Flow::Action;
 
 Plan::Plan(Flow from, const Layout& layout, Rank self)
-    : flow(std::move(from)), successors(flow), source_of(layout.ranks(), -1) {
+    : flow(std::move(from)), successors(flow), express(Express::from(flow)), source_of(layout.ranks(), -1) {
   for (int index = 0; index < std::ssize(flow.steps); ++index) {
     Step& step = steps.emplace_back(Step{flow.steps[index]});
     step.waits = successors.waits()[index];

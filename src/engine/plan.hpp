@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "schedule/flow.hpp"
+#include "engine/express.hpp"
 
 namespace tutti::core {
 
@@ -47,6 +47,7 @@ struct Plan {
 
   const Flow flow;
   const Successors successors;
+  const std::optional<Express> express;
   std::vector<Step> steps;
   std::vector<int> first_steps;  ///< Those that wait for nothing.
   std::vector<Source> sources;

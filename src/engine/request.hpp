@@ -46,6 +46,11 @@ struct Request {
   /// The completion callback, if `reports`. It runs with no lock held.
   virtual void report() noexcept {}
 
+  void clear_outcome() {
+    error.reset();
+    left_to_candidate = false;
+  }
+
   Call call;
   bool reports = false;
 

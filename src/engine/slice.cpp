@@ -60,6 +60,7 @@ void Slice::prepare(Members& members, Running& running, std::uint64_t index, std
   for (std::size_t i = 0; i < steps; ++i) states_[i] = {plan_->steps[i].waits, plan_->steps[i].readers};
   for (std::size_t i = 0; i < plan_->notice_sends.size(); ++i)
     notices_[i] = {nullptr, plan_->notice_sends[i]};
+  while (running.sends_made > 0) states_[--running.sends_made].sent = true;
   steps_left_ = static_cast<int>(steps);
   ready_begin_ = ready_end_ = 0;
   for (const int step : plan_->first_steps) ready_[ready_end_++] = step;

@@ -13,6 +13,7 @@ struct Running {
   const Call* call = nullptr;
   const Binding* binding = nullptr;
   std::uint32_t sequence = 0;
+  int sends_made = 0;  ///< By the express path, before it gave up.
   /// By source of the plan: messages that the slices in flight still expect.
   std::vector<int> expected;
 };

@@ -85,6 +85,8 @@ class Link {
 
   /// One frame from the start of `pieces`, which hold `header.size` bytes.
   virtual Sent send(const Header& header, std::span<const Bytes> pieces, Lending lending) = 0;
+  /// A whole message, copied, if the link can take it at once and has no use for lending it.
+  virtual bool send_copy(const Header& /*header*/, Bytes /*bytes*/) { return false; }
   /// Whether `send` would let the peer read these bytes where they are.
   [[nodiscard]] virtual bool lends(Bytes /*bytes*/, Lending /*lending*/) const { return false; }
   /// Whether the send is over: its bytes may change, and it needs nothing more of this process.

@@ -2,7 +2,7 @@ tutti_test(operations
   SOURCES arguments.cpp collectives.cpp communicators.cpp floats.cpp huge.cpp point_to_point.cpp
           requests.cpp wrapper.cpp
   LIBRARIES tutti_test_support)
-set_target_properties(test_operations PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+tutti_compile_as_one(test_operations)
 
 # A program of its own, because it replaces malloc.
 tutti_test(allocations SOURCES allocations.cpp LIBRARIES tutti_test_support)

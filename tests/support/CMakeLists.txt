@@ -4,4 +4,4 @@ target_include_directories(tutti_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests
 target_link_libraries(tutti_test_support PUBLIC tutti GTest::gtest Threads::Threads)
 target_compile_options(tutti_test_support PRIVATE -O1)
 # Parsing GoogleTest once, and not once a file, saves most of the build.
-set_target_properties(tutti_test_support PROPERTIES UNITY_BUILD ON)
+tutti_compile_as_one(tutti_test_support)

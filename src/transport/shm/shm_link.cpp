@@ -74,6 +74,16 @@ class ShmLink final : public Link {
     return {true, bytes};
   }
 
+  bool send_copy(const Header& header, Bytes bytes) override {
+    if (!has_slot()) return false;
+    if (bytes.size() <= sizeof(Slot::payload)) [[likely]] {
+      copy_bytes(out_.slots[sent_ % slots_per_ring].payload.data(), bytes.data(), bytes.size());
+      publish(header, Form::in_slot, header.size);
+      return true;
+    }
+    return bytes.size() <= frame_limit() && !lends(bytes, Lending::any) && send(header, {&bytes, 1}, Lending::never).accepted;
+  }
+
   [[nodiscard]] bool lends(Bytes bytes, Lending lending) const override {
     if (lending == Lending::never || bytes.size() < least_lent_bytes) return false;
     return own_heap_.offset_of(bytes) || (lending == Lending::any && bytes.size() >= single_copy_from_ &&
@@ -229,6 +239,8 @@ class ShmLink final : public Link {
     Slot& slot = out_.slots[sent_++ % slots_per_ring];
     slot.header = header;
     slot.stamp.store(static_cast<std::uint32_t>(sent_ << 16 | index_of(form) << 8 | length), release);
+    // If the next slot is this core's by the time it is written, that message crosses between caches only once.
+    prefetch_for_writing(&out_.slots[sent_ % slots_per_ring]);
     published_ = true;
     refused_ = false;
   }

@@ -1,0 +1,110 @@
+#include "engine/express.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+
+#include "engine/endpoint.hpp"
+
+namespace tutti::core {
+
+using Action = Flow::Action;
+
+std::optional<Express> Express::from(const Flow& flow) {
+  const auto is_whole = [](const Flow::Value& value) { return value.end - value.begin == ticks_per_share; };
+  if (!std::ranges::all_of(flow.values, is_whole)) return std::nullopt;
+  Express express;
+  for (const Flow::Step& step : flow.steps) {
+    const auto operands = flow.operands_of(step);
+    const Flow::Value* first = operands.empty() ? nullptr : &flow.values[operands.front()];
+    if (express.output_share != none || step.action == Action::fence) return std::nullopt;
+    if (step.action == Action::send || step.action == Action::receive) {
+      const bool sends = step.action == Action::send;
+      if (std::ssize(operands) != std::min(flow.role.shares(), 1) || step.ordinal > 0 || (sends && !express.receives.empty())) return std::nullopt;
+      (sends ? express.sends : express.receives)
+          .push_back({step.peer, first == nullptr ? none : first->share, first != nullptr && first->home == Flow::Home::output});
+      continue;
+    }
+    if (flow.values[step.result].home != Flow::Home::output) return std::nullopt;
+    express.output_share = flow.values[step.result].share;
+    for (const int operand : operands) {
+      const Flow::Value& value = flow.values[operand];
+      if (value.producer < 0 && express.input_share != none) return std::nullopt;
+      if (value.producer < 0) express.input_share = value.share;
+      express.inputs.push_back(value.producer < 0 ? none : value.producer - static_cast<int>(express.sends.size()));
+    }
+  }
+  return express;
+}
+
+bool Collectives::run_express(Request& request, const Patience& patience, const Mutex& engine) {
+  const Call& call = request.call;
+  const Binding* binding = call.binder->bind_if_known(call.shape);
+  if (binding == nullptr || !binding->express || early_count_ > 0) return false;
+  const Express& express = *binding->plan->express;
+  Peers& peers = members_.peers();
+  const auto bytes = static_cast<std::uint32_t>(call.longest_share * binding->element_size);
+  Header header{kind_and_call(Kind::slice, binding->signature.call), binding->signature.extent, 0, running_.sequence + 1, 0, bytes};
+
+  for (const Express::Message& message : express.sends) {
+    Member& member = members_[message.peer];
+    Link* link = peers.shared_link(member.job_rank);
+    std::int64_t& credit = member.credit[index_of(Lane::collectives)];
+    const Bytes data(message.share == Express::none ? nullptr : call.pieces[message.share].in, bytes);
+    header.channel = member.channel;
+    if (link == nullptr || credit <= 0 || !link->send_copy(header, data)) return false;
+    credit -= Members::cost(bytes);
+    peers.touch(member.job_rank);
+    ++running_.sends_made;
+  }
+
+  header.channel = members_[members_.self()].channel;
+  if (express_inputs_.size() < 2 * express.receives.size() + 1) [[unlikely]] express_inputs_.resize(2 * express.receives.size() + 1);
+  const std::byte** arrived = express_inputs_.data();
+  std::size_t count = 0;
+  bool given_up = false;
+  const auto poll = [&] {
+    for (; count < express.receives.size() && !given_up; ++count) {
+      Link* link = peers.shared_link(members_[express.receives[count].peer].job_rank);
+      Frame frame;
+      if (link != nullptr && !link->peek(frame)) return Progress::none;
+      arrived[count] = frame.data;
+      given_up = frame.data == nullptr || frame.size != bytes || std::memcmp(&frame.header, &header, sizeof header) != 0;
+    }
+    return Progress::done;
+  };
+  wait_until(patience, poll, [&](Rest how) {
+    // Only now, since it fences, and nearly always the peers are awake.
+    peers.flush();
+    given_up = how == Rest::sleep || engine.is_contended();
+    if (how == Rest::yield) sched_yield();
+  });
+  if (given_up) return false;
+
+  if (express.output_share != Express::none) {
+    const std::byte** inputs = arrived + count;
+    for (std::size_t i = 0; i < express.inputs.size(); ++i) {
+      inputs[i] = express.inputs[i] == Express::none ? call.pieces[express.input_share].in : arrived[express.inputs[i]];
+    }
+    std::byte* out = call.pieces[express.output_share].out;
+    if (express.inputs.size() > 1) {
+      binding->kernel({{inputs, express.inputs.size()}, call.longest_share, out});
+    } else if (out != inputs[0]) {
+      copy_bytes(out, inputs[0], bytes);
+    }
+  }
+  for (const Express::Message& message : express.receives) {
+    const Rank peer = members_[message.peer].job_rank;
+    if (message.to_output) copy_bytes(call.pieces[message.share].out, *arrived, bytes);
+    ++arrived;
+    peers.network().link(peer)->pop();
+    peers.touch(peer);
+    members_.repay(message.peer, Lane::collectives, bytes);
+  }
+  history_[++running_.sequence % history_.size()] = binding->signature;
+  running_.sends_made = 0;
+  peers.flush();
+  return true;
+}
+
+}  // namespace tutti::core
