@@ -23,20 +23,39 @@ enum Trait : unsigned {
   ordered = 1,         ///< Combines in rank order, so the operator need not commute.
   flat = 2 | ordered,  ///< In one reduction of all inputs: rounded once, the same bits as any other flat one.
   private_counts = 4,  ///< Serves alltoallv, gatherv or scatterv.
+  even_counts = 8,     ///< Moves data between shares, so it serves only calls whose blocks are all equal.
+  takes_radix = 16,
+  takes_max_transfers = 32,
+  takes_scale_out = 64,
+};
+
+/// The longest chain of messages, where a rank sends one and receives one at a time on each of its `links`.
+struct Cost {
+  double steps = 0;
+  double bytes =
+      0;  ///< In whole vectors: an allgather's output, a reduce_scatter's input, all that an alltoall sends.
+  int links = 1;
+  bool exact = true;  ///< Otherwise a bound from above.
 };
 
 struct Algorithm {
   Pattern pattern;
   std::string_view name;
+  std::string_view aliases;  ///< Other names of the same schedule, with spaces between.
   Body body;
   unsigned traits;
+  Cost (*cost)(const Layout& layout, const Parameters& parameters);
+  std::string_view summary;  ///< One sentence, for the manual.
+  /// What it needs of the ranks and does not get, such as "an even number of ranks"; empty if it can serve
+  /// them.
+  std::string_view (*needs)(int ranks) = nullptr;
 
   [[nodiscard]] bool is(Trait trait) const { return (traits & trait) == trait; }
 };
 
 std::span<const Algorithm> all_algorithms();
 
-/// Null if there is none.
+/// By name or alias; null if there is none.
 const Algorithm* find_algorithm(Pattern pattern, std::string_view name);
 
 /// One rank's steps.

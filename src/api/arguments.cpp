@@ -30,8 +30,7 @@ void read_elements(const tutti_call& given, const tutti_options& options, Call& 
     fail(Status::argument, "element_size is {}, but the type opaque needs one from 1 to {}",
          options.element_size, largest_element);
   }
-  shape.element_size =
-      shape.type == Type::opaque ? options.element_size : size_of(shape.type);
+  shape.element_size = shape.type == Type::opaque ? options.element_size : size_of(shape.type);
   if (!reduces(shape.operation)) return;
 
   shape.op = checked_enum<Operator>(given.op, operator_names, "op");

@@ -57,8 +57,9 @@ Problem Planner::problem_of(const Shape& shape, const Grouping& grouping) const 
 }
 
 Planner::Decision Planner::decide(const Shape& shape, const Settings& settings) {
-  const Grouping grouping =
-      shape.group_size == 0 ? Grouping{layout_.ranks(), 1} : Grouping{shape.group_size, static_cast<int>(shape.group_stride)};
+  const Grouping grouping = shape.group_size == 0
+                                ? Grouping{layout_.ranks(), 1}
+                                : Grouping{shape.group_size, static_cast<int>(shape.group_stride)};
   const Problem problem = problem_of(shape, grouping);
   const Choice choice = choose(problem, settings, candidate_);
   Decision decision{{},
@@ -76,7 +77,7 @@ Planner::Decision Planner::decide(const Shape& shape, const Settings& settings) 
     bind_data(shape, problem, choice, settings, binding);
   } else if ((candidate_operations_ >> index_of(shape.operation) & 1) == 0 || !shape.blocking ||
              shape.fused) {
-    fail(Status::unsupported,
+    fail(Status::setting,
          "the candidate {} cannot serve this {}: it takes blocking, unfused calls of the operations that it "
          "lists",
          candidate_, name_of(shape.operation));
@@ -116,9 +117,10 @@ void Planner::bind_data(const Shape& shape, const Problem& problem, const Choice
   binding.stream = !binding.staged && !shape.fused && 2 * problem.bytes * neighbours > last_level_cache();
   // Larger messages are worth writing once for all readers, or pipelining.
   const std::uint64_t largest = binding.plan->notice_sends.empty() ? 32 * KiB : 4 * KiB - 1;
-  binding.express = binding.plan->express && problem.where.shared_memory && !binding.staged && !shape.fused && shape.op != Operator::user &&
-                    !has_counts(shape.operation) && shape.operation != Operation::reduce_scatter_padded &&
-                    shape.count <= binding.slice_elements  && shape.count * shape.element_size <= largest;
+  binding.express = binding.plan->express && problem.where.shared_memory && !binding.staged && !shape.fused &&
+                    shape.op != Operator::user && !has_counts(shape.operation) &&
+                    shape.operation != Operation::reduce_scatter_padded &&
+                    shape.count <= binding.slice_elements && shape.count * shape.element_size <= largest;
   // A read through the kernel cannot reduce, so it saves a copy only where data just moves.
   binding.lending =
       settings.single_copy == Switch::on || !reduces(shape.operation) ? Lending::any : Lending::shared;
@@ -150,19 +152,22 @@ Profile::Profile(Planner& planner, Settings settings) : Binder(std::move(setting
 std::size_t Profile::index_for(const Shape& shape) {
   std::array<std::uint64_t, 2> words{};
   std::memcpy(words.data(), &shape, sizeof words);
-  return hash_number(hash_number(words[0], words[1] << 32), shape.count ^ shape.counts_hash) >> (64 - memo_bits);
+  return hash_number(hash_number(words[0], words[1] << 32), shape.count ^ shape.counts_hash) >>
+         (64 - memo_bits);
 }
 
 const Binding* Profile::bind_if_known(const Shape& shape) noexcept {
   const Memo* memo = memos_.empty() ? nullptr : &memos_[index_for(shape)];
-  if (memo == nullptr || std::memcmp(&memo->shape, &shape, sizeof shape) != 0) [[unlikely]] return nullptr;
+  if (memo == nullptr || std::memcmp(&memo->shape, &shape, sizeof shape) != 0) [[unlikely]]
+    return nullptr;
   planner_.last_algorithm.store(memo->decision.algorithm, std::memory_order_release);
   planner_.last_reason.store(memo->decision.reason, std::memory_order_release);
   return &memo->decision.binding;
 }
 
 const Binding& Profile::bind(const Shape& shape) {
-  if (const Binding* known = bind_if_known(shape)) [[likely]] return *known;
+  if (const Binding* known = bind_if_known(shape)) [[likely]]
+    return *known;
   memos_.resize(1 << memo_bits);
   memos_[index_for(shape)] = {shape, planner_.decide(shape, settings())};
   return *bind_if_known(shape);

@@ -14,16 +14,19 @@ class Mutex {
   bool try_lock() { return held_.exchange(1) == 0; }
 
   void lock() {
-    if (try_lock()) [[likely]] return;
+    if (try_lock()) [[likely]]
+      return;
     contenders_.fetch_add(1);
     while (!try_lock()) syscall(SYS_futex, &held_, FUTEX_WAIT_PRIVATE, 1, nullptr);
     contenders_.fetch_sub(1, std::memory_order_relaxed);
   }
 
-  /// Both sides write, then read, in one total order: either this sees the contender, or it sees the lock free.
+  /// Both sides write, then read, in one total order: either this sees the contender, or it sees the lock
+  /// free.
   void unlock() {
     held_.store(0);
-    if (contenders_.load() > 0) [[unlikely]] syscall(SYS_futex, &held_, FUTEX_WAKE_PRIVATE, 1);
+    if (contenders_.load() > 0) [[unlikely]]
+      syscall(SYS_futex, &held_, FUTEX_WAKE_PRIVATE, 1);
   }
 
   [[nodiscard]] bool is_contended() const { return contenders_.load(std::memory_order_relaxed) > 0; }

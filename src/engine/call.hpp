@@ -30,7 +30,7 @@ struct Shape {
   bool in_place = false;  ///< May differ between ranks, so it picks the plan but never the algorithm.
   bool blocking = true;   ///< Likewise.
   bool fused = false;     ///< Likewise.
-  bool spare = false;  ///< Instead of padding, so that shapes can be compared as bytes.
+  bool spare = false;     ///< Instead of padding, so that shapes can be compared as bytes.
   std::uint16_t root = 0;
   std::uint16_t group_size = 0;
   std::uint32_t group_stride = 0;
@@ -38,8 +38,7 @@ struct Shape {
   /// As the caller gave it, summed over buffers and, for a list of counts, ranks. Zero for private counts.
   std::uint64_t count = 0;
   std::uint64_t counts_hash = 0;
-
-  };
+};
 static_assert(std::has_unique_object_representations_v<Shape>);
 
 /// How a collective will run.

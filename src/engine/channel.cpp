@@ -69,8 +69,10 @@ void Channel::deliver(Rank peer, Arrival& arrival) {
     } else if (kind == Kind::failure) {
       const auto status =
           std::clamp<std::size_t>(header.tag, index_of(Status::mismatch), index_of(Status::internal));
-      record({static_cast<Status>(status),
-              fmt::format("{} [reported by rank {}]", printable(arrival.bytes()), source)});
+      const Error error(static_cast<Status>(status), printable(arrival.bytes()));
+      record(error);
+      // Or a neighbour that the news has not reached yet would blame this rank when it leaves.
+      tell_members(error, true);
     } else {
       health_.deliver(source, header);
     }
@@ -93,12 +95,16 @@ void Channel::record(const Error& error) {
 void Channel::fail(const Error& error) {
   if (failure_) return;
   record(error);
+  tell_members({error.status(), fmt::format("{} [reported by rank {}]", error.what(), members_.self())},
+               false);
+}
+
+void Channel::tell_members(const Error& error, bool only_if_linked) {
+  const Header header{.kind_and_call = kind_and_call(Kind::failure),
+                      .tag = static_cast<std::uint32_t>(error.status())};
   for (Rank rank = 0; rank < members_.size(); ++rank) {
-    if (rank == members_.self()) continue;
-    members_.post(
-        rank,
-        {.kind_and_call = kind_and_call(Kind::failure), .tag = static_cast<std::uint32_t>(error.status())},
-        error.what());
+    const bool linked = members_.peers().network().link(members_[rank].job_rank) != nullptr;
+    if (rank != members_.self() && (linked || !only_if_linked)) members_.post(rank, header, error.what());
   }
 }
 

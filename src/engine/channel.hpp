@@ -19,7 +19,8 @@ class Channel {
 
   bool run_express(Request& request, const Patience& patience, const Mutex& engine) {
     // The idle callback needs the general engine, but not within the spin.
-    return !failure_ && collectives_.run_express(request, idle_.callback == nullptr ? patience : Patience{patience.spin}, engine);
+    return !failure_ && collectives_.run_express(
+                            request, idle_.callback == nullptr ? patience : Patience{patience.spin}, engine);
   }
   void submit(Request& request);
   /// True if anything moved.
@@ -39,6 +40,7 @@ class Channel {
  private:
   void guarded(auto&& work);
   void record(const Error& error);
+  void tell_members(const Error& error, bool only_if_linked);
 
   Endpoint& endpoint_;
   Members members_;

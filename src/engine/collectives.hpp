@@ -16,7 +16,8 @@ class Collectives {
  public:
   Collectives(Endpoint& endpoint, Members& members) : endpoint_(endpoint), members_(members) {}
 
-  /// For an idle engine: see express.hpp. If false, the request must be submitted before the lock is released.
+  /// For an idle engine: see express.hpp. If false, the request must be submitted before the lock is
+  /// released.
   bool run_express(Request& request, const Patience& patience, const Mutex& engine);
   void submit(Request& request) { queue_.push(request); }
   /// True if anything moved.

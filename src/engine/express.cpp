@@ -20,9 +20,12 @@ std::optional<Express> Express::from(const Flow& flow) {
     if (express.output_share != none || step.action == Action::fence) return std::nullopt;
     if (step.action == Action::send || step.action == Action::receive) {
       const bool sends = step.action == Action::send;
-      if (std::ssize(operands) != std::min(flow.role.shares(), 1) || step.ordinal > 0 || (sends && !express.receives.empty())) return std::nullopt;
+      if (std::ssize(operands) != std::min(flow.role.shares(), 1) || step.ordinal > 0 ||
+          (sends && !express.receives.empty()))
+        return std::nullopt;
       (sends ? express.sends : express.receives)
-          .push_back({step.peer, first == nullptr ? none : first->share, first != nullptr && first->home == Flow::Home::output});
+          .push_back({step.peer, first == nullptr ? none : first->share,
+                      first != nullptr && first->home == Flow::Home::output});
       continue;
     }
     if (flow.values[step.result].home != Flow::Home::output) return std::nullopt;
@@ -31,7 +34,8 @@ std::optional<Express> Express::from(const Flow& flow) {
       const Flow::Value& value = flow.values[operand];
       if (value.producer < 0 && express.input_share != none) return std::nullopt;
       if (value.producer < 0) express.input_share = value.share;
-      express.inputs.push_back(value.producer < 0 ? none : value.producer - static_cast<int>(express.sends.size()));
+      express.inputs.push_back(value.producer < 0 ? none
+                                                  : value.producer - static_cast<int>(express.sends.size()));
     }
   }
   return express;
@@ -44,7 +48,12 @@ bool Collectives::run_express(Request& request, const Patience& patience, const 
   const Express& express = *binding->plan->express;
   Peers& peers = members_.peers();
   const auto bytes = static_cast<std::uint32_t>(call.longest_share * binding->element_size);
-  Header header{kind_and_call(Kind::slice, binding->signature.call), binding->signature.extent, 0, running_.sequence + 1, 0, bytes};
+  Header header{kind_and_call(Kind::slice, binding->signature.call),
+                binding->signature.extent,
+                0,
+                running_.sequence + 1,
+                0,
+                bytes};
 
   for (const Express::Message& message : express.sends) {
     Member& member = members_[message.peer];
@@ -59,7 +68,8 @@ bool Collectives::run_express(Request& request, const Patience& patience, const 
   }
 
   header.channel = members_[members_.self()].channel;
-  if (express_inputs_.size() < 2 * express.receives.size() + 1) [[unlikely]] express_inputs_.resize(2 * express.receives.size() + 1);
+  if (express_inputs_.size() < 2 * express.receives.size() + 1) [[unlikely]]
+    express_inputs_.resize(2 * express.receives.size() + 1);
   const std::byte** arrived = express_inputs_.data();
   std::size_t count = 0;
   bool given_up = false;
@@ -69,7 +79,8 @@ bool Collectives::run_express(Request& request, const Patience& patience, const 
       Frame frame;
       if (link != nullptr && !link->peek(frame)) return Progress::none;
       arrived[count] = frame.data;
-      given_up = frame.data == nullptr || frame.size != bytes || std::memcmp(&frame.header, &header, sizeof header) != 0;
+      given_up = frame.data == nullptr || frame.size != bytes ||
+                 std::memcmp(&frame.header, &header, sizeof header) != 0;
     }
     return Progress::done;
   };
@@ -84,7 +95,8 @@ bool Collectives::run_express(Request& request, const Patience& patience, const 
   if (express.output_share != Express::none) {
     const std::byte** inputs = arrived + count;
     for (std::size_t i = 0; i < express.inputs.size(); ++i) {
-      inputs[i] = express.inputs[i] == Express::none ? call.pieces[express.input_share].in : arrived[express.inputs[i]];
+      inputs[i] = express.inputs[i] == Express::none ? call.pieces[express.input_share].in
+                                                     : arrived[express.inputs[i]];
     }
     std::byte* out = call.pieces[express.output_share].out;
     if (express.inputs.size() > 1) {

@@ -25,7 +25,9 @@ Plan::Plan(Flow from, const Layout& layout, Rank self)
       source = static_cast<int>(sources.size());
       sources.push_back({step.peer, {}});
     }
-    sources[source].receives.push_back(index);
+    std::vector<int>& receives = sources[source].receives;
+    receives.resize(std::max<std::size_t>(receives.size(), step.ordinal + 1));
+    receives[step.ordinal] = index;
     step.source = source;
     step.lands = std::ranges::all_of(
         step.operands, [&](int value) { return flow.values[value].home == Flow::Home::output; });

@@ -136,15 +136,14 @@ class Builder {
   }
 
   void transfer(const Schedule::Step& step) {
-    if (step.peer < 0 || step.peer == role_.rank) refuse("sends to or receives from itself");
     const bool sends = step.verb == Verb::send;
     std::vector<int> values;
     for (const Atom atom : atoms_of(step.block))
       values.push_back(sends ? read(atom) : write(atom, Home::message));
-    const int ordinal = (sends ? sent_ : received_)[step.peer]++;
+    const int ordinal = step.ordinal >= 0 ? step.ordinal : (sends ? sent_ : received_)[step.peer]++;
     const int added =
         add_step({sends ? Action::send : Action::receive, step.repeats, true, step.peer, ordinal}, values);
-    if (!sends) return;
+    if (!sends || step.relays) return;
     order(fence_, added);
     if (step.after.index >= 0) order_transfer(first_steps_.at(step.after.index), added);
   }

@@ -17,8 +17,8 @@ namespace tutti::core {
 
 /// What an algorithm may be tuned by. Zero and empty leave it to the algorithm.
 struct Parameters {
-  int radix = 0;
-  int max_transfers = 0;
+  int radix = 0;               ///< Also the fan-out of a tree, and the number of chains.
+  int max_transfers = 0;       ///< The most messages that a rank has in flight.
   std::string_view scale_out;  ///< The algorithm between hosts.
 
   bool operator==(const Parameters&) const = default;
@@ -41,10 +41,12 @@ class Schedule {
     std::vector<Block> inputs;
     Event after = start;
     bool repeats = false;  ///< A send of what the step before it sends.
+    int ordinal = -1;      ///< Among the messages between two ranks. Negative: in the order written.
+    bool relays = false;   ///< Passes on another rank's message, which no fence holds back.
   };
 
-  Schedule(Role role, const Layout& layout, Parameters parameters = {})
-      : role_(role), layout_(layout), parameters_(parameters) {}
+  Schedule(Role role, Layout layout, Parameters parameters = {})
+      : role_(role), layout_(std::move(layout)), parameters_(parameters) {}
 
   [[nodiscard]] const Role& role() const { return role_; }
   [[nodiscard]] const Layout& layout() const { return layout_; }
@@ -76,10 +78,11 @@ class Schedule {
 
   /// For transformations of a schedule.
   Event add(Step step);
+  std::vector<Step>& steps() { return steps_; }
 
  private:
   Role role_;
-  const Layout& layout_;
+  Layout layout_;
   Parameters parameters_;
   std::vector<Step> steps_;
   int spaces_ = 0;

@@ -20,13 +20,16 @@ Traffic::Traffic(std::vector<Flow> flows) : flows_(std::move(flows)) {
     partners_.emplace_back(steps.size(), -1);
     for (int index = 0; index < std::ssize(steps); ++index) {
       const Flow::Step& step = steps[index];
-      if (step.peer >= ranks())
-        fail(Status::internal, "rank {} names rank {}, which does not exist", rank, step.peer);
+      if (step.action > Action::receive) continue;
+      if (step.peer < 0 || step.peer >= ranks() || step.peer == rank) {
+        fail(Status::internal, "rank {} exchanges a message with rank {}, which cannot be", rank, step.peer);
+      }
       if (step.action == Action::send) sent[step.peer].emplace_back(rank, step.ordinal, index);
       if (step.action == Action::receive) received[rank].emplace_back(step.peer, step.ordinal, index);
     }
   }
   for (Rank rank = 0; rank < ranks(); ++rank) {
+    std::ranges::sort(sent[rank]);
     std::ranges::sort(received[rank]);
     sent[rank].emplace_back(ranks(), 0, 0);
     received[rank].emplace_back(ranks(), 0, 0);

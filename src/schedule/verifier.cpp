@@ -1,7 +1,7 @@
 #include "schedule/verifier.hpp"
 
 #include <algorithm>
-#include <bit>
+#include <map>
 
 #include "base/error.hpp"
 #include "base/record.hpp"
@@ -30,15 +30,16 @@ std::uint64_t hash_of(Rank rank) { return hash_number(hash_number(std::uint64_t(
 
 class Verifier {
  public:
-  Verifier(const Traffic& traffic, Operation operation) : traffic_(traffic), operation_(operation) {
+  Verifier(const Traffic& traffic, Operation operation, Grouping grouping)
+      : traffic_(traffic), operation_(operation), grouping_(grouping) {
     for (Rank rank = 0; rank < traffic.ranks(); ++rank) {
       const Flow& flow = traffic.flow(rank);
-      sets_below_.push_back(sets_below_.back() + hash_of(rank));
+      sets_up_to_.push_back(hash_of(rank) + (flow.role.rank == 0 ? 0 : sets_up_to_[rank - grouping.stride]));
       auto& symbols = symbols_.emplace_back(flow.values.size());
       for (std::size_t i = 0; i < flow.values.size(); ++i) {
         const Flow::Value& value = flow.values[i];
         if (value.producer < 0)
-          symbols[i] = {{value.end, value.share, rank, 1, hash_of(rank), hash_of(rank), 0, true}};
+          symbols[i] = {{value.end, value.share, flow.role.rank, 1, hash_of(rank), hash_of(rank), 0, true}};
       }
     }
   }
@@ -53,8 +54,7 @@ class Verifier {
     for (Rank rank = 0; rank < traffic_.ranks(); ++rank) {
       const Flow& flow = traffic_.flow(rank);
       for (std::size_t i = 0; i < flow.values.size(); ++i) {
-        if (flow.values[i].home == Flow::Home::output)
-          check_result(flow.role, flow.values[i], symbols_[rank][i]);
+        if (flow.values[i].home == Flow::Home::output) check_result(rank, flow.values[i], symbols_[rank][i]);
       }
     }
     return findings_;
@@ -155,30 +155,34 @@ class Verifier {
     }
   }
 
-  void check_result(const Role& role, const Flow::Value& value, const Symbols& symbols) {
+  void check_result(Rank rank, const Flow::Value& value, const Symbols& symbols) {
+    const Role& role = traffic_.flow(rank).role;
     const auto [share, first, inputs] = due(role, value.share);
+    const Rank lowest = grouping_.member(rank, first);
+    const std::uint64_t set =
+        sets_up_to_[grouping_.member(rank, first + inputs - 1)] - sets_up_to_[lowest] + hash_of(lowest);
     for (const Symbol& symbol : symbols) {
-      if (symbol.share != share || symbol.inputs != inputs ||
-          symbol.set != sets_below_[first + inputs] - sets_below_[first]) {
+      if (symbol.share != share || symbol.inputs != inputs || symbol.set != set) {
         fail(Status::internal,
              "rank {} ends with the wrong inputs in share {}: {} of share {}, where {} of share {} are due",
-             role.rank, value.share, symbol.inputs, symbol.share, inputs, share);
+             rank, value.share, symbol.inputs, symbol.share, inputs, share);
       }
       findings_.ordered &= symbol.ordered;
       findings_.flat &= symbol.ordered && symbol.depth <= 1;
     }
     if (role.pattern != Pattern::allreduce) return;
+    Symbols& first_result = first_results_[grouping_.member(rank, 0)];
     if (role.rank == 0) {
       for (const Symbol& symbol : symbols) {
-        first_result_.insert(std::ranges::upper_bound(first_result_, symbol.end, {}, &Symbol::end), symbol);
+        first_result.insert(std::ranges::upper_bound(first_result, symbol.end, {}, &Symbol::end), symbol);
       }
       return;
     }
     for (Tick position = value.begin; position < value.end;) {
       const Symbol& own = at(symbols, position);
-      const Symbol& first_ranks = at(first_result_, position);
+      const Symbol& first_ranks = at(first_result, position);
       if (own.tree != first_ranks.tree)
-        fail(Status::internal, "ranks 0 and {} reduce in different orders", role.rank);
+        fail(Status::internal, "ranks {} and {} reduce in different orders", grouping_.member(rank, 0), rank);
       position = std::min(own.end, first_ranks.end);
     }
   }
@@ -205,9 +209,10 @@ class Verifier {
         heard[rank] |= known[rank][index];
       }
       for (Rank rank = 0; rank < ranks; ++rank) {
-        if (const int missing = std::countr_one(heard[rank]); missing < count) {
-          fail(Status::internal, "rank {} may leave the barrier before rank {} enters it", rank,
-               base + missing);
+        for (const Rank other : grouping_.members(rank)) {
+          if (other >= base && other < base + count && (heard[rank] >> (other - base) & 1) == 0) {
+            fail(Status::internal, "rank {} may leave the barrier before rank {} enters it", rank, other);
+          }
         }
       }
     }
@@ -215,14 +220,21 @@ class Verifier {
 
   const Traffic& traffic_;
   Operation operation_;
+  Grouping grouping_;
   std::vector<std::vector<Symbols>> symbols_;  ///< By rank and value.
-  std::vector<std::uint64_t> sets_below_{0};
-  Symbols first_result_;
+  std::vector<std::uint64_t> sets_up_to_;      ///< Within each rank's group.
+  std::map<Rank, Symbols> first_results_;      ///< Of each group's first rank.
   Findings findings_;
 };
 
 }  // namespace
 
-Findings verify(const Traffic& traffic, Operation operation) { return Verifier(traffic, operation).run(); }
+Findings verify(const Traffic& traffic, Operation operation, Grouping grouping) {
+  return Verifier(traffic, operation, grouping).run();
+}
+
+Findings verify(const Traffic& traffic, Operation operation) {
+  return verify(traffic, operation, {traffic.ranks(), 1});
+}
 
 }  // namespace tutti::core

@@ -1,6 +1,7 @@
 // Runs all ranks' flows on symbols.
 #pragma once
 
+#include "schedule/grouping.hpp"
 #include "schedule/traffic.hpp"
 
 namespace tutti::core {
@@ -16,5 +17,7 @@ struct Findings {
 /// counts that `operation` allows; and nothing deadlocks. A rank needs room for one slice's messages only,
 /// since the engine takes a slice's messages in any order and lets no sender run far ahead.
 Findings verify(const Traffic& traffic, Operation operation);
+/// The same for groups that run at once.
+Findings verify(const Traffic& traffic, Operation operation, Grouping grouping);
 
 }  // namespace tutti::core

@@ -5,17 +5,35 @@
 
 #include <array>
 #include <fstream>
-#include <unordered_map>
+#include <map>
 
 namespace tutti::core {
 
-Layout::Layout(std::span<const int> labels) {
-  std::unordered_map<int, int> numbers;
-  for (const int label : labels) {
-    hosts_.push_back(numbers.try_emplace(label, static_cast<int>(numbers.size())).first->second);
-  }
-  host_count_ = static_cast<int>(numbers.size());
+namespace {
+
+std::vector<Layout::Labels> only_hosts(std::span<const int> hosts) {
+  std::vector<Layout::Labels> labels;
+  labels.reserve(hosts.size());
+  for (const int host : hosts) labels.push_back({host});
+  return labels;
 }
+
+}  // namespace
+
+Layout::Layout(std::span<const Labels> ranks) {
+  Table table{std::vector<Labels>(ranks.size())};
+  for (std::size_t level = 0; level < all_levels.size(); ++level) {
+    std::map<std::pair<int, int>, int> numbers;
+    for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+      const std::pair label(level == 0 ? 0 : table.domains[rank][level - 1], ranks[rank][level]);
+      table.domains[rank][level] = numbers.try_emplace(label, numbers.size()).first->second;
+    }
+    table.counts[level] = static_cast<int>(numbers.size());
+  }
+  table_ = std::make_shared<const Table>(std::move(table));
+}
+
+Layout::Layout(std::span<const int> hosts) : Layout(only_hosts(hosts)) {}
 
 Layout Layout::even(int ranks, int ranks_per_host) {
   std::vector<int> labels(static_cast<std::size_t>(ranks));
@@ -24,8 +42,9 @@ Layout Layout::even(int ranks, int ranks_per_host) {
 }
 
 Layout Layout::of(std::span<const Rank> members) const {
-  std::vector<int> labels;
-  for (const Rank member : members) labels.push_back(host_of(member));
+  std::vector<Labels> labels;
+  labels.reserve(members.size());
+  for (const Rank member : members) labels.push_back(table_->domains[member]);
   return Layout(labels);
 }
 

@@ -1,6 +1,8 @@
-// Which ranks share a host, as all ranks have agreed.
+// Which ranks are near each other, as all ranks have agreed.
 #pragma once
 
+#include <array>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,23 +11,38 @@
 
 namespace tutti::core {
 
+/// Each domain lies within one of the level before.
+enum class Level : std::uint8_t { host, numa, cache };
+inline constexpr std::array all_levels{Level::host, Level::numa, Level::cache};
+
+/// Cheap to copy.
 class Layout {
  public:
-  Layout() = default;
-  /// Ranks with equal labels share a host. Hosts are numbered in the order of their lowest ranks.
-  explicit Layout(std::span<const int> labels);
+  /// By level. Ranks share a domain if their labels are equal on that level and on those before it.
+  using Labels = std::array<int, all_levels.size()>;
+
+  explicit Layout(std::span<const Labels> ranks);
+  /// With nothing known of the insides of hosts.
+  explicit Layout(std::span<const int> hosts);
   /// Consecutive ranks fill a host before the next.
   static Layout even(int ranks, int ranks_per_host);
 
-  [[nodiscard]] int ranks() const { return static_cast<int>(hosts_.size()); }
-  [[nodiscard]] int hosts() const { return host_count_; }
-  [[nodiscard]] int host_of(Rank rank) const { return hosts_[static_cast<std::size_t>(rank)]; }
+  [[nodiscard]] int ranks() const { return static_cast<int>(table_->domains.size()); }
+  /// A level's domains are numbered through the whole layout, in the order of their lowest ranks.
+  [[nodiscard]] int domain_of(Rank rank, Level level) const { return table_->domains[rank][index_of(level)]; }
+  [[nodiscard]] int domains(Level level) const { return table_->counts[index_of(level)]; }
+  [[nodiscard]] int host_of(Rank rank) const { return domain_of(rank, Level::host); }
+  [[nodiscard]] int hosts() const { return domains(Level::host); }
+
   /// The layout of a communicator made of `members`, in that order.
   [[nodiscard]] Layout of(std::span<const Rank> members) const;
 
  private:
-  std::vector<int> hosts_;
-  int host_count_ = 0;
+  struct Table {
+    std::vector<Labels> domains;
+    Labels counts{};
+  };
+  std::shared_ptr<const Table> table_;
 };
 
 /// Equal for two processes exactly when they share a kernel and a network namespace, and so can reach each

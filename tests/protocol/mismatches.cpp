@@ -84,7 +84,9 @@ TEST(Mismatch, UnevenCountsThatDoNotPairUp) {
         const Call call{operation, {in.data(), out.data(), 4, sent.data(), nullptr, received.data()}};
         // With nothing expected, no rank waits for the stray block: a later call finds it unclaimed.
         const tutti_status status = now_or_next(call.run(me.comm), me.comm);
-        EXPECT_ERROR(now_or_next(status, me.comm), TUTTI_ERROR_MISMATCH, "rank 2");
+        // Every rank of an allgatherv knows all counts, so any of them can tell that rank 0's differ.
+        const char* named = operation == TUTTI_ALLGATHERV ? "rank 0" : "rank 2";
+        EXPECT_ERROR(now_or_next(status, me.comm), TUTTI_ERROR_MISMATCH, named);
       });
     }
   }

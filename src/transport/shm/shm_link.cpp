@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <cerrno>
+#include <numeric>
 
 #include "base/copy.hpp"
 #include "base/error.hpp"
@@ -46,7 +47,7 @@ class ShmLink final : public Link {
         peer_heap_(std::move(peer_heap)),
         socket_(std::move(socket)),
         memory_(std::move(memory)) {
-    for (std::size_t i = 0; i < cells_per_side; ++i) keep_cell((caller ? 0 : cells_per_side) + i);
+    std::iota(own_cells_.begin(), own_cells_.begin() + cells_per_side, caller ? 0 : cells_per_side);
     ucred peer{};
     socklen_t length = sizeof peer;
     if (getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0) peer_pid_ = peer.pid;
@@ -81,7 +82,8 @@ class ShmLink final : public Link {
       publish(header, Form::in_slot, header.size);
       return true;
     }
-    return bytes.size() <= frame_limit() && !lends(bytes, Lending::any) && send(header, {&bytes, 1}, Lending::never).accepted;
+    return bytes.size() <= frame_limit() && !lends(bytes, Lending::any) &&
+           send(header, {&bytes, 1}, Lending::never).accepted;
   }
 
   [[nodiscard]] bool lends(Bytes bytes, Lending lending) const override {
@@ -205,18 +207,22 @@ class ShmLink final : public Link {
   }
 
   bool has_cell() {
-    if (own_count_ > 0) [[likely]]
-      return true;
-    if (out_.returned_cells.load(relaxed) == 0) return false;
-    for (auto cells = static_cast<std::uint16_t>(out_.returned_cells.exchange(0, acquire)); cells != 0;
-         cells &= cells - 1) {
+    if (own_count_ == 0) [[unlikely]]
+      take_returned_cells();
+    return own_count_ > 0;
+  }
+
+  void take_returned_cells() {
+    if (out_.returned_cells.load(relaxed) == 0) return;
+    for (auto cells = static_cast<std::uint16_t>(out_.returned_cells.exchange(0, acquire));
+         cells != 0 && own_count_ < cell_count; cells &= cells - 1) {
       own_cells_[own_count_++] = static_cast<std::uint8_t>(std::countr_zero(cells));
     }
-    return own_count_ > 0;
   }
 
   /// The newest cell is used first. A side with more than its half returns the oldest.
   void keep_cell(std::size_t cell) {
+    take_returned_cells();
     while (own_count_ >= cells_per_side) {
       in_.returned_cells.fetch_or(1U << own_cells_[0], release);
       std::shift_left(own_cells_.begin(), own_cells_.end(), 1);
@@ -239,7 +245,8 @@ class ShmLink final : public Link {
     Slot& slot = out_.slots[sent_++ % slots_per_ring];
     slot.header = header;
     slot.stamp.store(static_cast<std::uint32_t>(sent_ << 16 | index_of(form) << 8 | length), release);
-    // If the next slot is this core's by the time it is written, that message crosses between caches only once.
+    // If the next slot is this core's by the time it is written, that message crosses between caches only
+    // once.
     prefetch_for_writing(&out_.slots[sent_ % slots_per_ring]);
     published_ = true;
     refused_ = false;
@@ -299,7 +306,7 @@ class ShmLink final : public Link {
   std::uint64_t consumed_ = 0;  ///< The peer's count, as last read.
   std::uint64_t received_ = 0;
   std::array<std::uint8_t, cell_count> own_cells_{};
-  std::size_t own_count_ = 0;
+  std::size_t own_count_ = cells_per_side;
   std::size_t borrowed_cells_ = 0;
   std::size_t claimed_cell_ = 0;
   bool published_ = false;  ///< Since the last flush.

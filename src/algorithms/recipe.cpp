@@ -1,0 +1,24 @@
+#include "algorithms/recipe.hpp"
+
+#include "schedule/placement.hpp"
+
+namespace tutti::core {
+
+Flow Recipe::flow(const Layout& layout, Rank rank) const {
+  const Grouping groups = grouping_of(layout);
+  const auto schedule_of = [&](Rank member) {
+    return write_schedule(*algorithm, {algorithm->pattern, groups.size, groups.index_of(member), root},
+                          groups.size == layout.ranks() ? layout : layout.of(groups.members(member)),
+                          parameters);
+  };
+  return {place(schedule_of, groups, rank, reach), in_place};
+}
+
+Traffic Recipe::traffic(const Layout& layout) const {
+  std::vector<Flow> flows;
+  flows.reserve(layout.ranks());
+  for (Rank rank = 0; rank < layout.ranks(); ++rank) flows.push_back(flow(layout, rank));
+  return Traffic(std::move(flows));
+}
+
+}  // namespace tutti::core
