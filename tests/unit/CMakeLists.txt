@@ -1,1 +1,3 @@
+add_subdirectory(algorithms)
 add_subdirectory(kernels)
+add_subdirectory(schedule)
