@@ -1,0 +1,173 @@
+#include "schedule/simulator.hpp"
+
+#include <cmath>
+
+#include "schedule/simulator_loop.hpp"
+
+namespace tutti::core {
+namespace {
+
+/// Carries one message at a time, in the order in which they set out.
+struct Wire {
+  double free = 0;
+  double busy = 0;
+
+  double carry(double now, double duration) {
+    busy += duration;
+    return free = std::max(free, now) + duration;
+  }
+};
+
+class TextbookModel {
+ public:
+  TextbookModel(const Traffic& traffic, int links, bool by_length)
+      : traffic_(traffic),
+        by_length_(by_length),
+        out_(traffic.ranks(), std::vector<Wire>(links)),
+        in_(out_) {}
+
+  [[nodiscard]] int ports() const { return traffic_.ranks(); }
+  static int port_of(Rank rank, Rank /*peer*/) { return rank; }
+  /// Even parts of a share differ by a tick, which must not decide the order of messages.
+  static double tolerance() { return 4096.0 / ticks_per_share; }
+  double free_at(int port) { return first_free(out_[port]).free; }
+
+  double leave(Rank rank, int step, double now) {
+    return first_free(out_[rank]).carry(now, cost(rank, step));
+  }
+
+  Passage enter(Rank rank, int step, double now, double left) {
+    const Rank peer = traffic_.flow(rank).steps[step].peer;
+    const double arrived = std::max(left, first_free(in_[peer]).carry(now, cost(rank, step)));
+    return {arrived, arrived};
+  }
+
+ private:
+  static Wire& first_free(std::vector<Wire>& wires) {
+    return *std::ranges::min_element(wires, {}, &Wire::free);
+  }
+  [[nodiscard]] double cost(Rank rank, int step) const {
+    return by_length_ ? traffic_.length(rank, step) : 1;
+  }
+
+  const Traffic& traffic_;
+  bool by_length_;
+  std::vector<std::vector<Wire>> out_;
+  std::vector<std::vector<Wire>> in_;
+};
+
+/// A message flows through all wires on its way at once, and is through when the slowest has carried it.
+class ClusterModel {
+ public:
+  ClusterModel(const Traffic& traffic, const Cluster& cluster, double share_bytes)
+      : traffic_(traffic),
+        cluster_(cluster),
+        share_bytes_(share_bytes),
+        ports_(ports()),
+        hosts_(cluster.hosts),
+        racks_(cluster.racks) {}
+
+  /// A rank copies to its neighbours while the network carries its other messages.
+  [[nodiscard]] int ports() const { return 2 * traffic_.ranks(); }
+  [[nodiscard]] int port_of(Rank rank, Rank peer) const { return 2 * rank + (is_local(rank, peer) ? 0 : 1); }
+  static double tolerance() { return 1e-10; }
+  [[nodiscard]] double free_at(int port) const { return ports_[port].out.free; }
+
+  double leave(Rank rank, int index, double now) {
+    const Flow::Step& step = traffic_.flow(rank).steps[index];
+    Wire& port = ports_[port_of(rank, step.peer)].out;
+    // What is shared within a host is written only once.
+    if (is_local(rank, step.peer)) return port.carry(now, copy_time(step.repeats ? 0 : bytes(rank, index)));
+    const double left =
+        hosts_[cluster_.host_of(rank)].out.carry(now, bytes(rank, index) / cluster_.network.bandwidth);
+    return port.free = std::max(left, port.carry(now, cluster_.network.overhead));
+  }
+
+  Passage enter(Rank rank, int index, double now, double left) {
+    const Rank peer = traffic_.flow(rank).steps[index].peer;
+    const double length = bytes(rank, index);
+    Wire& port = ports_[port_of(peer, rank)].in;
+    if (is_local(rank, peer))
+      return {left, std::max(left, port.carry(now, copy_time(length))) + cluster_.within_host.latency};
+    double through =
+        std::max({left, port.carry(now, cluster_.network.overhead),
+                  hosts_[cluster_.host_of(peer)].in.carry(now, length / cluster_.network.bandwidth)});
+    const int from = cluster_.rack_of(cluster_.host_of(rank));
+    if (const int to = cluster_.rack_of(cluster_.host_of(peer)); from != to) {
+      const double duration = length / cluster_.rack_bandwidth;
+      through =
+          std::max({through, racks_[from].out.carry(now, duration), racks_[to].in.carry(now, duration)});
+    }
+    return {through, through + cluster_.network.latency};
+  }
+
+  /// How long the busiest wire has worked.
+  [[nodiscard]] double busiest() const {
+    double most = 0;
+    for (const auto* links : {&ports_, &hosts_, &racks_}) {
+      for (const Duplex& link : *links) most = std::max({most, link.out.busy, link.in.busy});
+    }
+    return most;
+  }
+
+ private:
+  struct Duplex {
+    Wire out;
+    Wire in;
+  };
+
+  [[nodiscard]] bool is_local(Rank a, Rank b) const { return cluster_.host_of(a) == cluster_.host_of(b); }
+  [[nodiscard]] double bytes(Rank rank, int step) const { return traffic_.length(rank, step) * share_bytes_; }
+  [[nodiscard]] double copy_time(double length) const {
+    return std::max(cluster_.within_host.overhead, length / cluster_.within_host.bandwidth);
+  }
+
+  const Traffic& traffic_;
+  const Cluster& cluster_;
+  double share_bytes_;
+  std::vector<Duplex> ports_;
+  std::vector<Duplex> hosts_;
+  std::vector<Duplex> racks_;
+};
+
+/// As many as take some tens of milliseconds to run.
+int affordable_slices(const Traffic& traffic) {
+  constexpr std::size_t step_budget = 1 << 20;
+  constexpr std::size_t most = 64;
+  std::size_t steps = 1;
+  for (Rank rank = 0; rank < traffic.ranks(); ++rank) steps += traffic.flow(rank).steps.size();
+  return static_cast<int>(std::clamp<std::size_t>(step_budget / steps, 1, most));
+}
+
+}  // namespace
+
+Counted count(const Traffic& traffic, int links) {
+  const auto finishing_time = [&](bool by_length) {
+    TextbookModel model(traffic, links, by_length);
+    return EventLoop(traffic, model, 1, 1).run().front();
+  };
+  return {finishing_time(false), finishing_time(true)};
+}
+
+double simulate(const Traffic& traffic, const Cluster& cluster, const Load& load) {
+  if (traffic.ranks() != cluster.ranks())
+    fail(Status::internal, "{} ranks cannot run on a network of {}", traffic.ranks(), cluster.ranks());
+  const double slices =
+      load.slice_bytes > 0 ? std::max(std::ceil(load.share_bytes / load.slice_bytes), 1.0) : 1;
+  const int window = load.slices_in_flight;
+  int run = affordable_slices(traffic);
+  // The pace shows only between whole windows.
+  run = slices <= run ? static_cast<int>(slices) : run < 2 * window ? 1 : run / window * window;
+
+  ClusterModel model(traffic, cluster, load.share_bytes / slices);
+  std::vector<double> ends = EventLoop(traffic, model, run, window).run();
+  std::ranges::sort(ends);
+  if (run == slices) return ends.back();
+  const int later = std::max(run / window / 2, 1) * window;
+  // A traffic too large for two windows keeps all ranks busy throughout, so a slice fills its place to the
+  // end.
+  const double pace = run == 1 ? ends.back() / window : (ends.back() - ends[run - 1 - later]) / later;
+  return ends.back() + (slices - run) * std::max(pace, model.busiest() / run);
+}
+
+}  // namespace tutti::core
