@@ -1,8 +1,9 @@
 #include "schedule/flow.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
-#include <unordered_map>
+#include <utility>
 
 #include "base/error.hpp"
 
@@ -24,16 +25,55 @@ struct Atom {
   }
 };
 
+/// Numbers by key, without std::unordered_map's allocation for each.
+class NumberTable {
+ public:
+  explicit NumberTable(std::size_t expected = 0) : slots_(std::bit_ceil(2 * expected + 8)) {}
+
+  /// -1 at first. The reference lasts until the next use of the table.
+  int& operator[](std::uint64_t key) {
+    if (2 * used_ >= slots_.size()) {
+      for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(4 * slots_.size()))) {
+        if (slot.used) find(slot.key) = slot;
+      }
+    }
+    Slot& slot = find(key);
+    if (!slot.used) {
+      slot = {key, -1, true};
+      ++used_;
+    }
+    return slot.number;
+  }
+
+ private:
+  struct Slot {
+    std::uint64_t key;
+    int number;
+    bool used;
+  };
+
+  Slot& find(std::uint64_t key) {
+    const std::size_t mask = slots_.size() - 1;
+    std::size_t index = key * 0x9e3779b97f4a7c15 >> std::countl_zero(std::uint64_t{mask});
+    while (slots_[index].used && slots_[index].key != key) index = (index + 1) & mask;
+    return slots_[index];
+  }
+
+  std::vector<Slot> slots_;
+  std::size_t used_ = 0;
+};
+
 class Builder {
  public:
-  Builder(Flow& flow, const Schedule& schedule) : flow_(flow), role_(schedule.role()) {
+  Builder(Flow& flow, const Schedule& schedule)
+      : flow_(flow), role_(schedule.role()), variables_(schedule.steps().size()) {
     for (const Schedule::Step& step : schedule.steps()) {
       add_cuts(step.block);
       for (const Block& input : step.inputs) add_cuts(input);
     }
     std::ranges::sort(cuts_);
-    cuts_.erase(std::unique(cuts_.begin(), cuts_.end()), cuts_.end());
-    variables_.reserve(schedule.steps().size());
+    for (std::size_t cut = 0; cut < cuts_.size(); ++cut) cut_at_[cuts_[cut]] = static_cast<int>(cut);
+    flow_.steps.reserve(schedule.steps().size());
     for (const Schedule::Step& step : schedule.steps()) {
       first_steps_.push_back(next_step());
       translate(step);
@@ -53,10 +93,9 @@ class Builder {
       if (!role_.has_output(share)) continue;
       for (const Atom atom : atoms_of(Block({0, share}))) {
         const int result = read(atom);
-        const auto beneath = inputs_.find(Atom{0, role_.overwritten_by(share), atom.cut}.key());
-        const bool overwrites = in_place && beneath != inputs_.end() && beneath->second != result &&
-                                beneath->second < static_cast<int>(readers.size());
-        place(result, atom, overwrites ? readers[beneath->second] : std::span<const int>());
+        const int beneath = in_place ? inputs_[Atom{0, role_.overwritten_by(share), atom.cut}.key()] : -1;
+        const bool overwrites = beneath >= 0 && beneath != result && beneath < std::ssize(readers);
+        place(result, atom, overwrites ? readers[beneath] : std::span<const int>());
       }
     }
   }
@@ -68,19 +107,20 @@ class Builder {
     for (const Stretch& stretch : block.stretches()) {
       if (stretch.share < 0 || stretch.share >= role_.shares())
         refuse("names a share that the call does not have");
-      if (stretch.begin != 0) cuts_.push_back(stretch.begin);
-      if (stretch.end != ticks_per_share) cuts_.push_back(stretch.end);
+      for (const Tick tick : {stretch.begin, stretch.end}) {
+        if (tick % ticks_per_share != 0 && std::exchange(cut_at_[tick], 0) < 0) cuts_.push_back(tick);
+      }
     }
   }
 
-  [[nodiscard]] std::vector<Atom> atoms_of(const Block& block) const {
-    std::vector<Atom> atoms;
+  /// Lasts until the next call.
+  const std::vector<Atom>& atoms_of(const Block& block) {
+    atoms_.clear();
     for (const Stretch& stretch : block.stretches()) {
-      for (auto cut = std::ranges::lower_bound(cuts_, stretch.begin); *cut < stretch.end; ++cut) {
-        atoms.push_back({stretch.space, stretch.share, static_cast<int>(cut - cuts_.begin())});
-      }
+      for (int cut = cut_at_[stretch.begin]; cuts_[cut] < stretch.end; ++cut)
+        atoms_.push_back({stretch.space, stretch.share, cut});
     }
-    return atoms;
+    return atoms_;
   }
 
   [[noreturn]] void refuse(std::string_view what) const {
@@ -95,7 +135,7 @@ class Builder {
   int write(Atom atom, Home home) { return variables_[atom.key()] = new_value(atom, next_step(), home); }
 
   int read(Atom atom) {
-    if (const auto found = variables_.find(atom.key()); found != variables_.end()) return found->second;
+    if (const int value = variables_[atom.key()]; value >= 0) return value;
     if (atom.space != 0 || !role_.has_input(atom.share)) refuse("needs a block that holds nothing");
     return inputs_[atom.key()] = variables_[atom.key()] = new_value(atom, -1, Home::input);
   }
@@ -112,7 +152,9 @@ class Builder {
   }
 
   void order(int before, int after) {
-    if (before >= 0 && before != after) flow_.edges.push_back({before, after});
+    std::vector<Flow::Edge>& edges = flow_.edges;
+    const bool repeated = !edges.empty() && edges.back().before == before && edges.back().after == after;
+    if (before >= 0 && before != after && !repeated) edges.push_back({before, after});
   }
 
   /// A send that others wait for must not wait for its reader in turn.
@@ -137,33 +179,33 @@ class Builder {
 
   void transfer(const Schedule::Step& step) {
     const bool sends = step.verb == Verb::send;
-    std::vector<int> values;
+    values_.clear();
     for (const Atom atom : atoms_of(step.block))
-      values.push_back(sends ? read(atom) : write(atom, Home::message));
-    const int ordinal = step.ordinal >= 0 ? step.ordinal : (sends ? sent_ : received_)[step.peer]++;
+      values_.push_back(sends ? read(atom) : write(atom, Home::message));
+    const int ordinal = step.ordinal >= 0 ? step.ordinal : ++(sends ? sent_ : received_)[step.peer];
     const int added =
-        add_step({sends ? Action::send : Action::receive, step.repeats, true, step.peer, ordinal}, values);
+        add_step({sends ? Action::send : Action::receive, step.repeats, true, step.peer, ordinal}, values_);
     if (!sends || step.relays) return;
     order(fence_, added);
     if (step.after.index >= 0) order_transfer(first_steps_.at(step.after.index), added);
   }
 
   void combine(const Schedule::Step& step) {
-    const std::vector<Atom> targets = atoms_of(step.block);
+    targets_ = atoms_of(step.block);
     // All are read before any is written, so that a block can be permuted onto itself.
-    std::vector<int> sources(targets.size() * step.inputs.size());
+    values_.resize(targets_.size() * step.inputs.size());
     for (std::size_t input = 0; input < step.inputs.size(); ++input) {
-      const std::vector<Atom> atoms = atoms_of(step.inputs[input]);
-      if (!std::ranges::equal(atoms, targets, {}, &Atom::cut, &Atom::cut))
+      const std::vector<Atom>& atoms = atoms_of(step.inputs[input]);
+      if (!std::ranges::equal(atoms, targets_, {}, &Atom::cut, &Atom::cut))
         refuse("combines blocks of different shapes");
-      for (std::size_t i = 0; i < atoms.size(); ++i) sources[i * step.inputs.size() + input] = read(atoms[i]);
+      for (std::size_t i = 0; i < atoms.size(); ++i) values_[i * step.inputs.size() + input] = read(atoms[i]);
     }
-    for (std::size_t i = 0; i < targets.size(); ++i) {
+    for (std::size_t i = 0; i < targets_.size(); ++i) {
       if (step.verb == Verb::copy) {
-        variables_[targets[i].key()] = sources[i];
+        variables_[targets_[i].key()] = values_[i];
       } else {
-        add_step({.action = Action::reduce, .result = write(targets[i], Home::scratch)},
-                 std::span(sources).subspan(i * step.inputs.size(), step.inputs.size()));
+        add_step({.action = Action::reduce, .result = write(targets_[i], Home::scratch)},
+                 std::span(values_).subspan(i * step.inputs.size(), step.inputs.size()));
       }
     }
   }
@@ -189,10 +231,15 @@ class Builder {
   Flow& flow_;
   Role role_;
   std::vector<Tick> cuts_{0, ticks_per_share};
-  std::unordered_map<std::uint64_t, int> variables_;
-  std::unordered_map<std::uint64_t, int> inputs_;
-  std::unordered_map<Rank, int> sent_;
-  std::unordered_map<Rank, int> received_;
+  NumberTable cut_at_;
+  NumberTable variables_;
+  NumberTable inputs_;
+  NumberTable sent_;  ///< The last ordinal, by peer.
+  NumberTable received_;
+  // Kept between steps only to save allocations.
+  std::vector<Atom> atoms_;
+  std::vector<Atom> targets_;
+  std::vector<int> values_;
   std::vector<int> first_steps_;  ///< For each step of the schedule.
   int fence_ = -1;
 };
@@ -201,12 +248,19 @@ class Builder {
 
 Flow::Flow(const Schedule& schedule, bool in_place) : role(schedule.role()) {
   Builder(*this, schedule).place_results(in_place);
-  const auto as_pair = [](Edge edge) { return std::pair(edge.before, edge.after); };
-  std::ranges::sort(edges, {}, as_pair);
-  edges.erase(std::ranges::unique(edges, {}, as_pair).begin(), edges.end());
+  const auto key = [](Edge edge) { return std::uint64_t(edge.before) << 32 | std::uint64_t(edge.after); };
+  std::ranges::sort(edges, {}, key);
+  edges.erase(std::ranges::unique(edges, {}, key).begin(), edges.end());
+  // A traffic holds every rank's flow at once.
+  values.shrink_to_fit();
+  steps.shrink_to_fit();
+  operands.shrink_to_fit();
+  edges.shrink_to_fit();
 }
 
 Successors::Successors(const Flow& flow) : first_(flow.steps.size() + 1) {
+  waits_.reserve(flow.steps.size());
+  successors_.reserve(flow.edges.size());
   for (const Flow::Step& step : flow.steps) waits_.push_back(step.action == Action::receive ? 1 : 0);
   for (const auto [before, after] : flow.edges) {
     ++first_[before + 1];
