@@ -66,12 +66,37 @@ void linear_allreduce(Schedule& s, const Group& g, const Block& data) {
   linear_broadcast(s, g, data, g.at(0));
 }
 
+/// The first rank sums for all, and hands out the blocks. 2(p-1) messages, n(p-1)(1+1/p) bytes.
+void linear_reduce_scatter(Schedule& s, const Group& g, const Blocks& data) {
+  linear_reduce(s, g, data.of(g), g.at(0));
+  linear_scatter(s, g, data, g.at(0));
+}
+
 /// Each rank sends its block to the root. p-1 messages, n(p-1)/p bytes.
 void linear_gather(Schedule& s, const Group& g, const Blocks& data, Rank root) {
   if (g.self() == root) {
     for (const Rank peer : g.others()) s.receive(peer, data.of(peer));
   } else {
     s.send(root, data.of(g.self()));
+  }
+}
+
+/// The root calls on one rank at a time, and on the next once the head of that one's block has come, so it is
+/// never flooded (Open MPI). 3(p-1) messages, n(p-1)/p bytes.
+void linear_sync_gather(Schedule& s, const Group& g, const Blocks& data, Rank root) {
+  const Blocks head = data.part(0, 2);
+  const Blocks tail = data.part(1, 2);
+  if (g.self() != root) {
+    const Schedule::Event called = s.await(root);
+    s.send(root, head.of(g.self()), called);
+    s.send(root, tail.of(g.self()), called);
+    return;
+  }
+  Schedule::Event answered = Schedule::start;
+  for (const Rank peer : g.others()) {
+    s.signal(peer, answered);
+    answered = s.receive(peer, head.of(peer));
+    s.receive(peer, tail.of(peer));
   }
 }
 
@@ -82,6 +107,24 @@ void linear_scatter(Schedule& s, const Group& g, const Blocks& data, Rank root) 
   } else {
     s.receive(root, data.of(g.self()));
   }
+}
+
+/// The same, with a cap on the messages in flight.
+void capped_scatter(Schedule& s, const Group& g, const Blocks& data, Rank root) {
+  if (g.self() == root) {
+    capped_sends(s, g.others(), data);
+  } else {
+    s.receive(root, data.of(g.self()));
+  }
+}
+
+/// Sends each peer its block, when the send that is max_transfers before it has ended.
+void capped_sends(Schedule& s, const Group& peers, const Blocks& data) {
+  const int cap = s.parameters().max_transfers > 0 ? s.parameters().max_transfers : default_max_transfers;
+  std::vector<Schedule::Event> sends;
+  sends.reserve(peers.size());
+  for (int i = 0; i < peers.size(); ++i)
+    sends.push_back(s.send(peers.at(i), data.of(peers.at(i)), i < cap ? Schedule::start : sends[i - cap]));
 }
 
 }  // namespace tutti::core

@@ -2,50 +2,63 @@
 
 #include <algorithm>
 
-#include "algorithms/algorithms.hpp"
+#include "algorithms/lanes.hpp"
+#include "base/error.hpp"
 
 namespace tutti::core {
+namespace {
 
-std::span<const Algorithm> all_algorithms() {
-  using enum Pattern;
-  static constexpr auto table = std::to_array<Algorithm>({
-      {allreduce, "one_shot", "", one_shot_allreduce, flat},
-      {allreduce, "two_shot", "", two_shot_allreduce, flat},
-      {allreduce, "linear", "", linear_allreduce, flat},
-      {allreduce, "ring", "", ring_allreduce, plain},
-      {allreduce, "recursive_doubling", "", recursive_doubling_allreduce, ordered},
-      {reduce, "linear", "", linear_reduce, flat},
-      {reduce, "two_shot", "", two_shot_reduce, flat},
-      {reduce, "binomial", "", binomial_reduce, plain},
-      {broadcast, "linear", "", linear_broadcast, plain},
-      {broadcast, "binomial", "", binomial_broadcast, plain},
-      {allgather, "one_shot", "", direct_allgather, plain},
-      {allgather, "ring", "", ring_allgather, plain},
-      {reduce_scatter, "one_shot", "", direct_reduce_scatter, flat},
-      {reduce_scatter, "ring", "", ring_reduce_scatter, plain},
-      {alltoall, "linear", "", linear_alltoall, private_counts},
-      {alltoall, "pairwise", "", pairwise_alltoall, private_counts},
-      {gather, "linear", "", linear_gather, private_counts},
-      {scatter, "linear", "", linear_scatter, private_counts},
-      {scan, "linear", "", linear_scan, ordered},
-      {scan, "recursive_doubling", "", recursive_doubling_scan, ordered},
-      {exscan, "linear", "", linear_exscan, ordered},
-      {exscan, "recursive_doubling", "", recursive_doubling_exscan, ordered},
-      {barrier, "linear", "", linear_barrier, plain},
-      {barrier, "dissemination", "", dissemination_barrier, plain},
-  });
-  return table;
+bool has_word(std::string_view words, std::string_view word) {
+  while (!words.empty()) {
+    const std::string_view first = words.substr(0, words.find(' '));
+    if (first == word) return true;
+    words.remove_prefix(std::min(first.size() + 1, words.size()));
+  }
+  return false;
 }
+
+/// oneCCL's, where it has one.
+std::string_view default_scale_out(Pattern pattern) {
+  if (pattern == Pattern::reduce) return "double_tree";
+  return is_one_of(pattern, Pattern::alltoall, Pattern::reduce_scatter) ? "naive" : "ring";
+}
+
+}  // namespace
 
 const Algorithm* find_algorithm(Pattern pattern, std::string_view name) {
   for (const Algorithm& algorithm : all_algorithms()) {
-    if (algorithm.pattern == pattern && algorithm.name == name) return &algorithm;
+    if (algorithm.pattern == pattern && (algorithm.name == name || has_word(algorithm.aliases, name)))
+      return &algorithm;
   }
   return nullptr;
 }
 
+const Algorithm* scale_out_of(Pattern pattern, const Parameters& parameters) {
+  return find_algorithm(pattern,
+                        parameters.scale_out.empty() ? default_scale_out(pattern) : parameters.scale_out);
+}
+
+std::string scale_out_needs(const Algorithm& algorithm, const Layout& layout, const Parameters& parameters) {
+  if (!algorithm.is(takes_scale_out)) return {};
+  const Algorithm* between = scale_out_of(algorithm.pattern, parameters);
+  if (between == nullptr)
+    return fmt::format("a known scale-out algorithm, which '{}' is not", parameters.scale_out);
+  if (between->is(hierarchical))
+    return fmt::format("a scale-out algorithm other than {}, which is itself hierarchical", between->name);
+  if (layout.hosts() == 1) return {};
+  if (between->needs != nullptr && !between->needs(layout.hosts()).empty()) {
+    return fmt::format("a scale-out algorithm that can serve {} hosts, and {} needs {}", layout.hosts(),
+                       between->name, between->needs(layout.hosts()));
+  }
+  if (between->is(even_counts) && !Lanes(Group::all(layout.ranks(), 0), layout, Level::host).even())
+    return fmt::format("equally many ranks on each host, to scale out with {}", between->name);
+  return {};
+}
+
 Schedule write_schedule(const Algorithm& algorithm, const Role& role, const Layout& layout,
                         const Parameters& parameters) {
+  if (const std::string needs = scale_out_needs(algorithm, layout, parameters); !needs.empty())
+    fail(Status::argument, "{} needs {}", algorithm.name, needs);
   Schedule s(role, layout, parameters);
   const Group g = Group::all(role.ranks, role.rank);
   const Block whole({0, 0});

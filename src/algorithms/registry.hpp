@@ -27,13 +27,14 @@ enum Trait : unsigned {
   takes_radix = 16,
   takes_max_transfers = 32,
   takes_scale_out = 64,
+  hierarchical = 128,  ///< Follows the layout, so it cannot be another's scale-out algorithm.
 };
 
 /// The longest chain of messages, where a rank sends one and receives one at a time on each of its `links`.
 struct Cost {
   double steps = 0;
-  double bytes =
-      0;  ///< In whole vectors: an allgather's output, a reduce_scatter's input, all that an alltoall sends.
+  /// In whole vectors: an allgather's output, a reduce_scatter's input, all that an alltoall sends.
+  double bytes = 0;
   int links = 1;
   bool exact = true;  ///< Otherwise a bound from above.
 };
@@ -57,6 +58,14 @@ std::span<const Algorithm> all_algorithms();
 
 /// By name or alias; null if there is none.
 const Algorithm* find_algorithm(Pattern pattern, std::string_view name);
+
+/// What `topo` runs between hosts: the one that `parameters` name, else the pattern's default. Null if there
+/// is none of that name.
+const Algorithm* scale_out_of(Pattern pattern, const Parameters& parameters);
+
+/// What `algorithm` needs of its scale-out algorithm and does not get; empty if it can serve, or takes none.
+/// It completes "... needs ", and must be empty before a schedule or a cost is asked for.
+std::string scale_out_needs(const Algorithm& algorithm, const Layout& layout, const Parameters& parameters);
 
 /// One rank's steps.
 Schedule write_schedule(const Algorithm& algorithm, const Role& role, const Layout& layout,

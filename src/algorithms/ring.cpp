@@ -2,6 +2,24 @@
 #include "algorithms/algorithms.hpp"
 
 namespace tutti::core {
+namespace {
+
+/// Half of each block goes each way round.
+void both_ways(auto phase, Schedule& s, const Group& g, const Blocks& data) {
+  phase(s, g, data.part(0, 2));
+  phase(s, g.reversed(), data.part(1, 2));
+}
+
+/// Half of each block goes on the ring 0 1 3 2 4 5 7 6 ..., and half on its mirror, 1 0 2 3 5 4 6 7 ....
+void on_both_rails(auto phase, Schedule& s, const Group& g, const Blocks& data) {
+  for (const int rail : {0, 1}) {
+    std::vector<Rank> ring(g.size());
+    for (int i = 0; i < g.size(); ++i) ring[i] = g.at(i ^ (i >> 1 & 1) ^ rail);
+    phase(s, Group(std::move(ring), g.self()), data.part(rail, 2));
+  }
+}
+
+}  // namespace
 
 /// Each block travels once round the ring, gaining one rank's data per hop. p-1 steps, n(p-1)/p bytes.
 void ring_reduce_scatter(Schedule& s, const Group& g, const Blocks& data) {
@@ -23,6 +41,78 @@ void ring_allgather(Schedule& s, const Group& g, const Blocks& data) {
 void ring_allreduce(Schedule& s, const Group& g, const Block& data) {
   ring_reduce_scatter(s, g, cut(data, g));
   ring_allgather(s, g, cut(data, g));
+}
+
+/// A ring reduce-scatter, whose sums go straight to the root (oneCCL). 2(p-1) steps, 2n(p-1)/p bytes.
+void ring_reduce(Schedule& s, const Group& g, const Block& data, Rank root) {
+  ring_reduce_scatter(s, g, cut(data, g));
+  linear_gather(s, g, cut(data, g), root);
+}
+
+/// The ring, the other way round (GCL). p-1 steps, n(p-1)/p bytes.
+void anticlockwise_reduce_scatter(Schedule& s, const Group& g, const Blocks& data) {
+  ring_reduce_scatter(s, g.reversed(), data);
+}
+
+void anticlockwise_allgather(Schedule& s, const Group& g, const Blocks& data) {
+  ring_allgather(s, g.reversed(), data);
+}
+
+/// Two rings in opposite directions (GCL). On each of two links, p-1 steps and n(p-1)/2p bytes.
+void ring_pair_reduce_scatter(Schedule& s, const Group& g, const Blocks& data) {
+  both_ways(ring_reduce_scatter, s, g, data);
+}
+
+void ring_pair_allgather(Schedule& s, const Group& g, const Blocks& data) {
+  both_ways(ring_allgather, s, g, data);
+}
+
+/// Two ring pairs, which use both rails of a ladder (GCL). p must be even. On each of four links, p-1 steps
+/// and n(p-1)/4p bytes.
+void quad_ring_reduce_scatter(Schedule& s, const Group& g, const Blocks& data) {
+  on_both_rails(ring_pair_reduce_scatter, s, g, data);
+}
+
+void quad_ring_allgather(Schedule& s, const Group& g, const Blocks& data) {
+  on_both_rails(ring_pair_allgather, s, g, data);
+}
+
+/// Each block is summed along two chains, which start across the ring and meet at its owner (GCL). On each of
+/// two links, floor(p/2) steps of n/p bytes.
+void meet_in_middle_reduce_scatter(Schedule& s, const Group& g, const Blocks& data) {
+  for (int hops = g.size() / 2; hops > 0; --hops) {
+    for (const int way : {+1, -1}) {
+      if (way < 0 && 2 * hops == g.size()) continue;  // The rank opposite is on one chain only.
+      s.send(g.peer(way), data.of(g.peer(way * hops)));
+      s.receive_and_reduce(g.peer(-way), data.of(g.peer(way * (hops - 1))));
+    }
+  }
+}
+
+/// Each block travels half way round in both directions.
+void meet_in_middle_allgather(Schedule& s, const Group& g, const Blocks& data) {
+  for (int hops = 1; hops <= g.size() / 2; ++hops) {
+    for (const int way : {+1, -1}) {
+      if (way < 0 && 2 * hops == g.size()) continue;
+      s.send(g.peer(way), data.of(g.peer(-way * (hops - 1))));
+      s.receive(g.peer(-way), data.of(g.peer(-way * hops)));
+    }
+  }
+}
+
+/// Pairs of ranks swap blocks; then each rank swaps the newest pair of blocks with its two neighbours in turn
+/// (Chen, Zhang, Zhang and Yuan). p/2 steps, n(p-1)/p bytes. Open MPI defines it as the ring for odd p.
+void neighbor_allgather(Schedule& s, const Group& g, const Blocks& data) {
+  if (g.size() % 2 != 0) return ring_allgather(s, g, data);
+  const auto pair = [&](int offset) { return g.range(g.index() / 2 * 2 + 2 * offset, 2); };
+  direct_allgather(s, pair(0), data);
+  Block newest = data.of(pair(0));
+  for (int step = 1; step < g.size() / 2; ++step) {
+    const int way = (g.index() + step) % 2 == 0 ? +1 : -1;
+    s.send(g.peer(way), newest);
+    newest = data.of(pair(way * ((step + 1) / 2)));
+    s.receive(g.peer(way), newest);
+  }
 }
 
 }  // namespace tutti::core

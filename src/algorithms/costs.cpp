@@ -1,0 +1,228 @@
+#include "algorithms/costs.hpp"
+
+#include <bit>
+
+#include "algorithms/algorithms.hpp"
+#include "algorithms/lanes.hpp"
+
+namespace tutti::core::costs {
+namespace {
+
+double floor_lg(int number) { return std::bit_width(static_cast<unsigned>(number)) - 1; }
+
+Cost bound(double steps, double bytes) { return {steps, bytes, 1, false}; }
+
+/// How many numbers below p have exactly one non-zero digit.
+double single_digits(int p, int radix) {
+  int count = 0;
+  for (int weight = 1; weight < p; weight *= radix) count += std::min(radix - 1, (p - 1) / weight);
+  return count;
+}
+
+/// How the butterflies fold p ranks onto a power of the radix.
+struct Folding {
+  Folding(int p, int radix) {
+    for (; leaders * radix <= p; leaders *= radix) steps += radix - 1;
+    followers = (p - 1) / leaders;
+    f = (leaders - 1.0) / leaders;
+    skew = (followers + 1) * leaders / p;
+  }
+
+  [[nodiscard]] Cost cost(double all_steps, double bytes) const {
+    return {all_steps, bytes, 1, followers == 0};
+  }
+
+  int leaders = 1;
+  double steps = 0;  ///< Of one pass through the rounds.
+  double followers;  ///< In the longest run.
+  double f;          ///< (leaders-1)/leaders
+  double skew;       ///< The longest run over the mean.
+};
+
+Cost exchange_with(int p, int radix) {
+  const Folding fold(p, radix);
+  return fold.cost(fold.steps + 2 * fold.followers, fold.steps + 2 * fold.followers);
+}
+
+Cost halving_with(int p, int radix) {
+  const Folding fold(p, radix);
+  return fold.cost(fold.steps + 2 * fold.followers, fold.f * fold.skew + fold.followers * (1 + 1.0 / p));
+}
+
+/// `cost` on `part` of the vector, for as many lanes as one rank may carry.
+Cost on_lanes(const Lanes& lanes, const Cost& cost, double part) {
+  int smallest = lanes.count();
+  for (const Group& domain : lanes.domains()) smallest = std::min(smallest, domain.size());
+  const int carried = (lanes.count() + smallest - 1) / smallest;
+  return {cost.steps * cost.links * carried, cost.bytes * cost.links * carried * part, 1,
+          cost.exact && cost.links == 1 && lanes.even()};
+}
+
+/// The slowest of the domains.
+Cost slowest(const Lanes& lanes, auto cost_in) {
+  Cost most{.exact = lanes.even()};
+  for (const Group& domain : lanes.domains()) {
+    const Cost cost = cost_in(domain);
+    most = {std::max(most.steps, cost.steps), std::max(most.bytes, cost.bytes), 1, most.exact && cost.exact};
+  }
+  return most;
+}
+
+/// A reduce-scatter or an allgather within a host, where no rank has more than `block` of the vector.
+Cost local_phase(const Layout& layout, const Group& g, double block) {
+  const Lanes lanes = Lanes::within_host(g, layout);
+  if (!lanes.divides()) return {g.size() - 1.0, (g.size() - 1) * block};
+  const auto others = static_cast<double>(lanes.domains().size() - 1);
+  const Cost inner = slowest(lanes, [&](const Group& domain) {
+    const int carried = (lanes.count() + domain.size() - 1) / domain.size();
+    return local_phase(layout, domain, block * carried * (others + 1));
+  });
+  return inner + on_lanes(lanes, {others, others}, block);
+}
+
+/// The tree within a host, on whole vectors.
+Cost local_walk(const Layout& layout, const Group& g) {
+  const Lanes lanes = Lanes::within_host(g, layout);
+  if (!lanes.divides()) return {g.size() - 1.0, g.size() - 1.0};
+  const auto others = static_cast<double>(lanes.domains().size() - 1);
+  return bound(others, others) +
+         slowest(lanes, [&](const Group& domain) { return local_walk(layout, domain); });
+}
+
+/// The largest part of the vector that a rank of `host` carries, if each lane has `part`.
+double carried_in(const Lanes& lanes, const Group& host, double part) {
+  const int carried = (lanes.count() + host.size() - 1) / host.size();
+  return carried * part;
+}
+
+}  // namespace
+
+Terms::Terms(const Layout& ranks, const Parameters& chosen)
+    : layout(ranks), parameters(chosen), p(ranks.ranks()), f((p - 1.0) / p), lg(floor_lg(p - 1) + 1) {}
+
+Cost operator+(const Cost& a, const Cost& b) {
+  return {a.steps + b.steps, a.bytes + b.bytes, std::max(a.links, b.links), a.exact && b.exact};
+}
+
+Cost each_block(const Terms& t) { return {t.p - 1.0, t.f}; }
+Cost each_vector(const Terms& t) { return {t.p - 1.0, t.p - 1.0}; }
+Cost lg_blocks(const Terms& t) { return {t.lg, t.f}; }
+Cost lg_vectors(const Terms& t) { return {t.lg, t.lg}; }
+
+Cost ring_pair(const Terms& t) { return {t.p - 1.0, t.f / 2, 2}; }
+Cost quad_ring(const Terms& t) { return {t.p - 1.0, t.f / 4, 4}; }
+
+Cost meet_in_middle(const Terms& t) {
+  const int hops = t.p / 2;
+  return {1.0 * hops, 1.0 * hops / t.p, 2};
+}
+
+Cost neighbor(const Terms& t) { return t.p % 2 == 0 ? Cost{t.p / 2.0, t.f} : each_block(t); }
+Cost token_ring(const Terms& t) { return {t.p > 1 ? 1.0 * t.p : 0, 0}; }
+
+Cost doubling(const Terms& t) { return exchange_with(t.p, 2); }
+Cost exchange(const Terms& t) { return exchange_with(t.p, radix_for(t.p, t.parameters)); }
+
+Cost exchange_allgather(const Terms& t) { return halving_with(t.p, radix_for(t.p, t.parameters)); }
+
+Cost rabenseifner(const Terms& t) {
+  const Folding fold(t.p, radix_for(t.p, t.parameters, 2));
+  return fold.cost(2 * (fold.steps + fold.followers), 2 * (fold.f + fold.followers));
+}
+
+Cost rabenseifner_to_root(const Terms& t) {
+  const Folding fold(t.p, 2);
+  return fold.cost(2 * fold.steps + fold.followers, 2 * fold.f + fold.followers);
+}
+
+Cost halving(const Terms& t) { return halving_with(t.p, 2); }
+Cost butterfly(const Terms& t) { return halving_with(t.p, radix_for(t.p, t.parameters, 2)); }
+
+Cost doubling_reduce_scatter(const Terms& t) {
+  const Folding fold(t.p, 2);
+  return fold.cost(fold.steps + 2 * fold.followers,
+                   fold.steps - (fold.leaders - 1.0) / t.p + fold.followers * (1 + 1.0 / t.p));
+}
+
+Cost bruck(const Terms& t) { return {single_digits(t.p, radix_for(t.p, t.parameters, 2)), t.f}; }
+
+Cost bruck_forwarding(const Terms& t) {
+  const int radix = radix_for(t.p, t.parameters, 2);
+  int hops = 0;
+  for (int distance = 1; distance < t.p; ++distance) {
+    for (int digits = distance; digits > 0; digits /= radix) hops += digits % radix != 0 ? 1 : 0;
+  }
+  return {single_digits(t.p, radix), 1.0 * hops / t.p};
+}
+
+Cost chains(const Terms& t) {
+  const int count = chains_for(t.p, t.parameters);
+  const int steps = (t.p - 1) / count + count - 1;
+  return {1.0 * steps, 1.0 * steps};
+}
+
+Cost binary(const Terms& t) { return bound(2 * floor_lg(t.p), 2 * floor_lg(t.p)); }
+Cost in_order(const Terms& t) { return bound(2 * t.lg, 2 * t.lg); }
+Cost split_binary(const Terms& t) { return bound(2 * floor_lg(t.p) + 1, floor_lg(t.p) + 0.5); }
+
+Cost knomial(const Terms& t) {
+  const double steps = single_digits(t.p, radix_for(t.p, t.parameters));
+  return {steps, steps};
+}
+
+Cost double_tree(const Terms& t) { return bound(2 * t.lg + 1, t.lg + 0.5); }
+Cost multi_broadcast(const Terms& t) { return each_block(t); }
+Cost called_in_turn(const Terms& t) { return {t.p > 1 ? 2.0 * t.p - 1 : 0, t.f}; }
+
+Cost light_barriers(const Terms& t) { return {std::max(t.p - 2.0, 0.0), 0}; }
+Cost full_barriers(const Terms& t) { return {std::max(t.p - 2, 0) * t.lg, 0}; }
+
+Cost two_d(const Terms& t) {
+  const Lanes lanes(Group::all(t.p, 0), t.layout, Level::host);
+  const double part = 1.0 / lanes.count();
+  const Cost ring = slowest(lanes, [&](const Group& host) {
+    return Cost{host.size() - 1.0, (host.size() - 1) * carried_in(lanes, host, part)};
+  });
+  const Cost between = cost<each_block, each_block>(Layout::even(t.layout.hosts(), 1), {});
+  return ring + on_lanes(lanes, between, part) + ring;
+}
+
+Cost topo_of(Pattern pattern, const Terms& t) {
+  const Lanes lanes(Group::all(t.p, 0), t.layout, Level::host);
+  const int hosts = t.layout.hosts();
+  const double part = has_blocks(pattern) ? 1.0 * hosts / t.p : 1.0 / lanes.count();
+  const Cost between =
+      hosts == 1 ? Cost{} : scale_out_of(pattern, t.parameters)->cost(Layout::even(hosts, 1), t.parameters);
+  const Cost local = slowest(
+      lanes, [&](const Group& host) { return local_phase(t.layout, host, carried_in(lanes, host, part)); });
+  const Cost direct = slowest(lanes, [&](const Group& host) {
+    return Cost{host.size() - 1.0, (host.size() - 1) * carried_in(lanes, host, part)};
+  });
+  const Cost walk = slowest(lanes, [&](const Group& host) { return local_walk(t.layout, host); });
+  Cost all;
+  switch (pattern) {
+    case Pattern::allreduce:
+      all = local + on_lanes(lanes, between, part) + local;
+      break;
+    case Pattern::reduce:
+      all = local + on_lanes(lanes, between, part) + direct;
+      break;
+    case Pattern::broadcast:
+      all = hosts == 1 ? walk : walk + on_lanes(lanes, between, part) + local;
+      break;
+    case Pattern::alltoall:
+      all = direct + on_lanes(lanes, between, part * lanes.count());
+      break;
+    case Pattern::barrier:
+      all = {2 * walk.steps + between.steps, 0, 1, false};
+      break;
+    default:
+      all = local + on_lanes(lanes, between, part);
+  }
+  // A step starts as soon as its own data is ready, so phases overlap.
+  all.exact = all.exact &&
+              (lanes.count() == 1 || (hosts == 1 && !Lanes::within_host(lanes.home(), t.layout).divides()));
+  return all;
+}
+
+}  // namespace tutti::core::costs
