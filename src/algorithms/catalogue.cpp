@@ -107,7 +107,7 @@ constexpr auto broadcast_rows = [] {
        "The data goes down a k-nomial tree (default `radix` 4)."},
       {broadcast, "double_tree", "", double_tree_broadcast, plain, cost<double_tree>,
        "Half goes down each of two complementary binary trees."},
-      {broadcast, "scatter_allgather", "", scatter_allgather_broadcast, plain, cost<lg_blocks, lg_blocks>,
+      {broadcast, "scatter_allgather", "", scatter_allgather_broadcast, plain, cost<scatter_allgather>,
        "A binomial scatter, then a recursive-doubling allgather."},
       {broadcast, "scatter_allgather_ring", "ring", scatter_ring_broadcast, plain,
        cost<lg_blocks, each_block>, "A binomial scatter, then a ring allgather."},

@@ -8,7 +8,7 @@
 namespace tutti::core::costs {
 namespace {
 
-double floor_lg(int number) { return std::bit_width(static_cast<unsigned>(number)) - 1; }
+double floor_lg(int number) { return static_cast<int>(std::bit_width(unsigned(number))) - 1; }
 
 Cost bound(double steps, double bytes) { return {steps, bytes, 1, false}; }
 
@@ -28,8 +28,9 @@ struct Folding {
     skew = (followers + 1) * leaders / p;
   }
 
-  [[nodiscard]] Cost cost(double all_steps, double bytes) const {
-    return {all_steps, bytes, 1, followers == 0};
+  /// Leaders of shorter runs start early, and up to `early` bytes of theirs get ahead at busy receivers.
+  [[nodiscard]] Cost cost(double all_steps, double bytes, double early = 0) const {
+    return followers == 0 ? Cost{all_steps, bytes} : bound(all_steps, bytes + early);
   }
 
   int leaders = 1;
@@ -46,7 +47,8 @@ Cost exchange_with(int p, int radix) {
 
 Cost halving_with(int p, int radix) {
   const Folding fold(p, radix);
-  return fold.cost(fold.steps + 2 * fold.followers, fold.f * fold.skew + fold.followers * (1 + 1.0 / p));
+  return fold.cost(fold.steps + 2 * fold.followers, fold.f * fold.skew + fold.followers * (1 + 1.0 / p),
+                   fold.f / 2);
 }
 
 /// `cost` on `part` of the vector, for as many lanes as one rank may carry.
@@ -56,6 +58,12 @@ Cost on_lanes(const Lanes& lanes, const Cost& cost, double part) {
   const int carried = (lanes.count() + smallest - 1) / smallest;
   return {cost.steps * cost.links * carried, cost.bytes * cost.links * carried * part, 1,
           cost.exact && cost.links == 1 && lanes.even()};
+}
+
+/// Unequal hosts fall out of step, and messages of different phases meet at receivers. The factor is not
+/// derived: it covers the worst that was counted up to 64 ranks, 1.47.
+Cost with_queueing(const Lanes& lanes, const Cost& cost) {
+  return lanes.even() ? cost : bound(1.5 * cost.steps, 1.5 * cost.bytes);
 }
 
 /// The slowest of the domains.
@@ -127,12 +135,12 @@ Cost exchange_allgather(const Terms& t) { return halving_with(t.p, radix_for(t.p
 
 Cost rabenseifner(const Terms& t) {
   const Folding fold(t.p, radix_for(t.p, t.parameters, 2));
-  return fold.cost(2 * (fold.steps + fold.followers), 2 * (fold.f + fold.followers));
+  return fold.cost(2 * (fold.steps + fold.followers), 2 * (fold.f + fold.followers), fold.f);
 }
 
 Cost rabenseifner_to_root(const Terms& t) {
   const Folding fold(t.p, 2);
-  return fold.cost(2 * fold.steps + fold.followers, 2 * fold.f + fold.followers);
+  return fold.cost(2 * fold.steps + fold.followers, 2 * fold.f + fold.followers, fold.f / 2);
 }
 
 Cost halving(const Terms& t) { return halving_with(t.p, 2); }
@@ -140,8 +148,8 @@ Cost butterfly(const Terms& t) { return halving_with(t.p, radix_for(t.p, t.param
 
 Cost doubling_reduce_scatter(const Terms& t) {
   const Folding fold(t.p, 2);
-  return fold.cost(fold.steps + 2 * fold.followers,
-                   fold.steps - (fold.leaders - 1.0) / t.p + fold.followers * (1 + 1.0 / t.p));
+  const double rounds = fold.steps - (fold.leaders - 1.0) / t.p;
+  return fold.cost(fold.steps + 2 * fold.followers, rounds + fold.followers * (1 + 1.0 / t.p), rounds);
 }
 
 Cost bruck(const Terms& t) { return {single_digits(t.p, radix_for(t.p, t.parameters, 2)), t.f}; }
@@ -171,7 +179,16 @@ Cost knomial(const Terms& t) {
 }
 
 Cost double_tree(const Terms& t) { return bound(2 * t.lg + 1, t.lg + 0.5); }
-Cost multi_broadcast(const Terms& t) { return each_block(t); }
+
+Cost multi_broadcast(const Terms& t) {
+  return std::has_single_bit(unsigned(t.p)) ? each_block(t) : bound(t.p - 1 + t.lg, t.f + t.lg / t.p);
+}
+
+Cost scatter_allgather(const Terms& t) {
+  // In a lopsided tree, the allgather's messages get ahead of the scatter's.
+  return std::has_single_bit(unsigned(t.p)) ? Cost{2 * t.lg, 2 * t.f} : bound(3 * t.lg, 3.5 * t.f);
+}
+
 Cost called_in_turn(const Terms& t) { return {t.p > 1 ? 2.0 * t.p - 1 : 0, t.f}; }
 
 Cost light_barriers(const Terms& t) { return {std::max(t.p - 2.0, 0.0), 0}; }
@@ -184,7 +201,7 @@ Cost two_d(const Terms& t) {
     return Cost{host.size() - 1.0, (host.size() - 1) * carried_in(lanes, host, part)};
   });
   const Cost between = cost<each_block, each_block>(Layout::even(t.layout.hosts(), 1), {});
-  return ring + on_lanes(lanes, between, part) + ring;
+  return with_queueing(lanes, ring + on_lanes(lanes, between, part) + ring);
 }
 
 Cost topo_of(Pattern pattern, const Terms& t) {
@@ -222,7 +239,7 @@ Cost topo_of(Pattern pattern, const Terms& t) {
   // A step starts as soon as its own data is ready, so phases overlap.
   all.exact = all.exact &&
               (lanes.count() == 1 || (hosts == 1 && !Lanes::within_host(lanes.home(), t.layout).divides()));
-  return all;
+  return with_queueing(lanes, all);
 }
 
 }  // namespace tutti::core::costs

@@ -32,14 +32,6 @@ Cost signals(const Terms& t) {
   return cost;
 }
 
-/// For phases that overlap, or may.
-template <auto phase>
-Cost at_most(const Terms& t) {
-  Cost cost = phase(t);
-  cost.exact = false;
-  return cost;
-}
-
 Cost each_block(const Terms& t);   ///< p-1 messages of one block.
 Cost each_vector(const Terms& t);  ///< p-1 messages of the whole vector.
 Cost lg_blocks(const Terms& t);    ///< lg messages that hold p-1 blocks together.
@@ -69,6 +61,7 @@ Cost split_binary(const Terms& t);
 Cost knomial(const Terms& t);
 Cost double_tree(const Terms& t);
 Cost multi_broadcast(const Terms& t);
+Cost scatter_allgather(const Terms& t);
 Cost called_in_turn(const Terms& t);
 
 Cost light_barriers(const Terms& t);

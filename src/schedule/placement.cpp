@@ -45,13 +45,18 @@ class Forwarder {
       waiting.pop_back();
     } else {
       const Block held = hold(send.block);
-      own_.add({.verb = Schedule::Verb::receive,
-                .peer = from,
+      const Schedule::Event arrived = own_.add({.verb = Schedule::Verb::receive,
+                                                .peer = from,
+                                                .block = held,
+                                                .ordinal = received_[from]++,
+                                                .relays = true});
+      // A signal has no data to wait for.
+      own_.add({.verb = Schedule::Verb::send,
+                .peer = to,
                 .block = held,
-                .ordinal = received_[from]++,
+                .after = arrived,
+                .ordinal = sent_[to]++,
                 .relays = true});
-      own_.add(
-          {.verb = Schedule::Verb::send, .peer = to, .block = held, .ordinal = sent_[to]++, .relays = true});
     }
   }
 
