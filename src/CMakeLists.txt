@@ -11,7 +11,11 @@ tutti_layer(base fmt::fmt spdlog::spdlog Threads::Threads)
 tutti_layer(kernels tutti_base hwy::hwy)
 # Highway compiles each of these files once per instruction set, by having it include itself.
 set_target_properties(tutti_kernels PROPERTIES UNITY_BUILD OFF)
-tutti_layer(topology tutti_base)
+# hwloc installs no CMake package.
+find_path(HWLOC_INCLUDE_DIR hwloc.h REQUIRED)
+find_library(HWLOC_LIBRARY hwloc REQUIRED)
+tutti_layer(topology tutti_base ${HWLOC_LIBRARY})
+target_include_directories(tutti_topology SYSTEM PUBLIC ${HWLOC_INCLUDE_DIR})
 tutti_layer(bootstrap tutti_base)
 tutti_layer(memory tutti_base)
 tutti_layer(transport tutti_memory)

@@ -1,30 +1,13 @@
 #include "launch/shares.hpp"
 
-#include <hwloc.h>
-
 #include <algorithm>
-#include <memory>
 #include <span>
 
 #include "base/error.hpp"
+#include "topology/domains.hpp"
 
 namespace tutti::cli {
 namespace {
-
-using Topology = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
-
-Topology load_topology(const char* synthetic) {
-  hwloc_topology_t handle = nullptr;
-  if (hwloc_topology_init(&handle) != 0) core::fail_system("start hwloc");
-  Topology topology(handle, hwloc_topology_destroy);
-  // This component visits every processor in turn, which is slow on a busy host, and adds nothing to sysfs.
-  hwloc_topology_set_components(handle, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
-  if ((synthetic != nullptr && hwloc_topology_set_synthetic(handle, synthetic) != 0) ||
-      hwloc_topology_load(handle) != 0) {
-    core::fail_system("read the host's layout (--bind none does without it)");
-  }
-  return topology;
-}
 
 std::size_t core_count(const std::vector<NumaNode>& nodes) {
   std::size_t count = 0;
@@ -87,7 +70,8 @@ std::vector<Share> divide_cores(const std::vector<NumaNode>& nodes, std::size_t 
 }  // namespace
 
 std::vector<NumaNode> numa_nodes(const core::Cpus& allowed, const char* synthetic) {
-  const Topology topology = load_topology(synthetic);
+  const core::Hardware topology = core::load_hardware(synthetic);
+  if (!topology) core::fail_system("read the host's layout (--bind none does without it)");
   std::vector<NumaNode> nodes;
   hwloc_obj_t previous = nullptr;
   hwloc_obj_t thread = nullptr;

@@ -91,29 +91,33 @@ class BufferReader {
       : given_(given), index_(index), role_(role), call_(call) {}
 
   void read() {
-    const Operation operation = call_.shape.operation;
     if (!has_blocks(role_.pattern)) [[likely]] {
       const std::uint64_t count = within_limit(given_.count, "count");
       set(0, role_.has_input(0) ? send(0, count) : nullptr, role_.has_output(0) ? receive(0, count) : nullptr,
           count);
-    } else if (role_.pattern == Pattern::alltoall) {
-      for_each_block(
-          true, [&](Rank rank, auto offset, auto count) { set(rank, send(offset, count), nullptr, count); });
-      for_each_block(false, [&](Rank rank, auto offset, auto count) {
-        set(role_.ranks + rank, nullptr, receive(offset, count), count);
-      });
-      if (piece(role_.rank).count != piece(role_.ranks + role_.rank).count) {
-        refuse(fmt::format(
-            "send_counts[{0}] and receive_counts[{0}] are this rank's block for itself, but differ",
-            role_.rank));
-      }
-    } else {
-      read_blocks(is_one_of(role_.pattern, Pattern::reduce_scatter, Pattern::scatter));
+      call_.shape.count = call_.longest_share;
+      return;
     }
-    if (!has_counts(operation)) call_.shape.count = within_limit(call_.shape.count + given_.count, "count");
+    role_.pattern == Pattern::alltoall
+        ? read_exchange()
+        : read_blocks(is_one_of(role_.pattern, Pattern::reduce_scatter, Pattern::scatter));
+    if (!has_counts(call_.shape.operation))
+      call_.shape.count = within_limit(call_.shape.count + given_.count, "count");
   }
 
  private:
+  void read_exchange() {
+    for_each_block(
+        true, [&](Rank rank, auto offset, auto count) { set(rank, send(offset, count), nullptr, count); });
+    for_each_block(false, [&](Rank rank, auto offset, auto count) {
+      set(role_.ranks + rank, nullptr, receive(offset, count), count);
+    });
+    if (piece(role_.rank).count != piece(role_.ranks + role_.rank).count) {
+      refuse("send_counts[{0}] and receive_counts[{0}] are this rank's block for itself, but differ",
+             role_.rank);
+    }
+  }
+
   /// One side has a block for each rank, on some ranks or on all; the other side has this rank's own.
   void read_blocks(bool in_send) {
     const bool has_all = !has_root(call_.shape.operation) || role_.rank == role_.root;
@@ -130,8 +134,8 @@ class BufferReader {
     }
     Piece& own = piece(role_.rank);
     if (!padded && own.count != given_.count) {
-      refuse(fmt::format("count is {}, but {}[{}] is {}", given_.count,
-                         in_send ? "send_counts" : "receive_counts", role_.rank, own.count));
+      refuse("count is {}, but {}[{}] is {}", given_.count, in_send ? "send_counts" : "receive_counts",
+             role_.rank, own.count);
     }
     if (!in_send) own.in = send(0, own.count);
     if (in_send) own.out = receive(0, padded ? padded_block() : own.count);
@@ -145,7 +149,7 @@ class BufferReader {
       const char* name = in_send ? "send_counts" : "receive_counts";
       const std::uint64_t* counts = in_send ? given_.send_counts : given_.receive_counts;
       const std::uint64_t* offsets = in_send ? given_.send_offsets : given_.receive_offsets;
-      if (counts == nullptr) refuse(fmt::format("{} is NULL", name));
+      if (counts == nullptr) refuse("{} is NULL", name);
       std::uint64_t total = 0;
       for (Rank rank = 0; rank < role_.ranks; ++rank) {
         const std::uint64_t offset =
@@ -189,7 +193,7 @@ class BufferReader {
   Byte* at(Byte* base, std::uint64_t offset, std::uint64_t count, const char* name) {
     if (base != nullptr) [[likely]]
       return base + offset * call_.shape.element_size;
-    if (count != 0) refuse(fmt::format("{} is NULL, but must hold {} elements", name, offset + count));
+    if (count != 0) refuse("{} is NULL, but must hold {} elements", name, offset + count);
     return nullptr;
   }
 
@@ -197,14 +201,17 @@ class BufferReader {
     std::uint64_t bytes = 0;
     if (__builtin_mul_overflow(count, call_.shape.element_size, &bytes) || bytes > Signature::max_count)
         [[unlikely]] {
-      refuse(fmt::format("{} comes to {} x {} bytes, which overflows the limit of 256 TiB", name, count,
-                         call_.shape.element_size));
+      refuse("{} comes to {} x {} bytes, which overflows the limit of 256 TiB", name, count,
+             call_.shape.element_size);
     }
     return count;
   }
 
-  [[noreturn, gnu::cold]] void refuse(const std::string& what) const {
-    fail(Status::argument, "{}{}", call_.buffers > 1 ? fmt::format("in buffers[{}], ", index_) : "", what);
+  template <class... Args>
+  [[noreturn, gnu::cold, gnu::noinline]] void refuse(fmt::format_string<const Args&...> format,
+                                                     Args... args) const {
+    fail(Status::argument, "{}{}", call_.buffers > 1 ? fmt::format("in buffers[{}], ", index_) : "",
+         fmt::format(format, std::as_const(args)...));
   }
 
   const tutti_buffers& given_;
@@ -214,7 +221,7 @@ class BufferReader {
 };
 
 /// Where all ranks know all counts, they must know the same.
-void sum_up_counts(const Role& role, Call& call) {
+[[gnu::noinline]] void sum_up_counts(const Role& role, Call& call) {
   Shape& shape = call.shape;
   for (int share = 0; share < role.ranks; ++share) {
     shape.counts_hash = hash_number(call.count_of(share), shape.counts_hash + 1);
@@ -226,8 +233,9 @@ void sum_up_counts(const Role& role, Call& call) {
 
 }  // namespace
 
-void Arguments::translate(const tutti_call& given, const tutti_options& options, Rank rank, int ranks,
-                          Call& call) {
+// Flattened, since this is a fifth of the time of a tiny call.
+[[gnu::flatten]] void Arguments::translate(const tutti_call& given, const tutti_options& options, Rank rank,
+                                           int ranks, Call& call) {
   Shape& shape = call.shape;
   shape = {checked_enum<Operation>(given.operation, operation_names, "operation")};
   call.longest_share = 0;
@@ -265,7 +273,7 @@ void Arguments::translate(const tutti_call& given, const tutti_options& options,
   }
 }
 
-void Arguments::check_overlaps(const Role& role, Call& call) {
+[[gnu::noinline]] void Arguments::check_overlaps(const Role& role, Call& call) {
   ranges_.clear();
   const auto add = [&](const std::byte* data, std::size_t bytes, bool written) {
     const auto begin = reinterpret_cast<std::uintptr_t>(data);

@@ -54,26 +54,35 @@ namespace {
 class BorrowedRequest {
  public:
   BorrowedRequest()
-      : spare_(spare()), request_(spare_ ? std::move(spare_) : std::make_unique<tutti_request>()) {
-    request_->started = true;
-  }
+      : spare_(spare()), request_(spare_ != nullptr ? std::exchange(spare_, nullptr) : make()) {}
   BorrowedRequest(const BorrowedRequest&) = delete;
   BorrowedRequest& operator=(const BorrowedRequest&) = delete;
   ~BorrowedRequest() {
     request_->profile.reset();
-    spare_ = std::move(request_);
+    delete std::exchange(spare_, request_);
   }
 
   tutti_request& operator*() { return *request_; }
 
  private:
-  static std::unique_ptr<tutti_request>& spare() {
-    thread_local std::unique_ptr<tutti_request> request;
+  /// A plain pointer, so that it is still valid when a static destructor makes a call.
+  static tutti_request*& spare() {
+    thread_local tutti_request* request = nullptr;
     return request;
   }
 
-  std::unique_ptr<tutti_request>& spare_;
-  std::unique_ptr<tutti_request> request_;
+  static tutti_request* make() {
+    struct Reaper {
+      ~Reaper() { delete std::exchange(spare(), nullptr); }
+    };
+    thread_local const Reaper at_the_threads_end;
+    auto* request = new tutti_request;
+    request->started = true;
+    return request;
+  }
+
+  tutti_request*& spare_;
+  tutti_request* request_;
 };
 
 void run_candidate(const Communicator& own, const tutti_call& call) {

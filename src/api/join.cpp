@@ -10,15 +10,28 @@
 #include "base/text.hpp"
 #include "engine/background.hpp"
 #include "topology/cores.hpp"
+#include "topology/domains.hpp"
 
 namespace tutti::core {
 namespace {
 
-/// With single_copy=auto, smaller messages are quicker through shared memory.
-constexpr std::size_t single_copy_from = 512 * KiB;
+/// Fewer have no use for the levels within a host, and asking hwloc takes milliseconds.
+constexpr int least_ranks_for_levels = 4;
 
 /// The fields of what each rank says about itself.
-enum Field : std::uint8_t { machine, host, pid, cpus, quota, local_address, key, carrier, first_setting };
+enum Field : std::uint8_t {
+  machine,
+  host,
+  pid,
+  cpus,
+  quota,
+  numa,
+  cache,
+  local_address,
+  key,
+  carrier,
+  first_setting
+};
 
 /// Runs `work` on every rank and gathers the results. If it throws on one rank, it throws on all.
 std::vector<Record> agree(Exchange& exchange, std::size_t least_fields, auto&& work) {
@@ -54,6 +67,11 @@ Record introduce(Place place, const Config& config, Switchboard& switchboard) {
   card[pid] = std::to_string(getpid());
   for (const int cpu : allowed_cpus()) card[cpus] += std::to_string(cpu) + " ";
   if (const auto limit = cpu_quota()) card[quota] = std::to_string(std::lround(std::floor(*limit)));
+  if (place.size >= least_ranks_for_levels) {
+    const Domains domains = domains_of(load_hardware(), allowed_cpus());
+    card[numa] = std::to_string(domains.numa);
+    card[cache] = std::to_string(domains.cache);
+  }
   if (settings.transport != TransportChoice::tcp && place.size > 1)
     card[local_address] = switchboard.listen_locally().text();
   if (place.rank == 0) card[key] = random_text(key_length);
@@ -84,6 +102,18 @@ Layout group_by(const std::vector<Record>& cards, auto&& identity) {
   labels.reserve(cards.size());
   for (const Record& card : cards)
     labels.push_back(numbers.try_emplace(identity(card), numbers.size()).first->second);
+  return Layout(labels);
+}
+
+Layout find_layout(const std::vector<Record>& cards) {
+  const Layout hosts = group_by(cards, [](const Record& card) { return card[machine] + card[host]; });
+  const auto label = [](const std::string& text) {
+    return static_cast<int>(parse_number(text).value_or(max_ranks));
+  };
+  std::vector<Layout::Labels> labels;
+  labels.reserve(cards.size());
+  for (Rank rank = 0; rank < hosts.ranks(); ++rank)
+    labels.push_back({hosts.host_of(rank), label(cards[rank][numa]), label(cards[rank][cache])});
   return Layout(labels);
 }
 
@@ -166,7 +196,7 @@ std::shared_ptr<Communicator> join(Exchange& exchange, const Config& config) {
                            [&] { return introduce(place, config, background->switchboard()); });
   check_agreement(cards);
 
-  const Layout hosts = group_by(cards, [](const Record& card) { return card[machine] + card[host]; });
+  const Layout hosts = find_layout(cards);
   if (settings.transport == TransportChoice::shm && hosts.hosts() > 1) {
     fail(Status::setting, "{}, but the job spans {} hosts", settings.as_given("transport"), hosts.hosts());
   }
@@ -178,10 +208,7 @@ std::shared_ptr<Communicator> join(Exchange& exchange, const Config& config) {
                   std::find(crowded.begin(), crowded.end(), true) != crowded.end(),
                   cell_size_for(std::ranges::max(ranks_on))};
 
-  const std::size_t lends_from = settings.single_copy == Switch::off  ? SIZE_MAX
-                                 : settings.single_copy == Switch::on ? 0
-                                                                      : single_copy_from;
-  Job job{{cards.front()[key], place.rank, site.cell_size, lends_from},
+  Job job{{cards.front()[key], place.rank, site.cell_size, settings.single_copy != Switch::off},
           find_addresses(exchange, config, background->switchboard(), cards, hosts),
           {},
           config.carrier,

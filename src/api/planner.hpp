@@ -5,8 +5,9 @@
 #include <memory>
 #include <set>
 
+#include "algorithms/recipe.hpp"
 #include "engine/call.hpp"
-#include "schedule/grouping.hpp"
+
 #include "select/select.hpp"
 
 namespace tutti::core {
@@ -38,22 +39,15 @@ class Planner {
   std::atomic<const char*> last_reason = "";
 
  private:
-  struct Key {
-    const Algorithm* algorithm;
-    Parameters parameters;
-    Grouping grouping;
-    Rank root;
-    bool in_place;
-    bool operator==(const Key&) const = default;
-  };
   struct Entry {
-    Key key;
+    Recipe recipe;
     std::shared_ptr<const Plan> plan;
     std::uint64_t last_use;
   };
 
-  [[nodiscard]] Problem problem_of(const Shape& shape, const Grouping& grouping) const;
-  std::shared_ptr<const Plan> plan_for(const Key& key);
+  [[nodiscard]] Problem problem_of(const Shape& shape, Grouping grouping, bool forwards) const;
+  std::shared_ptr<const Plan> plan_for(const Recipe& recipe);
+  void write_graph(const Recipe& recipe, const std::string& folder);
   void bind_data(const Shape& shape, const Problem& problem, const Choice& choice, const Settings& settings,
                  Binding& binding) const;
 
@@ -64,7 +58,8 @@ class Planner {
   std::uint32_t candidate_operations_;
   std::vector<Entry> plans_;
   std::uint64_t uses_ = 0;
-  std::set<std::string, std::less<>> reasons_;
+  std::set<std::string> reasons_;
+  std::set<std::string> graphs_;  ///< The files written.
 };
 
 /// A set of settings, and what has been decided under it lately.
@@ -85,7 +80,7 @@ class Profile final : public Binder {
   static std::size_t index_for(const Shape& shape);
 
   Planner& planner_;
-  std::vector<Memo> memos_;  ///< By a hash of the shape; made on first use.
+  std::vector<Memo> memos_;  ///< Made on first use. A shape is at its index, or at the one beside it.
 };
 
 }  // namespace tutti::core

@@ -26,6 +26,9 @@ struct Rule {
   std::uint64_t largest = UINT64_MAX;
 };
 
+/// By collective. With none, tutti chooses.
+using Rules = std::array<std::vector<Rule>, collective_count>;
+
 /// The typed values. The table says what each means; a zero leaves the choice to tutti.
 struct Values {
   std::optional<int> rank;
@@ -42,7 +45,14 @@ struct Values {
   Duration timeout{};
   std::uint64_t slice_size = 0;
   int slices_in_flight = 0;
-  std::array<std::vector<Rule>, collective_count> rules;
+  int radix = 0;
+  int max_transfers = 0;
+  bool deterministic = false;
+  Switch forwarding{};
+  int reach = 0;
+  std::string graph_folder;
+  Rules rules;
+  Rules scale_out_rules;
 };
 
 /// Where a value came from, weakest first.

@@ -54,6 +54,15 @@ auto three_way(Switch Values::*field) {
   };
 }
 
+auto two_way(bool Values::*field) {
+  return [=](Values& values, std::string_view value) -> Spelling {
+    const auto parsed = parse_switch(value);
+    if (!parsed || *parsed == Switch::automatic) return std::nullopt;
+    values.*field = *parsed == Switch::on;
+    return values.*field ? "true" : "false";
+  };
+}
+
 Spelling read_timeout(Values& values, std::string_view value) {
   const auto parsed = lower_case(value) == "none" ? Duration::zero() : parse_duration(value);
   if (!parsed) return std::nullopt;
@@ -94,7 +103,7 @@ std::optional<Rule> parse_rule(std::string_view text) {
   return rule;
 }
 
-auto rules(std::size_t collective) {
+auto rules(Rules Values::*field, std::size_t collective) {
   return [=](Values& values, std::string_view value) -> Spelling {
     std::vector<Rule> parsed;
     std::string spelling;
@@ -109,7 +118,7 @@ auto rules(std::size_t collective) {
       parsed.push_back(*rule);
     }
     if (parsed.empty()) return std::nullopt;
-    values.rules.at(collective) = std::move(parsed);
+    (values.*field).at(collective) = spelling == "auto" ? std::vector<Rule>() : std::move(parsed);
     return spelling;
   };
 }
@@ -141,7 +150,7 @@ std::vector<Setting> make_table() {
        "Ports to listen on, for firewalls. A process needs one.", read_port_range},
       {"single_copy", "auto, on or off", "auto", job, local,
        "Lets a peer on the host read ordinary buffers through the kernel, where that is permitted. auto "
-       "does so for the messages on which it was measured to be faster.",
+       "times both ways on large point-to-point messages, and keeps the faster.",
        three_way(&Values::single_copy)},
       {"settings_file", "a path", "", job, local, "A file of `name = value` lines.",
        text(&Values::settings_file)},
@@ -156,11 +165,43 @@ std::vector<Setting> make_table() {
        read_slice_size},
       {"slices_in_flight", "auto, or a number from 1 to 16", "auto", call, local,
        "How many slices of a call may run at once.", number(&Values::slices_in_flight, 1, 16)},
+      {"radix", "auto, or a number from 1 to 32768", "auto", call, agreed,
+       "The radix, fan-out or number of chains, for algorithms that take one.",
+       number(&Values::radix, 1, max_ranks)},
+      {"max_transfers", "auto, or a number from 1 to 32768", "auto", call, agreed,
+       "The most messages that a rank has in flight, for algorithms that take a cap.",
+       number(&Values::max_transfers, 1, max_ranks)},
+      {"deterministic", "true or false", "false", call, agreed,
+       "Reduce in rank order and round once, so that the bits of a result depend only on the inputs and "
+       "their ranks.",
+       two_way(&Values::deterministic)},
+      {"forwarding", "auto, true or false", "auto", call, agreed,
+       "Store and forward: the ranks in between pass on a collective's messages that would go beyond "
+       "`reach`. auto does so if `reach` is set.",
+       three_way(&Values::forwarding)},
+      {"reach", "auto, or a number from 1 to 32768", "auto", call, agreed,
+       "With forwarding, the largest difference in rank that a message may cover. auto is 1.",
+       number(&Values::reach, 1, max_ranks)},
+      {"graph_folder", "a path", "", call, local,
+       "Rank 0 of each communicator writes the graph of each distinct plan there, as Graphviz DOT.",
+       text(&Values::graph_folder)},
   };
+  const std::string form = "auto, an algorithm, or ranges such as NAME:0-64K;NAME:65537-max";
   for (std::size_t collective = 0; collective < collective_count; ++collective) {
-    const std::string name(operation_names.at(collective));
-    table.push_back({name, "auto, an algorithm, or ranges such as NAME:0-64K;NAME:65537-max", "auto", call,
-                     agreed, "The algorithm of " + name + ".", rules(collective)});
+    const auto operation = static_cast<Operation>(collective);
+    const std::string name(name_of(operation));
+    const bool follows = is_reduce_scatter(operation) && operation != Operation::reduce_scatter;
+    table.push_back(
+        {name, form, "auto", call, agreed,
+         fmt::format("The algorithm of {}.{}", name, follows ? " auto follows reduce_scatter." : ""),
+         rules(&Values::rules, collective)});
+  }
+  for (const Operation operation :
+       {Operation::allreduce, Operation::reduce, Operation::broadcast, Operation::allgather,
+        Operation::reduce_scatter, Operation::alltoall, Operation::barrier}) {
+    table.push_back({fmt::format("{}_scale_out", name_of(operation)), form, "auto", call, agreed,
+                     fmt::format("The algorithm between hosts when {} runs topo.", name_of(operation)),
+                     rules(&Values::scale_out_rules, index_of(operation))});
   }
   return table;
 }

@@ -18,9 +18,11 @@ class Channel {
   [[nodiscard]] bool has_failed() const { return failure_.has_value(); }
 
   bool run_express(Request& request, const Patience& patience, const Mutex& engine) {
-    // The idle callback needs the general engine, but not within the spin.
-    return !failure_ && collectives_.run_express(
-                            request, idle_.callback == nullptr ? patience : Patience{patience.spin}, engine);
+    if (failure_) return false;
+    // Past the spin the idle callback is due, which the general engine sees to.
+    const Patience own = idle_.callback == nullptr ? patience : Patience{patience.spin};
+    return is_collective(request.call.shape.operation) ? collectives_.run_express(request, own, engine)
+                                                       : messages_.run_express(request, own, engine);
   }
   void submit(Request& request);
   /// True if anything moved.

@@ -32,8 +32,7 @@ constexpr unsigned yields_per_review = 16;
 void Endpoint::run(Channel& channel, Request& request) {
   Lock lock(mutex_);
   request.clear_outcome();
-  if (active_.empty() && is_collective(request.call.shape.operation) &&
-      channel.run_express(request, patience_, mutex_)) {
+  if (active_.empty() && channel.run_express(request, patience_, mutex_)) {
     return hand_over();
   }
   submit(channel, request);

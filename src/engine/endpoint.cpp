@@ -66,7 +66,7 @@ void Endpoint::note_failure(Channel& channel) {
 void Endpoint::submit(Channel& channel, Request& request) {
   activate(channel);
   request.state = Request::State::running;
-  request.awaited = false;
+  request.awaited = request.reports;
   request.stall.progress = UINT64_MAX;
   channel.submit(request);
 }

@@ -41,6 +41,20 @@ std::optional<Express> Express::from(const Flow& flow) {
   return express;
 }
 
+bool await_frame(Peers& peers, Rank peer, Frame& frame, const Patience& patience, const Mutex& engine) {
+  Link* link = peers.shared_link(peer);
+  bool given_up = link == nullptr;
+  wait_until(
+      patience, [&] { return given_up || link->peek(frame) ? Progress::done : Progress::none; },
+      [&](Rest how) {
+        // Only now, since it fences, and nearly always the peers are awake.
+        peers.flush();
+        given_up = how == Rest::sleep || engine.is_contended();
+        if (how == Rest::yield) sched_yield();
+      });
+  return !given_up && frame.data != nullptr;
+}
+
 bool Collectives::run_express(Request& request, const Patience& patience, const Mutex& engine) {
   const Call& call = request.call;
   const Binding* binding = call.binder->bind_if_known(call.shape);
@@ -71,29 +85,17 @@ bool Collectives::run_express(Request& request, const Patience& patience, const 
   if (express_inputs_.size() < 2 * express.receives.size() + 1) [[unlikely]]
     express_inputs_.resize(2 * express.receives.size() + 1);
   const std::byte** arrived = express_inputs_.data();
-  std::size_t count = 0;
-  bool given_up = false;
-  const auto poll = [&] {
-    for (; count < express.receives.size() && !given_up; ++count) {
-      Link* link = peers.shared_link(members_[express.receives[count].peer].job_rank);
-      Frame frame;
-      if (link != nullptr && !link->peek(frame)) return Progress::none;
-      arrived[count] = frame.data;
-      given_up = frame.data == nullptr || frame.size != bytes ||
-                 std::memcmp(&frame.header, &header, sizeof header) != 0;
+  for (const Express::Message& message : express.receives) {
+    Frame frame;
+    if (!await_frame(peers, members_[message.peer].job_rank, frame, patience, engine) ||
+        frame.size != bytes || std::memcmp(&frame.header, &header, sizeof header) != 0) {
+      return false;
     }
-    return Progress::done;
-  };
-  wait_until(patience, poll, [&](Rest how) {
-    // Only now, since it fences, and nearly always the peers are awake.
-    peers.flush();
-    given_up = how == Rest::sleep || engine.is_contended();
-    if (how == Rest::yield) sched_yield();
-  });
-  if (given_up) return false;
+    *arrived++ = frame.data;
+  }
+  const std::byte** inputs = std::exchange(arrived, express_inputs_.data());
 
   if (express.output_share != Express::none) {
-    const std::byte** inputs = arrived + count;
     for (std::size_t i = 0; i < express.inputs.size(); ++i) {
       inputs[i] = express.inputs[i] == Express::none ? call.pieces[express.input_share].in
                                                      : arrived[express.inputs[i]];

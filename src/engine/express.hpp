@@ -8,7 +8,10 @@
 #include <optional>
 #include <vector>
 
+#include "base/mutex.hpp"
+#include "base/wait.hpp"
 #include "schedule/flow.hpp"
+#include "transport/link.hpp"
 
 namespace tutti::core {
 
@@ -32,5 +35,11 @@ struct Express {
   int input_share = none;
   int output_share = none;
 };
+
+class Peers;
+
+/// Waits, with the engine's lock held, until the peer's next frame lies in shared memory. False if it would
+/// have to sleep, or another thread wants the lock.
+bool await_frame(Peers& peers, Rank peer, Frame& frame, const Patience& patience, const Mutex& engine);
 
 }  // namespace tutti::core

@@ -38,12 +38,51 @@ bool types_agree(Type sent, Type received) {
 
 }  // namespace
 
+bool Messages::run_express(Request& request, const Patience& patience, const Mutex& engine) {
+  const Call& call = request.call;
+  if (call.peer < 0 || call.buffers > 1) return false;
+  Peers& peers = members_.peers();
+  Member& member = members_[call.peer];
+  const std::uint64_t size = call.longest_share * call.shape.element_size;
+  const std::uint32_t whole_offer =
+      kind_and_call(Kind::offer, static_cast<std::uint32_t>(call.shape.type) | charged);
+  if (call.shape.operation == Operation::send) {
+    Link* link = peers.shared_link(member.job_rank);
+    std::int64_t& credit = member.credit[index_of(Lane::messages)];
+    if (link == nullptr || credit <= 0 || size > shared_piece ||
+        !link->send_copy({whole_offer, size, member.channel, member.messages_sent,
+                          static_cast<std::uint32_t>(call.tag), static_cast<std::uint32_t>(size)},
+                         {call.pieces.front().in, size})) {
+      return false;
+    }
+    ++member.messages_sent;
+    credit -= Members::cost(size);
+  } else {
+    Frame frame;
+    const Header& offer = frame.header;
+    if (!offers_.empty() || !await_frame(peers, member.job_rank, frame, patience, engine) ||
+        offer.kind_and_call != whole_offer || offer.channel != members_[members_.self()].channel ||
+        !matches(request, call.peer, offer) || frame.size > size ||
+        (frame.size != size && frame.size % call.shape.element_size != 0)) {
+      return false;
+    }
+    copy_bytes(call.pieces.front().out, frame.data, frame.size);
+    peers.network().link(member.job_rank)->pop();
+    request.transfer = {.peer = call.peer, .tag = static_cast<int>(offer.tag), .size = frame.size};
+    members_.repay(call.peer, Lane::messages, frame.size);
+  }
+  peers.touch(member.job_rank);
+  peers.flush();
+  return true;
+}
+
 void Messages::submit(Request& request) {
   const Call& call = request.call;
   request.transfer = {call.peer, call.tag};
   request.transfer.size = call.longest_share * call.shape.element_size;
   if (call.shape.operation == Operation::send) {
     request.transfer.number = members_[call.peer].messages_sent++;
+    if (call.binder->settings().single_copy == Switch::on) request.transfer.lending = Lending::any;
     sending_.push(request);
     return;
   }
@@ -89,6 +128,10 @@ bool Messages::advance_sends() {
     if (transfer.offered && !transfer.accepted) {
       offered_.push(*sending_.remove_after(before));
     } else if (is_over(*current)) {
+      if (transfer.accepted_at != Clock::time_point()) {
+        members_.peers().single_copy().record(transfer.lending, transfer.size,
+                                              Clock::now() - transfer.accepted_at);
+      }
       endpoint_.finish(*sending_.remove_after(before));
       moved = true;
     } else {
@@ -102,7 +145,7 @@ void Messages::offer(Request& send, Link& link) {
   Request::Transfer& transfer = send.transfer;
   Member& member = members_[transfer.peer];
   std::int64_t& credit = member.credit[index_of(Lane::messages)];
-  const bool eager = credit > 0 && !link.lends(rest_of_buffer(send), Lending::any);
+  const bool eager = credit > 0 && !link.lends(rest_of_buffer(send), transfer.lending);
   const std::size_t limit =
       link.shares_memory() ? std::min(shared_piece, link.frame_limit()) : link.frame_limit();
   const std::size_t bytes = eager ? std::min(transfer.size, limit) : 0;
@@ -127,17 +170,30 @@ void Messages::offer(Request& send, Link& link) {
   ++send.progress;
 }
 
+void Messages::begin_body(Request& send) {
+  Request::Transfer& transfer = send.transfer;
+  transfer.accepted = true;
+  ++send.progress;
+  sending_.push(send);
+  if (transfer.size < SingleCopyTrial::least_bytes || transfer.lending == Lending::any) return;
+  const Link* link = members_.peers().shared_link(members_[transfer.peer].job_rank);
+  const Bytes rest = rest_of_buffer(send);
+  if (link == nullptr || link->lends(rest, Lending::shared) || !link->lends(rest, Lending::any)) return;
+  transfer.lending = members_.peers().single_copy().next();
+  transfer.accepted_at = Clock::now();
+}
+
 void Messages::send_body(Request& send, Link& link) {
   Request::Transfer& transfer = send.transfer;
   const Member& member = members_[transfer.peer];
   // A few frames a pass, so that one large message holds up nothing else.
   for (int frames = 0; frames < 8 && transfer.moved < transfer.size; ++frames) {
     Bytes bytes = rest_of_buffer(send);
-    const bool copied = link.shares_memory() && !link.lends(bytes, Lending::any);
+    const bool copied = link.shares_memory() && !link.lends(bytes, transfer.lending);
     bytes = bytes.first(std::min(bytes.size(), copied ? shared_piece : 16 * MiB));
     const Sent sent = link.send({kind_and_call(Kind::body), 0, member.channel, transfer.number, 0,
                                  static_cast<std::uint32_t>(bytes.size())},
-                                {&bytes, 1}, Lending::any);
+                                {&bytes, 1}, transfer.lending);
     if (!sent.accepted) return;
     transfer.moved += sent.bytes;
     if (sent.ticket != 0) transfer.ticket = sent.ticket;
@@ -184,9 +240,7 @@ void Messages::deliver(Rank source, Arrival& arrival) {
   }
   if (header.kind() == Kind::accept) {
     arrival.finish();
-    request->transfer.accepted = true;
-    ++request->progress;
-    sending_.push(*request);
+    begin_body(*request);
     return;
   }
   take_bytes(*request, arrival);

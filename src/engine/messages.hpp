@@ -15,6 +15,8 @@ class Messages {
  public:
   Messages(Endpoint& endpoint, Members& members) : endpoint_(endpoint), members_(members) {}
 
+  /// For an idle engine: a small message that goes or comes whole. If false, nothing has happened.
+  bool run_express(Request& request, const Patience& patience, const Mutex& engine);
   void submit(Request& request);
   /// True if anything moved.
   bool advance();
@@ -37,6 +39,7 @@ class Messages {
  private:
   bool advance_sends();
   void offer(Request& send, Link& link);
+  void begin_body(Request& send);
   void send_body(Request& send, Link& link);
   void match(Request& receive, Rank source, Arrival& offer);
   static void take_bytes(Request& receive, Arrival& arrival);

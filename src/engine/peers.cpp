@@ -20,7 +20,7 @@ Peers::Peers(Switchboard& switchboard, Job job)
     peers_[peer].whereabouts = std::move(job.whereabouts[peer]);
     peers_[peer].outbox.reserve(letters_reserved);
   }
-  touched_.reserve(peers_.size());
+  touched_.resize(peers_.size());
 }
 
 bool Peers::send_letter(Rank peer, const Header& header, std::string_view text) {
@@ -47,22 +47,25 @@ void Peers::post(Rank peer, Header header, std::string_view text) {
   touch(peer);
 }
 
+[[gnu::noinline]] void Peers::send_letters(Rank peer) {
+  std::vector<Letter>& outbox = peers_[peer].outbox;
+  outbox.erase(outbox.begin(), std::ranges::find_if_not(outbox, [&](const Letter& letter) {
+                 return is_gone(peer) || send_letter(peer, letter.header, letter.text);
+               }));
+}
+
 void Peers::flush_touched() {
   std::size_t kept = 0;
-  for (const Rank rank : touched_) {
+  for (const Rank rank : std::span(touched_).first(touched_count_)) {
     Peer& peer = peers_[rank];
-    if (!peer.outbox.empty()) [[unlikely]] {
-      const auto unsent = std::ranges::find_if_not(peer.outbox, [&](const Letter& letter) {
-        return peer.gone || send_letter(rank, letter.header, letter.text);
-      });
-      peer.outbox.erase(peer.outbox.begin(), unsent);
-    }
+    if (!peer.outbox.empty()) [[unlikely]]
+      send_letters(rank);
     Link* link = network_.link(rank);
     const bool flushed = link == nullptr || link->flush() || peer.gone;
     peer.touched = !flushed || !peer.outbox.empty();
     if (peer.touched) touched_[kept++] = rank;
   }
-  touched_.resize(kept);
+  touched_count_ = kept;
 }
 
 void Peers::mark_gone(Rank peer) {

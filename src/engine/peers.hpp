@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/arrival.hpp"
+#include "engine/single_copy.hpp"
 #include "transport/board.hpp"
 #include "transport/network.hpp"
 
@@ -27,6 +28,7 @@ class Peers {
   Network& network() { return network_; }
   Pool& pool() { return pool_; }
   Board& board() { return board_; }
+  SingleCopyTrial& single_copy() { return single_copy_; }
   [[nodiscard]] int size() const { return static_cast<int>(peers_.size()); }
   [[nodiscard]] const std::string& whereabouts(Rank peer) const { return peers_[peer].whereabouts; }
 
@@ -48,13 +50,13 @@ class Peers {
 
   /// Something was sent to the peer, or freed for it: `flush` must tell it.
   void touch(Rank peer) {
-    if (!std::exchange(peers_[peer].touched, true)) touched_.push_back(peer);
+    if (!std::exchange(peers_[peer].touched, true)) touched_[touched_count_++] = peer;
   }
   void flush() {
-    if (!touched_.empty()) flush_touched();
+    if (holds_back()) flush_touched();
   }
   /// Bytes or frames that could not go out yet.
-  [[nodiscard]] bool holds_back() const { return !touched_.empty(); }
+  [[nodiscard]] bool holds_back() const { return touched_count_ > 0; }
 
   void release(Rank peer, const Parcel& parcel) {
     if (parcel.capacity != 0) {
@@ -92,13 +94,16 @@ class Peers {
   };
 
   void flush_touched();
+  void send_letters(Rank peer);
   bool send_letter(Rank peer, const Header& header, std::string_view text);
 
   Network network_;
   Pool pool_;
   Board board_;
+  SingleCopyTrial single_copy_;
   std::vector<Peer> peers_;
   std::vector<Rank> touched_;
+  std::size_t touched_count_ = 0;
 };
 
 }  // namespace tutti::core

@@ -36,6 +36,8 @@ struct Request {
     std::uint64_t moved = 0;
     std::size_t piece = 0;  ///< The piece that `moved` has reached.
     Ticket ticket = 0;
+    Lending lending = Lending::shared;
+    Clock::time_point accepted_at{};  ///< Only if the send is being timed.
   };
 
   Request() = default;
@@ -60,7 +62,7 @@ struct Request {
   Transfer transfer;
 
   std::uint64_t progress = 0;  ///< Grows whenever the call moves.
-  bool awaited = false;        ///< The program has waited for it or tested it.
+  bool awaited = false;        ///< The program has waited for it, tested it, or asked to be called back.
   Stall stall{};
   Request* next = nullptr;
 };

@@ -10,8 +10,7 @@ namespace tutti::core {
 
 /// Where a call's ranks are.
 struct Surroundings {
-  int ranks = 1;
-  int hosts = 1;
+  Layout layout = Layout::even(1, 1);
   bool shared_memory = true;          ///< All of them are linked by it.
   bool crowded = false;               ///< Some host has more ranks than cores for them.
   std::size_t cell_size = 128 * KiB;  ///< The largest message that shared memory carries in one piece.
@@ -30,6 +29,7 @@ struct Choice {
   Parameters parameters;
   std::uint64_t slice_bytes = 0;  ///< Of each share.
   int slices_in_flight = 1;
+  int reach = 0;  ///< For store-and-forward; zero for none.
   bool forced = false;
   std::string_view reason;  ///< If not forced.
 };
@@ -37,8 +37,18 @@ struct Choice {
 /// Throws if a rule names an algorithm that does not exist. `candidate` is the name of the program's own.
 void check_rules(const Settings& settings, std::string_view candidate);
 
-/// The setting whose rules apply to the operation.
-Operation ruling_operation(Operation operation, const Settings& settings);
+/// Zero if messages are not forwarded.
+int reach_of(const Settings& settings);
+
+/// Why the algorithm cannot serve the call; empty if it can.
+std::string objection(const Algorithm& algorithm, const Parameters& parameters, const Problem& problem,
+                      const Settings& settings);
+
+/// What `choose` would give if a rule forced this algorithm, which must be able to serve the call.
+Choice tune(const Algorithm& algorithm, const Problem& problem, const Settings& settings);
+
+/// Why the choice was made, such as "forced by TUTTI_ALLREDUCE=ring".
+std::string explain(const Choice& choice, const Problem& problem, const Settings& settings);
 
 /// Throws if a rule forces an algorithm that cannot serve the call.
 Choice choose(const Problem& problem, const Settings& settings, std::string_view candidate = {});

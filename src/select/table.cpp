@@ -3,6 +3,7 @@
 #include "select/table.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace tutti::core {
 namespace {
@@ -12,13 +13,24 @@ struct Entry {
   std::string_view reason;
 };
 
+/// Up to here, waiting for messages takes longer than moving their bytes.
+constexpr std::uint64_t small_call = 32 * KiB;
+constexpr std::string_view fewest_steps = "small, over a network: the fewest steps";
+
+Entry large_across_hosts(const Problem& problem, std::string_view otherwise) {
+  const Layout& layout = problem.where.layout;
+  if (layout.hosts() == 1 || layout.hosts() == layout.ranks())
+    return {otherwise, "large, over a network: the fewest bytes, one stream a link"};
+  return {"topo", "large, with several ranks a host: data crosses the network once for each host"};
+}
+
 /// All are flat, so that sums on one host are the same bits whichever runs.
 Entry reduction_on_one_host(Pattern pattern, const Problem& problem) {
-  const auto others = static_cast<std::uint64_t>(problem.where.ranks - 1);
+  const auto others = static_cast<std::uint64_t>(problem.where.layout.ranks() - 1);
   if (pattern == Pattern::reduce_scatter)
     return {"one_shot", "on one host, each block goes straight to its owner"};
   if (pattern == Pattern::reduce) {
-    if (others <= 1 || problem.where.crowded || problem.bytes <= 32 * KiB)
+    if (others <= 1 || problem.where.crowded || problem.bytes <= small_call)
       return {"linear", "the root can sum this much alone"};
     return {"two_shot", "large: every rank sums a part"};
   }
@@ -32,46 +44,50 @@ Entry reduction_on_one_host(Pattern pattern, const Problem& problem) {
 }
 
 Entry reduction_across_hosts(Pattern pattern, const Problem& problem) {
-  const bool small = problem.bytes <= 32 * KiB;
-  // A ring would have to round at each hop, or send twice the bytes.
+  const bool small = problem.bytes <= small_call;
+  // Any other would have to round at each hop, or send twice the bytes.
   const bool needs_flat = !problem.commutative || is_float16(problem.type);
-  if (pattern == Pattern::reduce_scatter) {
-    if (small || needs_flat) return {"one_shot", "each block goes straight to its owner, in rank order"};
-    return {"ring", "large, across hosts: each link carries one stream"};
-  }
-  if (pattern == Pattern::reduce) {
-    if (small && problem.commutative) return {"binomial", "small, across hosts: the fewest steps"};
-    return {"two_shot", "every rank sums a part, in rank order"};
-  }
-  if (small) return {"recursive_doubling", "small, across hosts: the fewest steps"};
+  if (pattern == Pattern::reduce_scatter && (small || needs_flat))
+    return {"one_shot", "each block goes straight to its owner, in rank order"};
+  if (pattern == Pattern::reduce && small)
+    return {problem.commutative ? "binomial" : "in_order_binary", fewest_steps};
+  if (small) return {"recursive_doubling", fewest_steps};
   if (needs_flat) return {"two_shot", "large, and to be summed in rank order and rounded once"};
-  return {"ring", "large, across hosts: the fewest bytes, one stream a link"};
+  return large_across_hosts(problem, "ring");
 }
 
 Entry entry_for(Pattern pattern, const Problem& problem) {
   const Surroundings& where = problem.where;
-  const bool small = problem.bytes <= 32 * KiB;
+  const int ranks = where.layout.ranks();
+  const bool one_host = where.layout.hosts() == 1;
+  const bool small = problem.bytes <= small_call;
   switch (pattern) {
     case Pattern::allreduce:
     case Pattern::reduce:
     case Pattern::reduce_scatter:
-      return where.hosts == 1 ? reduction_on_one_host(pattern, problem)
-                              : reduction_across_hosts(pattern, problem);
+      return one_host ? reduction_on_one_host(pattern, problem) : reduction_across_hosts(pattern, problem);
     case Pattern::broadcast:
       if (where.shared_memory) return {"linear", "in shared memory the root writes once for all"};
-      return {"binomial", "over a network: the fewest steps"};
+      if (small || one_host || ranks == 2) return {"binomial", "over a network: the fewest steps"};
+      return large_across_hosts(problem, "scatter_allgather_ring");
     case Pattern::allgather:
-      if (where.shared_memory || small) return {"one_shot", "each rank gives its block straight to all"};
-      return {"ring", "large, over a network: each link carries one stream"};
+      if (where.shared_memory || (small && ranks <= 4))
+        return {"one_shot", "each rank gives its block straight to all"};
+      return small ? Entry{"bruck", fewest_steps} : large_across_hosts(problem, "ring");
     case Pattern::alltoall:
-      if (where.hosts == 1 || small) return {"linear", "all messages at once"};
+      if (!where.shared_memory && problem.operation == Operation::alltoall && ranks >= 8 &&
+          problem.bytes / ranks <= 256) {
+        return {"bruck", fewest_steps};
+      }
+      if (one_host || small) return {"linear", "all messages at once"};
       return {"pairwise", "large, across hosts: each link carries one stream"};
     case Pattern::scan:
     case Pattern::exscan:
-      if (small && !where.crowded) return {"recursive_doubling", "small: the fewest steps"};
+      if (small) return {"recursive_doubling", "small: the fewest steps"};
       return {"linear", "the fewest bytes, and slices overlap along the ranks"};
     case Pattern::barrier:
-      if (where.crowded && where.ranks > 3) return {"linear", "more ranks than cores: the fewest messages"};
+      if (where.crowded && where.layout.ranks() > 3)
+        return {"linear", "more ranks than cores: the fewest messages"};
       return {"dissemination", "the fewest steps"};
     default:
       return {"linear", "each block goes straight to where it is needed"};
@@ -80,22 +96,36 @@ Entry entry_for(Pattern pattern, const Problem& problem) {
 
 }  // namespace
 
-Choice look_up(const Problem& problem) {
+bool is_deterministic(const Algorithm& algorithm) {
+  return is_scan(plain_operation(algorithm.pattern)) ? algorithm.name == "linear" : algorithm.is(flat);
+}
+
+Choice look_up(const Problem& problem, bool deterministic) {
   const Pattern pattern = pattern_of(problem.operation);
-  const Entry entry = entry_for(pattern, problem);
+  Entry entry = entry_for(pattern, problem);
+  if (deterministic && reduces(problem.operation) &&
+      !is_deterministic(*find_algorithm(pattern, entry.name))) {
+    entry = {is_scan(problem.operation) ? "linear" : reduction_on_one_host(pattern, problem).name,
+             "deterministic=true needs one fixed order"};
+  }
   return {.algorithm = find_algorithm(pattern, entry.name), .reason = entry.reason};
 }
 
 void choose_slices(const Problem& problem, Choice& choice) {
   const Surroundings& where = problem.where;
-  const auto ranks = static_cast<std::uint64_t>(where.ranks);
+  const auto ranks = static_cast<std::uint64_t>(where.layout.ranks());
   const Pattern pattern = pattern_of(problem.operation);
   // What one rank may have to hold of a slice, whatever the number of ranks.
   constexpr std::uint64_t budget = 4 * MiB;
   const std::uint64_t message = where.shared_memory ? where.cell_size : 512 * KiB;
   const std::uint64_t block = std::min(message, std::max(budget / ranks, 4 * KiB));
-  const bool cuts = !has_blocks(pattern) && is_one_of(choice.algorithm->name, "two_shot", "ring");
-  choice.slice_bytes = cuts ? block * ranks : block;
+  choice.slice_bytes = block;
+  if (!has_blocks(pattern) && problem.bytes > block) {
+    // Algorithms that cut the vector up get a slice whose parts are of that size.
+    const Cost cost = choice.algorithm->cost(where.layout, choice.parameters);
+    const double parts = cost.bytes > 0 ? std::round(cost.steps / cost.bytes) : 1;
+    choice.slice_bytes *= std::clamp<std::uint64_t>(static_cast<std::uint64_t>(parts), 1, ranks);
+  }
   choice.slices_in_flight = where.shared_memory && !where.crowded && ranks == 2 ? 1 : 2;
 }
 

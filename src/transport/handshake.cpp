@@ -109,7 +109,7 @@ std::unique_ptr<Link> Handshake::accept(const Credentials& own) {
   if (!say(&own, heard_.from, descriptors.empty() ? Verdict::stream : Verdict::shared, descriptors))
     return nullptr;
   if (!pair_ || descriptors.empty()) return make_stream_link(std::move(socket_));
-  return std::move(*pair_).link(std::move(socket_), std::move(passed_[0]), own.single_copy_from);
+  return std::move(*pair_).link(std::move(socket_), std::move(passed_[0]), own.single_copy);
 }
 
 void Handshake::refuse(const Credentials* own, Verdict verdict) { say(own, heard_.from, verdict, {}); }
@@ -117,7 +117,7 @@ void Handshake::refuse(const Credentials* own, Verdict verdict) { say(own, heard
 std::unique_ptr<Link> Handshake::conclude(const Credentials& own) {
   if (heard_.verdict == Verdict::stream) return make_stream_link(std::move(socket_));
   if (heard_.verdict != Verdict::shared || !pair_ || passed_.empty()) return nullptr;
-  return std::move(*pair_).link(std::move(socket_), std::move(passed_[0]), own.single_copy_from);
+  return std::move(*pair_).link(std::move(socket_), std::move(passed_[0]), own.single_copy);
 }
 
 }  // namespace tutti::core

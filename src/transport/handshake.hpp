@@ -21,7 +21,7 @@ struct Credentials {
   std::string key;
   Rank rank = 0;
   std::size_t cell_size = 0;
-  std::size_t single_copy_from = SIZE_MAX;
+  bool single_copy = false;
 };
 
 enum class Verdict : std::uint32_t {

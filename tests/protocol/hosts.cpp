@@ -1,50 +1,73 @@
-// Two hosts with network stacks of their own: nameless namespaces, which end with the test's processes.
+// Hosts with network stacks of their own: nameless namespaces on a bridge, which end with the test's
+// processes.
 #include <fcntl.h>
 #include <sched.h>
 #include <unistd.h>
 
-#include <array>
 #include <cstdlib>
 #include <fstream>
 #include <string>
+#include <vector>
 
 #include "support/checker.hpp"
 
 namespace tutti::testing {
 namespace {
 
-/// Becomes root of a new user namespace if the process may not make a network one otherwise.
-bool enter_new_network() {
-  if (unshare(CLONE_NEWNET) == 0) return true;
-  const uid_t user = geteuid();
-  if (unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0) return false;
-  return static_cast<bool>(std::ofstream("/proc/self/uid_map")
-                           << "0 " + std::to_string(user) + " 1" << std::flush);
-}
-
-bool run_ip(const std::string& arguments) {
+bool shell(const std::string& command) {
   // NOLINTNEXTLINE(concurrency-mt-unsafe, cert-env33-c)
-  return std::system(("PATH=$PATH:/usr/sbin:/sbin; ip " + arguments).c_str()) == 0;
+  return std::system(("PATH=$PATH:/usr/sbin:/sbin; " + command).c_str()) == 0;
 }
 
-/// Fills `hosts` with descriptors of two namespaces, joined by an interface that both call `wire`.
-bool make_hosts(std::array<int, 2>& hosts) {
-  for (int& host : hosts) {
-    if (!enter_new_network()) return false;
-    host = open("/proc/self/ns/net", O_RDONLY);
-  }
-  if (!run_ip("link add name wire type veth peer name wire netns /proc/self/fd/" +
-              std::to_string(hosts[0]))) {
-    return false;
-  }
-  for (std::size_t i = 0; i < hosts.size(); ++i) {
-    if (setns(hosts.at(i), CLONE_NEWNET) != 0 || !run_ip("link set lo up") || !run_ip("link set wire up") ||
-        !run_ip("address add 192.0.2." + std::to_string(i + 1) + "/24 dev wire")) {
-      return false;
+class TestHosts {
+ public:
+  /// Each host's interface is called `wire`. It leaves the calling process in the last host.
+  bool make(int count) {
+    const int hub = enter_new_network();
+    if (hub < 0 || !shell("ip link add name hub type bridge && ip link set hub up")) return false;
+    for (int host = 0; host < count; ++host) {
+      const std::string port = "port" + std::to_string(host);
+      hosts_.push_back(enter_new_network());
+      const bool made =
+          hosts_.back() >= 0 &&
+          shell("ip link add name wire type veth peer name " + port + " netns /proc/self/fd/" +
+                std::to_string(hub) + " && ip link set lo up && ip link set wire up && ip address add " +
+                address(host) + "/24 dev wire") &&
+          setns(hub, CLONE_NEWNET) == 0 && shell("ip link set " + port + " master hub up");
+      if (!made) return false;
     }
+    return enter(count - 1);
   }
-  return true;
-}
+
+  [[nodiscard]] bool enter(int host) const { return setns(hosts_.at(host), CLONE_NEWNET) == 0; }
+  static std::string address(int host) { return "192.0.2." + std::to_string(host + 1); }
+
+  /// Between hosts that are further apart, only small packets pass: enough for start-up and health.
+  [[nodiscard]] bool limit_payload_to(int reach) const {
+    for (int host = 0; host < std::ssize(hosts_); ++host) {
+      std::string rules = "add table ip t; add chain ip t c { type filter hook input priority 0; }";
+      for (int other = 0; other < std::ssize(hosts_); ++other) {
+        if (std::abs(other - host) > reach)
+          rules += "; add rule ip t c ip saddr " + address(other) + " ip length > 600 drop";
+      }
+      if (!enter(host) || !shell("nft '" + rules + "'")) return false;
+    }
+    return true;
+  }
+
+ private:
+  /// Becomes root of a new user namespace if the process may not make a network one otherwise.
+  static int enter_new_network() {
+    const uid_t user = geteuid();
+    const bool entered =
+        unshare(CLONE_NEWNET) == 0 ||
+        (unshare(CLONE_NEWUSER | CLONE_NEWNET) == 0 &&
+         std::ofstream("/proc/self/uid_map") << "0 " + std::to_string(user) + " 1" << std::flush);
+    return entered ? open("/proc/self/ns/net", O_RDONLY) : -1;
+  }
+
+  std::vector<int> hosts_;
+};
 
 std::uint64_t bytes_received_on_wire() {
   std::ifstream table("/proc/self/net/dev");
@@ -55,19 +78,19 @@ std::uint64_t bytes_received_on_wire() {
   return bytes;
 }
 
-TEST(Hosts, TwoRanksOnEachOfTwo) {
+TEST(Hosts, TwoRanksOnEachOfTwoStartFromAnAddress) {
   const Counter unavailable;
   spawn(Ranks::processes, 1, [&](int) {
-    std::array<int, 2> hosts{};
-    if (!make_hosts(hosts)) return unavailable.add();
+    TestHosts hosts;
+    if (!hosts.make(2)) return unavailable.add();
     constexpr std::uint64_t large = 70'001;
-    const Store store;
     spawn(Ranks::processes, 4, [&](int rank) {
-      ASSERT_EQ(setns(hosts.at(rank / 2), CLONE_NEWNET), 0);
-      const tutti_config config{sizeof config, "interface=wire"};
-      const tutti_store description = store.describe();
+      ASSERT_TRUE(hosts.enter(rank / 2));
+      const std::string settings =
+          "size=4 job_key=secret address=" + TestHosts::address(0) + ":7000 rank=" + std::to_string(rank);
+      const tutti_config config{sizeof config, settings.c_str()};
       tutti_comm* comm = nullptr;
-      MUST(tutti_join_store(&description, rank, 4, &config, &comm));
+      MUST(tutti_join(&config, &comm));
       const OwnedComm owned(comm);
       for (const tutti_operation operation : all_collectives()) {
         for (const std::uint64_t count : {std::uint64_t{3}, large}) {
@@ -79,6 +102,42 @@ TEST(Hosts, TwoRanksOnEachOfTwo) {
   });
   if (unavailable.value() > 0)
     GTEST_SKIP() << "needs the ip program and the right to make network namespaces";
+}
+
+TEST(Hosts, ForwardingReachesHostsThatNoPayloadReachesDirectly) {
+  const Counter unavailable;
+  spawn(Ranks::processes, 1, [&](int) {
+    constexpr int size = 6;
+    TestHosts hosts;
+    if (!hosts.make(size) || !hosts.limit_payload_to(1)) return unavailable.add();
+    const Store store;
+    spawn(Ranks::processes, size, [&](int rank) {
+      ASSERT_TRUE(hosts.enter(rank));
+      const tutti_store description = store.describe();
+      tutti_comm* comm = nullptr;
+      const tutti_config config{sizeof config, "reach=1"};
+      MUST(tutti_join_store(&description, rank, size, &config, &comm));
+      const OwnedComm owned(comm);
+      for (const tutti_operation operation : all_collectives()) {
+        if (operation == TUTTI_ALLTOALLV || operation == TUTTI_GATHERV || operation == TUTTI_SCATTERV)
+          continue;
+        for (const auto& [members, stride] : {std::pair{2, 3}, {3, 2}, {6, 1}}) {
+          check_case(comm, {.operation = operation,
+                            .count = 20'011,
+                            .root = 1,
+                            .group_size = members,
+                            .group_stride = stride});
+        }
+      }
+      // The same call without forwarding shows that the payload really cannot pass.
+      std::vector<int> data(20'011);
+      Call direct{TUTTI_ALLREDUCE, {data.data(), data.data(), data.size()}};
+      direct.options = {sizeof direct.options, "forwarding=false timeout=500ms", nullptr, 2, 3};
+      EXPECT_ERROR(direct.run(comm), TUTTI_ERROR_TIMEOUT, "allreduce");
+    });
+  });
+  if (unavailable.value() > 0)
+    GTEST_SKIP() << "needs the ip and nft programs and the right to make network namespaces";
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ constexpr auto acquire = std::memory_order_acquire;
 constexpr auto release = std::memory_order_release;
 constexpr auto relaxed = std::memory_order_relaxed;
 
-/// A receiver never keeps all of the sender's cells, so other traffic can always pass.
+/// A side never borrows its whole half, so it can always send.
 constexpr std::size_t most_borrowed_cells = cells_per_side - 2;
 /// Below this, waiting for the reader costs more than a copy.
 constexpr std::size_t least_lent_bytes = 4 * KiB;
@@ -38,12 +38,11 @@ Ring& ring_of(const Mapping& memory, bool of_caller) {
 class ShmLink final : public Link {
  public:
   ShmLink(std::shared_ptr<Mapping> memory, std::size_t cell_size, bool caller, Fd socket, Fd peer_heap,
-          std::size_t single_copy_from)
+          bool single_copy)
       : Link(cell_size, true),
         out_(ring_of(*memory, caller)),
         in_(ring_of(*memory, !caller)),
         cells_(memory->data() + cells_offset),
-        single_copy_from_(single_copy_from),
         peer_heap_(std::move(peer_heap)),
         socket_(std::move(socket)),
         memory_(std::move(memory)) {
@@ -52,7 +51,7 @@ class ShmLink final : public Link {
     socklen_t length = sizeof peer;
     if (getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0) peer_pid_ = peer.pid;
     std::byte probe{};
-    if (single_copy_from != SIZE_MAX && read_process(&probe, in_.probe_address.load(acquire), 1) == 1) {
+    if (single_copy && read_process(&probe, in_.probe_address.load(acquire), 1) == 1) {
       in_.may_read_process.store(true, relaxed);
     }
   }
@@ -88,8 +87,7 @@ class ShmLink final : public Link {
 
   [[nodiscard]] bool lends(Bytes bytes, Lending lending) const override {
     if (lending == Lending::never || bytes.size() < least_lent_bytes) return false;
-    return own_heap_.offset_of(bytes) || (lending == Lending::any && bytes.size() >= single_copy_from_ &&
-                                          out_.may_read_process.load(relaxed));
+    return own_heap_.offset_of(bytes) || (lending == Lending::any && out_.may_read_process.load(relaxed));
   }
 
   bool done(Ticket ticket) override {
@@ -140,6 +138,7 @@ class ShmLink final : public Link {
     read_so_far_ = 0;
     if (form_ != Form::in_cell) return ticket_loan(reference_.ticket);
     ++borrowed_cells_;
+    return_surplus_cells();
     return reference_.place + 1;
   }
 
@@ -152,7 +151,7 @@ class ShmLink final : public Link {
       return;
     }
     --borrowed_cells_;
-    keep_cell(loan - 1);
+    if (own_count_ < cell_count) own_cells_[own_count_++] = static_cast<std::uint8_t>(loan - 1);
   }
 
   std::size_t read(std::byte* to, std::size_t bytes) override {
@@ -220,15 +219,14 @@ class ShmLink final : public Link {
     }
   }
 
-  /// The newest cell is used first. A side with more than its half returns the oldest.
-  void keep_cell(std::size_t cell) {
+  /// A side that holds more than its half, borrowed ones included, returns those that it has had longest.
+  void return_surplus_cells() {
     take_returned_cells();
-    while (own_count_ >= cells_per_side) {
+    while (own_count_ > 0 && own_count_ + borrowed_cells_ > cells_per_side) {
       in_.returned_cells.fetch_or(1U << own_cells_[0], release);
       std::shift_left(own_cells_.begin(), own_cells_.end(), 1);
       --own_count_;
     }
-    own_cells_[own_count_++] = static_cast<std::uint8_t>(cell);
   }
 
   Sent refuse() {
@@ -305,7 +303,7 @@ class ShmLink final : public Link {
   std::uint64_t sent_ = 0;
   std::uint64_t consumed_ = 0;  ///< The peer's count, as last read.
   std::uint64_t received_ = 0;
-  std::array<std::uint8_t, cell_count> own_cells_{};
+  std::array<std::uint8_t, cell_count> own_cells_{};  ///< The last is the newest, and is used first.
   std::size_t own_count_ = cells_per_side;
   std::size_t borrowed_cells_ = 0;
   std::size_t claimed_cell_ = 0;
@@ -320,7 +318,6 @@ class ShmLink final : public Link {
   std::size_t read_so_far_ = 0;
 
   Ticket last_ticket_ = 0;
-  std::size_t single_copy_from_;
   pid_t peer_pid_ = 0;
   const Heap& own_heap_ = Heap::instance();
   HeapView peer_heap_;
@@ -349,9 +346,9 @@ Pair::Pair(const Fd& file, std::size_t cell_size, bool caller)
   ring_of(*memory_, caller).probe_address.store(reinterpret_cast<std::uintptr_t>(closed_fault), release);
 }
 
-std::unique_ptr<Link> Pair::link(Fd socket, Fd peer_heap, std::size_t single_copy_from) && {
+std::unique_ptr<Link> Pair::link(Fd socket, Fd peer_heap, bool single_copy) && {
   return std::make_unique<ShmLink>(std::move(memory_), cell_size_, caller_, std::move(socket),
-                                   std::move(peer_heap), single_copy_from);
+                                   std::move(peer_heap), single_copy);
 }
 
 }  // namespace tutti::core

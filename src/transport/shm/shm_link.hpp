@@ -18,9 +18,9 @@ class Pair {
   /// Throws if the file is not a pair's.
   Pair(const Fd& file, std::size_t cell_size, bool caller);
 
-  /// `peer_heap` is the peer's heap of shared buffers. Ordinary buffers of `single_copy_from` bytes or more
-  /// are read through the kernel, where that is permitted; SIZE_MAX never even tries.
-  std::unique_ptr<Link> link(Fd socket, Fd peer_heap, std::size_t single_copy_from) &&;
+  /// `peer_heap` is the peer's heap of shared buffers. With `single_copy`, this rank tries whether it may
+  /// read the peer through the kernel.
+  std::unique_ptr<Link> link(Fd socket, Fd peer_heap, bool single_copy) &&;
 
  private:
   std::shared_ptr<Mapping> memory_;

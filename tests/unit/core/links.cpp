@@ -1,0 +1,101 @@
+// Both ends of a link in one thread, so that every interleaving is the test's choice.
+#include <gtest/gtest.h>
+#include <sys/socket.h>
+
+#include <deque>
+#include <random>
+
+#include "engine/single_copy.hpp"
+#include "transport/shm/shm_link.hpp"
+#include "transport/tcp/stream_link.hpp"
+
+namespace tutti::core {
+namespace {
+
+constexpr std::size_t test_cell = 16 * KiB;
+
+std::array<Fd, 2> socket_pair() {
+  std::array<int, 2> numbers{};
+  EXPECT_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, numbers.data()), 0);
+  return {Fd::try_open([&] { return numbers[0]; }), Fd::try_open([&] { return numbers[1]; })};
+}
+
+std::array<std::unique_ptr<Link>, 2> shm_links() {
+  auto [first, second] = socket_pair();
+  const Fd file = Pair::make_file(test_cell);
+  return {Pair(file, test_cell, true).link(std::move(first), {}, false),
+          Pair(file, test_cell, false).link(std::move(second), {}, false)};
+}
+
+// Covers the wrap of the 16-bit stamp, and cells that drift to one side.
+TEST(ShmLink, ASenderGetsThroughWheneverItsPeerHasTakenEverything) {
+  const auto links = shm_links();
+  std::mt19937 random(1);
+  std::array<std::uint32_t, 2> sent{};
+  std::array<std::uint32_t, 2> received{};
+  std::array<std::deque<Loan>, 2> loans;
+  for (int round = 0; round < 60'000; ++round) {
+    const std::size_t side = random() % 2;
+    const std::size_t other = 1 - side;
+    for (auto burst = random() % 12; burst > 0; --burst) {
+      const std::vector<std::byte> data(random() % 4 == 0 ? 8 : 200, static_cast<std::byte>(sent[side]));
+      const Bytes piece(data);
+      const Header header{.sequence = sent[side], .size = static_cast<std::uint32_t>(data.size())};
+      const bool accepted = links[side]->send(header, {&piece, 1}, Lending::never).accepted;
+      ASSERT_TRUE(accepted || sent[side] != received[other]) << "round " << round;
+      sent[side] += accepted ? 1 : 0;
+    }
+    for (Frame frame; random() % 16 != 0 && links[other]->peek(frame); ++received[other]) {
+      ASSERT_EQ(std::uint32_t{frame.header.sequence}, received[other]);
+      ASSERT_EQ(frame.data[frame.size - 1], static_cast<std::byte>(received[other]));
+      frame.lendable&& random() % 3 == 0 ? loans[other].push_back(links[other]->borrow())
+                                         : links[other]->pop();
+    }
+    for (; !loans[other].empty() && random() % 2 == 0; loans[other].pop_front())
+      links[other]->give_back(loans[other].front());
+  }
+  EXPECT_GT(std::min(received[0], received[1]), 2U << 16);
+}
+
+TEST(ShmLink, WakesOnlyAPeerThatSleeps) {
+  const auto links = shm_links();
+  const auto rings = [&] {
+    links[0]->send_copy({}, {});
+    links[0]->flush();
+    char bell = 0;
+    return recv(links[1]->descriptor(), &bell, 1, 0) == 1;
+  };
+  EXPECT_FALSE(rings());
+  links[1]->arm();
+  EXPECT_TRUE(rings());
+  EXPECT_FALSE(rings());
+}
+
+TEST(StreamLink, RefusesALengthThatItCouldNotHold) {
+  auto [own, peer] = socket_pair();
+  const auto link = make_stream_link(std::move(own));
+  const struct {
+    std::uint32_t length = GiB;
+    Header header{.kind_and_call = kind_and_call(Kind::offer), .size = GiB};
+  } forged;
+  ASSERT_EQ(send(peer.get(), &forged, sizeof forged, 0), 32);
+  Frame frame;
+  EXPECT_FALSE(link->peek(frame));
+  EXPECT_EQ(link->fault(), malformed_fault);
+}
+
+TEST(SingleCopyTrial, SettlesOnTheFasterWayAndNoticesAChange) {
+  SingleCopyTrial trial;
+  for (const Lending faster : {Lending::shared, Lending::any, Lending::shared}) {
+    int uses = 0;
+    for (int send = 0; send < 200; ++send) {
+      const Lending way = trial.next();
+      trial.record(way, MiB, std::chrono::microseconds(way == faster ? 100 : 200));
+      uses += send >= 100 && way == faster ? 1 : 0;
+    }
+    EXPECT_GE(uses, 98);
+  }
+}
+
+}  // namespace
+}  // namespace tutti::core
