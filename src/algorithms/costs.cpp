@@ -60,7 +60,7 @@ Cost on_lanes(const Lanes& lanes, const Cost& cost, double part) {
           cost.exact && cost.links == 1 && lanes.even()};
 }
 
-/// Unequal hosts fall out of step, and messages of different phases meet at receivers. The factor is not
+/// Unequal domains fall out of step, and messages of different phases meet at receivers. The factor is not
 /// derived: it covers the worst that was counted up to 64 ranks, 1.47.
 Cost with_queueing(const Lanes& lanes, const Cost& cost) {
   return lanes.even() ? cost : bound(1.5 * cost.steps, 1.5 * cost.bytes);
@@ -85,7 +85,7 @@ Cost local_phase(const Layout& layout, const Group& g, double block) {
     const int carried = (lanes.count() + domain.size() - 1) / domain.size();
     return local_phase(layout, domain, block * carried * (others + 1));
   });
-  return inner + on_lanes(lanes, {others, others}, block);
+  return with_queueing(lanes, inner + on_lanes(lanes, {others, others}, block));
 }
 
 /// The tree within a host, on whole vectors.
@@ -181,7 +181,7 @@ Cost knomial(const Terms& t) {
 Cost double_tree(const Terms& t) { return bound(2 * t.lg + 1, t.lg + 0.5); }
 
 Cost multi_broadcast(const Terms& t) {
-  return std::has_single_bit(unsigned(t.p)) ? each_block(t) : bound(t.p - 1 + t.lg, t.f + t.lg / t.p);
+  return std::has_single_bit(unsigned(t.p)) ? each_block(t) : bound(t.p - 1 + 2 * t.lg, t.f + 2 * t.lg / t.p);
 }
 
 Cost scatter_allgather(const Terms& t) {
