@@ -93,10 +93,11 @@ bool Collectives::poll_peers() {
     while (running_.expected[source] > 0 && endpoint_.poll(peer)) moved = true;
   }
   for (std::uint64_t index = oldest_slice_; index < next_slice_; ++index) {
-    // Its credit comes as a frame. Polling may add to the list.
-    for (std::size_t i = 0; i < slot(index)->stuck_sends().size(); ++i) {
-      const Member& member = members_[plan.steps[slot(index)->stuck_sends()[i]].peer];
-      if (member.credit[index_of(Lane::collectives)] <= 0) moved |= endpoint_.poll(member.job_rank);
+    // Credit comes as a frame, and so do cells. Polling may add to the list.
+    const Slice& slice = *slot(index);
+    for (std::size_t i = 0; i < slice.stuck_sends().size(); ++i) {
+      const int send = slice.stuck_sends()[i];
+      if (!slice.is_sent(send)) moved |= endpoint_.poll(members_[plan.steps[send].peer].job_rank);
     }
   }
   return moved;

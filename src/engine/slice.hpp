@@ -38,6 +38,7 @@ class Slice {
 
   /// The sends that wait for a link, for credit, for room or for their reader.
   [[nodiscard]] std::span<const int> stuck_sends() const { return stuck_; }
+  [[nodiscard]] bool is_sent(int send) const { return states_[send].sent; }
   /// Whether such a send needs nothing more of its peer.
   [[nodiscard]] bool is_over(int send) const;
 

@@ -119,8 +119,8 @@ TEST(Algorithms, AnUnfitOneIsRefusedWithThoseThatFit) {
   run({.size = 3}, [](Member& me) {
     std::vector<int> data(6, 7);
     Call call{TUTTI_ALLGATHER, {&data[2 * me.rank], data.data(), 2}};
-    call.options.settings = "allgather=neighbor";
-    EXPECT_ERROR(call.run(me.comm), TUTTI_ERROR_SETTING, "neighbor", "even", "ring", "bruck");
+    call.options.settings = "allgather=quad_directional_ring";
+    EXPECT_ERROR(call.run(me.comm), TUTTI_ERROR_SETTING, "quad_directional_ring", "even", "ring", "bruck");
     call = {TUTTI_ALLREDUCE, {data.data(), data.data(), 6}};
     call.options.settings = "allreduce=ring deterministic=true";
     EXPECT_ERROR(call.run(me.comm), TUTTI_ERROR_SETTING, "ring", "deterministic", "two_shot");
