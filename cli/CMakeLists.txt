@@ -17,10 +17,16 @@ target_include_directories(tutti_bench PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJ
 target_link_libraries(tutti_bench PUBLIC tutti tutti_base PRIVATE nlohmann_json::nlohmann_json)
 tutti_compile_as_one(tutti_bench)
 
+file(GLOB explain_sources CONFIGURE_DEPENDS explain/*.cpp info/*.cpp)
+add_library(tutti_explain STATIC ${explain_sources})
+target_include_directories(tutti_explain PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(tutti_explain PUBLIC tutti_select)
+tutti_compile_as_one(tutti_explain)
+
 file(GLOB command_sources CONFIGURE_DEPENDS commands/*.cpp)
 add_executable(tutti_cli main.cpp ${command_sources})
 set_target_properties(tutti_cli PROPERTIES OUTPUT_NAME tutti)
-target_link_libraries(tutti_cli PRIVATE tutti_launch tutti_bench CLI11::CLI11)
+target_link_libraries(tutti_cli PRIVATE tutti_launch tutti_bench tutti_explain CLI11::CLI11)
 tutti_compile_as_one(tutti_cli)
 # CLI11 is slow to optimise, and nothing in these files is timed.
 target_compile_options(tutti_cli PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)

@@ -25,6 +25,9 @@ struct Subcommand {
 constexpr auto subcommands = std::to_array<Subcommand>({
     {"run", "-n N [OPTIONS] PROGRAM [ARGUMENT...]", "Start the ranks of a program on this host", declare_run},
     {"bench", "OPERATION [OPTIONS]", "Time an operation and check its results", declare_bench},
+    {"explain", "OPERATION --ranks N --bytes SIZE [OPTIONS]",
+     "Show which algorithm runs, why, and how the others compare", declare_explain},
+    {"info", "[OPTIONS]", "List the settings and the algorithms", declare_info},
 });
 
 std::string overview() {

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 
 #include "base/text.hpp"
 
@@ -11,12 +13,6 @@ namespace {
 
 [[noreturn]] void refuse(std::string_view option, std::string_view text, std::string_view wanted) {
   throw UsageError(fmt::format("{}: {} is not {}", option, core::in_quotes(text), wanted));
-}
-
-std::uint64_t size_value(std::string_view option, std::string_view text) {
-  const auto size = core::parse_size(text);
-  if (!size) refuse(option, text, "a size such as 200, 16K or 1.5M");
-  return *size;
 }
 
 void append_range(std::string_view option, std::string_view text, std::vector<std::uint64_t>& sizes) {
@@ -42,6 +38,31 @@ int number_value(std::string_view option, std::string_view text, int least, int 
     refuse(option, text, fmt::format("a whole number from {} to {}", least, most));
   }
   return static_cast<int>(*number);
+}
+
+std::uint64_t size_value(std::string_view option, std::string_view text) {
+  const auto size = core::parse_size(text);
+  if (!size) refuse(option, text, "a size such as 200, 16K or 1.5M");
+  return *size;
+}
+
+double rate_value(std::string_view option, std::string_view text) {
+  double number = 0;
+  const auto [end, problem] =
+      std::from_chars(text.data(), text.data() + text.size(), number, std::chars_format::fixed);
+  std::string_view unit = core::trimmed(text.substr(end - text.data()));
+  if (unit.ends_with("/s")) unit.remove_suffix(2);
+  if (const std::size_t power =
+          unit.empty() ? unit.npos : std::string_view("kmgt").find(core::lower_case(unit)[0]);
+      power != unit.npos) {
+    number *= std::pow(1000, power + 1);
+    unit.remove_prefix(1);
+  }
+  // A bare "100G" could mean bits or bytes, and "Gb" is too easily taken for "GB".
+  const bool bits = core::is_one_of(core::lower_case(unit), "bit", "bits") || unit == "bps";
+  if (problem != std::errc() || !std::isfinite(number) || number < 1 || !(bits || unit == "B"))
+    refuse(option, text, "a rate such as 100Gbit or 12GB");
+  return bits ? number / 8 : number;
 }
 
 core::Duration duration_value(std::string_view option, std::string_view text) {

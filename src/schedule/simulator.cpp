@@ -65,7 +65,17 @@ class ClusterModel {
         share_bytes_(share_bytes),
         ports_(ports()),
         hosts_(cluster.hosts),
-        racks_(cluster.racks) {}
+        racks_(cluster.racks) {
+    // Summed here in order, since in the loop each would cost several cache misses.
+    for (Rank rank = 0; rank < traffic.ranks(); ++rank) {
+      const std::vector<Flow::Step>& steps = traffic.flow(rank).steps;
+      std::vector<float>& lengths = lengths_.emplace_back(steps.size());
+      for (int step = 0; step < std::ssize(steps); ++step) {
+        if (steps[step].action == Flow::Action::send)
+          lengths[step] = static_cast<float>(traffic.length(rank, step));
+      }
+    }
+  }
 
   /// A rank copies to its neighbours while the network carries its other messages.
   [[nodiscard]] int ports() const { return 2 * traffic_.ranks(); }
@@ -87,8 +97,12 @@ class ClusterModel {
     const Rank peer = traffic_.flow(rank).steps[index].peer;
     const double length = bytes(rank, index);
     Wire& port = ports_[port_of(peer, rank)].in;
-    if (is_local(rank, peer))
-      return {left, std::max(left, port.carry(now, copy_time(length))) + cluster_.within_host.latency};
+    if (is_local(rank, peer)) {
+      // Readers follow the writer, who began with the first of a shared block's messages.
+      const double begun =
+          traffic_.flow(rank).steps[index].repeats ? std::max(now - copy_time(length), 0.0) : now;
+      return {left, std::max(left, port.carry(begun, copy_time(length))) + cluster_.within_host.latency};
+    }
     double through =
         std::max({left, port.carry(now, cluster_.network.overhead),
                   hosts_[cluster_.host_of(peer)].in.carry(now, length / cluster_.network.bandwidth)});
@@ -117,7 +131,7 @@ class ClusterModel {
   };
 
   [[nodiscard]] bool is_local(Rank a, Rank b) const { return cluster_.host_of(a) == cluster_.host_of(b); }
-  [[nodiscard]] double bytes(Rank rank, int step) const { return traffic_.length(rank, step) * share_bytes_; }
+  [[nodiscard]] double bytes(Rank rank, int step) const { return lengths_[rank][step] * share_bytes_; }
   [[nodiscard]] double copy_time(double length) const {
     return std::max(cluster_.within_host.overhead, length / cluster_.within_host.bandwidth);
   }
@@ -128,6 +142,7 @@ class ClusterModel {
   std::vector<Duplex> ports_;
   std::vector<Duplex> hosts_;
   std::vector<Duplex> racks_;
+  std::vector<std::vector<float>> lengths_;
 };
 
 /// As many as take some tens of milliseconds to run.

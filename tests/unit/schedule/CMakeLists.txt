@@ -1,0 +1,1 @@
+tutti_test(schedule SOURCES graph_test.cpp simulator_test.cpp LIBRARIES tutti_algorithms)
