@@ -11,6 +11,8 @@ tutti_layer(base fmt::fmt spdlog::spdlog Threads::Threads)
 tutti_layer(kernels tutti_base hwy::hwy)
 # Highway compiles each of these files once per instruction set, by having it include itself.
 set_target_properties(tutti_kernels PROPERTIES UNITY_BUILD OFF)
+# Otherwise g++ leaves out vzeroupper round calls within a file, and the SSE code that follows pays 100 ns.
+target_compile_options(tutti_kernels PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-ipa-ra>)
 # hwloc installs no CMake package.
 find_path(HWLOC_INCLUDE_DIR hwloc.h REQUIRED)
 find_library(HWLOC_LIBRARY hwloc REQUIRED)

@@ -80,7 +80,7 @@ typedef enum tutti_operator {
 } tutti_operator;
 
 /* Sets right[i] = left[i] op right[i], where `left` stems from lower ranks. It must be associative,
- * may run on any thread, and must not call tutti. */
+ * may run on any thread, and must not call tutti. Its arrays are as aligned as the call's buffers. */
 typedef void (*tutti_function)(const void* left, void* right, uint64_t count, void* context);
 
 /* ---- Communicators ---- */
@@ -93,7 +93,8 @@ typedef struct tutti_call tutti_call;
 typedef int (*tutti_idle_callback)(void* context);
 
 /* Carries datagrams between the ranks of a job, reliably and in order for each pair. It replaces TCP.
- * Neither function may block or call tutti; both return 1 if done, 0 to be tried again, -1 on failure. */
+ * Neither function may block or call tutti; both return 1 if done, 0 to be tried again, -1 on failure.
+ * `receive` is given room for max_bytes. `context` must live until the job's last communicator is gone. */
 typedef struct tutti_transport {
   size_t size;
   void* context;
@@ -270,7 +271,7 @@ struct tutti_call {
   int rank; /* the root, destination or source */
   int tag;  /* at least 0 */
   const tutti_buffers* buffers;
-  size_t buffer_count;          /* several are fused: the result is that of a call on each, in one exchange */
+  size_t buffer_count;          /* several are fused: as a call on each, or for a message as one buffer */
   tutti_received* received;     /* may be NULL */
   const tutti_options* options; /* may be NULL */
 };

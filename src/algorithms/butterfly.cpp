@@ -126,8 +126,8 @@ void rabenseifner_reduce(Schedule& s, const Group& g, const Block& data, Rank ro
   if (fold.leads()) divide_and_collect(s, fold.leaders(), data, 1, 2, gather);
 }
 
-/// Partners swap all that they hold. lg steps, n(p-1)/p bytes. Open MPI defines it as Bruck's algorithm where
-/// p is no power of two, which costs the same.
+/// Partners swap all that they hold. lg steps, n(p-1)/p bytes. So that `scatter_allgather` serves any p, it
+/// is Bruck's algorithm, at the same cost, where p is no power of two.
 void recursive_doubling_allgather(Schedule& s, const Group& g, const Blocks& data) {
   if (!std::has_single_bit(unsigned(g.size()))) return bruck_rounds(s, g, data, 2);
   exchange_blocks(s, g, data, 2);

@@ -138,10 +138,9 @@ constexpr auto allgather_rows = [] {
       {allgather, "quad_directional_ring", "", quad_ring_allgather, plain, cost<quad_ring>,
        "Four rings, on both rails of a ladder and in both directions.", even_ranks},
       {allgather, "neighbor", "", neighbor_allgather, plain, cost<neighbor>,
-       "Each rank swaps two blocks with its two neighbours in turn; for an odd number of ranks, `ring`."},
+       "Each rank swaps two blocks with its two neighbours in turn.", even_ranks},
       {allgather, "recursive_doubling", "", recursive_doubling_allgather, plain, cost<lg_blocks>,
-       "Partners at doubling distances swap all that they hold; unless the ranks are a power of two, "
-       "`bruck`."},
+       "Partners at doubling distances swap all that they hold.", power_of_two},
       {allgather, "recursive_exchange", "", recursive_exchange_allgather, takes_radix,
        cost<exchange_allgather>, "Recursive doubling in teams of `radix` ranks (default 4)."},
       {allgather, "bruck", "bruck_k_fanout bruck-k-fanout", bruck_allgather, takes_radix, cost<bruck>,

@@ -125,7 +125,7 @@ Cost meet_in_middle(const Terms& t) {
   return {1.0 * hops, 1.0 * hops / t.p, 2};
 }
 
-Cost neighbor(const Terms& t) { return t.p % 2 == 0 ? Cost{t.p / 2.0, t.f} : each_block(t); }
+Cost neighbor(const Terms& t) { return {t.p / 2.0, t.f}; }
 Cost token_ring(const Terms& t) { return {t.p > 1 ? 1.0 * t.p : 0, 0}; }
 
 Cost doubling(const Terms& t) { return exchange_with(t.p, 2); }

@@ -101,9 +101,8 @@ void meet_in_middle_allgather(Schedule& s, const Group& g, const Blocks& data) {
 }
 
 /// Pairs of ranks swap blocks; then each rank swaps the newest pair of blocks with its two neighbours in turn
-/// (Chen, Zhang, Zhang and Yuan). p/2 steps, n(p-1)/p bytes. Open MPI defines it as the ring for odd p.
+/// (Chen, Zhang, Zhang and Yuan). p/2 steps, n(p-1)/p bytes. Needs an even p.
 void neighbor_allgather(Schedule& s, const Group& g, const Blocks& data) {
-  if (g.size() % 2 != 0) return ring_allgather(s, g, data);
   const auto pair = [&](int offset) { return g.range(g.index() / 2 * 2 + 2 * offset, 2); };
   direct_allgather(s, pair(0), data);
   Block newest = data.of(pair(0));

@@ -221,11 +221,11 @@ class BufferReader {
 };
 
 /// Where all ranks know all counts, they must know the same.
-[[gnu::noinline]] void sum_up_counts(const Role& role, Call& call) {
+[[gnu::noinline]] void sum_up_counts(Call& call) {
   Shape& shape = call.shape;
-  for (int share = 0; share < role.ranks; ++share) {
-    shape.counts_hash = hash_number(call.count_of(share), shape.counts_hash + 1);
-    if (has_counts(shape.operation)) shape.count += call.count_of(share);
+  for (const Piece& piece : call.pieces) {
+    shape.counts_hash = hash_number(piece.count, shape.counts_hash + 1);
+    if (has_counts(shape.operation)) shape.count += std::min(piece.count, UINT64_MAX - shape.count);
   }
   if (shape.count > Signature::max_count / shape.element_size)
     fail(Status::argument, "the counts of all buffers overflow the limit of 256 TiB");
@@ -256,10 +256,9 @@ class BufferReader {
     shape.fused = call.buffers > 1;
     call.pieces.resize(role.shares() * call.buffers);
     for (std::size_t i = 0; i < call.buffers; ++i) BufferReader(buffers[i], i, role, call).read();
-    if (is_one_of(shape.operation, Operation::allgatherv, Operation::reduce_scatterv,
-                  Operation::reduce_scatter_padded)) {
-      sum_up_counts(role, call);
-    }
+    const bool uneven = has_counts(shape.operation) || shape.operation == Operation::reduce_scatter_padded;
+    if ((uneven || shape.fused) && is_collective(shape.operation) && !has_private_counts(shape.operation))
+      sum_up_counts(call);
     if (call.pieces.size() == 1) [[likely]] {
       const Piece& only = call.pieces.front();
       const auto gap = reinterpret_cast<std::uintptr_t>(only.in) - reinterpret_cast<std::uintptr_t>(only.out);
@@ -291,6 +290,11 @@ class BufferReader {
     const Piece& in = call.pieces[i];
     const Piece& out = call.pieces[i + shift];
     const bool in_place = in.in == out.out && in.in != nullptr && in.count == out.count;
+    if (in_place && in.count > 0 && in.start != out.start) {
+      fail(Status::argument,
+           "an entry of buffers is in place, so those before it must have equal send_counts and "
+           "receive_counts");
+    }
     call.shape.in_place |= in_place;
     if (!in_place) add(in.in, in.count * size, false);
   }

@@ -148,8 +148,9 @@ tutti_status tutti_start(tutti_comm* comm, const tutti_call* call, tutti_request
 tutti_status tutti_request_start(tutti_request* request) {
   return guarded([&] {
     const Communicator& own = *required(request, "request").communicator;
+    // Afterwards the request may be gone: another thread can free it once its callback has run.
+    if (!request->started) request->started = true;
     if (!own.endpoint().start(own.channel(), *request)) fail(Status::argument, "request is still running");
-    request->started = true;
   });
 }
 

@@ -212,6 +212,7 @@ std::shared_ptr<Communicator> join(Exchange& exchange, const Config& config) {
           find_addresses(exchange, config, background->switchboard(), cards, hosts),
           {},
           config.carrier,
+          settings.timeout,
           ranks_on[hosts.host_of(place.rank)],
           crowded[kernels.host_of(place.rank)]};
   for (const Record& card : cards)

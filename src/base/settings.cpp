@@ -167,6 +167,8 @@ void Settings::read_file() {
   if (content.find('\0') != content.npos) {
     fail(Status::setting, "{}: this is UTF-16 or binary; save it as UTF-8", settings_file);
   }
+  // Text pasted from a web page or a wiki often has no-break spaces.
+  for (std::size_t at = 0; (at = content.find("\xC2\xA0", at)) != content.npos;) content.replace(at, 2, "  ");
   std::string_view rest = content;
   if (rest.starts_with("\xEF\xBB\xBF")) rest.remove_prefix(3);
   for (int line = 1; !rest.empty(); ++line) {

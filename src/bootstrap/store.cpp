@@ -1,8 +1,10 @@
 // Meeting in a key-value store, which may still hold the keys of earlier jobs.
 //
 // Each rank leaves a fresh token under a fixed key. Rank 0 answers every token that it sees with a fresh
-// prefix, and all later keys start with that. A stale token is answered too, but nobody reads the answer.
-// Rank 0 collects each round and publishes it, so the traffic is linear in the number of ranks.
+// prefix. A stale token is answered too, but nobody reads the answer. The rank then shows that prefix under
+// its fixed key, so rank 0 never asks for a key that depends on its own next move, even if `get` blocks.
+// All later keys start with the prefix. Rank 0 collects each round and publishes it, so the traffic is
+// linear in the number of ranks.
 #include <algorithm>
 #include <numeric>
 
@@ -26,6 +28,7 @@ class StoreExchange final : public Exchange {
       const std::string token = random_text(16);
       store_.set(token_key(place.rank), token);
       prefix_ = await(answer_key(token));
+      store_.set(token_key(place.rank), prefix_);
     }
   }
 
@@ -68,14 +71,14 @@ class StoreExchange final : public Exchange {
     return std::move(*value);
   }
 
-  /// Whether `rank` has a token, and now an answer to it.
+  /// Answers the rank's token. True once it has read the answer.
   bool answer(Rank rank) {
     const auto token = store_.get(token_key(rank));
     if (!token) return false;
     std::string& last = answered_[static_cast<std::size_t>(rank)];
-    if (*token != last) store_.set(answer_key(*token), prefix_);
+    if (*token != last && *token != prefix_) store_.set(answer_key(*token), prefix_);
     last = *token;
-    return true;
+    return last == prefix_;
   }
 
   Record collect(const std::string& own, const std::string& result_key) {

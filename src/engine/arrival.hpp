@@ -1,6 +1,7 @@
 // Received bytes, and who owns them.
 #pragma once
 
+#include <exception>
 #include <new>
 
 #include "base/copy.hpp"
@@ -23,6 +24,12 @@ struct Parcel {
   [[nodiscard]] std::byte* writable() const { return const_cast<std::byte*>(data); }
 };
 
+/// Thrown on finding that bytes which have been read were withdrawn meanwhile.
+struct Withdrawn : std::exception {
+  explicit Withdrawn(const Link& on) : link(&on) {}
+  const Link* link;
+};
+
 /// A frame that came before its receive.
 struct Early {
   Early* next;
@@ -30,6 +37,7 @@ struct Early {
   Rank source;
   Parcel parcel;
   std::size_t size;
+  bool lent;  ///< The parcel is the sender's own memory.
 };
 
 /// A frame to deal with: one that its link is showing, or an early one whose time has come.
@@ -37,8 +45,10 @@ class Arrival {
  public:
   Arrival(Link& link, const Frame& frame) : frame_(frame), link_(&link) {}
   /// If the parcel is kept, `early` is left without one.
-  explicit Arrival(Early& early)
-      : frame_{early.header, early.parcel.data, early.size, true}, early_(&early) {}
+  Arrival(Link& link, Early& early)
+      : frame_{early.header, early.parcel.data, early.size, true, early.lent ? early.parcel.loan : 0},
+        link_(&link),
+        early_(&early) {}
 
   [[nodiscard]] const Header& header() const { return frame_.header; }
   /// What has not been moved yet.
@@ -49,6 +59,7 @@ class Arrival {
   [[nodiscard]] bool moved() const { return moved_; }
 
   [[nodiscard]] bool can_keep() const { return frame_.lendable; }
+  [[nodiscard]] bool is_lent() const { return frame_.reference != 0; }
   Parcel keep() {
     moved_ = true;
     return early_ != nullptr ? std::exchange(early_->parcel, {}) : Parcel{frame_.data, 0, link_->borrow()};
@@ -59,11 +70,13 @@ class Arrival {
     std::size_t bytes = std::min(room, frame_.size);
     if (frame_.data == nullptr && early_ == nullptr) {
       bytes = bytes == 0 ? 0 : link_->read(to, bytes);
+      if (bytes == 0) check();
       moved_ |= bytes > 0;
       frame_.size -= bytes;
       return bytes;
     }
     stream ? stream_copy(to, frame_.data, bytes) : copy_bytes(to, frame_.data, bytes);
+    check();
     frame_.data += bytes;
     frame_.size -= bytes;
     if (frame_.size == 0) finish();
@@ -76,7 +89,7 @@ class Arrival {
   }
 
   void discard(Pool& pool) {
-    if (frame_.data != nullptr) return finish();
+    if (frame_.data != nullptr || is_lent()) return finish();
     constexpr std::size_t bin_size = 64 * KiB;
     std::byte* bin = pool.take(bin_size);
     move_to(bin, bin_size);
@@ -85,12 +98,17 @@ class Arrival {
 
   /// Holds on to as much of the frame as has come; null if that is nothing.
   Early* put_aside(Pool& pool, Rank source) {
-    Early early{nullptr, header(), source, {}, size()};
+    Early early{nullptr, header(), source, {}, size(), can_keep() && is_lent()};
     if (can_keep()) {
       early.parcel = keep();
     } else {
       early.parcel = Parcel::from(pool, size());
-      early.size = move_to(early.parcel.writable(), size());
+      try {
+        early.size = move_to(early.parcel.writable(), size());
+      } catch (const Withdrawn&) {
+        pool.give(early.parcel.writable(), early.parcel.capacity);
+        throw;
+      }
       // A slow network would otherwise take a whole buffer for each packet.
       if (!moved() || early.size < early.parcel.capacity / 2) {
         const Parcel large = std::exchange(early.parcel, moved() ? Parcel::from(pool, early.size) : Parcel());
@@ -102,6 +120,11 @@ class Arrival {
   }
 
  private:
+  void check() const {
+    if (is_lent() && link_->is_withdrawn(frame_.reference)) [[unlikely]]
+      throw Withdrawn(*link_);
+  }
+
   Frame frame_;
   Link* link_ = nullptr;
   Early* early_ = nullptr;

@@ -27,6 +27,11 @@ Channel::Channel(Endpoint& endpoint, Peers& peers, const Membership& membership,
 void Channel::guarded(auto&& work) {
   try {
     work();
+  } catch (const Withdrawn& withdrawn) {
+    Rank rank = 0;
+    while (members_.link(rank) != withdrawn.link) ++rank;
+    fail({Status::peer, fmt::format("on {}, a call of {} failed while its buffer was being read",
+                                    members_.name(), members_.describe(rank))});
   } catch (...) {
     fail(current_error());
   }
@@ -103,8 +108,8 @@ void Channel::tell_members(const Error& error, bool only_if_linked) {
   const Header header{.kind_and_call = kind_and_call(Kind::failure),
                       .tag = static_cast<std::uint32_t>(error.status())};
   for (Rank rank = 0; rank < members_.size(); ++rank) {
-    const bool linked = members_.peers().network().link(members_[rank].job_rank) != nullptr;
-    if (rank != members_.self() && (linked || !only_if_linked)) members_.post(rank, header, error.what());
+    if (rank != members_.self() && (members_.link(rank) != nullptr || !only_if_linked))
+      members_.post(rank, header, error.what());
   }
 }
 

@@ -141,7 +141,7 @@ void Collectives::replay_early() {
     Chain<Early>& frames = members_[source].early;
     for (Early *before = nullptr, *early = frames.front(); early != nullptr;) {
       if (Slice* slice = slice_for(source, early->header)) {
-        Arrival arrival(*early);
+        Arrival arrival(*members_.link(source), *early);
         slice->deliver(source, arrival);
         early = early->next;
         members_.peers().release(members_[source].job_rank, *frames.remove_after(before));

@@ -26,6 +26,7 @@ constexpr Duration quiet_time = 20ms;
 constexpr unsigned passes_per_turn = 16;
 constexpr unsigned passes_per_review = 4096;
 constexpr unsigned yields_per_review = 16;
+constexpr int most_yields_for_contender = 256;
 
 }  // namespace
 
@@ -45,7 +46,8 @@ bool Endpoint::start(Channel& channel, Request& request) {
   request.clear_outcome();
   submit(channel, request);
   pass();
-  report(lock);
+  // Callbacks that start requests would otherwise nest without end.
+  if (!is_reporting()) report(lock);
   hand_over();
   return true;
 }
@@ -72,7 +74,8 @@ void Endpoint::wait(Channel& channel, Request& request, bool cancel_if_unmatched
 }
 
 void Endpoint::drive(Lock& lock, Channel& channel, Request& request) {
-  request.awaited = true;
+  request.awaited = request.blocks_a_thread = true;
+  if (request.call.shape.operation == Operation::receive) request.stall = {};
   ++drivers_;
   unsigned passes = 0;
   const auto poll = [&] {
@@ -105,6 +108,8 @@ void Endpoint::rest(Lock& lock, Channel& channel, const Request& request, Rest h
   if (how == Rest::sleep && idle.callback == nullptr) return;
   lock.unlock();
   if (how == Rest::yield) sched_yield();
+  // Or this thread would have the lock again before the one that wants it has woken.
+  for (int turn = 0; turn < most_yields_for_contender && mutex_.is_contended(); ++turn) sched_yield();
   const bool interrupted = idle.interrupts();
   lock.lock();
   if (interrupted && request.state == Request::State::running) {

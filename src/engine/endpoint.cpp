@@ -1,6 +1,7 @@
 // What an endpoint does with its lock held: moving calls and routing frames.
 #include "engine/endpoint.hpp"
 
+#include "base/log.hpp"
 #include "engine/background.hpp"
 
 namespace tutti::core {
@@ -18,6 +19,7 @@ constexpr Patience when_crowded{0us, 100us, 32};
 Endpoint::Endpoint(std::shared_ptr<Background> background, Job job)
     : background_(std::move(background)),
       patience_(job.crowded ? when_crowded : with_own_core),
+      timeout_(job.timeout),
       peers_(background_->switchboard(), std::move(job)) {
   spare_sleepers_.push_back(std::make_unique<Sleeper>());
   spare_slices_.reserve(64);
@@ -67,6 +69,7 @@ void Endpoint::submit(Channel& channel, Request& request) {
   activate(channel);
   request.state = Request::State::running;
   request.awaited = request.reports;
+  request.blocks_a_thread = false;
   request.stall.progress = UINT64_MAX;
   channel.submit(request);
 }
@@ -170,39 +173,57 @@ void Endpoint::fail_all(const Error& error) {
   for (const auto& [number, channel] : channels_) channel->fail(error);
 }
 
+bool& Endpoint::is_reporting() {
+  thread_local bool reporting = false;
+  return reporting;
+}
+
 void Endpoint::report(Lock& lock) {
   while (Request* request = reports_due_.pop()) {
     lock.unlock();
+    const bool was_reporting = std::exchange(is_reporting(), true);
     request->report();
+    is_reporting() = was_reporting;
     lock.lock();
     request->state = Request::State::idle;
     wake(*request);
   }
 }
 
-void Endpoint::leave() {
+void Endpoint::leave() noexcept {
   if (std::exchange(has_left_, true)) return;
   Network& network = peers_.network();
-  // After a failure some peer may be stopped, and never take what is left.
-  const Clock::time_point deadline = Clock::now() + (has_seen_failure_ ? 2s : 60s);
-  const auto linger_while = [&](auto&& unfinished) {
+  const auto linger_while = [&](Duration longest, auto&& unfinished) {
+    const Clock::time_point deadline = Clock::now() + std::min(longest, timeout_);
     for (review(); unfinished() && Clock::now() < deadline; review()) {
       network.arm();
       pollfd events{network.descriptor(), POLLIN, 0};
       sleep_on({&events, 1}, 1ms);
     }
   };
-  linger_while([&] { return peers_.holds_back(); });
-  // A link that came after the goodbyes would look like a death.
-  network.refuse_connections();
-  review();
-  for (const Rank peer : network.known()) peers_.post(peer, {kind_and_call(Kind::goodbye)});
-  linger_while([&] {
-    return peers_.holds_back() || std::ranges::any_of(network.known(), [&](Rank peer) {
-             return !peers_.is_gone(peer) && network.link(peer) != nullptr &&
-                    !network.link(peer)->delivered();
-           });
-  });
+  const auto holds_back = [&] { return peers_.holds_back(); };
+  const auto is_undelivered = [&](Rank peer) {
+    return !peers_.is_gone(peer) && network.link(peer) != nullptr && !network.link(peer)->delivered();
+  };
+  try {
+    // These frames only tell news, which a peer that takes none of them will learn from the closed link.
+    linger_while(2s, holds_back);
+    // A link that came after the goodbyes would look like a death.
+    network.refuse_connections();
+    review();
+    for (const Rank peer : network.known()) peers_.post(peer, {kind_and_call(Kind::goodbye)});
+    linger_while(100ms, holds_back);
+    linger_while(has_seen_failure_ ? 1s : 60s,
+                 [&] { return std::ranges::any_of(network.known(), is_undelivered); });
+    for (const Rank peer : network.known()) {
+      if (!has_seen_failure_ && is_undelivered(peer)) {
+        log(LogLevel::warn, "leaving the job, though rank {} ({}) has not taken all that was sent to it",
+            peer, peers_.whereabouts(peer));
+      }
+    }
+  } catch (...) {
+    log(LogLevel::warn, "cannot leave the job in good order: {}", current_error().what());
+  }
 }
 
 }  // namespace tutti::core

@@ -84,19 +84,24 @@ class Endpoint {
   void deliver_elsewhere(Rank peer, Arrival& arrival);
   void fail_all(const Error& error);
   void report(Lock& lock);
+  /// Whether this thread is inside a completion callback.
+  static bool& is_reporting();
 
   void drive(Lock& lock, Channel& channel, Request& request);
   void rest(Lock& lock, Channel& channel, const Request& request, Rest how);
   void sleep(Lock& lock, const Request& request, Duration longest);
   void wake(const Request& request);
-  [[nodiscard]] bool has_work() const { return !active_.empty() || peers_.holds_back(); }
+  [[nodiscard]] bool has_work() const {
+    return !active_.empty() || peers_.holds_back() || !reports_due_.empty();
+  }
   /// Before a thread leaves the engine.
   void hand_over();
   Nap attend_to_work(Lock& lock);
-  void leave();
+  void leave() noexcept;
 
   std::shared_ptr<Background> background_;
   const Patience patience_;
+  const Duration timeout_;
   std::atomic<std::uint32_t> next_channel_ = 0;
 
   Mutex mutex_;

@@ -52,7 +52,7 @@ bool await_frame(Peers& peers, Rank peer, Frame& frame, const Patience& patience
         given_up = how == Rest::sleep || engine.is_contended();
         if (how == Rest::yield) sched_yield();
       });
-  return !given_up && frame.data != nullptr;
+  return !given_up && frame.data != nullptr && frame.reference == 0;
 }
 
 bool Collectives::run_express(Request& request, const Patience& patience, const Mutex& engine) {

@@ -53,8 +53,11 @@ void Health::watch(Request& request, Clock::time_point now) {
   if (stall.progress != request.progress)
     stall = {request.progress, now, std::min(first_question, timeout / 4), false};
   const Duration stalled = now - stall.since;
-  if (stalled >= timeout) throw Error(Status::timeout, diagnose(request, now));
-  if (stalled >= warn_after && !std::exchange(stall.warned, true))
+  // A receive may stand by for a message that rarely comes, so it is late only while a thread blocks on it.
+  const bool is_due = request.blocks_a_thread || request.call.shape.operation != Operation::receive ||
+                      request.transfer.accepted;
+  if (is_due && stalled >= timeout) throw Error(Status::timeout, diagnose(request, now));
+  if (is_due && stalled >= warn_after && !std::exchange(stall.warned, true))
     log(LogLevel::warn, "{}", diagnose(request, now));
   if (stalled < stall.next_question) return;
   ask(request, stalled >= std::min(ask_everyone_after, timeout / 4));
@@ -73,7 +76,7 @@ void Health::check_departures(const Request& request) const {
     if (!has_departed(rank)) continue;
     const Rank peer = members_[rank].job_rank;
     const bool left = members_[rank].has_destroyed || peers.said_goodbye(peer);
-    if (others_could_send && (left || peers.network().link(peer) == nullptr)) continue;
+    if (others_could_send && (left || members_.link(rank) == nullptr)) continue;
     fail(Status::peer, "{} needs {}, which {}", describe(request), members_.describe(rank),
          members_[rank].has_destroyed ? "has destroyed this communicator"
          : left                       ? "has left the job"
@@ -82,16 +85,16 @@ void Health::check_departures(const Request& request) const {
 }
 
 void Health::ask(const Request& request, bool everyone) {
-  const bool collective = is_collective(request.call.shape.operation);
-  const Signature signature = collective ? collectives_.signature() : Signature{about_no_collective};
-  const Header question{kind_and_call(Kind::question, signature.call), signature.extent, 0,
-                        collectives_.sequence(), channel_};
+  const Shape& shape = request.call.shape;
   std::ranges::sort(blockers_);
   for (Rank rank = 0; rank < members_.size(); ++rank) {
-    if (rank != members_.self() &&
-        ((everyone && collective) || std::ranges::binary_search(blockers_, rank))) {
-      members_.post(rank, question);
-    }
+    const bool blocks = std::ranges::binary_search(blockers_, rank);
+    if (rank == members_.self() || !(blocks || (everyone && is_collective(shape.operation)))) continue;
+    // Another group may rightly have another count, root or algorithm.
+    const bool comparable = is_collective(shape.operation) && (blocks || shape.group_size == 0);
+    const Signature signature = comparable ? collectives_.signature() : Signature{about_no_collective};
+    members_.post(rank, {kind_and_call(Kind::question, signature.call), signature.extent, 0,
+                         collectives_.sequence(), channel_});
   }
 }
 

@@ -52,6 +52,8 @@ class Members {
   const Member& operator[](Rank rank) const { return members_[rank]; }
   /// Negative for a rank of the job that is no member.
   [[nodiscard]] Rank rank_of(Rank job_rank) const { return ranks_[job_rank]; }
+  /// Null until there is one.
+  [[nodiscard]] Link* link(Rank rank) const { return peers_.network().link(members_[rank].job_rank); }
   /// Such as "rank 2 (node7, pid 4242)".
   [[nodiscard]] std::string describe(Rank rank) const;
 

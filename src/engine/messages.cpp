@@ -92,7 +92,7 @@ void Messages::submit(Request& request) {
   if (early == nullptr) return;
   const auto release = [&](Early* used) { members_.peers().release(members_[used->source].job_rank, *used); };
   const std::unique_ptr<Early, decltype(release)> owner(early, release);
-  Arrival arrival(*early);
+  Arrival arrival(*members_.link(early->source), *early);
   match(request, early->source, arrival);
 }
 
@@ -105,8 +105,7 @@ bool Messages::advance() {
 bool Messages::is_over(const Request& send) const {
   const Request::Transfer& transfer = send.transfer;
   return transfer.accepted && transfer.moved == transfer.size &&
-         (transfer.ticket == 0 ||
-          members_.peers().network().link(members_[transfer.peer].job_rank)->done(transfer.ticket));
+         (transfer.ticket == 0 || members_.link(transfer.peer)->done(transfer.ticket));
 }
 
 bool Messages::advance_sends() {
@@ -188,6 +187,8 @@ void Messages::send_body(Request& send, Link& link) {
   const Member& member = members_[transfer.peer];
   // A few frames a pass, so that one large message holds up nothing else.
   for (int frames = 0; frames < 8 && transfer.moved < transfer.size; ++frames) {
+    // One open ticket at most, so that a failure can withdraw it.
+    if (transfer.ticket != 0 && !link.done(transfer.ticket)) return;
     Bytes bytes = rest_of_buffer(send);
     const bool copied = link.shares_memory() && !link.lends(bytes, transfer.lending);
     bytes = bytes.first(std::min(bytes.size(), copied ? shared_piece : 16 * MiB));
@@ -286,6 +287,9 @@ bool Messages::cancel(Request& request) {
 }
 
 void Messages::abandon(const Error& error) {
+  sending_.for_each([&](const Request& send) {
+    if (send.transfer.ticket != 0) members_.link(send.transfer.peer)->withdraw(send.transfer.ticket);
+  });
   for (Chain<Request>* requests : {&sending_, &offered_, &posted_, &matched_}) {
     while (Request* request = requests->pop()) endpoint_.finish(*request, error);
   }

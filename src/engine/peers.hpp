@@ -17,6 +17,7 @@ struct Job {
   std::vector<std::vector<std::string>> addresses;
   std::vector<std::string> whereabouts;  ///< Each rank's host and process, for messages.
   std::optional<Carrier> carrier;
+  Duration timeout{};
   int ranks_on_host = 1;
   bool crowded = false;  ///< The host has more ranks than cores for them.
 };

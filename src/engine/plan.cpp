@@ -53,6 +53,7 @@ void Plan::find_messages() {
       } else if (std::exchange(last_reader[value.producer], index) != index) {
         messages_.push_back(value.producer);
         ++steps[value.producer].readers;
+        steps[value.producer].forwarded |= step.action == Action::send;
       }
     }
     step.messages = std::span(messages_).subspan(first);

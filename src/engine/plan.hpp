@@ -20,9 +20,10 @@ struct Plan {
     /// The receives whose messages it reads, each once.
     std::span<const int> messages;
 
-    int source = -1;     ///< A receive's index in `sources`.
-    int readers = 0;     ///< Steps that read a receive's message where it arrived.
-    bool lands = false;  ///< All of a receive's message goes to the output.
+    int source = -1;         ///< A receive's index in `sources`.
+    int readers = 0;         ///< Steps that read a receive's message where it arrived.
+    bool forwarded = false;  ///< A send is among them.
+    bool lands = false;      ///< All of a receive's message goes to the output.
 
     int feeds = -1;  ///< A send that carries just a reduction's result, and waits for nothing else.
     int result_readers =

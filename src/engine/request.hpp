@@ -63,6 +63,7 @@ struct Request {
 
   std::uint64_t progress = 0;  ///< Grows whenever the call moves.
   bool awaited = false;        ///< The program has waited for it, tested it, or asked to be called back.
+  bool blocks_a_thread = false;
   Stall stall{};
   Request* next = nullptr;
 };

@@ -1,6 +1,7 @@
 // One run of a plan, over one slice of each share. A step runs as soon as all that it waits for is done.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "engine/members.hpp"
@@ -43,6 +44,9 @@ class Slice {
   [[nodiscard]] bool is_over(int send) const;
 
  private:
+  /// Below this, a copy for each reader is cheaper than keeping track of them.
+  static constexpr std::size_t least_notice_bytes = 4 * KiB;
+
   struct Place {
     std::byte* data;
     std::size_t bytes;
@@ -54,6 +58,7 @@ class Slice {
     std::uint32_t moved;
     bool begun;
     bool sent;
+    bool lent;  ///< The parcel is the sender's own memory.
     Parcel parcel;
     Ticket ticket;
   };
@@ -80,12 +85,14 @@ class Slice {
 
   void begin_receive(int index, Arrival& arrival);
   void unpack(int index);
+  /// After reading a message where it arrived, and before anything depends on that.
+  void check_not_withdrawn(int receive) const;
 
   bool has_credit(Member& member) const;
   Header begin_send(int index, Member& member);
   /// True once the send is over.
   bool send(int index);
-  Bytes post_notice(const Plan::Step& step, Link& link, std::size_t size);
+  std::optional<Bytes> post_notice(const Plan::Step& step, Link& link, std::size_t size);
 
   void reduce(int index);
   bool reduce_into_message(const Plan::Step& step, Fold& fold);

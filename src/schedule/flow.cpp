@@ -185,8 +185,8 @@ class Builder {
     const int ordinal = step.ordinal >= 0 ? step.ordinal : ++(sends ? sent_ : received_)[step.peer];
     const int added =
         add_step({sends ? Action::send : Action::receive, step.repeats, true, step.peer, ordinal}, values_);
-    if (!sends || step.relays) return;
-    order(fence_, added);
+    if (!sends) return;
+    if (!step.relays) order(fence_, added);
     if (step.after.index >= 0) order_transfer(first_steps_.at(step.after.index), added);
   }
 

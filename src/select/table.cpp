@@ -34,12 +34,14 @@ Entry reduction_on_one_host(Pattern pattern, const Problem& problem) {
       return {"linear", "the root can sum this much alone"};
     return {"two_shot", "large: every rank sums a part"};
   }
+  const Entry one_shot{"one_shot", "small: one wait is worth more than fewer bytes"};
+  // On a shared core, each wait is a round of all the ranks.
+  if (problem.where.shared_memory && problem.where.crowded && others < 16 && problem.bytes <= 8 * KiB)
+    return one_shot;
   if (others > 2 && (problem.where.crowded || !problem.where.shared_memory) && problem.bytes <= 64 * KiB) {
     return {"linear", "small, and each message costs: it sends the fewest"};
   }
-  if (problem.bytes * others * others <= (problem.where.shared_memory ? 16 * KiB : 128 * KiB)) {
-    return {"one_shot", "small: one wait is worth more than fewer bytes"};
-  }
+  if (problem.bytes * others <= (problem.where.shared_memory ? 16 * KiB : 128 * KiB)) return one_shot;
   return {"two_shot", "large: every rank sums a part"};
 }
 
@@ -115,16 +117,16 @@ void choose_slices(const Problem& problem, Choice& choice) {
   const Surroundings& where = problem.where;
   const auto ranks = static_cast<std::uint64_t>(where.layout.ranks());
   const Pattern pattern = pattern_of(problem.operation);
-  // What one rank may have to hold of a slice, whatever the number of ranks.
-  constexpr std::uint64_t budget = 4 * MiB;
+  // About what one rank holds of a slice. In a large job, any less would make messages too small.
+  const std::uint64_t budget = std::max(4 * MiB, 32 * KiB * ranks);
   const std::uint64_t message = where.shared_memory ? where.cell_size : 512 * KiB;
-  const std::uint64_t block = std::min(message, std::max(budget / ranks, 4 * KiB));
-  choice.slice_bytes = block;
-  if (!has_blocks(pattern) && problem.bytes > block) {
-    // Algorithms that cut the vector up get a slice whose parts are of that size.
+  choice.slice_bytes = std::min(message, budget / ranks);
+  if (!has_blocks(pattern) && problem.bytes > choice.slice_bytes) {
+    // An algorithm that cuts the vector up gets a slice whose average message has that size.
     const Cost cost = choice.algorithm->cost(where.layout, choice.parameters);
-    const double parts = cost.bytes > 0 ? std::round(cost.steps / cost.bytes) : 1;
-    choice.slice_bytes *= std::clamp<std::uint64_t>(static_cast<std::uint64_t>(parts), 1, ranks);
+    const auto parts = static_cast<std::uint64_t>(std::lround(cost.steps / std::max(cost.bytes, 1e-3)));
+    const auto copies = static_cast<std::uint64_t>(std::max(cost.bytes / 2, 1.0));
+    choice.slice_bytes = std::max(choice.slice_bytes, std::min(message * parts, budget / copies));
   }
   choice.slices_in_flight = where.shared_memory && !where.crowded && ranks == 2 ? 1 : 2;
 }

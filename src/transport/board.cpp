@@ -37,12 +37,19 @@ bool Board::set_up() {
   }
 }
 
-Board::Notice* Board::take(std::size_t bytes) {
+Board::Notice* Board::take(std::size_t bytes, Turn turn) {
   if (bytes > notice_size_ || (notices_.front().data == nullptr && !set_up())) return nullptr;
   auto* const notice = std::ranges::find_if(notices_, is_free);
   if (notice == notices_.end()) return nullptr;
   notice->pinned = true;
+  notice->turn = turn;
   return notice;
+}
+
+bool Board::is_held_before(std::size_t bytes, Turn turn) const {
+  return bytes <= notice_size_ && std::ranges::any_of(notices_, [&](const Notice& notice) {
+           return notice.turn.series == turn.series && notice.turn.number < turn.number;
+         });
 }
 
 }  // namespace tutti::core

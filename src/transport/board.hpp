@@ -11,7 +11,14 @@ namespace tutti::core {
 
 class Board {
  public:
+  /// A writer's place in a series, such as a slice among those of its communicator.
+  struct Turn {
+    const void* series = nullptr;
+    std::uint64_t number = 0;
+  };
+
   struct Notice {
+    Turn turn;
     std::byte* data = nullptr;
     bool pinned = false;  ///< Its writer will lend it to more readers.
     std::vector<std::pair<Link*, Ticket>> readers;
@@ -23,7 +30,9 @@ class Board {
   ~Board();
 
   /// A pinned notice that nobody reads; null if there is none that holds `bytes`.
-  Notice* take(std::size_t bytes);
+  Notice* take(std::size_t bytes, Turn turn);
+  /// Whether a notice that holds `bytes` only waits for the readers of an earlier turn.
+  [[nodiscard]] bool is_held_before(std::size_t bytes, Turn turn) const;
 
  private:
   static bool is_free(Notice& notice);

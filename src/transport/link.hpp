@@ -46,8 +46,7 @@ constexpr std::uint32_t kind_and_call(Kind kind, std::uint32_t call = 0) {
   return static_cast<std::uint32_t>(kind) | call << 4;
 }
 
-/// Names a send that is not over yet. Zero names none. Later tickets of a link are larger, and the
-/// frames of one message are over in order.
+/// Names a send that is not over yet. Zero names none. Later tickets of a link are larger.
 using Ticket = std::uint64_t;
 /// Names memory that the receiver has borrowed from a link. Zero names none.
 using Loan = std::uint64_t;
@@ -70,6 +69,7 @@ struct Frame {
   const std::byte* data = nullptr;  ///< Null if the bytes are not in memory yet: see Link::read.
   std::size_t size = 0;
   bool lendable = false;
+  Loan reference = 0;  ///< Not zero if the bytes are the sender's own, which it can withdraw.
 };
 
 class Link {
@@ -92,6 +92,9 @@ class Link {
   /// Whether the send is over: its bytes may change, and it needs nothing more of this process.
   virtual bool done(Ticket ticket) = 0;
 
+  /// Ends a send that is not over, because its call has failed and its bytes may change.
+  virtual void withdraw(Ticket /*ticket*/) {}
+
   /// Memory to build a whole message in, if the link has such; `commit` must follow at once. If `loan` is
   /// this link's and fits, it is that memory: the loan is used up and set to zero.
   virtual std::byte* claim(std::size_t /*bytes*/, Loan& /*loan*/) { return nullptr; }
@@ -99,11 +102,13 @@ class Link {
 
   /// The next frame, if any. Exactly one of `pop`, `borrow` and `read` moves on.
   virtual bool peek(Frame& frame) = 0;
-  /// Drops the data that `peek` showed.
+  /// Drops the data, or the reference, that `peek` showed.
   virtual void pop() = 0;
   /// The same for a lendable frame, but its data stays valid until it is given back.
   virtual Loan borrow() { return 0; }
   virtual void give_back(Loan /*loan*/) {}
+  /// For a frame's `reference`, or a loan: whether what has been read of it may have changed on the way.
+  [[nodiscard]] virtual bool is_withdrawn(Loan /*loan*/) const { return false; }
   /// For a frame without data: moves up to `bytes` of it to `to`. The next `peek` shows the rest.
   virtual std::size_t read(std::byte* /*to*/, std::size_t /*bytes*/) { return 0; }
 

@@ -90,13 +90,14 @@ void Network::gather_events() {
 }
 
 void Network::forget(Rank peer) {
+  line(peer).forgotten = true;
   if (link(peer) != nullptr) epoll_ctl(events_.get(), EPOLL_CTL_DEL, link(peer)->descriptor(), nullptr);
 }
 
 void Network::arm() {
   for (const Rank peer : known_) {
     Line& armed = line(peer);
-    if (!armed.link || !armed.link->fault().empty()) continue;
+    if (!armed.link || armed.forgotten) continue;
     if (armed.link->arm() && !std::exchange(armed.watched_for_writing, true)) {
       watch(EPOLL_CTL_MOD, armed.link->descriptor(), peer, true);
     }

@@ -50,6 +50,7 @@ class Network {
     std::string fault;
     bool called = false;
     bool carried = false;
+    bool forgotten = false;
     bool watched_for_writing = false;
   };
 

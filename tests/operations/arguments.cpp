@@ -262,5 +262,25 @@ TEST_F(Arguments, EmptyBuffersMayBeNull) {
   });
 }
 
+// Its output would lie over input that a later slice still has to send.
+TEST(FusedArguments, AnAlltoallvInPlaceBehindUnequalCounts) {
+  run({}, [](Member& me) {
+    std::array<int, 1> lone{};
+    std::array<int, 2> both{};
+    const std::array<std::uint64_t, 2> none{};
+    const std::array<std::uint64_t, 2> to_peer{me.rank == 0 ? 0U : 1U, me.rank == 0 ? 1U : 0U};
+    const std::array<std::uint64_t, 2> ones{1, 1};
+    const std::array<tutti_buffers, 2> buffers{
+        {{lone.data(), nullptr, 0, to_peer.data(), nullptr, none.data()},
+         {both.data(), both.data(), 0, ones.data(), nullptr, ones.data()}}};
+    const tutti_call call{.size = sizeof call,
+                          .operation = TUTTI_ALLTOALLV,
+                          .type = TUTTI_INT32,
+                          .buffers = buffers.data(),
+                          .buffer_count = 2};
+    EXPECT_ERROR(tutti_run(me.comm, &call), TUTTI_ERROR_ARGUMENT, "buffers", "in place");
+  });
+}
+
 }  // namespace
 }  // namespace tutti::testing

@@ -92,6 +92,18 @@ TEST(Mismatch, UnevenCountsThatDoNotPairUp) {
   }
 }
 
+TEST(Mismatch, FusedBuffersThatAddUpAlikeButAreCutDifferently) {
+  run({}, [](Member& me) {
+    std::array<int, 5> a{};
+    std::array<int, 5> b{};
+    const std::array<tutti_buffers, 2> buffers{
+        {{a.data(), a.data(), me.rank == 0 ? 5U : 3U}, {b.data(), b.data(), me.rank == 0 ? 3U : 5U}}};
+    const tutti_call call{
+        .size = sizeof call, .type = TUTTI_INT32, .buffers = buffers.data(), .buffer_count = 2};
+    EXPECT_ERROR(tutti_run(me.comm, &call), TUTTI_ERROR_MISMATCH, "allreduce", "buffers");
+  });
+}
+
 TEST(Mismatch, ReceiveThatIsTooShort) {
   for (const std::size_t count : {17, 300'007}) {
     run_on_each_link({}, [&](Member& me) {

@@ -54,6 +54,9 @@ struct Ring {
   alignas(apart) std::atomic<std::uint32_t> returned_cells;
   /// By the receiver (release): at ticket % tickets_per_ring, the latest ticket that it has finished reading.
   alignas(apart) std::array<std::atomic<Ticket>, tickets_per_ring> finished;
+  /// By the sender, likewise, before the program may change the bytes. The receiver reads them, fences, and
+  /// then looks here.
+  alignas(apart) std::array<std::atomic<Ticket>, tickets_per_ring> withdrawn;
   /// The receiver sets it, fences and looks for news; the sender makes news, fences and takes it. So at least
   /// one sees the other's write.
   alignas(apart) std::atomic<std::uint32_t> sleep;

@@ -96,6 +96,10 @@ class ShmLink final : public Link {
     return finished;
   }
 
+  void withdraw(Ticket ticket) override {
+    if (!is_finished(ticket)) out_.withdrawn[ticket % tickets_per_ring].store(ticket);
+  }
+
   std::byte* claim(std::size_t bytes, Loan& loan) override {
     if (bytes <= sizeof(Slot::payload) || bytes > frame_limit() || !has_slot()) return nullptr;
     if (loan != 0 && loan <= cell_count) {
@@ -118,6 +122,7 @@ class ShmLink final : public Link {
     const std::uint32_t stamp = slot.stamp.load(acquire);
     if (stamp >> 16 != ((received_ + 1) & 0xffff)) return false;
     frame.header = slot.header;
+    frame.reference = 0;
     form_ = static_cast<Form>(stamp >> 8 & 0xff);
     if (form_ == Form::in_slot) {
       frame.data = slot.payload.data();
@@ -154,8 +159,16 @@ class ShmLink final : public Link {
     if (own_count_ < cell_count) own_cells_[own_count_++] = static_cast<std::uint8_t>(loan - 1);
   }
 
+  [[nodiscard]] bool is_withdrawn(Loan loan) const override {
+    if (loan <= cell_count) return false;
+    std::atomic_thread_fence(acquire);
+    const Ticket ticket = loan - cell_count;
+    return in_.withdrawn[ticket % tickets_per_ring].load(relaxed) == ticket;
+  }
+
   std::size_t read(std::byte* to, std::size_t bytes) override {
     const ssize_t got = read_process(to, reference_.place + read_so_far_, bytes);
+    if (is_withdrawn(ticket_loan(reference_.ticket))) return 0;
     if (got <= 0) {
       set_fault(errno == ESRCH ? closed_fault : "its buffer cannot be read: " + system_message(errno));
       unreadable_ = true;
@@ -278,10 +291,14 @@ class ShmLink final : public Link {
       if (reference_.place >= cell_count || frame.size > frame_limit()) return false;
       frame.data = cell_data(reference_.place);
       frame.lendable = borrowed_cells_ < most_borrowed_cells;
+      // Asking for the first lines together gains a tenth at 1 KiB when the cores share no cache.
+      for (std::size_t at = 0; at < std::min(frame.size, 2 * KiB); at += cache_line)
+        __builtin_prefetch(frame.data + at);
       return true;
     }
     if (reference_.ticket == 0 || reference_.ticket >> 62 != 0 || !may_split(frame.header.kind()))
       return false;
+    frame.reference = ticket_loan(reference_.ticket);
     frame.lendable = form_ == Form::in_heap;
     frame.data = frame.lendable ? peer_heap_.find(reference_.place, frame.size) : nullptr;
     frame.size -= read_so_far_;

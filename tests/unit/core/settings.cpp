@@ -38,7 +38,7 @@ TEST(Settings, FilesReadAlikeHoweverTheyWereSaved) {
            "ring:0-4096;linear:4097-max;\r",
            "export TUTTI_TIMEOUT=5s\nexport TUTTI_INTERFACE=eth0,ib\nexport "
            "TUTTI_ALLREDUCE=\"ring:0-4K;linear:4097-max\"\n",
-           "timeout=5s, interface=eth0,ib allreduce=ring:0-4K;linear:4097-max",
+           "timeout\u00a0=\u00a05s, interface=eth0,ib allreduce=ring:0-4K;linear:4097-max",
        }) {
     SCOPED_TRACE(content);
     const Settings settings = load_file(content);

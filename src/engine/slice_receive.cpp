@@ -1,0 +1,95 @@
+// The receives of a slice.
+#include "base/error.hpp"
+#include "engine/slice.hpp"
+
+namespace tutti::core {
+
+void Slice::disagree(const std::string& how) const {
+  fail(Status::mismatch, "call {} on {} ({}): {}", running_->sequence, members_->name(),
+       running_->binding->signature.text(), how);
+}
+
+void Slice::deliver(Rank source, Arrival& arrival) {
+  const Header header = arrival.header();
+  const int index = plan_->find_receive(source, header.tag & ((1U << ordinal_bits) - 1));
+  if (index < 0) [[unlikely]] {
+    disagree(fmt::format("rank {} sent a message that rank {} does not expect", source, members_->self()));
+  }
+  const Plan::Step& step = plan_->steps[index];
+  State& state = states_[index];
+  if (const Signature theirs{header.call(), header.extent}; theirs != signature_of(step)) [[unlikely]] {
+    disagree(fmt::format("rank {} sends {} elements to rank {}, which expects {}", source, theirs.count(),
+                         members_->self(), signature_of(step).count()));
+  }
+  if (!state.begun) state.size = size_of(step);
+  if (header.size != state.size - state.moved || (state.begun && header.size == 0) || is_skipped(step))
+      [[unlikely]] {
+    disagree(fmt::format("rank {} sent {} bytes where rank {} expects {}", source, header.size,
+                         members_->self(), state.size - state.moved));
+  }
+  if (!state.begun) begin_receive(index, arrival);
+
+  if (state.parcel.capacity != 0 && state.moved < state.size) {
+    state.moved += arrival.move_to(state.parcel.writable() + state.moved, state.size - state.moved);
+  } else if (state.parcel.data == nullptr) {
+    const bool stream = running_->binding->stream && step.result_readers == 0;
+    std::size_t before = 0;
+    for (const int value : step.operands) {
+      const auto [data, bytes] = places_[value];
+      if (state.moved >= before && state.moved < before + bytes && arrival.size() > 0) {
+        state.moved += arrival.move_to(data + (state.moved - before), before + bytes - state.moved, stream);
+      }
+      before += bytes;
+    }
+  }
+  if (state.moved < state.size) return;
+  arrival.finish();
+  --running_->expected[step.source];
+  satisfy(index);
+  run_ready();
+  members_->repay(source, Lane::collectives, state.size);
+}
+
+/// Decides where the message goes: straight to the output, nowhere (it is used where it is), or to a buffer.
+void Slice::begin_receive(int index, Arrival& arrival) {
+  State& state = states_[index];
+  state.begun = true;
+  if (state.size == 0 || (plan_->steps[index].lands && state.waits == 1)) return;
+  // Lent bytes would be on their way before anyone could check them.
+  if (arrival.can_keep() && arrival.size() == state.size &&
+      !(arrival.is_lent() && plan_->steps[index].forwarded)) {
+    state.lent = arrival.is_lent();
+    state.parcel = arrival.keep();
+    state.moved = state.size;
+  } else {
+    state.parcel = Parcel::from(members_->peers().pool(), state.size);
+  }
+}
+
+void Slice::unpack(int index) {
+  State& state = states_[index];
+  const Plan::Step& step = plan_->steps[index];
+  std::byte* next = state.parcel.writable();
+  if (next == nullptr) return;
+  for (const int value : step.operands) {
+    Place& place = places_[value];
+    if (plan_->flow.values[value].home == Flow::Home::output) {
+      copy_bytes(place.data, next, place.bytes);
+    } else {
+      place.data = next;
+    }
+    next += place.bytes;
+  }
+  check_not_withdrawn(index);
+  if (state.readers == 0)
+    members_->peers().release((*members_)[step.peer].job_rank, std::exchange(state.parcel, {}));
+}
+
+void Slice::check_not_withdrawn(int receive) const {
+  if (!states_[receive].lent) [[likely]]
+    return;
+  const Link& link = *members_->link(plan_->steps[receive].peer);
+  if (link.is_withdrawn(states_[receive].parcel.loan)) throw Withdrawn(link);
+}
+
+}  // namespace tutti::core

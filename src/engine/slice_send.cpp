@@ -1,0 +1,106 @@
+// The sends of a slice.
+#include "engine/slice.hpp"
+
+namespace tutti::core {
+
+/// Once a slice has sent a member anything, the rest of it and all earlier slices may overdraw. So a send
+/// only ever waits for credit that earlier slices hold, and they can finish without it.
+bool Slice::has_credit(Member& member) const {
+  return member.credit[index_of(Lane::collectives)] > 0 || serial_ <= member.admitted_slice;
+}
+
+Header Slice::begin_send(int index, Member& member) {
+  State& state = states_[index];
+  const Plan::Step& step = plan_->steps[index];
+  if (!std::exchange(state.begun, true)) {
+    state.size = size_of(step);
+    member.credit[index_of(Lane::collectives)] -= Members::cost(state.size);
+    member.admitted_slice = std::max(member.admitted_slice, serial_);
+  }
+  members_->peers().touch(member.job_rank);
+  const Signature signature = signature_of(step);
+  return {kind_and_call(Kind::slice, signature.call),
+          signature.extent,
+          member.channel,
+          running_->sequence,
+          static_cast<std::uint32_t>(index_ << ordinal_bits) | static_cast<std::uint32_t>(step.ordinal),
+          state.size - state.moved};
+}
+
+bool Slice::is_over(int send) const {
+  const State& state = states_[send];
+  return state.sent && (state.ticket == 0 || members_->link(plan_->steps[send].peer)->done(state.ticket));
+}
+
+bool Slice::send(int index) {
+  State& state = states_[index];
+  const Plan::Step& step = plan_->steps[index];
+  Member& member = (*members_)[step.peer];
+  if (state.sent) return is_over(index);
+  if (is_skipped(step)) return true;
+  Link* link = members_->peers().link_for_sending(member.job_rank);
+  if (link == nullptr || !has_credit(member)) return false;
+
+  Header header = begin_send(index, member);
+  const std::optional<Bytes> posted_copy = step.notice < 0 ? Bytes() : post_notice(step, *link, state.size);
+  if (!posted_copy) return false;
+  const Bytes notice = *posted_copy;
+  do {
+    std::size_t count = 0;
+    std::size_t skip = state.moved;
+    for (const int value : step.operands) {
+      const auto [data, bytes] = places_[value];
+      if (count > 0 && std::to_address(pieces_[count - 1].end()) == data) {
+        pieces_[count - 1] = {pieces_[count - 1].data(), pieces_[count - 1].size() + bytes};
+      } else if (skip < bytes) {
+        pieces_[count++] = {data + skip, bytes - skip};
+      }
+      skip -= std::min(skip, bytes);
+    }
+    const Sent sent = !notice.empty()
+                          ? link->send(header, {&notice, 1}, Lending::shared)
+                          : link->send(header, std::span(pieces_).first(count),
+                                       step.lendable ? running_->binding->lending : Lending::never);
+    if (!sent.accepted) return false;
+    moved_ = true;
+    state.moved += static_cast<std::uint32_t>(sent.bytes);
+    header.size = state.size - state.moved;
+    if (sent.ticket != 0) state.ticket = sent.ticket;
+  } while (header.size > 0);
+  state.sent = true;
+
+  if (step.notice >= 0) {
+    Notice& posted = notices_[step.notice];
+    if (!notice.empty() && state.ticket != 0)
+      posted.on_board->readers.emplace_back(link, std::exchange(state.ticket, 0));
+    if (--posted.sends_left == 0 && posted.on_board != nullptr)
+      std::exchange(posted.on_board, nullptr)->pinned = false;
+  }
+  return state.ticket == 0;
+}
+
+/// The message's copy on the board, made on first use: empty if it is better sent as it is, and nothing if
+/// it should wait for room.
+std::optional<Bytes> Slice::post_notice(const Plan::Step& step, Link& link, std::size_t size) {
+  Notice& notice = notices_[step.notice];
+  Board& board = members_->peers().board();
+  if (!link.shares_memory() || size < least_notice_bytes) return Bytes();
+  if (!notice.tried) {
+    const Place& first = places_[step.operands.front()];
+    const bool lends = step.lendable && link.lends({first.data, first.bytes}, running_->binding->lending);
+    notice.on_board = lends ? nullptr : board.take(size, {members_, serial_});
+    // Readers finish earlier slices without this one, but another communicator's may take for ever.
+    if (!lends && notice.on_board == nullptr && board.is_held_before(size, {members_, serial_}))
+      return std::nullopt;
+    notice.tried = true;
+    if (notice.on_board == nullptr) return Bytes();
+    std::byte* next = notice.on_board->data;
+    for (const int value : step.operands) {
+      copy_bytes(next, places_[value].data, places_[value].bytes);
+      next += places_[value].bytes;
+    }
+  }
+  return notice.on_board == nullptr ? Bytes() : Bytes(notice.on_board->data, size);
+}
+
+}  // namespace tutti::core
