@@ -14,7 +14,9 @@ template <class... Arguments>
 void scale_out(Schedule& s, const Group& lane, Arguments... arguments) {
   using Function = void (*)(Schedule&, const Group&,
                             std::conditional_t<std::is_scalar_v<Arguments>, Arguments, const Arguments&>...);
-  std::get<Function>(scale_out_of(s.role().pattern, s.parameters())->body)(s, lane, arguments...);
+  // One host has nothing to scale out, and the named algorithm need not serve a lone rank.
+  const Parameters parameters = lane.size() > 1 ? s.parameters() : Parameters();
+  std::get<Function>(scale_out_of(s.role().pattern, parameters)->body)(s, lane, arguments...);
 }
 
 /// Direct within each innermost domain, then along the lanes between domains, from the inside out.
