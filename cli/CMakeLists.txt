@@ -1,14 +1,10 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
-# hwloc installs no CMake package.
-find_path(HWLOC_INCLUDE_DIR hwloc.h REQUIRED)
-find_library(HWLOC_LIBRARY hwloc REQUIRED)
 
 file(GLOB launch_sources CONFIGURE_DEPENDS launch/*.cpp)
 add_library(tutti_launch STATIC ${launch_sources})
 target_include_directories(tutti_launch PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_include_directories(tutti_launch SYSTEM PRIVATE ${HWLOC_INCLUDE_DIR})
-target_link_libraries(tutti_launch PUBLIC tutti_topology PRIVATE ${HWLOC_LIBRARY})
+target_link_libraries(tutti_launch PUBLIC tutti_topology)
 tutti_compile_as_one(tutti_launch)
 
 file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cpp)

@@ -68,7 +68,9 @@ int run_subcommand(const Subcommand& subcommand, const Words& words) {
   return action(words);
 }
 
-int dispatch(const Words& words) {
+int dispatch(Words words) {
+  // As mpirun spells it.
+  if (words.size() > 1 && words[1] == "-np") words[1] = "-n";
   if (words.empty()) {
     fmt::print(stderr, "{}", overview());
     return usage_status;

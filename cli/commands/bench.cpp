@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "bench/sweep.hpp"
+#include "bootstrap/launchers.hpp"
 #include "commands/commands.hpp"
 #include "commands/values.hpp"
 #include "launch/launch.hpp"
@@ -106,20 +107,18 @@ void require_pairs(const Workload& workload, int ranks) {
   }
 }
 
-/// The launchers are those that tutti_join knows. Joining to find out would start a thread, too early to
-/// fork.
+/// Joining to find out would start a thread, too early to fork.
 bool in_job() {
-  const auto is_set = [](const char* name) {
-    return std::getenv(name) != nullptr;
-  };  // NOLINT(concurrency-mt-unsafe)
-  return std::ranges::any_of(
-      std::array{"TUTTI_SIZE", "WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"},
-      is_set);
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
+  return is_set("TUTTI_SIZE") ||
+         std::ranges::any_of(core::launcher_variables, is_set, &core::LauncherVariables::size);
 }
 
 int bench(const TypedBench& typed, const Words& words) {
   const Sweep sweep = sweep_from(typed);
   const int ranks = typed.ranks ? number_value("-n", *typed.ranks, 1, core::max_ranks) : default_ranks;
+  if (typed.algorithms) forget_algorithm_variable(typed.operation);
   if (!in_job()) {
     require_pairs(sweep.workload, ranks);
     Job job{.command = {std::filesystem::read_symlink("/proc/self/exe")}, .ranks = ranks};

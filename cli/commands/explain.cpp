@@ -11,6 +11,7 @@
 #include "explain/account.hpp"
 #include "explain/ranking.hpp"
 #include "schedule/graph.hpp"
+#include "topology/cores.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -61,6 +62,11 @@ struct TypedExplain {
     return (*this)[option] ? number_value(option, *(*this)[option], least, most) : standard;
   }
   [[nodiscard]] double seconds(std::string_view option, double standard) const {
+    // Elsewhere a bare number is seconds, which nobody means here.
+    if ((*this)[option] && (*this)[option] != "0" &&
+        (*this)[option]->find_first_not_of("0123456789. ") == std::string::npos) {
+      throw UsageError(fmt::format("{} needs a unit, as in 10us", option));
+    }
     return (*this)[option] ? std::chrono::duration<double>(duration_value(option, *(*this)[option])).count()
                            : standard;
   }
@@ -121,8 +127,7 @@ core::Settings settings_from(const TypedExplain& typed) {
   if (const auto& name = typed["--algorithm"]) {
     if (name->empty() || name->find_first_of("=;:,#'\" \t\r\n") != std::string::npos)
       throw UsageError(fmt::format("--algorithm: {} is not one name", core::in_quotes(*name)));
-    // The environment would win over the option.
-    unsetenv(("TUTTI_" + core::upper_case(typed.operation)).c_str());
+    forget_algorithm_variable(typed.operation);
     text += fmt::format("\n{}={}", typed.operation, *name);
   }
   core::Settings settings = core::Settings::load(text);
@@ -177,6 +182,10 @@ void show_choice(const TypedExplain& typed, const Question& question, const core
     if (!(std::ofstream(*file) << graph << std::flush)) core::fail_system("write " + core::in_quotes(*file));
   }
   fmt::print("{}", summary_of(question, choice, &traffic));
+  if (const auto cores = std::ssize(core::allowed_cpus());
+      !typed.describes_network() && question.cluster.ranks() > cores) {
+    fmt::print("This assumes a core for each rank. A job on the {} here may choose otherwise.\n", cores);
+  }
   if (lists) fmt::print("{}", steps_of(question, traffic, rank < 0 ? std::nullopt : std::optional(rank)));
 }
 

@@ -65,6 +65,10 @@ double rate_value(std::string_view option, std::string_view text) {
   return bits ? number / 8 : number;
 }
 
+void forget_algorithm_variable(std::string_view operation) {
+  unsetenv(("TUTTI_" + core::upper_case(operation)).c_str());  // NOLINT(concurrency-mt-unsafe)
+}
+
 core::Duration duration_value(std::string_view option, std::string_view text) {
   const auto duration = core::parse_duration(text);
   if (!duration) refuse(option, text, "a time such as 200ms or 5s");

@@ -19,6 +19,9 @@ int number_value(std::string_view option, std::string_view text, int least, int 
 std::uint64_t size_value(std::string_view option, std::string_view text);
 /// Bytes a second, from "100Gbit" or "12GB". Prefixes are powers of 1000, as on network cards.
 double rate_value(std::string_view option, std::string_view text);
+/// The environment beats the program, so an option that forces an algorithm must remove its variable.
+void forget_algorithm_variable(std::string_view operation);
+
 core::Duration duration_value(std::string_view option, std::string_view text);
 /// The place of `text` among the names.
 std::size_t name_value(std::string_view option, std::string_view text,

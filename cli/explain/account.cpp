@@ -150,8 +150,8 @@ std::string steps_of(const Question& question, const core::Traffic& traffic, std
     if (only.value_or(rank) != rank) continue;
     text += fmt::format(
         "\nrank {}{}\n  round  {:<19}data\n{}", rank,
-        question.cluster.hosts > 1 ? fmt::format(", on host {}", question.cluster.host_of(rank)) : "", "step",
-        steps_of_rank(question, traffic.flow(rank), rounds[rank]));
+        question.cluster.hosts > 1 ? fmt::format(", on host {}", question.cluster.host_of(rank)) : "",
+        "action", steps_of_rank(question, traffic.flow(rank), rounds[rank]));
   }
   return text;
 }

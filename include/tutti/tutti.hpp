@@ -114,7 +114,9 @@ class Calls : public Operations<Calls<timing>> {
     void submit(const Description& description, std::span<const tutti_buffers> buffers) {
       if (!buffers_.empty() && description != description_) {
         throw Error(TUTTI_ERROR_ARGUMENT,
-                    "fused calls must agree in operation, type, operator, rank and tag");
+                    description.type != description_.type
+                        ? "fused buffers must have one element type"
+                        : "fused calls must agree in operation, operator, rank and tag");
       }
       description_ = description;
       for (tutti_buffers entry : buffers) {

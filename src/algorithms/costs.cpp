@@ -23,7 +23,8 @@ double single_digits(int p, int radix) {
 struct Folding {
   Folding(int p, int radix) {
     for (; leaders * radix <= p; leaders *= radix) steps += radix - 1;
-    followers = (p - 1) / leaders;
+    const int most_followers = (p - 1) / leaders;
+    followers = most_followers;
     f = (leaders - 1.0) / leaders;
     skew = (followers + 1) * leaders / p;
   }

@@ -135,7 +135,9 @@ std::vector<Setting> make_table() {
       {"address", "HOST:PORT or @NAME", "", job, local,
        "Where rank 0 listens at start-up. @NAME is a socket that only its own host can reach.",
        text(&Values::address)},
-      {"job_key", "text", "", job, local, "A secret that a process needs in order to join at `address`.",
+      {"job_key", "text", "", job, local,
+       "A secret that a process needs in order to join at `address`. If rank 0 has none, it warns, and "
+       "admits the first process to claim each rank.",
        text(&Values::job_key)},
       {"host", "text", "", job, local,
        "Replaces the host name. Ranks that give different names count as different hosts.",

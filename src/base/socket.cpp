@@ -155,7 +155,9 @@ Fd listen_on(const Address& address, PortRange ports) {
     }
     if (const int error = errno; error != EADDRINUSE || port == ports.last) {
       fail(Status::system, "cannot listen on {}{}: {}", chosen.text(),
-           port > ports.first ? ", nor on the rest of port_range" : "", system_message(error));
+           port > ports.first ? ", nor on the rest of port_range" : "",
+           system_message(error) +
+               (error == EADDRINUSE && address.port() != 0 ? " (by another job, or a second rank 0?)" : ""));
     }
   }
 }

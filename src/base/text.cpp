@@ -139,7 +139,9 @@ std::string in_quotes(std::string_view text) {
 }
 
 std::string suggestion(std::string_view word, std::span<const std::string_view> names) {
-  const std::string typed = lower_case(word.substr(0, 64));
+  std::string typed = lower_case(word.substr(0, 64));
+  // MPI's spelling is too far from ours to be taken for a slip.
+  if (const std::size_t at = typed.find("bcast"); at != std::string::npos) typed.replace(at, 1, "broad");
   const auto distance = [&](std::string_view name) { return edit_distance(typed, lower_case(name)); };
   const auto best = std::ranges::min_element(names, {}, distance);
   if (best == names.end() || distance(*best) > 1 + typed.size() / 4) return {};

@@ -13,6 +13,9 @@
 
 namespace tutti::core {
 
+/// After this long, one warning names the ranks that have not joined.
+inline constexpr Duration start_up_warning = std::chrono::seconds(10);
+
 struct Place {
   Rank rank = 0;
   int size = 1;

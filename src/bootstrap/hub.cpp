@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/log.hpp"
 #include "base/socket.hpp"
 #include "base/text.hpp"
+#include "bootstrap/exchange.hpp"
 
 namespace tutti::core {
 namespace {
@@ -87,6 +89,7 @@ void Hub::admit(Guest& guest, const Record& greeting) {
     fail(Status::setting, "the job at this address runs another version of tutti");
   }
   if (!key_.empty() && !same_secret(greeting[1], key_)) {
+    has_refused_key_ = true;
     fail(Status::setting,
          "the job at this address has another key: give every rank the same TUTTI_JOB_KEY, and "
          "each job its own port");
@@ -96,7 +99,10 @@ void Hub::admit(Guest& guest, const Record& greeting) {
   const auto patience = parse_duration(greeting[4] + "ms");
   if (!rank || !size || *rank >= *size || *size > max_ranks)
     fail(Status::setting, "the greeting is malformed");
-  if (admitted_.empty()) admitted_.resize(*size);
+  if (admitted_.empty()) {
+    admitted_.resize(*size);
+    warn_at_ = Clock::now() + start_up_warning;
+  }
   const Status conflict = key_.empty() ? Status::setting : Status::mismatch;
   if (*size != admitted_.size()) {
     fail(conflict, "rank {} says that the job's size is {}, but another rank says {}", *rank, *size,
@@ -130,8 +136,14 @@ void Hub::finish_round() {
   }
   if (!left_.empty()) fail(Status::peer, "rank {} left during the start-up", left_.front());
   if (!missing.empty()) {
+    const std::string stranger = has_refused_key_ ? "; a process with another key was turned away" : "";
+    if (Clock::now() >= warn_at_) {
+      warn_at_ = Clock::time_point::max();
+      log(LogLevel::warn, "still waiting for {} to join{}", ranks_text(missing), stranger);
+    }
     if (Clock::now() < deadline_) return;
-    fail(Status::timeout, "{} did not join within {}", ranks_text(missing), duration_text(timeout_));
+    fail(Status::timeout, "{} did not join within {}{}", ranks_text(missing), duration_text(timeout_),
+         stranger);
   }
   for (const Guest* guest : waiting) answer.push_back(guest->text.value_or(""));
   tell_all(answer);

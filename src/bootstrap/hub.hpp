@@ -51,6 +51,8 @@ class Hub {
   std::vector<Rank> left_;
   Clock::time_point deadline_ = Clock::time_point::max();
   Duration timeout_{};
+  Clock::time_point warn_at_ = Clock::time_point::max();
+  bool has_refused_key_ = false;
 };
 
 }  // namespace tutti::core

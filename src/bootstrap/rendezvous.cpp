@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "bootstrap/exchange.hpp"
 #include "bootstrap/hub.hpp"
+#include "bootstrap/launchers.hpp"
 
 namespace tutti::core {
 namespace {
@@ -123,10 +124,7 @@ Place find_place(const Settings& settings, std::string& origin) {
     const char* text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
     return parse_number(text == nullptr ? "" : text);
   };
-  for (const auto& [rank_name, size_name] : {std::pair{"RANK", "WORLD_SIZE"},
-                                             {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-                                             {"PMI_RANK", "PMI_SIZE"},
-                                             {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}}) {
+  for (const auto& [rank_name, size_name] : launcher_variables) {
     const auto rank = variable(rank_name);
     const auto size = variable(size_name);
     if (!rank || !size) continue;

@@ -90,7 +90,11 @@ class StoreExchange final : public Exchange {
       if (text) texts[static_cast<std::size_t>(rank)] = std::move(*text);
       return text.has_value();
     };
-    if (!poll(deadline_, [&] { return std::erase_if(missing, arrived), missing.empty(); })) {
+    const auto all_arrived = [&] { return std::erase_if(missing, arrived), missing.empty(); };
+    if (!poll(deadline_.within(start_up_warning), all_arrived) && !deadline_.passed()) {
+      log(LogLevel::warn, "still waiting for {} to join", ranks_text(missing));
+    }
+    if (!poll(deadline_, all_arrived)) {
       const std::string verdict =
           fmt::format("{} did not join within {}", ranks_text(missing), duration_text(deadline_.timeout()));
       store_.set(result_key, pack({verdict}));

@@ -55,6 +55,7 @@ bool Channel::advance() {
   }
   if (!failure_) [[likely]]
     return moved;
+  told_ |= !is_idle();
   abandon(*failure_);
   return true;
 }

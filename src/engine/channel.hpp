@@ -16,6 +16,10 @@ class Channel {
   [[nodiscard]] const IdleHook& idle_hook() const { return idle_; }
   [[nodiscard]] bool is_idle() const { return collectives_.is_idle() && messages_.is_idle(); }
   [[nodiscard]] bool has_failed() const { return failure_.has_value(); }
+  /// Null unless the ranks have disagreed, and no call has returned that to the program.
+  [[nodiscard]] const Error* untold_mismatch() const {
+    return failure_ && failure_->status() == Status::mismatch && !told_ ? &*failure_ : nullptr;
+  }
 
   bool run_express(Request& request, const Patience& patience, const Mutex& engine) {
     if (failure_) return false;
@@ -51,6 +55,7 @@ class Channel {
   Health health_;
   IdleHook idle_;
   std::optional<Error> failure_;
+  bool told_ = false;
 };
 
 }  // namespace tutti::core

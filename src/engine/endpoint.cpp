@@ -41,11 +41,17 @@ Channel& Endpoint::open(const Membership& membership, IdleHook idle) {
 
 void Endpoint::close(Channel& channel) {
   const Lock lock(mutex_);
+  // A rank that only sent in its last call learns of a mismatch now or never.
+  review();
+  if (const Error* mismatch = channel.untold_mismatch()) {
+    log(LogLevel::warn, "a call that seemed to succeed did not: {}", mismatch->what());
+  }
   channel.abandon(Error(Status::aborted, "the communicator was destroyed"));
   std::erase(active_, &channel);
   last_addressed_ = nullptr;
   channels_.erase(channel.number());
   peers_.flush();
+  hand_over();
 }
 
 void Endpoint::abort(Channel& channel, const Error& error) {

@@ -24,9 +24,9 @@ std::string disagreement(Rank a, const Signature& of_a, Rank b, const Signature&
   const std::string second = of_b.text();
   return fmt::format(
       "rank {} {}; rank {} {}{}", a, first, b, second,
-      first == second
-          ? "; they differ in their lists of counts or buffers, element size, grouping or settings"
-          : "");
+      first == second ? "; they differ in what is not shown: the algorithm or another setting, the grouping, "
+                        "the element size, or the lists of counts or buffers"
+                      : "");
 }
 
 }  // namespace tutti::core

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "algorithms/openmpi_ids.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "select/table.hpp"
@@ -23,6 +24,14 @@ std::string names_where(Pattern pattern, auto&& wanted) {
 void check_name(std::string_view name, Operation operation, const std::string& as_given) {
   const Pattern pattern = pattern_of(operation);
   if (name == automatic || find_algorithm(pattern, name) != nullptr) return;
+  const auto id = static_cast<int>(std::min<std::uint64_t>(parse_number(name).value_or(0), 100));
+  for (const OpenMpiCollective& theirs : openmpi_collectives()) {
+    if (const Algorithm* meant =
+            theirs.operation == operation ? openmpi_algorithm(theirs.name, id) : nullptr) {
+      fail(Status::setting, "{}: algorithms go by name; Open MPI's {} {} is {}", as_given, theirs.name, id,
+           meant->name);
+    }
+  }
   std::vector<std::string_view> known;
   const std::string names = names_where(pattern, [&](const Algorithm& algorithm) {
     known.push_back(algorithm.name);

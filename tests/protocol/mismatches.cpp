@@ -72,6 +72,22 @@ TEST(Mismatch, Root) {
   }
 }
 
+TEST(Mismatch, InTheLastCallIsToldOnLeaving) {
+  const Counter sent;
+  run({.ranks = Ranks::processes}, [&](Member& me) {
+    expect_working(me.comm);
+    int value = 0;
+    MUST(tutti_barrier(me.comm));
+    const tutti_status status = tutti_broadcast(me.comm, &value, 1, TUTTI_INT32, me.rank);
+    sent.add();
+    sent.await(me.size);
+    ::testing::internal::CaptureStderr();
+    me.leave();
+    const bool warned = ::testing::internal::GetCapturedStderr().find("root 1") != std::string::npos;
+    EXPECT_EQ(warned, status == TUTTI_SUCCESS);
+  });
+}
+
 TEST(Mismatch, UnevenCountsThatDoNotPairUp) {
   for (const tutti_operation operation : {TUTTI_ALLTOALLV, TUTTI_ALLGATHERV, TUTTI_GATHERV}) {
     for (const std::uint64_t expected : {0, 3, 5}) {

@@ -1,6 +1,6 @@
 #include "select/select.hpp"
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 namespace tutti::core {
 namespace {
@@ -35,6 +35,12 @@ TEST(Select, AlwaysFindsAnAlgorithmThatServesAndSaysWhy) {
       ASSERT_GT(choice.slice_bytes, 0U);
     });
   }
+}
+
+TEST(Select, AnIdOfOpenMpiIsAnsweredWithItsName) {
+  EXPECT_THAT(
+      [] { check_rules(Settings().with("allreduce=4"), {}); },
+      ::testing::ThrowsMessage<std::runtime_error>(::testing::HasSubstr("Open MPI's allreduce 4 is ring")));
 }
 
 TEST(Select, SumsOnOneHostHaveOneOrder) {

@@ -29,6 +29,12 @@ TEST(Text, RanksAreListedAsRuns) {
   EXPECT_EQ(ranks_text(std::vector{0, 1, 2, 5, 7, 8}), "ranks 0-2, 5, 7-8");
 }
 
+TEST(Text, SuggestsOnlyWhatIsClose) {
+  EXPECT_EQ(suggestion("alreduce", operation_names), " (did you mean allreduce?)");
+  EXPECT_EQ(suggestion("Bcast", operation_names), " (did you mean broadcast?)");
+  EXPECT_EQ(suggestion("shuffle", operation_names), "");
+}
+
 TEST(Text, QuotingEscapesControlCharacters) { EXPECT_EQ(in_quotes("a\x1b[2J\n"), "\"a\\x1b[2J\\x0a\""); }
 
 RC_GTEST_PROP(Text, SizesSurviveBeingWritten, (std::uint32_t number, std::uint8_t shift)) {
