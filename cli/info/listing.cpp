@@ -1,6 +1,6 @@
 #include "info/listing.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "algorithms/openmpi_ids.hpp"
 #include "base/text.hpp"

@@ -46,8 +46,7 @@ bool Endpoint::start(Channel& channel, Request& request) {
   request.clear_outcome();
   submit(channel, request);
   pass();
-  // Callbacks that start requests would otherwise nest without end.
-  if (!is_reporting()) report(lock);
+  report(lock);
   hand_over();
   return true;
 }
@@ -80,8 +79,7 @@ void Endpoint::drive(Lock& lock, Channel& channel, Request& request) {
   unsigned passes = 0;
   const auto poll = [&] {
     const bool moved = pass();
-    if (!reports_due_.empty()) [[unlikely]]
-      report(lock);
+    report(lock);
     if (request.state == Request::State::idle) return Progress::done;
     if (++passes % passes_per_turn == 0 && (mutex_.is_contended() || passes % passes_per_review == 0))
         [[unlikely]] {
@@ -126,7 +124,7 @@ void Endpoint::sleep(Lock& lock, const Request& request, Duration longest) {
   } catch (...) {
     return fail_all(current_error());
   }
-  if (!review() && request.state != Request::State::idle && reports_due_.empty()) {
+  if (!review() && request.state != Request::State::idle && !must_report()) {
     std::unique_ptr<Sleeper> sleeper = std::move(spare_sleepers_.back());
     spare_sleepers_.pop_back();
     sleeper->request = &request;

@@ -179,21 +179,18 @@ void Endpoint::fail_all(const Error& error) {
   for (const auto& [number, channel] : channels_) channel->fail(error);
 }
 
-bool& Endpoint::is_reporting() {
-  thread_local bool reporting = false;
-  return reporting;
-}
-
 void Endpoint::report(Lock& lock) {
+  if (!must_report()) [[likely]]
+    return;
+  is_reporting_ = true;
   while (Request* request = reports_due_.pop()) {
     lock.unlock();
-    const bool was_reporting = std::exchange(is_reporting(), true);
     request->report();
-    is_reporting() = was_reporting;
     lock.lock();
     request->state = Request::State::idle;
     wake(*request);
   }
+  is_reporting_ = false;
 }
 
 void Endpoint::leave() noexcept {

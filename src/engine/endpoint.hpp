@@ -83,17 +83,16 @@ class Endpoint {
   bool drain_links();
   void deliver_elsewhere(Rank peer, Arrival& arrival);
   void fail_all(const Error& error);
+  /// Runs the completion callbacks that are due, unless a thread is at it already: so they run in order, and
+  /// those that start requests do not nest.
   void report(Lock& lock);
-  /// Whether this thread is inside a completion callback.
-  static bool& is_reporting();
+  [[nodiscard]] bool must_report() const { return !reports_due_.empty() && !is_reporting_; }
 
   void drive(Lock& lock, Channel& channel, Request& request);
   void rest(Lock& lock, Channel& channel, const Request& request, Rest how);
   void sleep(Lock& lock, const Request& request, Duration longest);
   void wake(const Request& request);
-  [[nodiscard]] bool has_work() const {
-    return !active_.empty() || peers_.holds_back() || !reports_due_.empty();
-  }
+  [[nodiscard]] bool has_work() const { return !active_.empty() || peers_.holds_back() || must_report(); }
   /// Before a thread leaves the engine.
   void hand_over();
   Nap attend_to_work(Lock& lock);
@@ -111,6 +110,7 @@ class Endpoint {
   Channel* last_addressed_ = nullptr;
   std::vector<Channel*> active_;
   Chain<Request> reports_due_;
+  bool is_reporting_ = false;
   int drivers_ = 0;
   unsigned yields_ = 0;
   Clock::time_point last_review_;
