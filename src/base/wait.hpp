@@ -19,6 +19,9 @@ struct Patience {
   Duration yield{};
   /// On a shared core one yield can last a whole time slice, so the phase is also bounded from below.
   int least_yields = 0;
+  /// Set by a wait that has its own core on paper, but finds that a yield gives it to a stranger for a whole
+  /// time slice. A sleeper gets the core back when it is woken.
+  mutable Clock::time_point no_yields_until{};
 };
 
 enum class Progress : std::uint8_t { none, some, done };
@@ -55,7 +58,11 @@ void wait_until(const Patience& patience, auto&& poll, auto&& rest) {
       if (stalled_at == Clock::time_point{}) stalled_at = now;
       const bool spinning = now - stalled_at < patience.spin;
       polls_left = spinning ? burst : 1;
-      rest(spinning ? Rest::spin : now - stalled_at < patience.yield ? Rest::yield : Rest::sleep);
+      const bool yielding = !spinning && now - stalled_at < patience.yield && now >= patience.no_yields_until;
+      rest(spinning ? Rest::spin : yielding ? Rest::yield : Rest::sleep);
+      if (yielding && burst > 1 && Clock::now() - now > std::chrono::milliseconds(1)) {
+        patience.no_yields_until = now + std::chrono::seconds(1);
+      }
     }
   }
 }

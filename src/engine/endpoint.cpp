@@ -10,9 +10,9 @@ namespace {
 using namespace std::chrono_literals;
 
 /// A peer that is in the same call answers within microseconds, and a sleep costs tens of them.
-constexpr Patience with_own_core{30us, 300us, 0};
+const Patience with_own_core{30us, 300us, 0};
 /// Spinning would only keep the peer off the core.
-constexpr Patience when_crowded{0us, 100us, 32};
+const Patience when_crowded{0us, 100us, 32};
 
 }  // namespace
 
