@@ -42,6 +42,7 @@ struct Values {
   Switch single_copy{};
   std::string settings_file;
   LogLevel log_level{};
+  bool replace_gloo = false;
   Duration timeout{};
   std::uint64_t slice_size = 0;
   int slices_in_flight = 0;

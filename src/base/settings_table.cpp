@@ -159,6 +159,10 @@ std::vector<Setting> make_table() {
       {"log_level", "off, error, warn, info or debug", "warn", job, local,
        "What goes to standard error. info names each algorithm when it is first chosen.",
        one_of(&Values::log_level, log_level_names)},
+      {"replace_gloo", "true or false", "false", job, local,
+       "Sends PyTorch's Gloo and default CPU groups to tutti. Only the variable counts, since PyTorch reads "
+       "it on import.",
+       two_way(&Values::replace_gloo)},
       {"timeout", "a time such as 90, 500ms or 10min; or none", "30min", call, local,
        "How long a call or the start-up may go without progress before it fails.", read_timeout},
       {"slice_size", "auto, or a size up to 1G such as 64K", "auto", call, agreed,
