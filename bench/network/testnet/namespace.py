@@ -1,0 +1,102 @@
+"""A nameless network namespace. It ends with the process that made it, and so does all that runs in it."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+# The keeper's input ends when its maker does, even by SIGKILL. It repeats, since a victim may be forking.
+KEEPER = """
+echo ready
+read -r _
+while
+  found=
+  for process in /proc/[0-9]*; do
+    if [ "$process" != /proc/$$ ] && [ "$process/ns/net" -ef /proc/$$/ns/net ]; then
+      kill -KILL "${process#/proc/}" && found=yes
+    fi
+  done
+  [ "$found" ]
+do sleep 0.02; done
+"""
+
+
+class NetworkError(Exception):
+    """A problem to report without a traceback."""
+
+
+class Unavailable(NetworkError):
+    """This machine, or this user, cannot have the network."""
+
+
+def tool(name: str) -> str:
+    path = shutil.which(name, path=f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin")
+    if path is None:
+        raise Unavailable(f"the program {name} is missing: `scripts/provide test true` installs it for root")
+    return path
+
+
+class Namespace:
+    """It has its own host name too. With a parent, it shares the parent's user namespace."""
+
+    def __init__(self, parent: "Namespace | None" = None) -> None:
+        unshare = [tool("unshare"), "--net", "--uts"]
+        self._children: list[subprocess.Popen[str]] = []
+        self._own_users: bool = parent is not None and parent._own_users
+        if parent is not None:
+            self._start_keeper(parent.enter() + unshare)
+            return
+        try:
+            self._start_keeper(unshare)
+        except Unavailable:
+            self._own_users = True
+            self._start_keeper([*unshare, "--map-root-user"])
+
+    def _start_keeper(self, unshare: list[str]) -> None:
+        # In a session of its own, a signal to its maker's process group does not reach it.
+        self._keeper = subprocess.Popen(
+            [*unshare, "sh", "-c", KEEPER],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        assert self._keeper.stdout is not None
+        if self._keeper.stdout.readline() != "ready\n":
+            cause = self._keeper.communicate()[1].strip()
+            raise Unavailable(f"making a network namespace needs root or user namespaces ({cause})")
+
+    @property
+    def pid(self) -> int:
+        return self._keeper.pid
+
+    def enter(self) -> list[str]:
+        """The words that make the rest of a command line run inside."""
+        users = ["--user", "--preserve-credentials"] if self._own_users else []
+        return [tool("nsenter"), f"--target={self.pid}", "--net", "--uts", *users, "--"]
+
+    def start(self, command: Sequence[str], **options: Any) -> "subprocess.Popen[str]":
+        """The options are those of subprocess.Popen."""
+        process = subprocess.Popen([*self.enter(), *command], text=True, **options)
+        self._children.append(process)
+        return process
+
+    def run(self, command: Sequence[str], text: str = "") -> str:
+        done = subprocess.run([*self.enter(), *command], input=text, text=True, capture_output=True)
+        if done.returncode != 0:
+            raise NetworkError(f"{' '.join(command)} failed: {done.stderr.strip()}\n{text}".rstrip())
+        return done.stdout
+
+    def batch(self, program: str, lines: Iterable[str]) -> None:
+        """Runs commands of ip or tc."""
+        self.run([tool(program), "-batch", "-"], "".join(f"{line}\n" for line in lines))
+
+    def close(self) -> None:
+        if self._keeper.returncode is None:
+            self._keeper.communicate()
+        for process in self._children:
+            # One that was only just started may not have been inside yet.
+            process.kill()
+            process.wait()
