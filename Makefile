@@ -8,7 +8,7 @@ compile = $(provide) build cmake --build --preset $(PRESET)
 # The sanitizers of g++ 12 cannot start where the kernel randomises addresses widely.
 fixed_addresses = $(if $(filter release,$(PRESET)),,$(shell setarch -R true 2>/dev/null && echo setarch -R))
 
-.PHONY: build demo test test-full install versus docs lint format
+.PHONY: build demo test test-full install versus network docs lint format
 .NOTPARALLEL:
 
 build:
@@ -39,6 +39,9 @@ install:
 
 versus: build
 	@$(provide) build python3 bench/versus/versus.py --build build/$(PRESET) $(ARGS)
+
+network: build
+	@$(provide) test python3 bench/network/benchmark.py --build build/$(PRESET) $(ARGS)
 
 docs:
 	@$(configure)
