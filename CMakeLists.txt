@@ -42,6 +42,7 @@ endfunction()
 add_subdirectory(src)
 add_subdirectory(cli)
 include(cmake/install.cmake)
+include(cmake/python.cmake)
 
 if(TUTTI_BUILD_TESTS)
   enable_testing()

@@ -8,7 +8,7 @@ compile = $(provide) build cmake --build --preset $(PRESET)
 # The sanitizers of g++ 12 cannot start where the kernel randomises addresses widely.
 fixed_addresses = $(if $(filter release,$(PRESET)),,$(shell setarch -R true 2>/dev/null && echo setarch -R))
 
-.PHONY: build demo test test-full install versus network docs lint format
+.PHONY: build demo test test-torch test-full wheel install versus network docs lint format
 .NOTPARALLEL:
 
 build:
@@ -26,8 +26,15 @@ test:
 	@$(compile)
 	@$(provide) test $(fixed_addresses) ctest --preset $(PRESET) $(ARGS)
 
+test-torch:
+	@$(provide) python true
+	@$(configure)
+	@$(compile) --target tutti tutti_cli
+	@$(provide) python scripts/torch-venv build/$(PRESET) >/dev/null
+	@$(provide) python build/torch-venv/bin/pytest -q $(ARGS)
+
 test-full:
-	@FULL_TESTS=1 $(MAKE) --no-print-directory test PRESET=release
+	@FULL_TESTS=1 $(MAKE) --no-print-directory test test-torch PRESET=release
 	@$(MAKE) --no-print-directory test PRESET=asan
 	@$(MAKE) --no-print-directory test PRESET=tsan
 
@@ -36,6 +43,9 @@ install:
 	@$(configure)
 	@$(compile) --target tutti tutti_cli
 	@$(provide) build cmake --install build/$(PRESET) --prefix "$(PREFIX:~/%=$(HOME)/%)"
+
+wheel:
+	@$(provide) python scripts/wheel
 
 versus: build
 	@$(provide) build python3 bench/versus/versus.py --build build/$(PRESET) $(ARGS)

@@ -1,0 +1,97 @@
+#include "backend.hpp"
+
+#include <ATen/EmptyTensor.h>
+
+#include "allocator.hpp"
+
+namespace tutti::pytorch {
+namespace {
+
+constexpr std::size_t most_listed_ranks = 16;
+
+std::string timeout_text(std::chrono::milliseconds timeout) {
+  return timeout.count() <= 0 || timeout > std::chrono::years(1) ? "none"
+                                                                 : std::to_string(timeout.count()) + "ms";
+}
+
+/// tutti's messages count ranks within the group, so the reader needs the key to them.
+std::string label_for(const c10d::Backend::Options& options) {
+  const c10::ArrayRef<std::uint64_t> ranks = options.global_ranks_in_group;
+  if (ranks.empty()) return {};
+  return c10::str("group ", options.group_name, ", whose ranks are the global ranks ",
+                  ranks.slice(0, std::min(ranks.size(), most_listed_ranks)),
+                  ranks.size() > most_listed_ranks ? " and more" : "");
+}
+
+}  // namespace
+
+Backend::Backend(c10d::Store& store, int rank, int size, const Options& options, std::string settings)
+    : c10d::Backend(rank, size),
+      settings_(std::move(settings)),
+      first_timeout_(options.timeout),
+      options_(c10::make_intrusive<Options>(options)),
+      group_(Group::join(store, rank, size, "timeout=" + timeout_text(options.timeout) + "\n" + settings_,
+                         label_for(options))) {
+  init();
+}
+
+WorkPtr Backend::submit(Call& call, std::chrono::milliseconds timeout, bool blocking) {
+  if (timeout == c10d::kUnsetTimeout) timeout = options_->timeout;
+  if (timeout != first_timeout_) call.set("timeout", timeout_text(timeout));
+  WorkPtr work = group_->submit(std::move(call), blocking);
+  if (coalesced_) coalesced_->push_back(work);
+  return work;
+}
+
+void Backend::startCoalescing() { coalesced_.emplace(); }
+
+WorkPtr Backend::endCoalescing() {
+  if (!coalesced_) fail("coalescing was ended, but never started");
+  return combine(*std::exchange(coalesced_, std::nullopt));
+}
+
+c10d::ErrorType Backend::getError() {
+  switch (group_->failure()) {
+    case TUTTI_SUCCESS:
+      return c10d::ErrorType::SUCCESS;
+    case TUTTI_ERROR_TIMEOUT:
+      return c10d::ErrorType::TIMEOUT;
+    case TUTTI_ERROR_PEER:
+      return c10d::ErrorType::REMOTE_ERROR;
+    default:
+      return c10d::ErrorType::COMM_ERROR;
+  }
+}
+
+c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::Store>& store,
+                                                 const std::vector<int>& ranks,
+                                                 const c10::intrusive_ptr<Options>& options) {
+  const auto own = std::ranges::find(ranks, getRank());
+  if (own == ranks.end()) return nullptr;
+  Options part("tutti", options->timeout);
+  part.group_name = options->group_name;
+  const std::vector<std::uint64_t>& parents = options_->global_ranks_in_group;
+  for (const int rank : ranks) {
+    if (rank < 0 || rank >= getSize()) fail("cannot split off rank ", rank, " from ", getSize(), " ranks");
+    part.global_ranks_in_group.push_back(parents.empty() ? rank : parents[rank]);
+  }
+  return merge(store, c10::make_intrusive<Options>(part), static_cast<int>(own - ranks.begin()),
+               static_cast<int>(ranks.size()));
+}
+
+c10::intrusive_ptr<c10d::Backend> Backend::merge(const c10::intrusive_ptr<c10d::Store>& store,
+                                                 const c10::intrusive_ptr<Options>& options, const int& rank,
+                                                 const int& size) {
+  return c10::make_intrusive<Backend>(*store, rank, size, *options, settings_);
+}
+
+at::Tensor Backend::allocateTensor(long size, at::TensorOptions options) {
+  if (!options.device().is_cpu()) fail("shared buffers are in host memory, not on ", options.device());
+  return at::detail::empty_generic({size}, SharedAllocator::instance().get(),
+                                   c10::DispatchKeySet(c10::DispatchKey::CPU), options.dtype().toScalarType(),
+                                   std::nullopt);
+}
+
+std::shared_ptr<c10::Allocator> Backend::getMemAllocator() { return SharedAllocator::instance(); }
+
+}  // namespace tutti::pytorch

@@ -1,0 +1,246 @@
+#include "call.hpp"
+
+#include <c10/core/InferenceMode.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstring>
+
+namespace tutti::pytorch {
+namespace {
+
+/// Fusing copies through scratch, which for a larger entry costs more than a call of its own.
+constexpr std::uint64_t most_fused_bytes = 128 << 10;
+
+tutti_type type_for(at::ScalarType type) {
+  switch (type) {
+    case at::kChar:
+      return TUTTI_INT8;
+    case at::kByte:
+      return TUTTI_UINT8;
+    case at::kShort:
+      return TUTTI_INT16;
+    case at::kUInt16:
+      return TUTTI_UINT16;
+    case at::kInt:
+      return TUTTI_INT32;
+    case at::kUInt32:
+      return TUTTI_UINT32;
+    case at::kLong:
+      return TUTTI_INT64;
+    case at::kUInt64:
+      return TUTTI_UINT64;
+    case at::kHalf:
+      return TUTTI_FLOAT16;
+    case at::kBFloat16:
+      return TUTTI_BFLOAT16;
+    case at::kFloat:
+      return TUTTI_FLOAT32;
+    case at::kDouble:
+      return TUTTI_FLOAT64;
+    case at::kBool:
+      return TUTTI_BOOL;
+    default:
+      return TUTTI_OPAQUE;
+  }
+}
+
+std::byte* start_of(const at::Tensor& tensor) { return static_cast<std::byte*>(tensor.data_ptr()); }
+
+}  // namespace
+
+Call::Call(c10d::OpType kind, const char* title, tutti_operation operation, std::int64_t rank, int tag)
+    : kind(kind),
+      title(title),
+      operation(operation),
+      rank_(static_cast<int>(std::clamp<std::int64_t>(rank, INT_MIN, INT_MAX))),
+      tag_(tag) {
+  // tutti would take -1 for any tag.
+  if (tag < 0) refuse("the tag is ", tag, ", but must be at least 0");
+  if (operation == TUTTI_BARRIER) steps_.emplace_back();
+}
+
+const char* Call::name() const { return std::strchr(title, ':') + 1; }
+
+void Call::set(const std::string& name, const std::string& value) { settings_ += name + "=" + value + "\n"; }
+
+void Call::reduce_with(const c10d::ReduceOp& op) {
+  reduces_ = true;
+  if (at::globalContext().deterministicAlgorithms()) set("deterministic", "true");
+  switch (op.op_) {
+    case c10d::ReduceOp::SUM:
+      op_ = TUTTI_SUM;
+      return;
+    case c10d::ReduceOp::AVG:
+      op_ = TUTTI_MEAN;
+      return;
+    case c10d::ReduceOp::PRODUCT:
+      op_ = TUTTI_PRODUCT;
+      return;
+    case c10d::ReduceOp::MIN:
+      op_ = TUTTI_MIN;
+      return;
+    case c10d::ReduceOp::MAX:
+      op_ = TUTTI_MAX;
+      return;
+    case c10d::ReduceOp::BAND:
+      op_ = TUTTI_BITWISE_AND;
+      return;
+    case c10d::ReduceOp::BOR:
+      op_ = TUTTI_BITWISE_OR;
+      return;
+    case c10d::ReduceOp::BXOR:
+      op_ = TUTTI_BITWISE_XOR;
+      return;
+    case c10d::ReduceOp::PREMUL_SUM:
+      break;
+    default:
+      refuse("ReduceOp ", static_cast<int>(op.op_), " is no operator");
+  }
+  const auto* factor = static_cast<const c10d::NCCLPreMulSumSupplement*>(op.supplement_.get());
+  if (factor == nullptr) refuse("PREMUL_SUM has no factor");
+  op_ = TUTTI_SCALED_SUM;
+  scale_ = factor->tensor_factor.defined() ? factor->tensor_factor.item<double>() : factor->double_factor;
+}
+
+void Call::begin_entry(const at::Tensor& model) {
+  const at::ScalarType given = model.scalar_type();
+  const bool is_complex = c10::isComplexType(given);
+  // tutti has no arithmetic on 8-bit floats, so they travel as fp32 and are rounded once.
+  const at::ScalarType carried = reduces_ && c10::isFloat8Type(given) ? at::kFloat : given;
+  const at::ScalarType real = is_complex ? c10::toRealValueType(carried) : carried;
+  elements_ = {given, carried, type_for(real), c10::elementSize(real), is_complex ? 2U : 1U};
+  if (!reduces_) return;
+  if (elements_.type == TUTTI_OPAQUE) refuse("tensors of ", given, " can be moved, but not reduced");
+  if (is_complex && op_ != TUTTI_SUM && op_ != TUTTI_MEAN && op_ != TUTTI_SCALED_SUM)
+    refuse("complex tensors take only SUM, AVG and PREMUL_SUM");
+}
+
+void Call::check(const at::Tensor& tensor) const {
+  if (!tensor.is_cpu()) refuse("a tensor is on ", tensor.device(), ", but tutti serves the CPU only");
+  if (tensor.layout() != at::kStrided || tensor.is_nested())
+    refuse("a tensor is sparse or nested, but must be dense; only all_reduce takes sparse COO tensors");
+  if (tensor.scalar_type() != elements_.given)
+    refuse("the tensors must have one dtype, not ", elements_.given, " and ", tensor.scalar_type());
+}
+
+bool Call::is_usable(const at::Tensor& tensor) const {
+  // Blocks are addressed in whole elements, so they must be aligned alike.
+  return tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg() && !tensor._is_zerotensor() &&
+         elements_.carried == elements_.given &&
+         reinterpret_cast<std::uintptr_t>(tensor.data_ptr()) % elements_.size == 0;
+}
+
+bool Call::is_written(const at::Tensor& tensor) const {
+  const auto after = written_.lower_bound(start_of(tensor) + tensor.nbytes());
+  return tensor.numel() > 0 && after != written_.begin() && std::prev(after)->second > start_of(tensor);
+}
+
+at::Tensor Call::stage(const at::Tensor& tensor, bool with_values) const {
+  const c10::InferenceMode without_autograd;
+  at::Tensor copy =
+      at::empty_like(tensor, tensor.options().dtype(elements_.carried), at::MemoryFormat::Contiguous);
+  if (with_values) copy.copy_(tensor);
+  return copy;
+}
+
+Side Call::side_of(const at::Tensor& tensor) const {
+  return {start_of(tensor), tensor.numel() * elements_.per_value};
+}
+
+Side Call::place_output(const at::Tensor& tensor, bool with_values) {
+  check(tensor);
+  results.push_back(tensor);
+  if (is_usable(tensor) && !is_written(tensor)) {
+    if (tensor.numel() > 0) written_.emplace(start_of(tensor), start_of(tensor) + tensor.nbytes());
+    return side_of(tensor);
+  }
+  staged_outputs_.push_back({tensor, stage(tensor, with_values)});
+  return side_of(staged_outputs_.back().copy);
+}
+
+Side Call::read(const at::Tensor& tensor, bool in_place) {
+  check(tensor);
+  inputs.push_back(tensor);
+  if (is_usable(tensor) && (in_place || !is_written(tensor))) return side_of(tensor);
+  return side_of(staged_inputs_.emplace_back(stage(tensor, true)));
+}
+
+Side Call::place_blocks(at::TensorList blocks, int ranks, auto&& place) {
+  if (std::ssize(blocks) != ranks)
+    refuse("the list has ", blocks.size(), " tensors, but the group has ", ranks, " ranks");
+  std::vector<std::uint64_t>& counts = arrays_.emplace_front();
+  std::vector<std::uint64_t>& offsets = arrays_.emplace_front();
+  std::uintptr_t lowest = UINTPTR_MAX;
+  std::uint64_t total = 0;
+  for (const at::Tensor& block : blocks) {
+    const Side side = place(block);
+    counts.push_back(side.count);
+    offsets.push_back(reinterpret_cast<std::uintptr_t>(side.data));
+    if (side.count > 0) lowest = std::min<std::uintptr_t>(lowest, offsets.back());
+    total += side.count;
+  }
+  // Offsets from the lowest block reach every tensor where it lies, so a list needs no flat copy.
+  for (int rank = 0; rank < ranks; ++rank)
+    offsets[rank] = counts[rank] > 0 ? (offsets[rank] - lowest) / elements_.size : 0;
+  return {total > 0 ? reinterpret_cast<std::byte*>(lowest) : nullptr, total, counts.data(), offsets.data()};
+}
+
+Side Call::write_blocks(at::TensorList blocks, int ranks) {
+  return place_blocks(blocks, ranks, [&](const at::Tensor& block) { return write(block); });
+}
+
+Side Call::read_blocks(at::TensorList blocks, int ranks) {
+  return place_blocks(blocks, ranks, [&](const at::Tensor& block) { return read(block); });
+}
+
+Side Call::cut(Side side, const at::Tensor& tensor, c10::IntArrayRef lengths, int ranks) {
+  const std::int64_t rows = tensor.dim() == 0 ? 1 : tensor.size(0);
+  if (lengths.empty() && rows % ranks != 0)
+    refuse("a tensor's first dimension is ", rows, ", which ", ranks, " ranks cannot share equally");
+  if (!lengths.empty() && std::ssize(lengths) != ranks)
+    refuse("there are ", lengths.size(), " split sizes, but the group has ", ranks, " ranks");
+  std::vector<std::uint64_t>& counts = arrays_.emplace_front();
+  std::int64_t left = rows;
+  for (int rank = 0; rank < ranks; ++rank) {
+    const std::int64_t length = lengths.empty() ? rows / ranks : lengths[rank];
+    if (length < 0 || length > left || (rank == ranks - 1 && length != left))
+      refuse("the split sizes ", lengths, " do not divide a first dimension of ", rows);
+    left -= length;
+    counts.push_back(rows == 0 ? 0 : side.count / rows * length);
+  }
+  side.counts = counts.data();
+  return side;
+}
+
+void Call::end_entry(Side send, Side receive, std::uint64_t count) {
+  const bool is_small = std::max(send.count, receive.count) * elements_.size <= most_fused_bytes;
+  auto* step = std::ranges::find_if(steps_, [&](const Step& other) {
+    return is_small && other.is_open && other.elements.carried == elements_.carried;
+  });
+  if (step == steps_.end()) step = &steps_.emplace_back(Step{elements_, {}, is_small});
+  step->buffers.push_back(
+      {send.data, receive.data, count, send.counts, send.offsets, receive.counts, receive.offsets});
+}
+
+tutti_call Call::describe(std::size_t step, tutti_options& options, tutti_received& received) const {
+  const Step& own = steps_[step];
+  options.size = sizeof options;
+  options.settings = settings_.empty() ? nullptr : settings_.c_str();
+  options.scale = scale_;
+  options.element_size = own.elements.size;
+  return {sizeof(tutti_call), operation,          own.elements.type, op_,     rank_, tag_,
+          own.buffers.data(), own.buffers.size(), &received,         &options};
+}
+
+void Call::conclude(bool succeeded) {
+  const std::vector<Staged> staged = std::exchange(staged_outputs_, {});
+  staged_inputs_.clear();
+  inputs.clear();
+  if (!succeeded || staged.empty()) return;
+  // This mode may write to any tensor, whichever mode made it and whether or not it needs a gradient.
+  const c10::InferenceMode without_autograd;
+  for (const Staged& output : staged) output.tensor.copy_(output.copy);
+}
+
+}  // namespace tutti::pytorch

@@ -1,0 +1,35 @@
+// Threads that finish work for which nobody waits, and so run the callbacks of futures.
+//
+// tutti's own thread cannot do it: a callback takes the GIL, and may wait for another collective. For the
+// same reason one thread here is always free.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+
+#include "waiting.hpp"
+
+namespace tutti::pytorch {
+
+class Finishers {
+ public:
+  void post(std::function<void()> task);
+  /// Until no task is queued or running.
+  void await_rest(Clock::time_point deadline);
+  static bool is_this_thread();
+
+ private:
+  void add_thread();
+  void serve();
+
+  std::mutex mutex_;
+  std::condition_variable posted_;
+  std::condition_variable rested_;
+  std::deque<std::function<void()>> tasks_;
+  int free_ = 0;
+  int busy_ = 0;
+};
+
+}  // namespace tutti::pytorch

@@ -1,0 +1,201 @@
+#include "group.hpp"
+
+#include <cstring>
+
+#include "finishers.hpp"
+#include "per_process.hpp"
+
+namespace tutti::pytorch {
+namespace {
+
+/// For work that the program has left behind. A peer may never take part, so the wait must be short.
+constexpr auto grace = std::chrono::seconds(5);
+/// A future that completes sooner after Ctrl-C was not what held the main thread.
+constexpr auto interruption_grace = std::chrono::milliseconds(300);
+
+class Registry {
+ public:
+  void add(const std::shared_ptr<Group>& group) {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(groups_, [](const auto& other) { return other.expired(); });
+    groups_.push_back(group);
+  }
+
+  std::vector<std::shared_ptr<Group>> all() {
+    const std::scoped_lock lock(mutex_);
+    std::vector<std::shared_ptr<Group>> alive;
+    for (const auto& weak : groups_) {
+      if (auto group = weak.lock()) alive.push_back(std::move(group));
+    }
+    return alive;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<Group>> groups_;
+};
+
+/// PyTorch's store as tutti's. It keeps the store's own exception, which says more than a status.
+struct StoreAdapter {
+  static int set(void* context, const char* key, const void* value, std::size_t bytes) noexcept {
+    auto& self = *static_cast<StoreAdapter*>(context);
+    const auto* start = static_cast<const std::uint8_t*>(value);
+    self.error = error_of([&] { self.store.set(key, std::vector(start, start + bytes)); });
+    return self.error ? -1 : 0;
+  }
+
+  /// It never blocks, so that tutti can name the missing ranks and Ctrl-C works.
+  static int get(void* context, const char* key, void* value, std::size_t capacity,
+                 std::size_t* bytes) noexcept {
+    auto& self = *static_cast<StoreAdapter*>(context);
+    int found = 0;
+    self.error = error_of([&] {
+      if (!self.store.check({key})) return;
+      const std::vector<std::uint8_t> stored = self.store.get(key);
+      std::copy_n(stored.begin(), std::min(stored.size(), capacity), static_cast<std::uint8_t*>(value));
+      *bytes = stored.size();
+      found = 1;
+    });
+    return self.error ? -1 : found;
+  }
+
+  c10d::Store& store;
+  std::exception_ptr error;
+};
+
+}  // namespace
+
+std::shared_ptr<Group> Group::join(c10d::Store& store, int rank, int size, const std::string& settings,
+                                   std::string label) {
+  auto group = std::make_shared<Group>(rank, std::move(label));
+  StoreAdapter adapter{store, nullptr};
+  const tutti_store hooks{sizeof hooks, &adapter, StoreAdapter::set, StoreAdapter::get};
+  const tutti_config config{.size = sizeof config, .settings = settings.c_str(), .idle = Wait::idle};
+  Wait wait;
+  tutti_comm* comm = nullptr;
+  const tutti_status status = tutti_join_store(&hooks, rank, size, &config, &comm);
+  group->comm_.reset(comm, tutti_destroy);
+  wait.pass_on_interruption();
+  if (adapter.error) std::rethrow_exception(adapter.error);
+  if (status != TUTTI_SUCCESS) group->raise("joining", status, tutti_last_error());
+  per_process<Registry>().add(group);
+  return group;
+}
+
+std::shared_ptr<tutti_comm> Group::comm() {
+  const std::scoped_lock lock(mutex_);
+  if (!comm_) fail("the process group has been destroyed");
+  return comm_;
+}
+
+void Group::raise(const char* call, tutti_status status, const char* message) {
+  if (status >= TUTTI_ERROR_MISMATCH) failure_ = status;
+  fail(call, " failed", label_.empty() ? "" : " in ", label_, ": ", message);
+}
+
+c10::intrusive_ptr<Work> Group::submit(Call call, bool blocking) {
+  const bool is_collective = call.operation < TUTTI_SEND;
+  auto work = c10::make_intrusive<Work>(shared_from_this(), std::move(call),
+                                        is_collective ? ++collectives_ : collectives());
+  std::unique_lock lock(mutex_);
+  const bool holds = is_collective && (open_futures_ > 0 || !held_.empty()) && !Finishers::is_this_thread();
+  if (holds || !blocking) in_flight_.emplace(work.get(), work);
+  if (holds) held_.push_back(work);
+  lock.unlock();
+
+  if (holds) {
+    if (blocking) work->wait(kNoTimeout);
+  } else if (blocking) {
+    work->run();
+  } else if (const std::exception_ptr refusal = work->start()) {
+    std::rethrow_exception(refusal);
+  }
+  return work;
+}
+
+void Group::open_future() {
+  const std::scoped_lock lock(mutex_);
+  ++open_futures_;
+}
+
+void Group::close_future() {
+  std::unique_lock lock(mutex_);
+  --open_futures_;
+  if (std::exchange(releasing_, true)) return;
+  while (open_futures_ == 0 && !held_.empty()) {
+    // It stays in the queue meanwhile, so that nothing overtakes it.
+    c10::intrusive_ptr<Work> next = std::move(held_.front());
+    lock.unlock();
+    next->start();
+    next.reset();
+    lock.lock();
+    held_.pop_front();
+  }
+  releasing_ = false;
+}
+
+void Group::retire(Work& work) {
+  std::unique_lock lock(mutex_);
+  const auto entry = in_flight_.extract(&work);
+  lock.unlock();
+}
+
+std::vector<c10::intrusive_ptr<Work>> Group::in_flight() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<c10::intrusive_ptr<Work>> works;
+  works.reserve(in_flight_.size());
+  for (const auto& entry : in_flight_) works.push_back(entry.second);
+  return works;
+}
+
+void Group::abort(const char* reason) {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<tutti_comm> comm = comm_;
+  lock.unlock();
+  if (comm && tutti_abort(comm.get(), reason) == TUTTI_SUCCESS) failure_ = TUTTI_ERROR_ABORTED;
+}
+
+void Group::drain(Clock::time_point deadline, const char* reason) {
+  // A callback may issue more work.
+  for (bool waited = true; std::exchange(waited, false);) {
+    for (const auto& work : in_flight()) {
+      if (work->operation() == TUTTI_RECEIVE) {
+        work->cancel();
+      } else if (!work->isCompleted()) {
+        if (!work->await(deadline)) return abort(reason);
+        waited = true;
+      }
+    }
+  }
+}
+
+void Group::shut_down() {
+  for (const auto& work : in_flight()) {
+    if (work->operation() < TUTTI_SEND) work->await(std::nullopt);
+  }
+  drain(Clock::now() + grace, "the process group was destroyed with a send that nobody received");
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<tutti_comm> comm = std::move(comm_);
+  lock.unlock();
+}
+
+void Group::prepare_exit() {
+  Wait::begin_exit();
+  const Clock::time_point deadline = Clock::now() + grace;
+  const char* const reason = "the process is exiting with work in flight";
+  for (const auto& group : per_process<Registry>().all()) {
+    if (error_of([&] { group->drain(deadline, reason); })) group->abort(reason);
+  }
+  per_process<Finishers>().await_rest(Clock::now() + grace);
+}
+
+void Group::interrupt_futures() {
+  const Clock::time_point deadline = Clock::now() + interruption_grace;
+  for (const auto& group : per_process<Registry>().all()) {
+    for (const auto& work : group->in_flight()) {
+      if (work->has_future() && !work->await(deadline)) group->abort("interrupted by Ctrl-C");
+    }
+  }
+}
+
+}  // namespace tutti::pytorch

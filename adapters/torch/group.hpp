@@ -1,0 +1,64 @@
+// A process group's communicator, and the work that is in flight on it.
+//
+// The callbacks of a DDP hook such as PowerSGD issue collectives while the backward pass issues the next
+// bucket's, so the order would differ between ranks. Hence a future that is taken during a backward pass
+// holds later collectives back until its callbacks have returned. The order is then that of callbacks run
+// inline.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <unordered_map>
+
+#include "work.hpp"
+
+namespace tutti::pytorch {
+
+class Group : public std::enable_shared_from_this<Group> {
+ public:
+  /// `label` names the group in errors; it is empty for the default group.
+  static std::shared_ptr<Group> join(c10d::Store& store, int rank, int size, const std::string& settings,
+                                     std::string label);
+  Group(int rank, std::string label) : rank_(rank), label_(std::move(label)) {}
+
+  c10::intrusive_ptr<Work> submit(Call call, bool blocking);
+  /// Lets collectives finish, gives sends a little time, and cancels receives.
+  void shut_down();
+  void abort(const char* reason);
+
+  /// For every group: work in flight gets a little time, so that no callback needs the GIL afterwards.
+  static void prepare_exit();
+  /// Aborts each group in which a future stays incomplete for a moment longer.
+  static void interrupt_futures();
+
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] std::uint64_t collectives() const { return collectives_; }
+  /// The status with which the communicator has failed, if it has.
+  [[nodiscard]] tutti_status failure() const { return failure_; }
+
+  // For Work.
+  std::shared_ptr<tutti_comm> comm();
+  [[noreturn]] void raise(const char* call, tutti_status status, const char* message);
+  void open_future();
+  void close_future();
+  void retire(Work& work);
+
+ private:
+  std::vector<c10::intrusive_ptr<Work>> in_flight();
+  void drain(Clock::time_point deadline, const char* reason);
+
+  const int rank_;
+  const std::string label_;
+  std::atomic<std::uint64_t> collectives_ = 0;
+  std::atomic<tutti_status> failure_ = TUTTI_SUCCESS;
+
+  // Guards all below. Nothing else is locked or called with it held.
+  std::mutex mutex_;
+  std::shared_ptr<tutti_comm> comm_;
+  std::unordered_map<Work*, c10::intrusive_ptr<Work>> in_flight_;
+  std::deque<c10::intrusive_ptr<Work>> held_;
+  int open_futures_ = 0;
+  bool releasing_ = false;
+};
+
+}  // namespace tutti::pytorch

@@ -1,0 +1,264 @@
+#include "work.hpp"
+
+#include <ATen/record_function.h>
+#include <torch/csrc/autograd/graph_task.h>
+
+#include "finishers.hpp"
+#include "group.hpp"
+#include "per_process.hpp"
+
+namespace tutti::pytorch {
+namespace {
+
+using Future = c10::ivalue::Future;
+
+c10::intrusive_ptr<Future> future_of_tensors() {
+  return c10::make_intrusive<Future>(c10::ListType::ofTensors());
+}
+
+std::optional<Tensors> inputs_to_record(const Call& call) {
+  if (!at::hasCallbacks()) return std::nullopt;
+  return call.inputs.empty() ? call.results : call.inputs;
+}
+
+class Combined final : public c10d::Work {
+ public:
+  explicit Combined(std::vector<c10::intrusive_ptr<c10d::Work>> parts)
+      : c10d::Work(-1, c10d::OpType::COALESCED), parts_(std::move(parts)) {}
+
+  bool isCompleted() override {
+    return std::ranges::all_of(parts_, [](const auto& part) { return part->isCompleted(); });
+  }
+
+  bool wait(std::chrono::milliseconds timeout) override {
+    for (const auto& part : parts_) part->wait(timeout);
+    return true;
+  }
+
+  Tensors result() override {
+    Tensors all;
+    for (const auto& part : parts_) std::ranges::copy(part->result(), std::back_inserter(all));
+    return all;
+  }
+
+  c10::intrusive_ptr<Future> getFuture() override {
+    c10::List<c10::intrusive_ptr<Future>> futures(c10::FutureType::create(c10::ListType::ofTensors()));
+    for (const auto& part : parts_) futures.push_back(part->getFuture());
+    const auto give_tensors = [tensors = result()](Future& all) {
+      if (all.hasError()) std::rethrow_exception(all.exception_ptr());
+      return c10::IValue(tensors);
+    };
+    return c10::collectAll(futures)->then(give_tensors, c10::ListType::ofTensors());
+  }
+
+ private:
+  std::vector<c10::intrusive_ptr<c10d::Work>> parts_;
+};
+
+}  // namespace
+
+c10::intrusive_ptr<c10d::Work> combine(std::vector<c10::intrusive_ptr<c10d::Work>> parts) {
+  return c10::make_intrusive<Combined>(std::move(parts));
+}
+
+struct Work::Requests {
+  ~Requests() {
+    for (tutti_request* request : all) tutti_request_free(request);
+  }
+  c10::SmallVector<tutti_request*, 1> all;
+};
+
+Work::Work(std::shared_ptr<Group> group, Call call, std::uint64_t number)
+    : c10d::Work(group->rank(), call.kind, call.title, inputs_to_record(call)),
+      group_(std::move(group)),
+      call_(std::move(call)),
+      number_(number),
+      outstanding_(call_.steps()) {}
+
+void Work::run() {
+  error_ = error_of([&] {
+    const auto comm = group_->comm();
+    Wait wait;
+    for (std::size_t step = 0; step < call_.steps(); ++step) {
+      tutti_options options{};
+      const tutti_call described = call_.describe(step, options, received_);
+      const tutti_status status = tutti_run(comm.get(), &described);
+      wait.pass_on_interruption();
+      if (status != TUTTI_SUCCESS) group_->raise(call_.name(), status, tutti_last_error());
+    }
+  });
+  started_ = settling_ = true;
+  outstanding_ = 0;
+  conclude();
+  if (error_) std::rethrow_exception(exception());
+}
+
+std::exception_ptr Work::start() {
+  {
+    const std::scoped_lock lock(state_mutex_);
+    ++attendants_;
+  }
+  auto requests = std::make_shared<Requests>();
+  std::exception_ptr refusal = error_of([&] {
+    const auto comm = group_->comm();
+    for (std::size_t step = 0; step < call_.steps(); ++step) {
+      tutti_options options{.completion = on_arrival, .completion_context = this};
+      const tutti_call described = call_.describe(step, options, received_);
+      tutti_request* request = nullptr;
+      const tutti_status status = tutti_start(comm.get(), &described, &request);
+      if (status != TUTTI_SUCCESS) group_->raise(call_.name(), status, tutti_last_error());
+      requests->all.push_back(request);
+    }
+  });
+  const std::size_t unstarted = call_.steps() - requests->all.size();
+  {
+    const std::scoped_lock lock(state_mutex_);
+    requests_ = std::move(requests);
+    started_ = true;
+    if (keeps_order_) group_->open_future();
+  }
+  arrive(unstarted, refusal);
+  stop_attending();
+  return refusal;
+}
+
+void Work::on_arrival(tutti_status status, const char* message, void* context) noexcept {
+  Work& work = *static_cast<Work*>(context);
+  work.arrive(1, error_of([&] {
+                if (status != TUTTI_SUCCESS) work.group_->raise(work.call_.name(), status, message);
+              }));
+}
+
+void Work::arrive(std::size_t requests, std::exception_ptr error) {
+  const std::scoped_lock lock(state_mutex_);
+  if (!error_) error_ = std::move(error);
+  outstanding_ -= requests;
+  changed_.notify_all();
+  if (!started_ || outstanding_ > 0 || settling_ || (attendants_ > 0 && !owes_future_)) return;
+  settling_ = true;
+  // The group's reference keeps it alive until then.
+  per_process<Finishers>().post([this] { settle(); });
+}
+
+void Work::stop_attending() {
+  {
+    const std::scoped_lock lock(state_mutex_);
+    if (--attendants_ > 0 || !started_ || outstanding_ > 0 || std::exchange(settling_, true)) return;
+  }
+  settle();
+}
+
+bool Work::await(std::optional<Clock::time_point> deadline) {
+  Wait wait;
+  std::unique_lock lock(state_mutex_);
+  ++attendants_;
+  const auto has_arrived = [&] { return started_ && outstanding_ == 0; };
+  bool interrupted = false;
+  while (!has_arrived() && !interrupted && (!deadline || Clock::now() < *deadline)) {
+    std::shared_ptr<Requests> requests = deadline ? nullptr : requests_;
+    if (!requests) {
+      changed_.wait_until(
+          lock, std::min(Clock::now() + signal_interval, deadline.value_or(Clock::time_point::max())));
+    }
+    lock.unlock();
+    if (requests) {
+      for (tutti_request* request : requests->all) {
+        // Every other status comes through on_arrival.
+        if (tutti_request_wait(request) == TUTTI_ERROR_FORKED)
+          group_->raise(call_.name(), TUTTI_ERROR_FORKED, tutti_last_error());
+      }
+      requests.reset();
+    }
+    interrupted = Wait::idle(nullptr) != 0;
+    lock.lock();
+  }
+  const bool arrived = has_arrived();
+  lock.unlock();
+  stop_attending();
+  wait.pass_on_interruption();
+  return arrived;
+}
+
+void Work::cancel() {
+  std::unique_lock lock(state_mutex_);
+  const std::shared_ptr<Requests> requests = attendants_ == 0 ? std::move(requests_) : nullptr;
+  lock.unlock();
+}
+
+void Work::conclude() {
+  std::call_once(concluded_, [&] {
+    const std::exception_ptr error = error_of([&] { call_.conclude(!error_); });
+    finish(error_ ? error_ : error);
+  });
+}
+
+void Work::complete(Future& future) {
+  conclude();
+  if (const std::exception_ptr error = exception()) {
+    future.setError(error);
+  } else {
+    future.markCompleted(c10::IValue(call_.results));
+  }
+}
+
+void Work::settle() {
+  std::unique_lock lock(state_mutex_);
+  std::shared_ptr<Requests> requests = std::move(requests_);
+  const bool owes_future = owes_future_;
+  lock.unlock();
+  // This waits for on_arrival to return.
+  requests.reset();
+  conclude();
+  if (owes_future) {
+    if (error_of([&] { complete(*future_); })) TORCH_WARN("tutti: a callback of a future threw an exception");
+    if (keeps_order_) group_->close_future();
+  }
+  // It may drop the last reference to this work, and with it the group's.
+  std::shared_ptr(group_)->retire(*this);
+}
+
+bool Work::has_future() {
+  const std::scoped_lock lock(state_mutex_);
+  return owes_future_ && outstanding_ > 0;
+}
+
+bool Work::isCompleted() {
+  {
+    const std::scoped_lock lock(state_mutex_);
+    if (!started_ || outstanding_ > 0) return false;
+  }
+  conclude();
+  return true;
+}
+
+bool Work::wait(std::chrono::milliseconds timeout) {
+  const bool is_bounded = timeout > kNoTimeout && timeout < std::chrono::years(100);
+  if (!isCompleted() && !await(is_bounded ? std::optional(Clock::now() + timeout) : std::nullopt))
+    fail(call_.name(), ": the wait timed out after ", timeout.count(), " ms; the call is still running");
+  conclude();
+  std::unique_lock lock(state_mutex_);
+  const c10::intrusive_ptr<Future> future = future_;
+  lock.unlock();
+  if (future) future->wait();
+  return c10d::Work::wait(kNoTimeout);
+}
+
+void Work::abort() { group_->abort("Work.abort was called"); }
+
+c10::intrusive_ptr<Future> Work::getFuture() {
+  std::unique_lock lock(state_mutex_);
+  if (future_) return future_;
+  future_ = future_of_tensors();
+  owes_future_ = !started_ || outstanding_ > 0;
+  if (owes_future_) {
+    keeps_order_ = call_.operation < TUTTI_SEND &&
+                   (torch::autograd::get_current_graph_task_id() != -1 || Finishers::is_this_thread());
+    if (keeps_order_ && started_) group_->open_future();
+  } else {
+    lock.unlock();
+    complete(*future_);
+  }
+  return future_;
+}
+
+}  // namespace tutti::pytorch

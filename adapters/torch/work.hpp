@@ -1,0 +1,75 @@
+// A call on its way, as PyTorch sees it.
+//
+// It is started, then all its requests *arrive*, then it is *concluded* (its tensors hold the result), and
+// last it is *settled* (its future is complete and its group has let go of it). A thread that waits for it
+// takes those steps; otherwise, and always for a future, a finisher does.
+#pragma once
+
+#include <memory>
+
+#include "call.hpp"
+#include "waiting.hpp"
+
+namespace tutti::pytorch {
+
+class Group;
+
+class Work final : public c10d::Work {
+ public:
+  Work(std::shared_ptr<Group> group, Call call, std::uint64_t number);
+
+  /// The whole call, on this thread.
+  void run();
+  /// A refusal ends the work, and is returned too.
+  std::exception_ptr start();
+  /// Drives the call, or with a deadline leaves that to tutti's thread. False if it has not arrived by then.
+  bool await(std::optional<Clock::time_point> deadline);
+  /// Withdraws a receive that no message has matched, unless a thread is waiting for it.
+  void cancel();
+
+  [[nodiscard]] tutti_operation operation() const { return call_.operation; }
+  [[nodiscard]] bool has_future();
+
+  bool isCompleted() override;
+  bool wait(std::chrono::milliseconds timeout) override;
+  void abort() override;
+  [[nodiscard]] int sourceRank() const override { return received_.source; }
+  Tensors result() override { return call_.results; }
+  c10::intrusive_ptr<c10::ivalue::Future> getFuture() override;
+  [[nodiscard]] std::uint64_t getSequencenumber() const override { return number_; }
+
+ private:
+  struct Requests;
+
+  static void on_arrival(tutti_status status, const char* message, void* context) noexcept;
+  void arrive(std::size_t requests, std::exception_ptr error);
+  void stop_attending();
+  void conclude();
+  void complete(c10::ivalue::Future& future);
+  void settle();
+
+  const std::shared_ptr<Group> group_;
+  Call call_;
+  const std::uint64_t number_;
+  tutti_received received_{};
+  std::once_flag concluded_;
+
+  // Guards all below. tutti and PyTorch are never called with it held.
+  std::mutex state_mutex_;
+  std::condition_variable changed_;
+  /// Shared with waiters: the last to let go frees the requests.
+  std::shared_ptr<Requests> requests_;
+  bool started_ = false;
+  std::size_t outstanding_;
+  int attendants_ = 0;  ///< Threads that will settle it if it arrives meanwhile.
+  bool settling_ = false;
+  std::exception_ptr error_;
+  c10::intrusive_ptr<c10::ivalue::Future> future_;
+  bool owes_future_ = false;
+  bool keeps_order_ = false;  ///< Its future holds later collectives back: see group.hpp.
+};
+
+/// Ends when all the parts have.
+c10::intrusive_ptr<c10d::Work> combine(std::vector<c10::intrusive_ptr<c10d::Work>> parts);
+
+}  // namespace tutti::pytorch

@@ -1,0 +1,68 @@
+"""Makes the backend of one process group."""
+
+import ctypes
+import os
+import threading
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from tutti import PREFIX
+from tutti.torch import shim, signals
+
+_Backend = torch._C._distributed_c10d.Backend
+_lock = threading.Lock()
+_loaded = threading.Event()
+
+
+def _load() -> None:
+    with _lock:
+        if _loaded.is_set():
+            return
+        try:
+            path = shim.find() or shim.build_once()
+            # A shim in the cache has no path to the library, but finds one that is loaded.
+            ctypes.CDLL(str(shim.library(PREFIX)))
+            ctypes.CDLL(str(path))
+        except (shim.BuildError, OSError) as error:
+            raise dist.DistBackendError(f"tutti: {error}") from None
+        signals.define_operator()
+        # With device_id=, new_group calls this on ranks outside the group, which tutti does not need.
+        if not hasattr(_Backend, "perform_nocolor_split"):
+            _Backend.perform_nocolor_split = lambda self, device: None
+        _loaded.set()
+
+
+def _settings(options: object) -> str:
+    lines = []
+    interfaces = os.environ.get("GLOO_SOCKET_IFNAME")
+    if interfaces and not os.environ.get("TUTTI_INTERFACE"):
+        lines.append(f"interface='{interfaces}'")
+    if isinstance(options, str):
+        lines.append(options)
+    elif not (options is None or isinstance(options, _Backend.Options)):
+        raise dist.DistBackendError(
+            f"tutti: pg_options takes settings such as 'allreduce=ring', not a {type(options).__name__}"
+        )
+    return "\n".join(lines)
+
+
+def create(group: Any, options: object) -> Any:
+    """`group` is PyTorch's description of it, and `options` the caller's pg_options."""
+    if getattr(group, "enable_reconfigure", False):
+        raise dist.DistBackendError("tutti: enable_reconfigure is not supported")
+    settings = _settings(options)
+    _load()
+    signals.watch()
+    carrier = dist.ProcessGroup(group.store, group.group_rank, group.group_size)
+    milliseconds = -(-group.timeout // timedelta(milliseconds=1))
+    torch.ops.tutti.join(carrier.boxed(), milliseconds, settings, group.group_id, group.global_ranks_in_group)
+    return carrier._get_backend(torch.device("cpu"))
+
+
+def prepare_exit() -> None:
+    if _loaded.is_set():
+        signals.stop_watching()
+        torch.ops.tutti.prepare_exit()

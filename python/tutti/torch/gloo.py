@@ -1,0 +1,67 @@
+"""TUTTI_REPLACE_GLOO: the CPU side of a script's Gloo and default groups goes to tutti."""
+
+import functools
+import inspect
+import os
+import sys
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.distributed import distributed_c10d as c10d
+
+
+def _is_on() -> bool:
+    value = os.environ.get("TUTTI_REPLACE_GLOO", "")
+    word = value.strip(" \t\r\n'\"").lower()
+    if word not in ("on", "true", "yes", "1", "off", "false", "no", "0", ""):
+        raise dist.DistBackendError(f"tutti: TUTTI_REPLACE_GLOO cannot be {value!r}: expected true or false")
+    return word in ("on", "true", "yes", "1")
+
+
+def substitute(backend: str) -> str:
+    """What serves a group that was asked to use `backend`. An accelerator's tensors keep their backend."""
+    if ":" in backend:
+        return ",".join("cpu:tutti" if pair == "cpu:gloo" else pair for pair in backend.split(","))
+    if backend not in ("gloo", "undefined"):
+        return backend
+    if not torch.accelerator.is_available():
+        return "tutti"
+    config = str(c10d.BackendConfig(backend))
+    return substitute(config) if "cpu:gloo" in config else backend
+
+
+@functools.cache
+def _announce() -> None:
+    print(
+        "tutti: serving this job's Gloo groups, since TUTTI_REPLACE_GLOO is set", file=sys.stderr, flush=True
+    )
+
+
+def install() -> None:
+    # Every version makes every group here, however its caller imported init_process_group.
+    original = c10d._new_process_group_helper
+    signature = inspect.signature(original)
+
+    @functools.wraps(original)
+    def make_group(*positional: Any, **named: Any) -> Any:
+        call = signature.bind(*positional, **named)
+        asked = call.arguments["backend"]
+        serving = substitute(asked) if _is_on() else asked
+        if serving == asked:
+            return original(*positional, **named)
+        call.arguments["backend"] = serving
+        group, store = original(*call.args, **call.kwargs)
+        if group in c10d._world.pg_map:
+            # Scripts and frameworks branch on the name that they asked for.
+            c10d._world.pg_map[group] = (asked, store)
+            if group.rank() == 0 and (not dist.is_initialized() or dist.get_rank() == 0 or _is_first_use()):
+                _announce()
+        return group, store
+
+    c10d._new_process_group_helper = make_group
+
+
+def _is_first_use() -> bool:
+    """Whether no group that holds rank 0 can have made the announcement."""
+    return "cpu:tutti" not in dist.get_backend_config()
