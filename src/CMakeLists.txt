@@ -7,6 +7,8 @@ function(tutti_layer folder)
   tutti_compile_as_one(tutti_${folder})
 endfunction()
 
+find_package(nlohmann_json REQUIRED)
+
 tutti_layer(base fmt::fmt spdlog::spdlog Threads::Threads)
 tutti_layer(kernels tutti_base hwy::hwy)
 # Highway compiles each of these files once per instruction set, by having it include itself.
@@ -24,6 +26,13 @@ tutti_layer(transport tutti_memory)
 tutti_layer(schedule tutti_topology)
 tutti_layer(algorithms tutti_schedule)
 tutti_layer(select tutti_algorithms)
+tutti_layer(journal tutti_select nlohmann_json::nlohmann_json)
+# Ranks on different processors must get the same bits from the same measurements.
+target_compile_options(tutti_schedule PRIVATE -ffp-contract=off)
+target_compile_options(tutti_algorithms PRIVATE -ffp-contract=off)
+target_compile_options(tutti_select PRIVATE -ffp-contract=off)
+# Nothing in it is timed, and the JSON library is slow to optimise.
+target_compile_options(tutti_journal PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 tutti_layer(engine tutti_schedule tutti_transport tutti_kernels)
 
 file(GLOB api_sources CONFIGURE_DEPENDS api/*.cpp)
@@ -32,7 +41,7 @@ add_library(tutti::tutti ALIAS tutti)
 tutti_compile_as_one(tutti)
 target_include_directories(tutti PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(tutti PRIVATE TUTTI_VERSION_TEXT="${PROJECT_VERSION}")
-target_link_libraries(tutti PRIVATE tutti_bootstrap tutti_engine tutti_select)
+target_link_libraries(tutti PRIVATE tutti_bootstrap tutti_engine tutti_journal)
 # The background thread may outlive a dlclose.
 target_link_options(tutti PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map LINKER:-z,nodelete)
 set_target_properties(tutti PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

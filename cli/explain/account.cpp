@@ -42,7 +42,7 @@ std::string messages_text(const Question& question, const core::Traffic& traffic
       const double bytes = traffic.length(rank, index) * question.share_bytes();
       ++messages;
       all += bytes;
-      if (question.cluster.host_of(rank) != question.cluster.host_of(steps[index].peer))
+      if (rank / question.cluster.ranks_per_host != steps[index].peer / question.cluster.ranks_per_host)
         between_hosts += bytes;
     }
   }
@@ -150,7 +150,7 @@ std::string steps_of(const Question& question, const core::Traffic& traffic, std
     if (only.value_or(rank) != rank) continue;
     text += fmt::format(
         "\nrank {}{}\n  round  {:<19}data\n{}", rank,
-        question.cluster.hosts > 1 ? fmt::format(", on host {}", question.cluster.host_of(rank)) : "",
+        question.cluster.hosts > 1 ? fmt::format(", on host {}", rank / question.cluster.ranks_per_host) : "",
         "action", steps_of_rank(question, traffic.flow(rank), rounds[rank]));
   }
   return text;

@@ -5,6 +5,7 @@
 #include <future>
 #include <mutex>
 
+#include "base/text.hpp"
 #include "schedule/graph.hpp"
 #include "schedule/simulator.hpp"
 #include "topology/cores.hpp"
@@ -80,11 +81,6 @@ void simulate_all(const Question& question, std::vector<Entrant>& entrants) {
   for (auto& thread : threads) thread.get();
 }
 
-std::string seconds_text(double seconds) {
-  if (seconds >= 1) return fmt::format("{:.2f} s", seconds);
-  return seconds >= 1e-3 ? fmt::format("{:.2f} ms", seconds * 1e3) : fmt::format("{:.2f} us", seconds * 1e6);
-}
-
 std::string network_text(const core::Cluster& cluster) {
   std::string text = fmt::format("{:g} us and {:g} GB/s within a host", cluster.within_host.latency * 1e6,
                                  cluster.within_host.bandwidth / 1e9);
@@ -105,7 +101,7 @@ std::string table_of(std::span<const Entrant> entrants, const Question& question
   for (const auto& [choice, declared, footprint, seconds] : entrants) {
     const double best = entrants.front().seconds;
     text += fmt::format("  {:<32}{:>12}{:>9.2f}{:>8.0f}{:>12}{}\n", choice.algorithm->name,
-                        seconds_text(seconds), best > 0 ? seconds / best : 1, declared.steps,
+                        core::seconds_text(seconds), best > 0 ? seconds / best : 1, declared.steps,
                         core::bytes_text(declared.bytes * double(question.bytes)),
                         choice.algorithm == chosen.algorithm ? "  <- runs" : "");
   }

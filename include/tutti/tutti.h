@@ -168,6 +168,11 @@ TUTTI_API int tutti_size(const tutti_comm* comm);
  * first. The texts live as long as the communicator. Either pointer may be NULL. */
 TUTTI_API tutti_status tutti_last_choice(tutti_comm* comm, const char** algorithm, const char** reason);
 
+typedef enum tutti_report_format { TUTTI_REPORT_TEXT = 0, TUTTI_REPORT_JSON = 1 } tutti_report_format;
+/* What has run on this rank's communicators of the job, and why: see docs/tuning.md. Local. The text is
+ * valid until this thread asks for another. */
+TUTTI_API tutti_status tutti_report(tutti_comm* comm, tutti_report_format format, const char** text);
+
 /* ---- Buffers that the ranks of a host read directly ---- */
 
 /* Local and pooled. Memory is aligned to 64 bytes and outlives communicators. */

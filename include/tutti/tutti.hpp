@@ -200,6 +200,13 @@ class Communicator : public Calls<Timing::blocking> {
     return {algorithm, reason};
   }
 
+  /// What has run on this rank's communicators of the job, and why.
+  [[nodiscard]] std::string report(tutti_report_format format = TUTTI_REPORT_TEXT) const {
+    const char* text = nullptr;
+    check(tutti_report(comm_, format, &text));
+    return text;
+  }
+
  private:
   friend Communicator join(const char*);
   friend Communicator join(const Id&, int, int, const char*);

@@ -7,7 +7,9 @@ namespace tutti::core {
 Flow Recipe::flow(const Layout& layout, Rank rank) const {
   const Grouping groups = grouping_of(layout);
   const auto schedule_of = [&](Rank member) {
-    return write_schedule(*algorithm, {algorithm->pattern, groups.size, groups.index_of(member), root},
+    const Role role{algorithm->pattern, groups.size, groups.index_of(member), root};
+    if (seating) return write_schedule(*algorithm, role, seating->layout, parameters, seating->order);
+    return write_schedule(*algorithm, role,
                           groups.size == layout.ranks() ? layout : layout.of(groups.members(member)),
                           parameters);
   };

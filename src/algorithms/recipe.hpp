@@ -4,6 +4,7 @@
 #include "algorithms/registry.hpp"
 #include "schedule/grouping.hpp"
 #include "schedule/traffic.hpp"
+#include "topology/wiring.hpp"
 
 namespace tutti::core {
 
@@ -14,6 +15,7 @@ struct Recipe {
   Rank root = 0;            ///< Within each group.
   int reach = 0;            ///< For store-and-forward; zero for none.
   bool in_place = false;
+  std::shared_ptr<const Seating> seating;  ///< Null: as the ranks are numbered. Not with groups.
 
   [[nodiscard]] Grouping grouping_of(const Layout& layout) const {
     return grouping.size == 0 ? Grouping{layout.ranks(), 1} : grouping;

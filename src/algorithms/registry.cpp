@@ -56,11 +56,12 @@ std::string scale_out_needs(const Algorithm& algorithm, const Layout& layout, co
 }
 
 Schedule write_schedule(const Algorithm& algorithm, const Role& role, const Layout& layout,
-                        const Parameters& parameters) {
+                        const Parameters& parameters, std::span<const Rank> order) {
   if (const std::string needs = scale_out_needs(algorithm, layout, parameters); !needs.empty())
     fail(Status::argument, "{} needs {}", algorithm.name, needs);
   Schedule s(role, layout, parameters);
-  const Group g = Group::all(role.ranks, role.rank);
+  const Group g =
+      order.empty() ? Group::all(role.ranks, role.rank) : Group({order.begin(), order.end()}, role.rank);
   const Block whole({0, 0});
   const Blocks shares([](Rank rank) { return Block({0, rank}); });
   const Blocks incoming([&](Rank rank) { return Block({0, role.ranks + rank}); });

@@ -67,8 +67,8 @@ const Algorithm* scale_out_of(Pattern pattern, const Parameters& parameters);
 /// It completes "... needs ", and must be empty before a schedule or a cost is asked for.
 std::string scale_out_needs(const Algorithm& algorithm, const Layout& layout, const Parameters& parameters);
 
-/// One rank's steps.
+/// One rank's steps. The algorithm sees the ranks in `order`, if there is one.
 Schedule write_schedule(const Algorithm& algorithm, const Role& role, const Layout& layout,
-                        const Parameters& parameters);
+                        const Parameters& parameters, std::span<const Rank> order = {});
 
 }  // namespace tutti::core

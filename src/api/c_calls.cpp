@@ -89,7 +89,7 @@ void run_candidate(const Communicator& own, const tutti_call& call) {
   const tutti_status status = own.candidate().run(own.candidate().comm_context, &call);
   if (status == TUTTI_SUCCESS) return;
   const Error error(static_cast<Status>(std::clamp<int>(status, TUTTI_ERROR_ARGUMENT, TUTTI_ERROR_FORKED)),
-                    fmt::format("the candidate {} failed on rank {}", own.planner().candidate(), own.rank()));
+                    fmt::format("the candidate {} failed on rank {}", own.office().candidate, own.rank()));
   if (error.status() >= Status::mismatch) own.endpoint().abort(own.channel(), error);
   throw Error(error);
 }

@@ -55,7 +55,10 @@ Store store_of(const tutti_store& given) {
 }
 
 /// After the program's own destructors, which may still make calls.
-[[gnu::destructor]] void leave_at_exit() { guarded(Background::leave_all_at_exit); }
+[[gnu::destructor]] void leave_at_exit() {
+  guarded(Home::finish_all_at_exit);
+  guarded(Background::leave_all_at_exit);
+}
 
 }  // namespace
 
@@ -119,9 +122,23 @@ int tutti_size(const tutti_comm* comm) { return comm == nullptr ? -1 : comm->com
 
 tutti_status tutti_last_choice(tutti_comm* comm, const char** algorithm, const char** reason) {
   return guarded([&] {
-    const Planner& planner = communicator_of(comm).planner();
-    if (algorithm != nullptr) *algorithm = planner.last_algorithm;
-    if (reason != nullptr) *reason = planner.last_reason;
+    const Office& office = communicator_of(comm).office();
+    if (algorithm != nullptr) *algorithm = office.last_algorithm;
+    if (reason != nullptr) *reason = office.last_reason;
+  });
+}
+
+tutti_status tutti_report(tutti_comm* comm, tutti_report_format format, const char** text) {
+  return guarded([&] {
+    thread_local std::string kept;
+    required(text, "text") = "";
+    // A C program can put any number there.
+    int value = 0;
+    std::memcpy(&value, &format, sizeof value);
+    if (value != TUTTI_REPORT_TEXT && value != TUTTI_REPORT_JSON)
+      fail(Status::argument, "format is {}, which tutti.h does not define", value);
+    kept = communicator_of(comm).report(value == TUTTI_REPORT_JSON);
+    *text = kept.c_str();
   });
 }
 

@@ -84,20 +84,34 @@ void Config::read_hooks(const tutti_config& given) {
   check_rules(settings, candidate_name);
 }
 
-Communicator::Communicator(std::shared_ptr<Endpoint> endpoint, const Membership& membership, Layout layout,
-                           Site site, const Config& config)
+Communicator::Communicator(std::shared_ptr<Home> home, const Membership& membership, const Config& config)
     : rank_(membership.rank),
-      size_(layout.ranks()),
-      endpoint_(std::move(endpoint)),
-      planner_(std::move(layout), rank_, site, config.candidate_name, config.candidate.operations),
-      profile_(planner_, config.settings),
+      size_(static_cast<int>(membership.job_ranks.size())),
+      home_(std::move(home)),
+      endpoint_(*home_->endpoint),
+      office_(*home_, membership, config.candidate_name, config.candidate.operations),
+      profile_(office_, config.settings),
       candidate_(config.candidate),
-      channel_(endpoint_->open(membership, config.idle)) {}
+      channel_(endpoint_.open(membership, config.idle)) {
+  const auto lock = endpoint_.lock();
+  home_->journal.open(office_.steward.section());
+}
+
+Communicator::~Communicator() {
+  endpoint_.close(channel_);
+  const auto lock = endpoint_.lock();
+  guarded([&] { home_->journal.close(office_.steward.section()); });
+}
+
+std::string Communicator::report(bool as_json) const {
+  const auto lock = endpoint().lock();
+  return home_->journal.report(as_json);
+}
 
 std::shared_ptr<Profile> Communicator::profile(std::string_view settings) {
   const std::scoped_lock lock(mutex_);
   if (const auto found = profiles_.find(settings); found != profiles_.end()) return found->second;
-  auto made = std::make_shared<Profile>(planner_, profile_.settings().with(settings));
+  auto made = std::make_shared<Profile>(office_, profile_.settings().with(settings));
   if (profiles_.size() >= most_profiles) profiles_.clear();
   return profiles_[std::string(settings)] = made;
 }
@@ -106,7 +120,7 @@ void Communicator::run_own(Operation operation, const void* send, void* receive,
   if (!own_profile_) {
     Settings settings;
     settings.timeout = profile_.settings().timeout;
-    own_profile_.emplace(planner_, std::move(settings));
+    own_profile_.emplace(office_, std::move(settings), true);
   }
   const tutti_buffers buffers{send, receive, bytes};
   Request request;
@@ -128,8 +142,7 @@ std::shared_ptr<Communicator> Communicator::split(int color, int key, const tutt
   Settings inherited = profile_.settings();
   for (std::vector<Rule>& rules : inherited.rules) {
     for (Rule& rule : rules) {
-      if (rule.algorithm == planner_.candidate() &&
-          versioned_or_default(given, "config").candidate == nullptr)
+      if (rule.algorithm == office_.candidate && versioned_or_default(given, "config").candidate == nullptr)
         rule.algorithm = "auto";
     }
   }
@@ -156,8 +169,7 @@ std::shared_ptr<Communicator> Communicator::split(int color, int key, const tutt
       membership.job_ranks.push_back(channel_.members()[member].job_rank);
       membership.channels.push_back(all[member].channel);
     }
-    part = std::make_shared<Communicator>(endpoint_, membership, planner_.layout().of(members),
-                                          planner_.site(), config);
+    part = std::make_shared<Communicator>(home_, membership, config);
   }
   // Nobody may send on the new channel before everybody has opened it.
   run_own(Operation::barrier, nullptr, nullptr, 0);

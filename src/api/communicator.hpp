@@ -8,8 +8,7 @@
 #include <mutex>
 
 #include "api/boundary.hpp"
-#include "api/planner.hpp"
-#include "engine/endpoint.hpp"
+#include "api/profile.hpp"
 
 namespace tutti::core {
 
@@ -31,16 +30,15 @@ struct Config {
 
 class Communicator {
  public:
-  Communicator(std::shared_ptr<Endpoint> endpoint, const Membership& membership, Layout layout, Site site,
-               const Config& config);
+  Communicator(std::shared_ptr<Home> home, const Membership& membership, const Config& config);
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
-  ~Communicator() { endpoint_->close(channel_); }
+  ~Communicator();
 
   [[nodiscard]] Rank rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] Channel& channel() const { return channel_; }
-  [[nodiscard]] const Planner& planner() const { return planner_; }
+  [[nodiscard]] const Office& office() const { return office_; }
   [[nodiscard]] const tutti_candidate& candidate() const { return candidate_; }
 
   /// A child of a fork has none of the descriptors and threads, so it must leave the communicator alone.
@@ -48,12 +46,15 @@ class Communicator {
   [[nodiscard]] Endpoint& endpoint() const {
     if (is_inherited()) [[unlikely]]
       fail(Status::forked, "this process was forked from a rank, and cannot use its communicators");
-    return *endpoint_;
+    return endpoint_;
   }
 
   Profile& profile() { return profile_; }
   /// With a call's own settings on top.
   std::shared_ptr<Profile> profile(std::string_view settings);
+
+  /// Of all of the job's communicators in this process.
+  [[nodiscard]] std::string report(bool as_json) const;
 
   /// Null for a negative color.
   std::shared_ptr<Communicator> split(int color, int key, const tutti_config* given, bool duplicates);
@@ -65,8 +66,9 @@ class Communicator {
   const unsigned generation_ = generation();
   const Rank rank_;
   const int size_;
-  std::shared_ptr<Endpoint> endpoint_;
-  Planner planner_;
+  std::shared_ptr<Home> home_;
+  Endpoint& endpoint_;
+  Office office_;
   Profile profile_;
   tutti_candidate candidate_;
   std::mutex mutex_;

@@ -29,6 +29,8 @@ enum Field : std::uint8_t {
   cache,
   local_address,
   key,
+  watched,
+  tuning_file,
   carrier,
   first_setting
 };
@@ -65,16 +67,20 @@ Record introduce(Place place, const Config& config, Switchboard& switchboard) {
   card[machine] = machine_identity();
   card[host] = settings.host.empty() ? host_name() : settings.host;
   card[pid] = std::to_string(getpid());
-  for (const int cpu : allowed_cpus()) card[cpus] += std::to_string(cpu) + " ";
+  const auto allowed = allowed_cpus();
+  for (const int cpu : allowed) card[cpus] += std::to_string(cpu) + " ";
   if (const auto limit = cpu_quota()) card[quota] = std::to_string(std::lround(std::floor(*limit)));
   if (place.size >= least_ranks_for_levels) {
-    const Domains domains = domains_of(load_hardware(), allowed_cpus());
+    const Domains domains = domains_of(load_hardware(), allowed);
     card[numa] = std::to_string(domains.numa);
     card[cache] = std::to_string(domains.cache);
   }
   if (settings.transport != TransportChoice::tcp && place.size > 1)
     card[local_address] = switchboard.listen_locally().text();
   if (place.rank == 0) card[key] = random_text(key_length);
+  if (settings.report != Reporters::none || !settings.report_file.empty() || !settings.timeline_file.empty())
+    card[watched] = "yes";
+  if (!settings.tuning_file.empty()) card[tuning_file] = "yes";
   card[carrier] = config.carrier ? std::to_string(config.carrier->max_bytes) : "";
   for (std::size_t i = 0; i < all_settings().size(); ++i)
     card.push_back(all_settings()[i].agreed ? settings.entries()[i].text : "");
@@ -204,9 +210,16 @@ std::shared_ptr<Communicator> join(Exchange& exchange, const Config& config) {
       group_by(cards, [](const Record& card) { return card[machine].substr(0, card[machine].find('/')); });
   const std::vector<bool> crowded = find_crowding(cards, kernels);
   const std::vector<int> ranks_on = ranks_per_host(hosts);
-  const Site site{settings.transport != TransportChoice::tcp,
+  const auto any_has = [&](Field field) {
+    return std::ranges::any_of(cards, [&](const Record& card) { return !card[field].empty(); });
+  };
+  const Site site{hosts,
+                  settings.transport != TransportChoice::tcp,
                   std::find(crowded.begin(), crowded.end(), true) != crowded.end(),
-                  cell_size_for(std::ranges::max(ranks_on))};
+                  cell_size_for(std::ranges::max(ranks_on)),
+                  any_has(watched),
+                  any_has(tuning_file),
+                  settings.tuning_mode == TuningMode::freeze};
 
   Job job{{cards.front()[key], place.rank, site.cell_size, settings.single_copy != Switch::off},
           find_addresses(exchange, config, background->switchboard(), cards, hosts),
@@ -225,7 +238,8 @@ std::shared_ptr<Communicator> join(Exchange& exchange, const Config& config) {
     Membership membership{"world", place.rank, std::vector<Rank>(place.size),
                           std::vector(place.size, endpoint->new_channel_number())};
     std::iota(membership.job_ranks.begin(), membership.job_ranks.end(), 0);
-    world = std::make_shared<Communicator>(std::move(endpoint), membership, hosts, site, config);
+    world = std::make_shared<Communicator>(
+        Home::make(std::move(endpoint), site, settings, place.rank, cards.front()[key]), membership, config);
     return Record();
   });
   return world;

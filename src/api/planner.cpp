@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/error.hpp"
 #include "base/file.hpp"
@@ -37,15 +36,14 @@ bool needs_stages(const Shape& shape, const Choice& choice, int ranks) {
 
 }  // namespace
 
-Planner::Planner(Layout layout, Rank rank, Site site, std::string candidate,
-                 std::uint32_t candidate_operations)
-    : layout_(std::move(layout)),
-      rank_(rank),
-      site_(site),
-      candidate_(std::move(candidate)),
-      candidate_operations_(candidate_operations) {}
+Grouping Planner::grouping_of(const Shape& shape) const {
+  return shape.group_size == 0 ? Grouping{layout_.ranks(), 1}
+                               : Grouping{shape.group_size, static_cast<int>(shape.group_stride)};
+}
 
-Problem Planner::problem_of(const Shape& shape, Grouping grouping, bool forwards) const {
+Problem Planner::problem_of(const Shape& shape, const Settings& settings) const {
+  const Grouping grouping = grouping_of(shape);
+  const bool forwards = reach_of(settings) > 0;
   Layout group = grouping.size == layout_.ranks() ? layout_ : layout_.of(grouping.members(rank_));
   // Groups that forward for each other must choose alike, so all go by the first that is most spread out.
   for (Rank rank = layout_.ranks() - 1, most = 0; forwards && rank >= 0; --rank) {
@@ -64,33 +62,19 @@ Problem Planner::problem_of(const Shape& shape, Grouping grouping, bool forwards
           {group, site_.shared_memory && group.hosts() == 1, site_.crowded, site_.cell_size}};
 }
 
-Planner::Decision Planner::decide(const Shape& shape, const Settings& settings) {
-  const Grouping grouping = shape.group_size == 0
-                                ? Grouping{layout_.ranks(), 1}
-                                : Grouping{shape.group_size, static_cast<int>(shape.group_stride)};
-  const Problem problem = problem_of(shape, grouping, reach_of(settings) > 0);
-  const Choice choice = choose(problem, settings, candidate_);
-  Decision decision{{},
-                    choice.algorithm == nullptr ? candidate_.c_str() : choice.algorithm->name.data(),
-                    choice.reason.data()};
-  if (choice.forced) decision.reason = reasons_.insert(explain(choice, problem, settings)).first->c_str();
-  Binding& binding = decision.binding;
+Binding Planner::bind(const Shape& shape, const Problem& problem, const Choice& choice,
+                      std::shared_ptr<const Seating> seating, const Settings& settings) {
+  Binding binding;
+  std::uint64_t rest = hash_text(choice.parameters.scale_out,
+                                 hash_number(seating ? index_of(choice.arrangement) : 0, shape.counts_hash));
   if (choice.algorithm != nullptr) {
-    const Recipe recipe{choice.algorithm, choice.parameters, grouping,
-                        shape.root,       choice.reach,      shape.in_place};
+    const Recipe recipe{choice.algorithm, choice.parameters, grouping_of(shape), shape.root,
+                        choice.reach,     shape.in_place,    std::move(seating)};
     binding.plan = plan_for(recipe);
     if (rank_ == 0 && !settings.graph_folder.empty()) write_graph(recipe, settings.graph_folder);
     bind_data(shape, problem, choice, settings, binding);
-  } else if ((candidate_operations_ >> index_of(shape.operation) & 1) == 0 || !shape.blocking ||
-             shape.fused) {
-    fail(Status::setting,
-         "the candidate {} cannot serve this {}: it takes blocking, unfused calls of the operations that it "
-         "lists",
-         candidate_, name_of(shape.operation));
+    rest = hash_text(choice.algorithm->name, rest);
   }
-
-  std::uint64_t rest =
-      hash_text(choice.parameters.scale_out, hash_text(decision.algorithm, shape.counts_hash));
   for (const std::uint64_t number :
        {binding.slice_elements, std::uint64_t{binding.element_size}, std::uint64_t{shape.element_size},
         std::uint64_t{shape.group_size}, std::uint64_t{shape.group_stride},
@@ -99,11 +83,7 @@ Planner::Decision Planner::decide(const Shape& shape, const Settings& settings) 
     rest = hash_number(number, rest);
   }
   binding.signature = Signature::of(shape.operation, shape.type, shape.op, shape.root, shape.count, rest);
-  if (rank_ == 0 && logs(LogLevel::info)) {
-    log(LogLevel::info, "{} on {} ranks runs {} ({})", binding.signature.text(), grouping.size,
-        decision.algorithm, decision.reason);
-  }
-  return decision;
+  return binding;
 }
 
 void Planner::bind_data(const Shape& shape, const Problem& problem, const Choice& choice,
@@ -145,6 +125,7 @@ void Planner::write_graph(const Recipe& recipe, const std::string& folder) {
     if (value != 0) name += fmt::format("-{}{}", label, value);
   }
   if (!recipe.parameters.scale_out.empty()) name += fmt::format("-over-{}", recipe.parameters.scale_out);
+  if (recipe.seating) name += recipe.seating->layout.hosts() == layout_.hosts() ? "-fitted" : "-racks";
   // Communicators of one size may lie differently on the hosts.
   std::uint64_t placement = 0;
   for (Rank rank = 0; rank < layout_.ranks(); ++rank)
@@ -169,41 +150,6 @@ std::shared_ptr<const Plan> Planner::plan_for(const Recipe& recipe) {
   }
   entry->last_use = ++uses_;
   return entry->plan;
-}
-
-Profile::Profile(Planner& planner, Settings settings) : Binder(std::move(settings)), planner_(planner) {
-  check_rules(this->settings(), planner.candidate());
-}
-
-std::size_t Profile::index_for(const Shape& shape) {
-  std::array<std::uint64_t, 2> words{};
-  std::memcpy(words.data(), &shape, sizeof words);
-  return hash_number(hash_number(words[0], words[1] << 32), shape.count ^ shape.counts_hash) >>
-         (64 - memo_bits);
-}
-
-const Binding* Profile::bind_if_known(const Shape& shape) noexcept {
-  if (memos_.empty()) return nullptr;
-  const auto holds = [&](std::size_t index) {
-    return std::memcmp(&memos_[index].shape, &shape, sizeof shape) == 0;
-  };
-  std::size_t index = index_for(shape);
-  if (!holds(index) && !holds(index ^= 1)) [[unlikely]]
-    return nullptr;
-  const Memo* memo = &memos_[index];
-  planner_.last_algorithm.store(memo->decision.algorithm, std::memory_order_release);
-  planner_.last_reason.store(memo->decision.reason, std::memory_order_release);
-  return &memo->decision.binding;
-}
-
-const Binding& Profile::bind(const Shape& shape) {
-  if (const Binding* known = bind_if_known(shape)) [[likely]]
-    return *known;
-  memos_.resize(1 << memo_bits);
-  Memo fresh{shape, planner_.decide(shape, settings())};
-  const std::size_t index = index_for(shape);
-  memos_[index ^ 1] = std::exchange(memos_[index], std::move(fresh));
-  return *bind_if_known(shape);
 }
 
 }  // namespace tutti::core

@@ -1,5 +1,9 @@
 #include "base/file.hpp"
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
 #include <cerrno>
 #include <filesystem>
 #include <fstream>
@@ -10,13 +14,56 @@
 
 namespace tutti::core {
 
-void replace_file(const std::string& path, std::string_view content) {
-  std::error_code ignored;  // Writing fails next, with the cause.
+std::string read_text_file(const std::string& path, std::size_t most_bytes, std::string_view kind) {
+  std::ifstream file(path, std::ios::binary);
+  std::string content;
+  for (std::array<char, 16 * KiB> piece{}; file && content.size() <= most_bytes;)
+    content.append(piece.data(), static_cast<std::size_t>(file.read(piece.data(), piece.size()).gcount()));
+  if (!file.is_open() || file.bad())
+    fail(Status::setting, "cannot read the {} {}: {}", kind, in_quotes(path), system_message(errno));
+  if (content.size() > most_bytes)
+    fail(Status::setting, "{}: a {} is limited to {}", path, kind, size_text(most_bytes));
+  if (content.find('\0') != content.npos)
+    fail(Status::setting, "{}: this is UTF-16 or binary; save it as UTF-8", path);
+  // Text pasted from a web page or a wiki often has no-break spaces.
+  for (std::size_t at = 0; (at = content.find("\xC2\xA0", at)) != content.npos;) content.replace(at, 2, "  ");
+  if (content.starts_with("\xEF\xBB\xBF")) content.erase(0, 3);
+  return content;
+}
+
+void make_folder_for(const std::string& path) {
+  std::error_code ignored;
   std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
+}
+
+Fd lock_file(const std::string& path) {
+  make_folder_for(path);
+  for (;;) {
+    Fd file = Fd::open("write " + in_quotes(path),
+                       [&] { return open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666); });
+    // Some cluster file systems have no locks. There the last writer wins, and the file stays whole.
+    while (flock(file.get(), LOCK_EX) != 0 && errno == EINTR) continue;
+    struct stat held {};
+    struct stat named {};
+    if (fstat(file.get(), &held) != 0 || (stat(path.c_str(), &named) == 0 && held.st_ino == named.st_ino))
+      return file;
+  }
+}
+
+void replace_file(const std::string& given, std::string_view content) {
+  make_folder_for(given);
+  std::error_code ignored;
+  // A link to a shared file stays one, and the file keeps its permissions.
+  const std::filesystem::path target = std::filesystem::canonical(given, ignored);
+  const std::string path = target.empty() ? given : target.string();
+  const std::filesystem::file_status old = std::filesystem::status(path, ignored);
+  if (exists(old) && !is_regular_file(old))
+    fail(Status::system, "cannot write {}: it is not an ordinary file", in_quotes(given));
   const std::string draft = path + "." + random_text(8);
   std::ofstream file(draft, std::ios::binary);
   file << content;
   file.close();
+  if (file && exists(old)) std::filesystem::permissions(draft, old.permissions(), ignored);
   if (file && std::rename(draft.c_str(), path.c_str()) == 0) return;
   const int error = errno;
   std::filesystem::remove(draft, ignored);

@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <cctype>
-#include <fstream>
 
 #include "base/error.hpp"
+#include "base/file.hpp"
+#include "base/record.hpp"
 #include "base/text.hpp"
 
 namespace tutti::core {
@@ -90,6 +91,14 @@ Settings Settings::with(std::string_view text) const {
   return settings;
 }
 
+std::uint64_t Settings::agreed_hash() const {
+  std::uint64_t hash = 0;
+  for (std::size_t i = 0; i < entries_.size(); ++i) {
+    if (all_settings()[i].agreed) hash = hash_number(hash_text(entries_[i].text), hash);
+  }
+  return hash;
+}
+
 std::string Settings::as_given(std::string_view name) const {
   const std::size_t index = find_setting(name, Source::program, "");
   const Entry& entry = entries_[index];
@@ -153,24 +162,8 @@ void Settings::read_environment() {
 
 void Settings::read_file() {
   if (settings_file.empty()) return;
-  std::ifstream file(settings_file, std::ios::binary);
-  std::string content(longest_text + 1, '\0');
-  file.read(content.data(), static_cast<std::streamsize>(content.size()));
-  if (!file.is_open() || file.bad()) {
-    fail(Status::setting, "cannot read the settings file {}: {}", in_quotes(settings_file),
-         system_message(errno));
-  }
-  content.resize(static_cast<std::size_t>(file.gcount()));
-  if (content.size() > longest_text) {
-    fail(Status::setting, "{}: a settings file is limited to {}", settings_file, size_text(longest_text));
-  }
-  if (content.find('\0') != content.npos) {
-    fail(Status::setting, "{}: this is UTF-16 or binary; save it as UTF-8", settings_file);
-  }
-  // Text pasted from a web page or a wiki often has no-break spaces.
-  for (std::size_t at = 0; (at = content.find("\xC2\xA0", at)) != content.npos;) content.replace(at, 2, "  ");
+  const std::string content = read_text_file(settings_file, longest_text, "settings file");
   std::string_view rest = content;
-  if (rest.starts_with("\xEF\xBB\xBF")) rest.remove_prefix(3);
   for (int line = 1; !rest.empty(); ++line) {
     const std::size_t end = std::min(rest.find_first_of("\r\n"), rest.size());
     apply(rest.substr(0, end), Source::file, Scope::job, fmt::format("{}:{}: ", settings_file, line));

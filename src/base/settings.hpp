@@ -19,6 +19,15 @@ namespace tutti::core {
 enum class TransportChoice : std::uint8_t { automatic, shm, tcp };
 enum class Switch : std::uint8_t { automatic, on, off };
 
+enum class TunerChoice : std::uint8_t { automatic, off, model, star, star_pruned };
+inline constexpr auto tuner_names =
+    std::to_array<std::string_view>({"auto", "off", "model", "star", "star_pruned"});
+enum class Arrangement : std::uint8_t { automatic, given, fitted, racks };
+inline constexpr auto arrangement_names =
+    std::to_array<std::string_view>({"auto", "given", "fitted", "racks"});
+enum class TuningMode : std::uint8_t { start, save, freeze };
+enum class Reporters : std::uint8_t { none, first, all };
+
 /// Use `algorithm` for calls of `smallest` to `largest` bytes, both included.
 struct Rule {
   std::string algorithm;
@@ -52,6 +61,16 @@ struct Values {
   Switch forwarding{};
   int reach = 0;
   std::string graph_folder;
+  TunerChoice tuner{};
+  int tuner_budget = 0;
+  int tuner_trials = 0;
+  double tuner_factor = 0;
+  Arrangement arrangement{};
+  std::string tuning_file;
+  TuningMode tuning_mode{};
+  Reporters report{};
+  std::string report_file;
+  std::string timeline_file;
   Rules rules;
   Rules scale_out_rules;
 };
@@ -97,6 +116,8 @@ class Settings : public Values {
   };
   /// In the order of the table.
   [[nodiscard]] std::span<const Entry> entries() const { return entries_; }
+  /// Of the settings that must be the same on all ranks.
+  [[nodiscard]] std::uint64_t agreed_hash() const;
   /// How the user gave a setting, such as "TUTTI_ALLREDUCE=ring".
   [[nodiscard]] std::string as_given(std::string_view name) const;
 

@@ -1,5 +1,6 @@
 // The table of settings, and how each kind of value is read.
 #include <algorithm>
+#include <charconv>
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
@@ -75,6 +76,37 @@ Spelling read_slice_size(Values& values, std::string_view value) {
   if (!parsed || *parsed > GiB) return std::nullopt;
   values.slice_size = *parsed;
   return *parsed == 0 ? "auto" : size_text(*parsed);
+}
+
+/// A number for which tutti has no choice of its own.
+auto required_number(int Values::*field, int least, int most, std::string_view unit = {}) {
+  return [=](Values& values, std::string_view value) -> Spelling {
+    if (value.ends_with(unit)) value = trimmed(value.substr(0, value.size() - unit.size()));
+    const Spelling spelling = parse_number(value) ? number(field, least, most)(values, value) : std::nullopt;
+    return spelling ? *spelling + std::string(unit) : spelling;
+  };
+}
+
+Spelling read_tuner_factor(Values& values, std::string_view value) {
+  double factor = 0;
+  const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), factor);
+  if (error != std::errc() || end != value.data() + value.size() || !(factor >= 1 && factor <= 1000))
+    return std::nullopt;
+  values.tuner_factor = factor;
+  return fmt::format("{:g}", factor);
+}
+
+Spelling read_tuner(Values& values, std::string_view value) {
+  const auto word = parse_switch(value);
+  return one_of(&Values::tuner, tuner_names)(values, !word ? value : word == Switch::off ? "off" : "auto");
+}
+
+Spelling read_report(Values& values, std::string_view value) {
+  const auto word = parse_switch(value);
+  return one_of(&Values::report, std::to_array<std::string_view>({"off", "on", "all"}))(
+      values, word == Switch::on    ? "on"
+              : word == Switch::off ? "off"
+                                    : value);
 }
 
 Spelling read_port_range(Values& values, std::string_view value) {
@@ -191,6 +223,37 @@ std::vector<Setting> make_table() {
       {"graph_folder", "a path", "", call, local,
        "Rank 0 of each communicator writes the graph of each distinct plan there, as Graphviz DOT.",
        text(&Values::graph_folder)},
+      {"tuner", "auto, off, model, star or star_pruned", "auto", call, agreed,
+       "What chooses the algorithms that no setting forces: trials on live calls, a fixed table, the cost "
+       "model alone, or STAR-MPI's method with all or only the promising algorithms.",
+       read_tuner},
+      {"tuner_budget", "a percentage from 1 to 100", "2%", call, agreed,
+       "The share of the collectives' time that tuner=auto may spend on trials and on comparing notes.",
+       required_number(&Values::tuner_budget, 1, 100, "%")},
+      {"tuner_trials", "a number from 1 to 1000", "10", call, agreed,
+       "How many calls star and star_pruned give each algorithm.",
+       required_number(&Values::tuner_trials, 1, 1000)},
+      {"tuner_factor", "a number from 1 to 1000, such as 1.5", "2", call, agreed,
+       "star_pruned drops an algorithm whose predicted time is over this many times the best.",
+       read_tuner_factor},
+      {"arrangement", "auto, given, fitted or racks", "auto", call, agreed,
+       "The order of rings and trees: by rank, or fitted to the measured network; racks also makes each "
+       "rack a level of a hierarchy. auto lets the tuner choose, and is given for a forced algorithm.",
+       one_of(&Values::arrangement, arrangement_names)},
+      {"tuning_file", "a path", "", job, local, "What `tutti tune` or earlier jobs have learnt.",
+       text(&Values::tuning_file)},
+      {"tuning_mode", "start, save or freeze", "start", job, agreed,
+       "Start from the tuning file and go on learning; also save to it; or follow it with no trials.",
+       one_of(&Values::tuning_mode, std::to_array<std::string_view>({"start", "save", "freeze"}))},
+      {"report", "off, on or all", "off", job, local,
+       "At the end, print what ran and why to standard error: on the job's rank 0, or on all ranks.",
+       read_report},
+      {"report_file", "a path", "", job, local,
+       "Rank 0 keeps the report there, as JSON. If the path holds %r, each rank does, with its number there.",
+       text(&Values::report_file)},
+      {"timeline_file", "a path", "", job, local,
+       "The ranks write each collective there, in the trace format that Perfetto opens.",
+       text(&Values::timeline_file)},
   };
   const std::string form = "auto, an algorithm, or ranges such as NAME:0-64K;NAME:65537-max";
   for (std::size_t collective = 0; collective < collective_count; ++collective) {

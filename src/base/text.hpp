@@ -29,6 +29,8 @@ std::optional<Duration> parse_duration(std::string_view text);
 /// "8 B", "64 KiB"; in bytes where no larger unit divides it.
 std::string size_text(std::uint64_t bytes);
 std::string duration_text(Duration duration);
+/// A measured time, such as "9.41 ms".
+std::string seconds_text(double seconds);
 /// "rank 2" or "ranks 0-3, 7", from ascending ranks.
 std::string ranks_text(std::span<const Rank> ranks);
 /// Someone else's text, safe to print: in quotes, cut short, with control characters escaped.

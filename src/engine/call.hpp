@@ -41,6 +41,8 @@ struct Shape {
 };
 static_assert(std::has_unique_object_representations_v<Shape>);
 
+struct Call;
+
 /// How a collective will run.
 struct Binding {
   std::shared_ptr<const Plan> plan;  ///< Null: the program's own candidate runs instead.
@@ -54,6 +56,10 @@ struct Binding {
   bool stream = false;           ///< The output is too large to stay in the caches.
   Lending lending = Lending::shared;
   bool express = false;  ///< The plan and the data are fit for that path.
+  bool timed = false;    ///< The binder is told when it is over.
+  /// tutti's own collective. It runs in the call's place, and then the call is bound again.
+  const Call* errand = nullptr;
+  Clock::time_point* arrivals = nullptr;  ///< By step: where to note when each receive ends.
 };
 
 /// Chooses for a call when it reaches the head of its communicator's queue, under the engine's lock.
@@ -65,10 +71,10 @@ class Binder {
   virtual ~Binder() = default;
 
   [[nodiscard]] const Settings& settings() const { return settings_; }
-  /// The result lasts until the next call. A throw refuses the call and leaves the communicator working.
-  virtual const Binding& bind(const Shape& shape) = 0;
-  /// The same, but null unless the choice has been made before.
-  virtual const Binding* bind_if_known(const Shape& shape) noexcept = 0;
+  /// The result must be run, and lasts until the next call. An Error refuses the call and leaves the
+  /// communicator working.
+  virtual const Binding& bind(const Call& call) = 0;
+  virtual void finish() = 0;
 
  private:
   Settings settings_;

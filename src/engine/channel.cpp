@@ -37,6 +37,19 @@ void Channel::guarded(auto&& work) {
   }
 }
 
+bool Channel::run_express(Request& request, const Patience& patience, const Mutex& engine) {
+  if (failure_) return false;
+  // Past the spin the idle callback is due, which the general engine sees to.
+  const Patience only_spin{patience.spin};
+  const Patience& own = idle_.callback == nullptr ? patience : only_spin;
+  bool done = false;
+  guarded([&] {
+    done = is_collective(request.call.shape.operation) ? collectives_.run_express(request, own, engine)
+                                                       : messages_.run_express(request, own, engine);
+  });
+  return done;
+}
+
 void Channel::submit(Request& request) {
   if (is_collective(request.call.shape.operation)) {
     collectives_.submit(request);

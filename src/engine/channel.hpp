@@ -21,14 +21,7 @@ class Channel {
     return failure_ && failure_->status() == Status::mismatch && !told_ ? &*failure_ : nullptr;
   }
 
-  bool run_express(Request& request, const Patience& patience, const Mutex& engine) {
-    if (failure_) return false;
-    // Past the spin the idle callback is due, which the general engine sees to.
-    const Patience only_spin{patience.spin};
-    const Patience& own = idle_.callback == nullptr ? patience : only_spin;
-    return is_collective(request.call.shape.operation) ? collectives_.run_express(request, own, engine)
-                                                       : messages_.run_express(request, own, engine);
-  }
+  bool run_express(Request& request, const Patience& patience, const Mutex& engine);
   void submit(Request& request);
   /// True if anything moved.
   bool advance();

@@ -43,15 +43,15 @@ bool Collectives::advance() {
 /// False if the call is over already.
 bool Collectives::begin() {
   Request& request = *queue_.front();
-  const Call& call = request.call;
-  const Binding* binding = nullptr;
+  const Binding* binding = std::exchange(bound_, nullptr);
   try {
-    binding = &call.binder->bind(call.shape);
+    if (binding == nullptr) binding = &request.call.binder->bind(request.call);
   } catch (const Error& refusal) {
     endpoint_.finish(*queue_.pop(), refusal);
     return false;
   }
-  history_[++running_.sequence % history_.size()] = binding->signature;
+  const Call& call = binding->errand != nullptr ? *binding->errand : request.call;
+  count(*binding);
   request.left_to_candidate = binding->plan == nullptr;
   if (request.left_to_candidate) {
     endpoint_.finish(*queue_.pop());
@@ -71,7 +71,9 @@ bool Collectives::begin() {
 void Collectives::end() {
   for (const std::span<std::byte> zeros : running_.call->padding) std::ranges::fill(zeros, std::byte{});
   running_.call = nullptr;
-  endpoint_.finish(*queue_.pop());
+  const bool was_errand = running_.binding->errand != nullptr;
+  if (running_.binding->timed) queue_.front()->call.binder->finish();
+  was_errand ? void(++running_.errands) : endpoint_.finish(*queue_.pop());
 }
 
 void Collectives::start_slice() {
@@ -106,10 +108,10 @@ bool Collectives::poll_peers() {
 void Collectives::compare(Rank peer, std::uint32_t sequence, Signature theirs) const {
   const std::int32_t age = distance(sequence, running_.sequence);
   if (age < 0 || std::cmp_greater_equal(age, history_.size())) return;
-  const Signature& own = history_[sequence % history_.size()];
+  const auto& [own, number] = history_[sequence % history_.size()];
   if ((has_private_counts(own.operation()) ? theirs.with_count(0) : theirs) == own) [[likely]]
     return;
-  fail(Status::mismatch, "call {} on {}: {}", sequence, members_.name(),
+  fail(Status::mismatch, "call {} on {}: {}", number, members_.name(),
        disagreement(members_.self(), own, peer, theirs));
 }
 
@@ -120,7 +122,8 @@ Slice* Collectives::slice_for(Rank source, const Header& header) {
   compare(source, header.sequence, theirs);
   if (ahead < 0 || running_.call == nullptr) [[unlikely]] {
     fail(Status::mismatch, "call {} on {}: rank {} sent data for {} that rank {} had finished without",
-         header.sequence, members_.name(), source, theirs.text(), members_.self());
+         history_[header.sequence % history_.size()].number, members_.name(), source, theirs.text(),
+         members_.self());
   }
   const std::uint64_t index = oldest_slice_ + slices_ahead(header, oldest_slice_);
   return index < next_slice_ ? slot(index).get() : nullptr;
@@ -176,6 +179,7 @@ void Collectives::abandon(const Error& error) {
     endpoint_.give_slice(std::move(slot(oldest_slice_)));
   }
   running_.call = nullptr;
+  bound_ = nullptr;
   while (Request* request = queue_.pop()) endpoint_.finish(*request, error);
   for (Rank source = 0; early_count_ > 0; ++source) {
     for (; Early* early = members_[source].early.pop(); --early_count_)

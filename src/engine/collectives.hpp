@@ -29,9 +29,12 @@ class Collectives {
   [[nodiscard]] bool is_idle() const { return queue_.empty(); }
   /// Null between calls.
   [[nodiscard]] Request* head() const { return running_.call == nullptr ? nullptr : queue_.front(); }
-  /// The number of the latest call to have started, from 1.
+  /// The number of the latest call to have started, from 1. It counts errands, which `number` does not.
   [[nodiscard]] std::uint32_t sequence() const { return running_.sequence; }
-  [[nodiscard]] const Signature& signature() const { return history_[sequence() % history_.size()]; }
+  [[nodiscard]] const Signature& signature() const {
+    return history_[sequence() % history_.size()].signature;
+  }
+  [[nodiscard]] std::uint32_t number() const { return running_.number(); }
   /// Appends the ranks that the head is waiting for, perhaps more than once.
   void add_blockers(std::vector<Rank>& ranks) const;
 
@@ -41,6 +44,15 @@ class Collectives {
  private:
   static constexpr std::size_t most_in_flight = 16;
 
+  struct Past {
+    Signature signature;
+    std::uint32_t number;
+  };
+
+  void count(const Binding& binding) {
+    ++running_.sequence;
+    history_[running_.sequence % history_.size()] = {binding.signature, running_.number()};
+  }
   bool begin();
   void end();
   void start_slice();
@@ -54,13 +66,14 @@ class Collectives {
   Members& members_;
   Chain<Request> queue_;
   Running running_;
+  const Binding* bound_ = nullptr;  ///< By the express path, for the call that it gave up.
   std::uint64_t oldest_slice_ = 0;
   std::uint64_t next_slice_ = 0;
   std::uint64_t slice_count_ = 0;
   std::uint64_t slices_started_ = 0;  ///< In all calls.
   std::size_t early_count_ = 0;
   std::array<std::unique_ptr<Slice>, most_in_flight> slices_;
-  std::array<Signature, 64> history_{};
+  std::array<Past, 64> history_{};
   std::vector<const std::byte*> express_inputs_;
 };
 

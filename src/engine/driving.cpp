@@ -207,10 +207,14 @@ Endpoint::Nap Endpoint::attend_to_work(Lock& lock) {
   return {network.descriptor(), moved ? Duration::zero() : network.must_poll() ? polling_interval : tick};
 }
 
-void Endpoint::leave_at_exit() {
-  // A signal handler may have called exit in the middle of a call.
+Endpoint::Lock Endpoint::lock_at_exit() {
   Lock lock(mutex_, std::try_to_lock);
   for (int attempt = 0; attempt < 100 && !lock && !lock.try_lock(); ++attempt) sleep_on({}, 1ms);
+  return lock;
+}
+
+void Endpoint::leave_at_exit() {
+  const Lock lock = lock_at_exit();
   // With calls in flight, the buffers may be gone already, and peers should see a death.
   if (lock && active_.empty() && peers_.network().thread_safe()) leave();
 }

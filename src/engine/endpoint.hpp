@@ -36,6 +36,11 @@ class Endpoint {
   bool test(Request& request);
   void wait(Channel& channel, Request& request, bool cancel_if_unmatched = false);
 
+  /// For what else the engine's lock guards.
+  [[nodiscard]] std::unique_lock<Mutex> lock() { return Lock(mutex_); }
+  /// Gives up after a moment, since a signal handler may have called exit in the middle of a call.
+  [[nodiscard]] std::unique_lock<Mutex> lock_at_exit();
+
   // For channels, with the lock held.
 
   /// Delivers one frame from a rank of the job, if there is one.

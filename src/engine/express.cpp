@@ -57,8 +57,13 @@ bool await_frame(Peers& peers, Rank peer, Frame& frame, const Patience& patience
 
 bool Collectives::run_express(Request& request, const Patience& patience, const Mutex& engine) {
   const Call& call = request.call;
-  const Binding* binding = call.binder->bind_if_known(call.shape);
-  if (binding == nullptr || !binding->express || early_count_ > 0) return false;
+  try {
+    bound_ = &call.binder->bind(call);
+  } catch (const Error&) {
+    return false;  // The general engine will be refused too.
+  }
+  const Binding* binding = bound_;
+  if (!binding->express || binding->errand != nullptr || early_count_ > 0) return false;
   const Express& express = *binding->plan->express;
   Peers& peers = members_.peers();
   const auto bytes = static_cast<std::uint32_t>(call.longest_share * binding->element_size);
@@ -115,9 +120,12 @@ bool Collectives::run_express(Request& request, const Patience& patience, const 
     peers.touch(peer);
     members_.repay(message.peer, Lane::collectives, bytes);
   }
-  history_[++running_.sequence % history_.size()] = binding->signature;
+  count(*binding);
+  bound_ = nullptr;
   running_.sends_made = 0;
   peers.flush();
+  if (binding->timed) [[unlikely]]
+    call.binder->finish();
   return true;
 }
 

@@ -119,7 +119,7 @@ Header Health::answer_for_destroyed(const Header& question) {
 std::string Health::describe(const Request& request) const {
   const Call& call = request.call;
   if (is_collective(call.shape.operation)) {
-    return fmt::format("call {} on {} ({})", collectives_.sequence(), members_.name(),
+    return fmt::format("call {} on {} ({})", collectives_.number(), members_.name(),
                        collectives_.signature().text());
   }
   return fmt::format("a {} on {} ({} x {}, {})", name_of(call.shape.operation), members_.name(),

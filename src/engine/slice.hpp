@@ -14,9 +14,13 @@ struct Running {
   const Call* call = nullptr;
   const Binding* binding = nullptr;
   std::uint32_t sequence = 0;
-  int sends_made = 0;  ///< By the express path, before it gave up.
+  std::uint32_t errands = 0;  ///< Those of the sequence that were not the program's calls.
+  int sends_made = 0;         ///< By the express path, before it gave up.
   /// By source of the plan: messages that the slices in flight still expect.
   std::vector<int> expected;
+
+  /// Of the program's call, from 1. An errand has that of the call after it.
+  [[nodiscard]] std::uint32_t number() const { return sequence - errands; }
 };
 
 class Slice {

@@ -5,7 +5,7 @@
 namespace tutti::core {
 
 void Slice::disagree(const std::string& how) const {
-  fail(Status::mismatch, "call {} on {} ({}): {}", running_->sequence, members_->name(),
+  fail(Status::mismatch, "call {} on {} ({}): {}", running_->number(), members_->name(),
        running_->binding->signature.text(), how);
 }
 
@@ -44,6 +44,8 @@ void Slice::deliver(Rank source, Arrival& arrival) {
   }
   if (state.moved < state.size) return;
   arrival.finish();
+  if (running_->binding->arrivals != nullptr) [[unlikely]]
+    running_->binding->arrivals[index] = Clock::now();
   --running_->expected[step.source];
   satisfy(index);
   run_ready();

@@ -59,13 +59,14 @@ class TextbookModel {
 /// A message flows through all wires on its way at once, and is through when the slowest has carried it.
 class ClusterModel {
  public:
-  ClusterModel(const Traffic& traffic, const Cluster& cluster, double share_bytes)
+  ClusterModel(const Traffic& traffic, const Layout& layout, const Wiring& wiring, double share_bytes)
       : traffic_(traffic),
-        cluster_(cluster),
+        layout_(layout),
+        wiring_(wiring),
         share_bytes_(share_bytes),
         ports_(ports()),
-        hosts_(cluster.hosts),
-        racks_(cluster.racks) {
+        hosts_(layout.hosts()),
+        racks_(wiring.uplinks.size()) {
     // Summed here in order, since in the loop each would cost several cache misses.
     for (Rank rank = 0; rank < traffic.ranks(); ++rank) {
       const std::vector<Flow::Step>& steps = traffic.flow(rank).steps;
@@ -86,11 +87,12 @@ class ClusterModel {
   double leave(Rank rank, int index, double now) {
     const Flow::Step& step = traffic_.flow(rank).steps[index];
     Wire& port = ports_[port_of(rank, step.peer)].out;
+    ++messages_;
     // What is shared within a host is written only once.
     if (is_local(rank, step.peer)) return port.carry(now, copy_time(step.repeats ? 0 : bytes(rank, index)));
     const double left =
-        hosts_[cluster_.host_of(rank)].out.carry(now, bytes(rank, index) / cluster_.network.bandwidth);
-    return port.free = std::max(left, port.carry(now, cluster_.network.overhead));
+        hosts_[layout_.host_of(rank)].out.carry(now, bytes(rank, index) / wiring_.network.bandwidth);
+    return port.free = std::max(left, port.carry(now, wiring_.network.overhead));
   }
 
   Passage enter(Rank rank, int index, double now, double left) {
@@ -101,19 +103,20 @@ class ClusterModel {
       // Readers follow the writer, who began with the first of a shared block's messages.
       const double begun =
           traffic_.flow(rank).steps[index].repeats ? std::max(now - copy_time(length), 0.0) : now;
-      return {left, std::max(left, port.carry(begun, copy_time(length))) + cluster_.within_host.latency};
+      return {left, std::max(left, port.carry(begun, copy_time(length))) + wiring_.within_host.latency};
     }
     double through =
-        std::max({left, port.carry(now, cluster_.network.overhead),
-                  hosts_[cluster_.host_of(peer)].in.carry(now, length / cluster_.network.bandwidth)});
-    const int from = cluster_.rack_of(cluster_.host_of(rank));
-    if (const int to = cluster_.rack_of(cluster_.host_of(peer)); from != to) {
-      const double duration = length / cluster_.rack_bandwidth;
-      through =
-          std::max({through, racks_[from].out.carry(now, duration), racks_[to].in.carry(now, duration)});
+        std::max({left, port.carry(now, wiring_.network.overhead),
+                  hosts_[layout_.host_of(peer)].in.carry(now, length / wiring_.network.bandwidth)});
+    const int from = wiring_.rack_of(layout_.host_of(rank));
+    if (const int to = wiring_.rack_of(layout_.host_of(peer)); from != to) {
+      through = std::max({through, racks_[from].out.carry(now, length / wiring_.uplinks[from]),
+                          racks_[to].in.carry(now, length / wiring_.uplinks[to])});
     }
-    return {through, through + cluster_.network.latency};
+    return {through, through + wiring_.network.latency};
   }
+
+  [[nodiscard]] double messages() const { return messages_; }
 
   /// How long the busiest wire has worked.
   [[nodiscard]] double busiest() const {
@@ -130,15 +133,17 @@ class ClusterModel {
     Wire in;
   };
 
-  [[nodiscard]] bool is_local(Rank a, Rank b) const { return cluster_.host_of(a) == cluster_.host_of(b); }
+  [[nodiscard]] bool is_local(Rank a, Rank b) const { return layout_.host_of(a) == layout_.host_of(b); }
   [[nodiscard]] double bytes(Rank rank, int step) const { return lengths_[rank][step] * share_bytes_; }
   [[nodiscard]] double copy_time(double length) const {
-    return std::max(cluster_.within_host.overhead, length / cluster_.within_host.bandwidth);
+    return std::max(wiring_.within_host.overhead, length / wiring_.within_host.bandwidth);
   }
 
   const Traffic& traffic_;
-  const Cluster& cluster_;
+  const Layout& layout_;
+  const Wiring& wiring_;
   double share_bytes_;
+  double messages_ = 0;
   std::vector<Duplex> ports_;
   std::vector<Duplex> hosts_;
   std::vector<Duplex> racks_;
@@ -146,9 +151,8 @@ class ClusterModel {
 };
 
 /// As many as take some tens of milliseconds to run.
-int affordable_slices(const Traffic& traffic) {
+int affordable_slices(const Traffic& traffic, std::size_t most) {
   constexpr std::size_t step_budget = 1 << 20;
-  constexpr std::size_t most = 64;
   std::size_t steps = 1;
   for (Rank rank = 0; rank < traffic.ranks(); ++rank) steps += traffic.flow(rank).steps.size();
   return static_cast<int>(std::clamp<std::size_t>(step_budget / steps, 1, most));
@@ -164,25 +168,30 @@ Counted count(const Traffic& traffic, int links) {
   return {finishing_time(false), finishing_time(true)};
 }
 
-double simulate(const Traffic& traffic, const Cluster& cluster, const Load& load) {
-  if (traffic.ranks() != cluster.ranks())
-    fail(Status::internal, "{} ranks cannot run on a network of {}", traffic.ranks(), cluster.ranks());
+double simulate(const Traffic& traffic, const Layout& layout, const Wiring& wiring, const Load& load) {
+  if (traffic.ranks() != layout.ranks())
+    fail(Status::internal, "{} ranks cannot run on a network of {}", traffic.ranks(), layout.ranks());
   const double slices =
       load.slice_bytes > 0 ? std::max(std::ceil(load.share_bytes / load.slice_bytes), 1.0) : 1;
   const int window = load.slices_in_flight;
-  int run = affordable_slices(traffic);
+  int run = affordable_slices(traffic, load.most_slices);
   // The pace shows only between whole windows.
   run = slices <= run ? static_cast<int>(slices) : run < 2 * window ? 1 : run / window * window;
 
-  ClusterModel model(traffic, cluster, load.share_bytes / slices);
+  ClusterModel model(traffic, layout, wiring, load.share_bytes / slices);
   std::vector<double> ends = EventLoop(traffic, model, run, window).run();
   std::ranges::sort(ends);
-  if (run == slices) return ends.back();
+  // Cores work while wires do, so the shorter of the two is partly hidden.
+  const auto with_crowding = [&](double seconds) {
+    const double turns = wiring.crowding * model.messages() * slices / run;
+    return wiring.crowding > 0 ? std::sqrt(seconds * seconds + turns * turns) : seconds;
+  };
+  if (run == slices) return with_crowding(ends.back());
   const int later = std::max(run / window / 2, 1) * window;
   // A traffic too large for two windows keeps all ranks busy throughout, so a slice fills its place to the
   // end.
   const double pace = run == 1 ? ends.back() / window : (ends.back() - ends[run - 1 - later]) / later;
-  return ends.back() + (slices - run) * std::max(pace, model.busiest() / run);
+  return with_crowding(ends.back() + (slices - run) * std::max(pace, model.busiest() / run));
 }
 
 }  // namespace tutti::core

@@ -20,9 +20,13 @@ struct Load {
   double share_bytes = 0;
   double slice_bytes = 0;  ///< Of each share. Zero: all in one slice.
   int slices_in_flight = 1;
+  int most_slices = 64;  ///< To run.
 };
 
 /// Seconds until the last rank is done. Of many slices it runs the first and extrapolates.
-double simulate(const Traffic& traffic, const Cluster& cluster, const Load& load);
+double simulate(const Traffic& traffic, const Layout& layout, const Wiring& wiring, const Load& load);
+inline double simulate(const Traffic& traffic, const Cluster& cluster, const Load& load) {
+  return simulate(traffic, cluster.layout(), cluster.wiring(), load);
+}
 
 }  // namespace tutti::core

@@ -90,6 +90,29 @@ int reach_of(const Settings& settings) {
              : std::max(settings.reach, settings.forwarding == Switch::on ? 1 : 0);
 }
 
+std::string_view need_for_rank_order(const Problem& problem, const Settings& settings) {
+  if (reach_of(settings) > 0) return "forwarding goes by the ranks' numbers";
+  if (is_scan(problem.operation)) return "a scan follows the ranks' order";
+  if (!reduces(problem.operation)) return {};
+  if (!problem.commutative) return "the operator does not commute";
+  return settings.deterministic ? "deterministic=true sums in the ranks' order" : "";
+}
+
+std::string settings_for(const Choice& choice, Operation operation) {
+  std::string text = fmt::format("{}={}", name_of(operation), choice.algorithm->name);
+  const Parameters& parameters = choice.parameters;
+  if (parameters.radix != 0) text += fmt::format(" radix={}", parameters.radix);
+  if (parameters.max_transfers != 0) text += fmt::format(" max_transfers={}", parameters.max_transfers);
+  if (!parameters.scale_out.empty()) {
+    text += fmt::format(" {}_scale_out={}", name_of(plain_operation(pattern_of(operation))),
+                        parameters.scale_out);
+  }
+  text += fmt::format(" slice_size={} slices_in_flight={}", choice.slice_bytes, choice.slices_in_flight);
+  if (choice.arrangement != Arrangement::given)
+    text += fmt::format(" arrangement={}", arrangement_names.at(index_of(choice.arrangement)));
+  return text;
+}
+
 std::string objection(const Algorithm& algorithm, const Parameters& parameters, const Problem& problem,
                       const Settings& settings) {
   const Operation operation = problem.operation;
@@ -112,14 +135,27 @@ std::string objection(const Algorithm& algorithm, const Parameters& parameters, 
   return need.empty() ? need : "it needs " + need;
 }
 
-Choice tune(const Algorithm& algorithm, const Problem& problem, const Settings& settings) {
-  Choice choice{.algorithm = &algorithm,
-                .parameters = parameters_for(algorithm, problem, settings),
-                .reach = reach_of(settings),
-                .forced = true};
-  choose_slices(problem, choice);
+Choice unsliced(const Algorithm& algorithm, const Problem& problem, const Settings& settings) {
+  const bool arranged =
+      settings.arrangement != Arrangement::automatic && need_for_rank_order(problem, settings).empty();
+  return {.algorithm = &algorithm,
+          .parameters = parameters_for(algorithm, problem, settings),
+          .reach = reach_of(settings),
+          .arrangement = arranged ? settings.arrangement : Arrangement::given,
+          .forced = true};
+}
+
+void set_slices(const Problem& problem, const Settings& settings, const Layout& seen, Choice& choice) {
+  Problem as_seen = problem;
+  as_seen.where.layout = seen;
+  choose_slices(as_seen, choice);
   if (settings.slice_size != 0) choice.slice_bytes = settings.slice_size;
   if (settings.slices_in_flight != 0) choice.slices_in_flight = settings.slices_in_flight;
+}
+
+Choice tune(const Algorithm& algorithm, const Problem& problem, const Settings& settings) {
+  Choice choice = unsliced(algorithm, problem, settings);
+  set_slices(problem, settings, problem.where.layout, choice);
   return choice;
 }
 

@@ -30,6 +30,7 @@ struct Choice {
   std::uint64_t slice_bytes = 0;  ///< Of each share.
   int slices_in_flight = 1;
   int reach = 0;  ///< For store-and-forward; zero for none.
+  Arrangement arrangement = Arrangement::given;
   bool forced = false;
   std::string_view reason;  ///< If not forced.
 };
@@ -40,9 +41,20 @@ void check_rules(const Settings& settings, std::string_view candidate);
 /// Zero if messages are not forwarded.
 int reach_of(const Settings& settings);
 
+/// Why the algorithm must see the ranks as they are numbered; empty if it need not.
+std::string_view need_for_rank_order(const Problem& problem, const Settings& settings);
+
+/// The settings that force this choice, such as "allreduce=ring slice_size=16384".
+std::string settings_for(const Choice& choice, Operation operation);
+
 /// Why the algorithm cannot serve the call; empty if it can.
 std::string objection(const Algorithm& algorithm, const Parameters& parameters, const Problem& problem,
                       const Settings& settings);
+
+/// The algorithm with the parameters and the arrangement of the settings.
+Choice unsliced(const Algorithm& algorithm, const Problem& problem, const Settings& settings);
+/// `seen` is the layout that the algorithm follows.
+void set_slices(const Problem& problem, const Settings& settings, const Layout& seen, Choice& choice);
 
 /// What `choose` would give if a rule forced this algorithm, which must be able to serve the call.
 Choice tune(const Algorithm& algorithm, const Problem& problem, const Settings& settings);

@@ -1,0 +1,3 @@
+add_executable(tutti_replay replay.cpp)
+target_link_libraries(tutti_replay PRIVATE tutti_journal)
+target_compile_options(tutti_replay PRIVATE -O1)

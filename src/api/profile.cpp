@@ -1,0 +1,152 @@
+#include "api/profile.hpp"
+
+#include <cstring>
+
+#include "base/log.hpp"
+#include "base/record.hpp"
+
+namespace tutti::core {
+namespace {
+
+/// Of the whole vector, or for private counts the more of what this rank sends and receives.
+std::uint64_t bytes_of(const Call& call, const Problem& problem) {
+  if (!has_private_counts(call.shape.operation)) return problem.bytes;
+  std::array<std::uint64_t, 2> counts{};
+  for (const Piece& piece : call.pieces) {
+    counts[0] += piece.in != nullptr ? piece.count : 0;
+    counts[1] += piece.out != nullptr ? piece.count : 0;
+  }
+  return std::ranges::max(counts) * call.shape.element_size;
+}
+
+}  // namespace
+
+Profile::Profile(Office& office, Settings settings, bool internal)
+    : Binder(std::move(settings)),
+      office_(office),
+      internal_(internal),
+      watched_(office.steward.watches() && !internal),
+      settings_hash_(this->settings().agreed_hash()) {
+  check_rules(this->settings(), office.candidate);
+}
+
+std::size_t Profile::index_for(const Shape& shape) {
+  std::array<std::uint64_t, 2> words{};
+  std::memcpy(words.data(), &shape, sizeof words);
+  return hash_number(hash_number(words[0], words[1] << 32), shape.count ^ shape.counts_hash) >>
+         (64 - memo_bits);
+}
+
+Profile::Memo* Profile::find(const Shape& shape) {
+  if (memos_.empty()) return nullptr;
+  const auto holds = [&](std::size_t index) {
+    return std::memcmp(&memos_[index].shape, &shape, sizeof shape) == 0;
+  };
+  std::size_t index = index_for(shape);
+  return holds(index) || holds(index ^= 1) ? &memos_[index] : nullptr;
+}
+
+void Profile::announce(const char* algorithm, const char* reason) {
+  office_.last_algorithm.store(algorithm, std::memory_order_release);
+  office_.last_reason.store(reason, std::memory_order_release);
+}
+
+const Binding& Profile::bind(const Call& call) {
+  const Memo* memo = find(call.shape);
+  if (memo == nullptr || memo->version != memo->cell->version ||
+      memo->cell->calls >= memo->cell->quiet_until || watched_) [[unlikely]]
+    return bind_slowly(call);
+  ++memo->cell->calls;
+  announce(memo->algorithm, memo->reason);
+  return memo->binding;
+}
+
+Profile::Memo& Profile::add(const Shape& shape) {
+  Memo fresh{.shape = shape, .problem = office_.planner.problem_of(shape, settings())};
+  fresh.first = choose(fresh.problem, settings(), office_.candidate);
+  if (fresh.first.algorithm == nullptr &&
+      ((office_.candidate_operations >> index_of(shape.operation) & 1) == 0 || !shape.blocking ||
+       shape.fused)) {
+    fail(Status::setting,
+         "the candidate {} cannot serve this {}: it takes blocking, unfused calls of the operations that it "
+         "lists",
+         office_.candidate, name_of(shape.operation));
+  }
+  fresh.first_reason =
+      fresh.first.forced
+          ? office_.reasons.insert(explain(fresh.first, fresh.problem, settings())).first->c_str()
+          : fresh.first.reason.data();
+  find_cell(fresh);
+  memos_.resize(1 << memo_bits);
+  const std::size_t index = index_for(shape);
+  memos_[index ^ 1] = std::exchange(memos_[index], std::move(fresh));
+  return memos_[index];
+}
+
+void Profile::find_cell(Memo& memo) {
+  Tuner& tuner = office_.steward.tuner();
+  // Groups may differ in their counts, and a meeting's messages would not be forwarded.
+  const bool shared =
+      !internal_ && memo.shape.group_size == 0 && memo.first.reach == 0 && memo.first.algorithm != nullptr;
+  Problem problem = memo.problem;
+  if (shared && has_private_counts(problem.operation)) problem.bytes = tuner.agreed_bytes(problem.operation);
+  Cell& cell = tuner.cell_for(problem, memo.first, settings(), settings_hash_,
+                              internal_ ? Tuner::Audience::none
+                              : shared  ? Tuner::Audience::all
+                                        : Tuner::Audience::own);
+  if (cell.leader_name.empty()) cell.leader_name = office_.candidate;
+  if (*cell.reason == '\0') cell.reason = memo.first_reason;
+  if (std::exchange(memo.cell, &cell) != &cell) memo.version = 0;
+}
+
+[[gnu::noinline]] const Binding& Profile::bind_slowly(const Call& call) {
+  const Shape& shape = call.shape;
+  Memo* memo = find(shape);
+  if (memo == nullptr) memo = &add(shape);
+  try {
+    if (has_private_counts(shape.operation)) find_cell(*memo);
+    const Signature cause = Signature::of(shape.operation, shape.type, shape.op, shape.root, shape.count,
+                                          hash_number(settings_hash_, shape.counts_hash));
+    if (const Binding* errand = office_.steward.errand_before(*memo->cell, settings(), cause)) return *errand;
+  } catch (const Error& error) {
+    // The tuner has moved on, so this cannot be a refusal that leaves the communicator as it was.
+    throw std::runtime_error(error.what());
+  }
+  return bind_turn(call, *memo);
+}
+
+const Binding& Profile::bind_turn(const Call& call, Memo& memo) {
+  Cell& cell = *memo.cell;
+  if (memo.version != cell.version) {
+    const bool tuned = cell.leader != Cell::untuned;
+    const Choice& choice = tuned ? cell.leading() : memo.first;
+    memo.binding = bind_choice(memo, choice);
+    memo.algorithm = choice.algorithm == nullptr ? office_.candidate.c_str() : choice.algorithm->name.data();
+    memo.reason = tuned ? cell.reason : memo.first_reason;
+    memo.version = cell.version;
+    if (office_.planner.rank() == 0 && logs(LogLevel::info)) {
+      log(LogLevel::info, "{} on {} ranks runs {} ({})", memo.binding.signature.text(),
+          memo.problem.where.layout.ranks(), memo.algorithm, memo.reason);
+    }
+  }
+  const Tuner::Turn turn = Tuner::take_turn(cell);
+  const bool is_trial = turn.candidate != cell.leader;
+  if (is_trial) office_.trial = bind_choice(memo, cell.candidates[turn.candidate].choice);
+  const char* algorithm =
+      is_trial ? cell.candidates[turn.candidate].choice.algorithm->name.data() : memo.algorithm;
+  announce(algorithm, is_trial ? "on trial" : memo.reason);
+  const Binding& binding = is_trial ? office_.trial : memo.binding;
+  if ((turn.timed || watched_) && binding.plan != nullptr)
+    return office_.steward.timed(binding, cell, turn, bytes_of(call, memo.problem), algorithm);
+  office_.steward.skip_timing();
+  return binding;
+}
+
+Binding Profile::bind_choice(const Memo& memo, Choice choice) {
+  if (settings().slices_in_flight != 0) choice.slices_in_flight = settings().slices_in_flight;
+  const Model* model = memo.cell->shared ? office_.steward.tuner().model() : nullptr;
+  std::shared_ptr<const Seating> seating = model == nullptr ? nullptr : model->seating(choice.arrangement);
+  return office_.planner.bind(memo.shape, memo.problem, choice, std::move(seating), settings());
+}
+
+}  // namespace tutti::core

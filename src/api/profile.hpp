@@ -1,0 +1,67 @@
+// Wires selection to the engine: binds each call, under one set of settings, to what the tuner wants next.
+#pragma once
+
+#include <atomic>
+
+#include "api/steward.hpp"
+
+namespace tutti::core {
+
+/// What the profiles of a communicator share. But for the last choice, the engine's lock guards it.
+struct Office {
+  Office(Home& home, const Membership& membership, std::string candidate_name, std::uint32_t operations)
+      : planner(home.site.layout.of(membership.job_ranks), membership.rank, home.site),
+        steward(planner, home, membership),
+        candidate(std::move(candidate_name)),
+        candidate_operations(operations) {}
+
+  Planner planner;
+  Steward steward;
+  const std::string candidate;
+  const std::uint32_t candidate_operations;
+  Binding trial;
+  std::set<std::string> reasons;
+  std::atomic<const char*> last_algorithm = "";
+  std::atomic<const char*> last_reason = "";
+};
+
+class Profile final : public Binder {
+ public:
+  /// Throws if the settings name an unknown algorithm. The report leaves out `internal` calls.
+  Profile(Office& office, Settings settings, bool internal = false);
+
+  const Binding& bind(const Call& call) override;
+  void finish() override { office_.steward.finish(); }
+
+ private:
+  /// What is known of a shape. Ranks forget at different times, so it may save work but never decide.
+  struct Memo {
+    Shape shape{Operation::receive};  ///< No collective's.
+    Cell* cell = nullptr;
+    unsigned version = 0;  ///< Of the cell, when the leader was bound.
+    const char* algorithm = "";
+    const char* reason = "";
+    Binding binding;
+    Problem problem;
+    Choice first;
+    const char* first_reason = "";
+  };
+  static constexpr int memo_bits = 6;
+  static std::size_t index_for(const Shape& shape);
+
+  Memo* find(const Shape& shape);
+  Memo& add(const Shape& shape);
+  void find_cell(Memo& memo);
+  const Binding& bind_slowly(const Call& call);
+  const Binding& bind_turn(const Call& call, Memo& memo);
+  Binding bind_choice(const Memo& memo, Choice choice);
+  void announce(const char* algorithm, const char* reason);
+
+  Office& office_;
+  const bool internal_;
+  const bool watched_;
+  const std::uint64_t settings_hash_;
+  std::vector<Memo> memos_;  ///< Made on first use. A shape is at its index, or at the one beside it.
+};
+
+}  // namespace tutti::core

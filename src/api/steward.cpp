@@ -1,0 +1,190 @@
+#include "api/steward.hpp"
+
+#include <cstring>
+
+namespace tutti::core {
+namespace {
+
+constexpr std::size_t longest_letter = 16 * MiB;
+
+double in_seconds(std::int64_t nanoseconds) { return static_cast<double>(nanoseconds) * 1e-9; }
+std::uint64_t in_nanoseconds(double seconds) { return static_cast<std::uint64_t>(seconds * 1e9); }
+
+Instant since_its_epoch(auto time) {
+  return std::chrono::duration_cast<std::chrono::nanoseconds>(time.time_since_epoch()).count();
+}
+
+/// From the steady clock to the time of day. The closest of a few tries, since a thread can lose its core
+/// between two readings.
+Instant find_epoch() {
+  Instant epoch = INT64_MAX;
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    const Instant steady = since_its_epoch(Clock::now());
+    epoch = std::min(epoch, since_its_epoch(std::chrono::system_clock::now()) - steady);
+  }
+  return epoch;
+}
+
+Section section_for(const Planner& planner, const Site& site, const Membership& membership,
+                    const Tuner& tuner) {
+  const Layout& layout = planner.layout();
+  Section section{membership.name,
+                  {layout, site.shared_memory && layout.hosts() == 1, site.crowded, site.cell_size},
+                  std::vector<int>(layout.hosts()),
+                  &tuner};
+  for (Rank rank = 0; rank < layout.ranks(); ++rank)
+    section.job_hosts[layout.host_of(rank)] = site.layout.host_of(membership.job_ranks[rank]);
+  return section;
+}
+
+}  // namespace
+
+Steward::Steward(Planner& planner, Home& home, const Membership& membership)
+    : journal_(home.journal),
+      rank_(membership.rank),
+      watches_(home.site.watched),
+      tuner_(planner.layout(), home.site.has_tuning_file, home.site.frozen),
+      section_(section_for(planner, home.site, membership, tuner_)),
+      errands_(planner),
+      minutes_(rank_, planner.layout().hosts() == 1),
+      epoch_(find_epoch()) {}
+
+Instant Steward::now() const { return since_its_epoch(Clock::now()) + epoch_; }
+
+Steward::Task Steward::task_before(Cell& cell, const Settings& settings) {
+  if (due_ != Task::none) return std::exchange(due_, Task::none);
+  const Tuner::Need need = tuner_.prepare(cell, settings);
+  const std::size_t waiting = watches_ ? minutes_.affordable_wait() : Minutes::most_entries;
+  if (need == Tuner::Need::meeting || (cell.shared && minutes_.size() >= waiting)) return Task::meeting;
+  if (need == Tuner::Need::nothing) return Task::none;
+  // The survey may give other cells other candidates, so their samples must be in by then.
+  if (minutes_.size() > 0) return Task::meeting;
+  survey_.emplace(errands_.ends(), section_.where.layout.hosts() == 1, section_.where.crowded);
+  survey_started_ = now();
+  return Task::probe;
+}
+
+const Binding* Steward::errand_before(Cell& cell, const Settings& settings, Signature cause) {
+  if (arrived_ == 0) arrived_ = now();
+  running_ = task_before(cell, settings);
+  if (running_ == Task::none) return nullptr;
+  const Binding& errand = begin(running_, cause);
+  started_ = now();
+  return &errand;
+}
+
+const Binding& Steward::begin(Task task, Signature cause) {
+  if (task == Task::probe) return errands_.probe(*survey_->next(), cause);
+  if (task != Task::meeting) return errands_.agree(words_, cause);
+  if (rank_ == 0 && std::exchange(has_news_, false)) letter_ = journal_.letter_for(section_).text();
+  return errands_.agree(minutes_.open(letter_.size()), cause);
+}
+
+const Binding& Steward::timed(const Binding& binding, Cell& cell, Tuner::Turn turn, std::uint64_t bytes,
+                              const char* algorithm) {
+  binding_ = binding;
+  binding_.timed = true;
+  algorithm_ = algorithm;
+  running_ = Task::call;
+  started_ = now();
+  entry_ = {&cell, turn, bytes, std::exchange(arrived_, 0), started_, 0};
+  return binding_;
+}
+
+void Steward::finish() {
+  const Instant ended = now();
+  switch (std::exchange(running_, Task::none)) {
+    case Task::call:
+      return finish_call(ended);
+    case Task::meeting:
+      return finish_meeting(ended);
+    case Task::letter:
+      return finish_letter();
+    case Task::probe: {
+      const Reading reading = errands_.take_reading();
+      words_.assign(2 * errands_.ends() + 1, 0);
+      if (const int end = errands_.own_end(); end >= 0) {
+        words_[2 * end] = in_nanoseconds(reading.whole);
+        words_[2 * end + 1] = in_nanoseconds(reading.gap);
+      }
+      // Rank 0's, since the others' include their wait for it.
+      if (rank_ == 0) words_.back() = ended - survey_started_;
+      due_ = Task::readings;
+      return;
+    }
+    default:
+      return finish_readings(ended);
+  }
+}
+
+void Steward::finish_call(Instant ended) {
+  Cell& cell = *entry_.cell;
+  entry_.ended = ended;
+  if (cell.shared) minutes_.add(entry_);
+  ++cell.clocked_calls;
+  // With a report every call is clocked, so the errands before it count as they do for the program.
+  cell.clocked_seconds += in_seconds(ended - (watches_ ? entry_.arrived : entry_.started));
+  trace(name_of(cell.problem.operation), entry_.started, ended, algorithm_, entry_.bytes);
+  journal_.tick(Clock::time_point(std::chrono::nanoseconds(ended - epoch_)));
+}
+
+void Steward::finish_meeting(Instant ended) {
+  ++section_.meetings;
+  section_.meeting_seconds += in_seconds(ended - started_);
+  trace("meeting", started_, ended);
+  if (!minutes_.close(started_, ended, tuner_)) {
+    due_ = Task::meeting;
+  } else if (const std::uint64_t length = minutes_.offer(); length > 0) {
+    if (length > longest_letter)
+      fail(Status::internal, "rank 0 offers {} bytes of what it has learnt", length);
+    letter_.resize(length);
+    words_.assign((length + 7) / 8, 0);
+    if (rank_ == 0) std::memcpy(words_.data(), letter_.data(), length);
+    due_ = Task::letter;
+  }
+}
+
+void Steward::finish_letter() {
+  Letter letter = Letter::from({reinterpret_cast<const char*>(words_.data()), letter_.size()});
+  letter_ = {};
+  if (letter.wiring) tuner_.set_wiring(std::move(*letter.wiring), 0);
+  tuner_.set_lessons(std::move(letter.lessons));
+}
+
+void Steward::finish_readings(Instant ended) {
+  std::vector<Reading> readings(words_.size() / 2);
+  for (std::size_t end = 0; end < readings.size(); ++end) {
+    readings[end] = {in_seconds(static_cast<Instant>(words_[2 * end])),
+                     in_seconds(static_cast<Instant>(words_[2 * end + 1]))};
+    if (const Probe& probe = *survey_->next(); rank_ == 0 && readings[end].whole > 0) {
+      log(LogLevel::debug,
+          "survey of {}: end {} took {} messages of {} bytes from end {} in {:.0f} us, {:.0f} us apart",
+          section_.name, end, probe.messages, probe.bytes,
+          std::ranges::find(probe.targets, end) - probe.targets.begin(), readings[end].whole * 1e6,
+          readings[end].gap * 1e6);
+    }
+  }
+  survey_->take(readings);
+  due_ = Task::probe;
+  if (survey_->next() != nullptr) return;
+  ++section_.surveys;
+  section_.survey_seconds += in_seconds(ended - survey_started_);
+  trace("survey", survey_started_, ended);
+  // Lessons are filed by the wiring, so only now can rank 0 look for any.
+  has_news_ = !tuner_.is_surveyed();
+  due_ = has_news_ ? Task::meeting : Task::none;
+  tuner_.set_wiring(survey_->result(), in_seconds(static_cast<Instant>(words_.back())));
+  survey_.reset();
+  journal_.remember_wiring(section_);
+}
+
+void Steward::trace(std::string_view name, Instant begin, Instant end, std::string_view algorithm,
+                    std::uint64_t bytes) {
+  Timeline* timeline = journal_.timeline();
+  if (timeline == nullptr) return;
+  if (track_ == 0) track_ = timeline->add_track(section_.name);
+  timeline->add(
+      {name, track_, minutes_.on_common_clock(begin), minutes_.on_common_clock(end), algorithm, bytes});
+}
+
+}  // namespace tutti::core

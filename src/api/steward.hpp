@@ -1,0 +1,67 @@
+// Serves a communicator's tuner: times calls, holds meetings and surveys, and keeps the journal informed. The
+// engine's lock guards it.
+#pragma once
+
+#include "api/errands.hpp"
+#include "select/minutes.hpp"
+
+namespace tutti::core {
+
+class Steward {
+ public:
+  Steward(Planner& planner, Home& home, const Membership& membership);
+  Steward(const Steward&) = delete;
+  Steward& operator=(const Steward&) = delete;
+
+  Tuner& tuner() { return tuner_; }
+  [[nodiscard]] const Section& section() const { return section_; }
+  [[nodiscard]] bool watches() const { return watches_; }
+
+  /// What must run before the cell's next call, whose signature is `cause`; null if nothing.
+  const Binding* errand_before(Cell& cell, const Settings& settings, Signature cause);
+  /// Starts the clock for a call that is about to run.
+  const Binding& timed(const Binding& binding, Cell& cell, Tuner::Turn turn, std::uint64_t bytes,
+                       const char* algorithm);
+  void skip_timing() { arrived_ = 0; }
+  /// The errand or the timed call is over.
+  void finish();
+
+ private:
+  enum class Task : std::uint8_t { none, call, meeting, letter, probe, readings };
+
+  [[nodiscard]] Instant now() const;
+  Task task_before(Cell& cell, const Settings& settings);
+  const Binding& begin(Task task, Signature cause);
+  void finish_call(Instant ended);
+  void finish_meeting(Instant ended);
+  void finish_letter();
+  void finish_readings(Instant ended);
+  void trace(std::string_view name, Instant begin, Instant end, std::string_view algorithm = {},
+             std::uint64_t bytes = 0);
+
+  Journal& journal_;
+  Rank rank_;
+  bool watches_;
+  Tuner tuner_;
+  Section section_;
+  Errands errands_;
+  Minutes minutes_;
+  Instant epoch_;  ///< From the steady clock to the time of day, which hosts have nearly in common.
+  int track_ = 0;
+
+  Task running_ = Task::none;
+  Task due_ = Task::none;  ///< Follows from the last errand.
+  Instant arrived_ = 0;
+  Instant started_ = 0;
+  Binding binding_;
+  Minutes::Entry entry_{};
+  const char* algorithm_ = "";
+
+  bool has_news_ = true;  ///< Rank 0 may know something that the others lack.
+  std::string letter_;
+  std::vector<std::uint64_t> words_;
+  std::optional<Survey> survey_;
+  Instant survey_started_ = 0;
+};
+
+}  // namespace tutti::core

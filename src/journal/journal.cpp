@@ -1,0 +1,213 @@
+#include "journal/journal.hpp"
+
+#include <cstdio>
+#include <mutex>
+
+#include "base/error.hpp"
+#include "base/file.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "journal/report.hpp"
+#include "journal/tuning_file.hpp"
+
+namespace tutti::core {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int report_format = 1;
+constexpr std::size_t most_closed_sections = 64;
+constexpr std::size_t most_wirings = 16;
+constexpr Duration first_writing = 500ms;
+constexpr Duration longest_writing_interval = 10s;
+
+/// PyTorch makes a job of each group, and all of a process's jobs share its report file.
+struct ReportFiles {
+  std::mutex mutex;
+  std::atomic<std::uint64_t> journals = 0;
+  std::map<std::string, std::map<std::uint64_t, Json>> reports;  ///< By path and journal.
+};
+
+/// Empty if this rank writes none.
+std::string report_path_for(std::string path, Rank rank) {
+  const std::size_t mark = path.find("%r");
+  if (mark == std::string::npos) return rank == 0 ? path : "";
+  return path.replace(mark, 2, std::to_string(rank));
+}
+
+void warning_if_it_fails(const char* topic, auto&& work) noexcept {
+  try {
+    work();
+  } catch (...) {
+    warn_once(topic, fmt::format("{}: {}", topic, current_error().what()));
+  }
+}
+
+}  // namespace
+
+std::string Letter::text() const {
+  if (!wiring && lessons.empty()) return {};
+  Json value{{"wiring", wiring ? json_of(*wiring) : Json()}, {"lessons", Json::array()}};
+  for (const Lesson& lesson : lessons) value["lessons"].push_back(json_of(lesson));
+  return json_text(value);
+}
+
+Letter Letter::from(std::string_view text) {
+  const Json value = Json::parse(text);
+  Letter letter;
+  if (!value.at("wiring").is_null()) letter.wiring = wiring_in(value["wiring"]);
+  for (const Json& lesson : value.at("lessons"))
+    letter.lessons.push_back(lesson_in(lesson, "a lesson of rank 0"));
+  return letter;
+}
+
+Journal::Journal(const Settings& settings, Rank job_rank, Rank rank, bool first)
+    : rank_(rank),
+      prints_(settings.report == Reporters::all || (settings.report == Reporters::first && job_rank == 0)),
+      leads_(job_rank == 0),
+      report_path_(report_path_for(settings.report_file, rank)),
+      tuning_path_(settings.tuning_file),
+      mode_(settings.tuning_mode),
+      number_(per_process<ReportFiles>().journals++),
+      writing_interval_(first_writing) {
+  if (leads_ && tuning_path_.empty() && mode_ != TuningMode::start)
+    fail(Status::setting, "{} needs a tuning_file", settings.as_given("tuning_mode"));
+  if (!settings.timeline_file.empty()) timeline_.emplace(settings.timeline_file, rank, first && rank == 0);
+  if (leads_) file_memory();
+  if (!report_path_.empty()) write_report();
+  const bool writes = timeline_ || !report_path_.empty() || mode_ == TuningMode::save;
+  next_writing_ = writes ? Clock::now() + first_writing : Clock::time_point::max();
+}
+
+const Memory& Journal::file_memory() {
+  if (from_file_) return *from_file_;
+  from_file_.emplace();
+  if (tuning_path_.empty()) return *from_file_;
+  try {
+    if (std::optional<Memory> read = read_tuning_file(tuning_path_)) {
+      from_file_ = std::move(read);
+    } else if (mode_ != TuningMode::save && leads_) {
+      warn_once(
+          "tuning_file",
+          fmt::format("there is no tuning file {}; `tutti tune` writes one, and so does tuning_mode=save",
+                      in_quotes(tuning_path_)));
+    }
+  } catch (const Error& error) {
+    file_is_damaged_ = true;
+    log(leads_ ? LogLevel::warn : LogLevel::info, "{}; the file is neither used nor changed", error.what());
+  }
+  return *from_file_;
+}
+
+Venue Journal::venue_of(const Section& section, const Wiring& wiring) {
+  if (hardware_.empty()) hardware_ = hardware_name();
+  const Layout& layout = section.where.layout;
+  return {
+      hardware_,
+      std::string(section.where.shared_memory ? "shm" : "tcp") + (section.where.crowded ? ", crowded" : ""),
+      layout.hosts(),
+      (layout.ranks() + layout.hosts() - 1) / layout.hosts(),
+      std::max(static_cast<int>(wiring.uplinks.size()), 1),
+      layout.hosts() > 1 ? wiring.network.bandwidth : 0};
+}
+
+void Journal::take_lessons(const Section& section) {
+  if (const Model* model = section.tuner->model())
+    learnt_.learn(venue_of(section, model->wiring()), section.tuner->lessons_learnt());
+}
+
+void Journal::remember_wiring(const Section& section) {
+  if (section.job_hosts.size() < 2) return;
+  wirings_.push_front({section.job_hosts, section.tuner->model()->wiring()});
+  if (wirings_.size() > most_wirings) wirings_.pop_back();
+}
+
+Letter Journal::letter_for(const Section& section) {
+  Letter letter;
+  const bool needs_wiring = section.job_hosts.size() > 1 && !section.tuner->is_surveyed();
+  for (auto known = wirings_.begin(); needs_wiring && !letter.wiring && known != wirings_.end(); ++known) {
+    std::vector<int> hosts;
+    for (const int host : section.job_hosts)
+      hosts.push_back(static_cast<int>(std::ranges::find(known->job_hosts, host) - known->job_hosts.begin()));
+    if (std::ranges::max(hosts) < std::ssize(known->job_hosts)) letter.wiring = known->wiring.of(hosts);
+  }
+  if (needs_wiring && !letter.wiring) return letter;
+
+  for (const Section* other : open_) take_lessons(*other);
+  const Model* model = section.tuner->model();
+  const Venue venue =
+      venue_of(section, letter.wiring.value_or(model != nullptr ? model->wiring() : Wiring()));
+  Memory all = file_memory();
+  for (const Shelf& shelf : learnt_.shelves()) all.learn(shelf.venue, shelf.lessons);
+  auto [lessons, exact] = all.recall(venue);
+  if (mode_ == TuningMode::freeze && !exact && !file_is_damaged_) {
+    warn_once("tuning_mode",
+              fmt::format("the tuning file {} has nothing for {} x {} ranks on this hardware and network; {}",
+                          in_quotes(tuning_path_), venue.hosts, venue.ranks_per_host,
+                          lessons.empty() ? "tutti chooses without trials" : "a near match stands in"));
+  }
+  letter.lessons = std::move(lessons);
+  return letter;
+}
+
+void Journal::close(const Section& section) {
+  open_.remove(&section);
+  take_lessons(section);
+  if (!prints_ && report_path_.empty()) return;
+  const Json report = report_of(section);
+  if (report["collectives"].empty() && section.name != "world") return;
+  double seconds = 0;
+  for (const Cell& cell : section.tuner->cells()) seconds += cell.clocked_seconds;
+  closed_.emplace(seconds, json_text(report));
+  if (closed_.size() <= most_closed_sections) return;
+  closed_.erase(std::prev(closed_.end()));
+  ++left_out_;
+}
+
+std::string Journal::report(bool as_json) const {
+  Json report{
+      {"format", report_format}, {"rank", rank_}, {"left_out", left_out_}, {"communicators", Json::array()}};
+  Json& sections = report["communicators"];
+  for (const Section* section : open_) {
+    if (Json own = report_of(*section); !own["collectives"].empty() || section->name == "world")
+      sections.push_back(std::move(own));
+  }
+  for (const auto& [seconds, text] : closed_) sections.push_back(Json::parse(text));
+  std::stable_sort(sections.begin(), sections.end(),
+                   [](const Json& a, const Json& b) { return a["name"] < b["name"]; });
+  return as_json ? json_text(report, 1) + "\n" : report_text(report);
+}
+
+void Journal::write_report() const {
+  auto& files = per_process<ReportFiles>();
+  const std::scoped_lock lock(files.mutex);
+  std::map<std::uint64_t, Json>& jobs = files.reports[report_path_];
+  jobs[number_] = Json::parse(report(true));
+  if (jobs.size() > most_closed_sections) jobs.erase(std::next(jobs.begin()));
+  Json all = jobs.begin()->second;
+  for (auto job = std::next(jobs.begin()); job != jobs.end(); ++job) {
+    for (const Json& section : job->second["communicators"]) all["communicators"].push_back(section);
+  }
+  replace_file(report_path_, json_text(all, 1) + "\n");
+}
+
+void Journal::save_lessons() {
+  for (const Section* section : open_) take_lessons(*section);
+  if (!file_is_damaged_ && !learnt_.shelves().empty()) add_to_tuning_file(tuning_path_, learnt_);
+}
+
+void Journal::write_in_passing(Clock::time_point now) {
+  writing_interval_ = std::min(2 * writing_interval_, longest_writing_interval);
+  next_writing_ = now + writing_interval_;
+  if (timeline_) timeline_->flush();
+  if (!report_path_.empty()) warning_if_it_fails("report_file", [&] { write_report(); });
+  if (leads_ && mode_ == TuningMode::save) warning_if_it_fails("tuning_file", [&] { save_lessons(); });
+}
+
+void Journal::finish() noexcept {
+  if (std::exchange(finished_, true)) return;
+  write_in_passing(Clock::now());
+  if (prints_) warning_if_it_fails("report", [&] { std::fputs(report(false).c_str(), stderr); });
+}
+
+}  // namespace tutti::core

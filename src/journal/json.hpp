@@ -1,0 +1,27 @@
+// What the tuner knows, as JSON: in reports, in tuning files, and in what rank 0 tells the others.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "select/tuner.hpp"
+
+namespace tutti::core {
+
+using Json = nlohmann::ordered_json;
+
+/// Text that is not UTF-8, as a host's name may be, is mended.
+std::string json_text(const Json& value, int indent = -1);
+
+Json json_of(const Wiring& wiring);
+Wiring wiring_in(const Json& value);
+
+Json json_of(const Lesson& lesson);
+/// Throws an error that starts with `where`.
+Lesson lesson_in(const Json& value, const std::string& where);
+
+/// A member of an object. They throw an error that starts with `where` if it is missing or of another kind.
+const std::string& text_in(const Json& object, const char* name, const std::string& where);
+double number_in(const Json& object, const char* name, const std::string& where);
+const Json& list_in(const Json& object, const char* name, const std::string& where);
+
+}  // namespace tutti::core

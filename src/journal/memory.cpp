@@ -1,0 +1,84 @@
+#include "journal/memory.hpp"
+
+#include <sys/utsname.h>
+
+#include <cmath>
+#include <fstream>
+
+#include "base/text.hpp"
+
+namespace tutti::core {
+namespace {
+
+/// In doublings. Two measurements of one link may be this far apart.
+constexpr double same_speed = 0.6;
+constexpr double furthest_speed = 2.5;
+constexpr double furthest_count = 1;
+
+double doublings(double a, double b) { return a == b ? 0 : std::abs(std::log2(a / b)); }
+
+/// Infinite if lessons from one would mislead in the other.
+double remoteness(const Venue& a, const Venue& b) {
+  const double hosts = doublings(a.hosts, b.hosts);
+  const double ranks = doublings(a.ranks_per_host, b.ranks_per_host);
+  const double speed = doublings(a.bandwidth, b.bandwidth);
+  if ((a.hosts == 1) != (b.hosts == 1) || (a.hosts == 1 && a.transport != b.transport) ||
+      hosts > furthest_count || ranks > furthest_count || speed > furthest_speed) {
+    return std::numeric_limits<double>::infinity();
+  }
+  return hosts + ranks + (speed > same_speed ? speed : 0) + (a.racks != b.racks ? 1 : 0) +
+         (lower_case(trimmed(a.hardware)) != lower_case(trimmed(b.hardware)) ? 0.5 : 0) +
+         (a.transport != b.transport ? 0.5 : 0);
+}
+
+}  // namespace
+
+std::string hardware_name() {
+  std::ifstream processors("/proc/cpuinfo");
+  utsname system{};
+  uname(&system);
+  // Arm has a part number instead of a name.
+  for (std::string line; std::getline(processors, line) && !line.empty();) {
+    const std::string_view value = trimmed(std::string_view(line).substr(line.find(':') + 1));
+    if (line.starts_with("model name")) return std::string(value);
+    if (line.starts_with("CPU part")) return std::string(system.machine).append(" ").append(value);
+  }
+  return system.machine;
+}
+
+bool is_same_venue(const Venue& a, const Venue& b) { return remoteness(a, b) == 0; }
+
+bool is_same_kind(const Lesson& a, const Lesson& b) {
+  return a.operation == b.operation && a.arithmetic == b.arithmetic &&
+         size_class_of(a.bytes) == size_class_of(b.bytes);
+}
+
+void Memory::learn(const Venue& venue, const std::vector<Lesson>& lessons) {
+  if (lessons.empty()) return;
+  auto shelf =
+      std::ranges::find_if(shelves_, [&](const Shelf& one) { return is_same_venue(one.venue, venue); });
+  if (shelf == shelves_.end()) shelf = shelves_.insert(shelf, {venue, {}});
+  for (const Lesson& lesson : lessons) {
+    std::erase_if(shelf->lessons, [&](const Lesson& old) { return is_same_kind(old, lesson); });
+    shelf->lessons.push_back(lesson);
+  }
+}
+
+Memory::Recollection Memory::recall(const Venue& venue) const {
+  std::vector<const Shelf*> near;
+  for (const Shelf& shelf : shelves_) {
+    if (std::isfinite(remoteness(shelf.venue, venue))) near.push_back(&shelf);
+  }
+  std::ranges::stable_sort(near, {}, [&](const Shelf* shelf) { return remoteness(shelf->venue, venue); });
+  Recollection found{.exact = !near.empty() && is_same_venue(near.front()->venue, venue)};
+  for (const Shelf* shelf : near) {
+    for (const Lesson& lesson : shelf->lessons) {
+      if (std::ranges::none_of(found.lessons,
+                               [&](const Lesson& nearer) { return is_same_kind(nearer, lesson); }))
+        found.lessons.push_back(lesson);
+    }
+  }
+  return found;
+}
+
+}  // namespace tutti::core

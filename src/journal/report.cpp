@@ -1,0 +1,179 @@
+#include "journal/report.hpp"
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+
+namespace tutti::core {
+namespace {
+
+constexpr std::size_t shown_candidates = 5;
+constexpr std::size_t shown_late_ranks = 3;
+
+Json if_positive(double value) { return value > 0 ? Json(value) : Json(); }
+
+Json report_of(const Cell& cell) {
+  const Operation operation = cell.problem.operation;
+  const Choice& choice = cell.leading();
+  const double share_clocked = static_cast<double>(cell.clocked_calls) / static_cast<double>(cell.calls);
+  Json value{{"operation", name_of(operation)},
+             {"arithmetic", arithmetic_names.at(index_of(cell.arithmetic))},
+             {"tuner", tuner_names.at(index_of(cell.tuner))},
+             {"smallest", smallest_in(cell.size_class)},
+             {"largest", largest_in(cell.size_class)},
+             {"calls", cell.calls},
+             {"clocked_calls", cell.clocked_calls},
+             {"seconds", if_positive(share_clocked > 0 ? cell.clocked_seconds / share_clocked : 0)},
+             {"name", cell.leader_name},
+             {"algorithm", choice.algorithm == nullptr ? cell.leader_name : choice.algorithm->name},
+             {"settings", choice.algorithm == nullptr ? Json() : Json(settings_for(choice, operation))},
+             {"reason", cell.reason},
+             {"settled", cell.settled || cell.tuner == TunerChoice::off},
+             {"candidates", Json::array()},
+             {"switch_count", cell.change_count},
+             {"switches", Json::array()},
+             {"compared_calls", cell.compared_calls},
+             {"late", Json::array()}};
+  for (const Candidate& candidate : cell.candidates) {
+    value["candidates"].push_back({{"name", name_of(candidate.choice, cell.problem)},
+                                   {"algorithm", candidate.choice.algorithm->name},
+                                   {"settings", settings_for(candidate.choice, operation)},
+                                   {"predicted", candidate.predicted},
+                                   {"measured", if_positive(candidate.times.typical())},
+                                   {"calls", candidate.calls}});
+  }
+  for (const auto& [call, from, to, reason] : cell.changes)
+    value["switches"].push_back({{"call", call}, {"from", from}, {"to", to}, {"reason", reason}});
+  auto late = cell.late;
+  std::ranges::stable_sort(late, std::greater(), &Lateness::seconds);
+  for (const auto& [rank, seconds, calls] : late) {
+    if (calls > 0) value["late"].push_back({{"rank", rank}, {"seconds", seconds}, {"calls", calls}});
+  }
+  return value;
+}
+
+std::string counted(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+std::string time_text(const Json& seconds) { return seconds.is_null() ? "-" : seconds_text(seconds); }
+
+std::string rate_text(double bytes_per_second) {
+  const double megabits = bytes_per_second * 8e-6;
+  return megabits < 1000 ? fmt::format("{:.3g} Mbit/s", megabits)
+                         : fmt::format("{:.3g} Gbit/s", megabits / 1000);
+}
+
+std::string network_text(const Json& network, bool one_host) {
+  const Json& medium = one_host ? network["within_host"] : network;
+  std::string text = fmt::format(
+      "  {}: {}, latency {}; {}\n", one_host ? "between ranks" : "network", rate_text(medium["bandwidth"]),
+      time_text(medium["latency"]),
+      network["surveys"] == 0
+          ? "measured on another communicator"
+          : fmt::format("{} took {}", counted(network["surveys"], "survey"), time_text(network["seconds"])));
+  for (const Json& rack : network["racks"]) {
+    // The same form as a list of ranks.
+    const std::string hosts = ranks_text(rack["hosts"].get<std::vector<int>>()).replace(0, 4, "host");
+    text += fmt::format("    {} to the rest: {}\n", hosts, rate_text(rack["bandwidth"]));
+  }
+  return text;
+}
+
+std::string candidates_text(const Json& cell) {
+  std::vector<const Json*> rows;
+  for (const Json& candidate : cell["candidates"]) rows.push_back(&candidate);
+  if (rows.size() < 2) return {};
+  std::ranges::stable_sort(rows, {}, [&](const Json* row) {
+    const Json& measured = (*row)["measured"];
+    return std::tuple((*row)["settings"] != cell["settings"], measured.is_null(),
+                      measured.is_null() ? 0 : measured.get<double>());
+  });
+  std::string text =
+      fmt::format("    {:<52}{:>11}{:>11}{:>7}\n", fmt::format("of {} candidates", rows.size()), "predicted",
+                  "measured", "timed");
+  for (const Json* row : std::span(rows).first(std::min(rows.size(), shown_candidates))) {
+    text += fmt::format("      {:<50}{:>11}{:>11}{:>7}\n", (*row)["name"].get<std::string>(),
+                        time_text((*row)["predicted"]), time_text((*row)["measured"]),
+                        (*row)["calls"].get<std::uint64_t>());
+  }
+  return text;
+}
+
+std::string cell_text(const Json& cell) {
+  const auto text_at = [](const Json& object, const char* name) { return object[name].get<std::string>(); };
+  std::string text = "  " + text_at(cell, "operation");
+  if (cell["arithmetic"] != "plain") text += fmt::format(" ({})", text_at(cell, "arithmetic"));
+  if (cell["operation"] != "barrier") {
+    const std::uint64_t smallest = cell["smallest"];
+    text +=
+        fmt::format(", {}up to {}", smallest == 0 ? "" : fmt::format("over {} and ", size_text(smallest - 1)),
+                    size_text(cell["largest"]));
+  }
+  text += ": " + counted(cell["calls"], "call");
+  if (!cell["seconds"].is_null())
+    text += fmt::format(", {}{}", cell["clocked_calls"] == cell["calls"] ? "" : "about ",
+                        time_text(cell["seconds"]));
+  text += fmt::format("\n    runs {}: {}\n{}", text_at(cell, "name"), text_at(cell, "reason"),
+                      candidates_text(cell));
+  if (const std::uint64_t earlier = cell["switch_count"].get<std::uint64_t>() - cell["switches"].size();
+      earlier > 0)
+    text += fmt::format("    earlier switches: {}\n", earlier);
+  for (const Json& change : cell["switches"]) {
+    text += fmt::format("    call {}: from [{}] to [{}]: {}\n", change["call"].get<std::uint64_t>(),
+                        text_at(change, "from"), text_at(change, "to"), text_at(change, "reason"));
+  }
+  for (std::size_t i = 0; i < std::min(cell["late"].size(), shown_late_ranks); ++i) {
+    const Json& late = cell["late"][i];
+    text += fmt::format("    rank {} came last by {} in all, in {} of the {} compared\n",
+                        late["rank"].get<int>(), time_text(late["seconds"]),
+                        late["calls"].get<std::uint64_t>(), counted(cell["compared_calls"], "call"));
+  }
+  return text;
+}
+
+}  // namespace
+
+Json report_of(const Section& section) {
+  const Tuner& tuner = *section.tuner;
+  Json network;
+  if (tuner.is_surveyed()) {
+    network = json_of(tuner.model()->wiring());
+    network.update({{"surveys", section.surveys}, {"seconds", section.survey_seconds}});
+  }
+  std::vector<const Cell*> cells;
+  for (const Cell& cell : tuner.cells()) {
+    if (cell.calls > 0 && !cell.internal) cells.push_back(&cell);
+  }
+  std::ranges::stable_sort(
+      cells, {}, [](const Cell* cell) { return std::pair(cell->problem.operation, cell->size_class); });
+  Json collectives = Json::array();
+  for (const Cell* cell : cells) collectives.push_back(report_of(*cell));
+  return {{"name", section.name},
+          {"ranks", section.where.layout.ranks()},
+          {"hosts", section.where.layout.hosts()},
+          {"network", network},
+          {"meetings", section.meetings},
+          {"meeting_seconds", section.meeting_seconds},
+          {"collectives", collectives}};
+}
+
+std::string report_text(const Json& report) {
+  std::string text = fmt::format("tutti report of rank {}\n", report["rank"].get<int>());
+  for (const Json& section : report["communicators"]) {
+    text += fmt::format("{}: {} on {}", section["name"].get<std::string>(), counted(section["ranks"], "rank"),
+                        counted(section["hosts"], "host"));
+    if (section["meetings"] != 0)
+      text += fmt::format("; {} to compare times took {}", counted(section["meetings"], "meeting"),
+                          time_text(section["meeting_seconds"]));
+    text += "\n";
+    if (!section["network"].is_null()) text += network_text(section["network"], section["hosts"] == 1);
+    if (section["collectives"].empty()) text += "  no collectives\n";
+    for (const Json& cell : section["collectives"]) text += cell_text(cell);
+  }
+  if (report["left_out"] != 0)
+    text +=
+        fmt::format("and {} with less time in them\n", counted(report["left_out"], "destroyed communicator"));
+  return text;
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,24 @@
+// One communicator, as the journal sees it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "select/tuner.hpp"
+
+namespace tutti::core {
+
+struct Section {
+  std::string name;
+  Surroundings where;
+  std::vector<int> job_hosts;  ///< By host of the communicator: its number in the job.
+  const Tuner* tuner = nullptr;
+
+  // What tuning has cost this rank.
+  std::uint64_t meetings = 0;
+  double meeting_seconds = 0;
+  std::uint64_t surveys = 0;
+  double survey_seconds = 0;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,14 @@
+// The tuning file. docs/tuning.md gives its format.
+#pragma once
+
+#include "journal/memory.hpp"
+
+namespace tutti::core {
+
+/// Nothing if there is no such file. Throws if it is damaged, and says where.
+std::optional<Memory> read_tuning_file(const std::string& path);
+
+/// Adds to what the file holds, also while other jobs do. Throws rather than overwrite a damaged file.
+void add_to_tuning_file(const std::string& path, const Memory& news);
+
+}  // namespace tutti::core

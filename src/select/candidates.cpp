@@ -1,0 +1,195 @@
+#include "select/candidates.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "base/text.hpp"
+#include "select/table.hpp"
+
+namespace tutti::core {
+namespace {
+
+/// Only this many schedules are also listed with other slices.
+constexpr std::size_t resliced_schedules = 3;
+constexpr std::uint64_t smallest_slice = 2 * KiB;
+constexpr int most_slices_in_flight = 8;
+
+/// On a switched network these are other candidates under another name.
+bool is_redundant(const Algorithm& algorithm, const Layout& layout) {
+  if (algorithm.is(hierarchical)) return layout.hosts() == 1 || layout.hosts() == layout.ranks();
+  return is_one_of(algorithm.name, "two_proc", "anticlockwise_ring", "quad_directional_ring", "sparbit");
+}
+
+std::vector<std::string_view> scale_outs(Pattern pattern) {
+  switch (pattern) {
+    case Pattern::allreduce:
+      return {"recursive_doubling", "circulant"};
+    case Pattern::broadcast:
+    case Pattern::reduce:
+      return {"pipeline", "binomial"};
+    case Pattern::allgather:
+      return {"circulant"};
+    case Pattern::reduce_scatter:
+      return {"ring", "circulant"};
+    case Pattern::alltoall:
+      return {"pairwise", "bruck"};
+    default:
+      return {};
+  }
+}
+
+/// The algorithm as the settings have it, and with each other value of a parameter that they leave open.
+std::vector<Choice> variants_of(const Choice& plain, const Layout& layout) {
+  const Algorithm& algorithm = *plain.algorithm;
+  std::vector<Choice> variants{plain};
+  if (algorithm.is(takes_scale_out) && plain.parameters.scale_out.empty() && layout.hosts() > 2) {
+    for (const std::string_view name : scale_outs(algorithm.pattern))
+      variants.emplace_back(plain).parameters.scale_out = name;
+  }
+  if (algorithm.is(hierarchical)) return variants;
+  for (const int radix : {3, 8}) {
+    if (algorithm.is(takes_radix) && plain.parameters.radix == 0 && radix < layout.ranks())
+      variants.emplace_back(plain).parameters.radix = algorithm.name == "chain" ? radix - 1 : radix;
+  }
+  if (algorithm.is(takes_max_transfers) && plain.parameters.max_transfers == 0 && layout.ranks() > 3)
+    variants.emplace_back(plain).parameters.max_transfers = 2;
+  return variants;
+}
+
+/// Ever smaller slices, with more of them in flight.
+std::vector<Choice> slicings_of(const Choice& choice, const Problem& problem, const Settings& settings) {
+  std::vector<Choice> ladder{choice};
+  if (settings.slice_size != 0) return ladder;
+  const std::uint64_t share =
+      problem.bytes / (has_blocks(choice.algorithm->pattern) ? problem.where.layout.ranks() : 1);
+  const bool in_memory = problem.where.shared_memory;
+  const std::uint64_t smallest = in_memory ? 16 * KiB : smallest_slice;
+  for (std::uint64_t bytes = std::bit_ceil(std::min(choice.slice_bytes, share)) / 4;
+       bytes >= smallest && ladder.size() < 5; bytes /= 4) {
+    Choice& finer = ladder.emplace_back(ladder.back());
+    finer.slice_bytes = bytes;
+    if (!in_memory) finer.slices_in_flight = std::min(2 * finer.slices_in_flight, most_slices_in_flight);
+  }
+  return ladder;
+}
+
+struct Ladder {
+  std::vector<Candidate> rungs;
+  std::size_t best = 0;
+
+  [[nodiscard]] double seconds() const { return rungs[best].predicted; }
+};
+
+Ladder climb(const std::vector<Choice>& slicings, const Problem& problem, const Model& model) {
+  const Model::Estimator estimator(model, problem, slicings.front());
+  Ladder ladder;
+  for (const Choice& sliced : slicings) {
+    const double seconds = estimator.seconds(sliced);
+    ladder.rungs.push_back({sliced, seconds,
+                            model.wiring().racks.empty() ? seconds : estimator.seconds_unhindered(sliced),
+                            seconds});
+    if (seconds < ladder.seconds()) ladder.best = ladder.rungs.size() - 1;
+  }
+  return ladder;
+}
+
+std::vector<Arrangement> arrangements_for(const Algorithm& algorithm, const Choice& plain,
+                                          const Settings& settings, const Model& model) {
+  if (settings.arrangement != Arrangement::automatic) return {plain.arrangement};
+  std::vector arrangements{Arrangement::given};
+  if (model.seating(Arrangement::fitted)) arrangements.insert(arrangements.begin(), Arrangement::fitted);
+  if (algorithm.is(hierarchical) && !model.wiring().racks.empty()) arrangements.push_back(Arrangement::racks);
+  return arrangements;
+}
+
+}  // namespace
+
+bool is_eligible(const Choice& choice, const Problem& problem, const Settings& settings, const Model& model) {
+  Problem seen = problem;
+  seen.where.layout = model.layout(choice.arrangement);
+  if (!objection(*choice.algorithm, choice.parameters, seen, settings).empty()) return false;
+  if (choice.arrangement != Arrangement::given && !need_for_rank_order(problem, settings).empty())
+    return false;
+  if (!reduces(problem.operation) || problem.where.layout.hosts() > 1) return true;
+  // On one host, runs must repeat bit for bit.
+  return is_scan(problem.operation) ? choice.algorithm == look_up(problem, settings.deterministic).algorithm
+                                    : choice.algorithm->is(flat);
+}
+
+std::vector<Candidate> list_candidates(const Problem& problem, const Settings& given, const Model& model,
+                                       std::span<const Choice> also) {
+  Settings settings = given;
+  settings.slices_in_flight = 0;  // It may differ between ranks.
+  std::vector<Ladder> ladders;
+  for (const Algorithm& algorithm : all_algorithms()) {
+    if (algorithm.pattern != pattern_of(problem.operation) ||
+        (algorithm.needs != nullptr && !algorithm.needs(problem.where.layout.ranks()).empty()))
+      continue;
+    Choice plain = unsliced(algorithm, problem, settings);
+    plain.forced = false;
+    const std::size_t first = ladders.size();
+    for (const Arrangement arrangement : arrangements_for(algorithm, plain, settings, model)) {
+      plain.arrangement = arrangement;
+      if (is_redundant(algorithm, model.layout(arrangement))) continue;
+      for (Choice& variant : variants_of(plain, model.layout(arrangement))) {
+        if (!is_eligible(variant, problem, settings, model)) continue;
+        set_slices(problem, settings, model.layout(arrangement), variant);
+        Ladder ladder = climb(slicings_of(variant, problem, settings), problem, model);
+        const auto twin =
+            std::find_if(ladders.begin() + std::ptrdiff_t(first), ladders.end(), [&](const Ladder& other) {
+              const Choice& theirs = other.rungs.front().choice;
+              return theirs.parameters == variant.parameters && theirs.arrangement == Arrangement::fitted &&
+                     arrangement == Arrangement::given;
+            });
+        if (twin == ladders.end()) {
+          ladders.push_back(std::move(ladder));
+        } else if (ladder.seconds() < 0.97 * twin->seconds()) {
+          *twin = std::move(ladder);
+        }
+      }
+    }
+  }
+  std::ranges::stable_sort(ladders, {}, &Ladder::seconds);
+
+  std::vector<Candidate> candidates;
+  for (std::size_t i = 0; i < ladders.size(); ++i) {
+    const auto& [rungs, best] = ladders[i];
+    candidates.push_back(rungs[best]);
+    if (i >= resliced_schedules) continue;
+    if (best > 0) candidates.push_back(rungs[best - 1]);
+    if (best + 1 < rungs.size()) candidates.push_back(rungs[best + 1]);
+  }
+  for (const Choice& choice : also) {
+    const auto is_it = [&](const Candidate& listed) { return same_choice(listed.choice, choice); };
+    if (std::ranges::none_of(candidates, is_it) && is_eligible(choice, problem, settings, model))
+      candidates.push_back(climb({choice}, problem, model).rungs.front());
+  }
+  std::ranges::stable_sort(candidates, {}, &Candidate::predicted);
+  return candidates;
+}
+
+bool same_schedule(const Choice& a, const Choice& b) {
+  return a.algorithm == b.algorithm && a.parameters == b.parameters && a.arrangement == b.arrangement;
+}
+
+bool same_choice(const Choice& a, const Choice& b) {
+  return same_schedule(a, b) && a.slice_bytes == b.slice_bytes;
+}
+
+std::string name_of(const Choice& choice, const Problem& problem) {
+  std::string name(choice.algorithm->name);
+  const Parameters& parameters = choice.parameters;
+  if (!parameters.scale_out.empty()) name += fmt::format(" over {}", parameters.scale_out);
+  if (parameters.radix != 0) name += fmt::format(", radix {}", parameters.radix);
+  if (parameters.max_transfers != 0) name += fmt::format(", {} transfers", parameters.max_transfers);
+  if (choice.arrangement != Arrangement::given)
+    name += choice.arrangement == Arrangement::fitted ? ", fitted" : ", by racks";
+  if (choice.slice_bytes * (has_blocks(choice.algorithm->pattern) ? problem.where.layout.ranks() : 1) <
+      problem.bytes)
+    name += fmt::format(", {} slices", size_text(choice.slice_bytes));
+  return name;
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,120 @@
+// One kind of call on a communicator (an operation at about one size), and all that is known of it.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "select/candidates.hpp"
+
+namespace tutti::core {
+
+/// What a reduction's type and operator mean for the choice.
+enum class Arithmetic : std::uint8_t { plain, float16, ordered, deterministic };
+inline constexpr auto arithmetic_names =
+    std::to_array<std::string_view>({"plain", "float16", "ordered", "deterministic"});
+Arithmetic arithmetic_of(const Problem& problem, const Settings& settings);
+
+/// A size class holds the sizes above one power of two, up to the next. The first holds all up to 64 bytes.
+int size_class_of(std::uint64_t bytes);
+std::uint64_t largest_in(int size_class);
+std::uint64_t smallest_in(int size_class);
+
+/// One call, as all ranks have agreed.
+struct Sample {
+  double seconds;  ///< From the last rank's start to the last rank's end, so that lateness does not count.
+  double slowest;  ///< The longest that a rank spent in it.
+};
+
+struct Change {
+  std::uint64_t call;
+  std::string from;
+  std::string to;
+  std::string reason;
+};
+
+struct Lateness {
+  Rank rank = 0;
+  double seconds = 0;
+  std::uint64_t calls = 0;
+};
+
+struct Cell;
+
+/// Decides, round by round, which candidates run. It sees only agreed numbers, so all ranks decide alike.
+class Method {
+ public:
+  Method() = default;
+  Method(const Method&) = delete;
+  Method& operator=(const Method&) = delete;
+  virtual ~Method() = default;
+
+  virtual void record(Cell& cell, int candidate, const Sample& sample) = 0;
+  /// Starts the next round. All calls of the last have been recorded.
+  virtual void plan(Cell& cell, double meeting_seconds) = 0;
+};
+
+struct Cell {
+  /// Not a candidate: what the settings or the fixed table say.
+  static constexpr int untuned = -1;
+  static constexpr std::uint64_t never = UINT64_MAX;
+
+  /// A round is `quiet` calls of the leader, then the timed calls of `script`, then a meeting.
+  void start_round(std::uint64_t quiet) {
+    quiet_until = quiet == never ? never : calls + quiet;
+    script.clear();
+    position = 0;
+  }
+  void time(int candidate, std::size_t times) { script.insert(script.end(), times, candidate); }
+  /// `why` goes to the report, and the literal `reason` to tutti_last_choice.
+  void lead_with(int candidate, const char* reason, std::string why);
+  /// It takes the place of the least late rank if there is no other.
+  Lateness& late_of(Rank rank);
+  [[nodiscard]] const Choice& leading() const {
+    return leader == untuned ? first : candidates[leader].choice;
+  }
+
+  // Read at every call.
+  std::uint64_t calls = 0;
+  std::uint64_t quiet_until = 0;
+  unsigned version = 1;  ///< Changes with the leader.
+
+  Problem problem;  ///< Of its first call.
+  Arithmetic arithmetic{};
+  int size_class = 0;
+  std::uint64_t settings_hash = 0;
+  bool shared = false;      ///< All ranks make its calls alike, and may meet about them.
+  bool internal = false;    ///< They are not the program's.
+  bool restricted = false;  ///< Settings fix a part of the choice.
+  TunerChoice tuner = TunerChoice::off;
+  Choice first;  ///< By the settings or the table.
+
+  std::vector<Candidate> candidates;
+  int leader = untuned;
+  std::string leader_name;
+  const char* reason = "";
+  std::unique_ptr<Method> method;
+  std::vector<int> script;
+  std::size_t position = 0;
+  int unheard = 0;  ///< Calls of the script that no meeting has covered.
+  Times untuned_times;
+  std::uint64_t counted_calls = 0;  ///< Towards the next survey.
+  unsigned wiring_version = 0;
+  bool wants_survey = false;
+  bool settled = false;
+
+  // For the report.
+  std::vector<Change> changes;  ///< The latest.
+  std::uint64_t change_count = 0;
+  std::array<Lateness, 8> late;  ///< The worst ranks, in no order.
+  std::uint64_t compared_calls = 0;
+  std::uint64_t clocked_calls = 0;  ///< By this rank, as are the seconds.
+  double clocked_seconds = 0;
+};
+
+/// tuner=auto. `budget` is a share of the time.
+std::unique_ptr<Method> make_explorer(double budget);
+/// tuner=star, among the candidates that are predicted within `factor` of the best.
+std::unique_ptr<Method> make_star(int trials, double factor);
+
+}  // namespace tutti::core

@@ -1,0 +1,126 @@
+#include "select/model.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "schedule/simulator.hpp"
+
+namespace tutti::core {
+namespace {
+
+constexpr int most_simulated_ranks = 16;
+/// The simulator's links queue without loss. Real streams into one host get in each other's way.
+constexpr double cost_of_a_stream = 0.01;
+
+double length_of(const Flow& flow, const Flow::Step& step) {
+  double ticks = 0;
+  for (const int value : flow.operands_of(step)) ticks += flow.values[value].end - flow.values[value].begin;
+  return ticks / ticks_per_share;
+}
+
+double streams_into(const Flow& flow, Rank rank, const Layout& layout) {
+  std::set<int> hosts;
+  for (const Flow::Step& step : flow.steps) {
+    if (step.action == Flow::Action::receive && step.operand_count > 0)
+      hosts.insert(layout.host_of(step.peer));
+  }
+  hosts.erase(layout.host_of(rank));
+  return static_cast<double>(hosts.size());
+}
+
+}  // namespace
+
+Model::Model(Layout layout, Wiring wiring) : layout_(std::move(layout)), wiring_(std::move(wiring)) {
+  if (auto fitted = std::make_shared<const Seating>(layout_, wiring_, false);
+      !std::ranges::is_sorted(fitted->order))
+    seatings_[index_of(Arrangement::fitted)] = std::move(fitted);
+  seatings_[index_of(Arrangement::racks)] = wiring_.racks.empty()
+                                                ? seating(Arrangement::fitted)
+                                                : std::make_shared<const Seating>(layout_, wiring_, true);
+}
+
+Model::Estimator::Estimator(const Model& model, const Problem& problem, const Choice& choice)
+    : model_(model),
+      shares_(has_blocks(choice.algorithm->pattern) ? model.layout_.ranks() : 1),
+      share_bytes_(static_cast<double>(problem.bytes) / shares_) {
+  // Partial sums travel as float32.
+  if (reduces(problem.operation) && is_float16(problem.type) && !choice.algorithm->is(flat))
+    share_bytes_ *= 2;
+  const Layout& layout = model.layout_;
+  const Recipe recipe{.algorithm = choice.algorithm,
+                      .parameters = choice.parameters,
+                      .seating = model.seating(choice.arrangement)};
+  if (layout.ranks() > most_simulated_ranks) {
+    declared_ = choice.algorithm->cost(model.layout(choice.arrangement), choice.parameters);
+    take_census(recipe);
+    return;
+  }
+  traffic_ = recipe.traffic(layout);
+  for (Rank rank = 0; rank < layout.ranks(); ++rank)
+    streams_ = std::max(streams_, streams_into(traffic_->flow(rank), rank, layout));
+}
+
+/// Of the root and its first child, where trees are busiest, and of a few ranks that stand for the rest.
+void Model::Estimator::take_census(const Recipe& recipe) {
+  const Layout& layout = model_.layout_;
+  const int ranks = layout.ranks();
+  const std::array sample{0, 1, ranks / 3, ranks / 2 + 1, ranks - 2};
+  for (const Rank rank : sample) {
+    const Flow flow = recipe.flow(layout, rank);
+    streams_ = std::max(streams_, streams_into(flow, rank, layout));
+    for (const Flow::Action action : {Flow::Action::send, Flow::Action::receive}) {
+      Census own;
+      for (const Flow::Step& step : flow.steps) {
+        if (step.action != action) continue;
+        const int here = layout.host_of(rank);
+        const int there = layout.host_of(step.peer);
+        if (here != there || layout.hosts() == 1) own.busiest += length_of(flow, step);
+        if (here != there) own.off_host += length_of(flow, step);
+        if (model_.wiring_.rack_of(here) != model_.wiring_.rack_of(there))
+          own.off_rack += length_of(flow, step);
+      }
+      census_.busiest = std::max(census_.busiest, own.busiest);
+      census_.off_host += own.off_host / (2 * sample.size());
+      census_.off_rack += own.off_rack / (2 * sample.size());
+    }
+  }
+}
+
+double Model::Estimator::seconds_unhindered(const Choice& sliced) const {
+  const Wiring& wiring = model_.wiring_;
+  return on({wiring.network, wiring.within_host, {}, {}, wiring.crowding}, sliced);
+}
+
+double Model::Estimator::on(const Wiring& wiring, const Choice& sliced) const {
+  const Load load{share_bytes_, static_cast<double>(sliced.slice_bytes), sliced.slices_in_flight, 1};
+  const double seconds =
+      traffic_ ? simulate(*traffic_, model_.layout_, wiring, load) : from_census(wiring, sliced);
+  return seconds * (1 + cost_of_a_stream * std::min(streams_ - 1, 16.0));
+}
+
+/// The first slice takes its declared steps and bytes. The others follow at the pace of the busiest link.
+double Model::Estimator::from_census(const Wiring& wiring, const Choice& sliced) const {
+  const Layout& layout = model_.layout_;
+  const Medium& medium = layout.hosts() == 1 ? wiring.within_host : wiring.network;
+  const double slices = std::max(std::ceil(share_bytes_ / static_cast<double>(sliced.slice_bytes)), 1.0);
+  const double bytes = share_bytes_ / slices;
+  const double ranks_per_host = static_cast<double>(layout.ranks()) / layout.hosts();
+  double busiest = std::max(census_.busiest, census_.off_host * ranks_per_host) * bytes / medium.bandwidth;
+  for (int rack = 0; rack < std::ssize(wiring.uplinks); ++rack) {
+    const double ranks = static_cast<double>(std::ranges::count(wiring.racks, rack)) * ranks_per_host;
+    // A small rack must take in all that any host does, whichever ranks were counted.
+    const double crossing = std::max(census_.off_rack * ranks, std::min(census_.off_host, shares_));
+    busiest = std::max(busiest, crossing * bytes / wiring.uplinks[rack]);
+  }
+  // A hierarchy's declared bytes are mostly within hosts.
+  const double chain =
+      sliced.algorithm->is(hierarchical) ? 0 : declared_.bytes * shares_ * bytes / medium.bandwidth;
+  const double waits =
+      std::max(declared_.steps - streams_ + 1, 1.0) * medium.latency + declared_.steps * medium.overhead;
+  const double first = waits + std::max(chain, busiest);
+  return first +
+         (slices - 1) * std::max({busiest, streams_ * medium.overhead, first / sliced.slices_in_flight});
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,248 @@
+#include "select/survey.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <set>
+
+namespace tutti::core {
+namespace {
+
+constexpr int echoes = 5;
+constexpr int burst_messages = 16;
+/// A stream's first message opens its window and uses up what a shaper allows as a burst. The second is
+/// timed.
+constexpr std::uint64_t least_stream_bytes = 48 * KiB;
+constexpr std::uint64_t most_stream_bytes = 2 * MiB;
+constexpr double least_stream_seconds = 0.5e-3;
+/// Two streams on one link take twice as long.
+constexpr double held_back = 1.35;
+constexpr double shortest_reading = 1e-9;
+
+using Pair = std::pair<int, int>;
+/// Above zero: the two seem to be in one rack.
+using Weights = std::map<Pair, int>;
+
+Pair unordered(int a, int b) { return std::minmax(a, b); }
+
+double median_of(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+Weights between_clusters(const Weights& weights, const std::vector<int>& clusters) {
+  Weights sums;
+  for (const auto& [ends, weight] : weights) {
+    if (clusters[ends.first] != clusters[ends.second])
+      sums[unordered(clusters[ends.first], clusters[ends.second])] += weight;
+  }
+  return sums;
+}
+
+/// Joins clusters while the evidence between two is in favour, the strongest first. Each is named by its
+/// lowest end.
+std::vector<int> cluster(int ends, const Weights& weights) {
+  std::vector<int> clusters(ends);
+  std::iota(clusters.begin(), clusters.end(), 0);
+  for (;;) {
+    const Weights sums = between_clusters(weights, clusters);
+    int strongest = 0;
+    for (const auto& [pair, weight] : sums) strongest = std::max(strongest, weight);
+    if (strongest == 0) return clusters;
+    // Each joins once in a pass, since joining changes the evidence on its other pairs.
+    std::vector<int> joined(ends, -1);
+    for (const auto& [pair, weight] : sums) {
+      if (2 * weight > strongest && joined[pair.first] < 0 && joined[pair.second] < 0)
+        joined[pair.first] = joined[pair.second] = pair.first;
+    }
+    for (int& name : clusters) name = joined[name] < 0 ? name : joined[name];
+  }
+}
+
+std::size_t count_of(const std::vector<int>& clusters) {
+  return std::set(clusters.begin(), clusters.end()).size();
+}
+
+}  // namespace
+
+struct Survey::Evidence {
+  Weights all;
+  /// From probes in which some stream was held back. In the others, one stream may have crossed unhindered.
+  Weights firm;
+  std::vector<bool> slow;  ///< By stream.
+};
+
+Survey::Survey(int ends, bool one_host, bool crowded) : ends_(ends), one_host_(one_host), crowded_(crowded) {
+  begin(Stage::latency);
+}
+
+std::vector<int> Survey::shifted(int by) const {
+  std::vector<int> targets(ends_);
+  for (int end = 0; end < ends_; ++end) targets[end] = (end + by) % ends_;
+  return targets;
+}
+
+void Survey::begin(Stage stage) {
+  stage_ = stage;
+  std::vector<int> lone(ends_, -1);
+  lone[0] = 1;
+  if (stage == Stage::latency) probe_ = {lone, echoes, 0, true};
+  if (stage == Stage::overhead) probe_ = {lone, burst_messages};
+  if (stage == Stage::crowding) probe_ = {shifted(1), echoes, 0, true};
+  if (stage == Stage::bandwidth) probe_ = {lone, 2, least_stream_bytes};
+  if (stage == Stage::racks) plan_racks();
+}
+
+void Survey::take(std::span<const Reading> readings) {
+  switch (stage_) {
+    case Stage::latency:
+      round_trip_ = std::max(readings[1].gap, shortest_reading);
+      return begin(Stage::overhead);
+    case Stage::overhead:
+      overhead_ = std::clamp((readings[1].whole - round_trip_ / 2) / burst_messages,
+                             std::min(round_trip_ / 40, 1e-6), round_trip_ / 4);
+      return begin(crowded_ && ends_ > 2 ? Stage::crowding : Stage::bandwidth);
+    case Stage::crowding: {
+      std::vector<double> gaps(readings.size());
+      std::ranges::transform(readings, gaps.begin(), &Reading::gap);
+      const double loaded = std::max(median_of(gaps), round_trip_);
+      crowding_ = std::sqrt(loaded * loaded - round_trip_ * round_trip_) / (2 * ends_);
+      return begin(Stage::bandwidth);
+    }
+    case Stage::bandwidth:
+      return take_lone_stream(readings[1]);
+    default:
+      for (int from = 0; from < ends_; ++from) {
+        if (const int to = probe_.targets[from]; to >= 0)
+          streams_.push_back({from, to, rack_probes_, readings[to]});
+      }
+      ++rack_probes_;
+      plan_racks();
+  }
+}
+
+void Survey::take_lone_stream(const Reading& reading) {
+  lone_ = reading;
+  const double needed = one_host_ ? 20 * round_trip_ : std::max(least_stream_seconds, 2 * round_trip_);
+  const double taken = std::max({reading.gap, reading.whole / 2, shortest_reading});
+  if (taken >= needed || probe_.bytes >= most_stream_bytes)
+    return begin(one_host_ || ends_ < 3 ? Stage::over : Stage::racks);
+  const double growth = std::clamp(1.25 * needed / taken, 2.0, 16.0);
+  probe_.bytes = std::min(probe_.bytes * static_cast<std::uint64_t>(growth), most_stream_bytes);
+}
+
+double Survey::clear_time() const {
+  // A burst shortens the whole, and a receiver that comes late to the first message sees a short gap.
+  const auto time_of = [&](const Reading& reading) {
+    return std::max({reading.gap, (reading.whole - round_trip_ / 2) / 2, shortest_reading});
+  };
+  std::vector<double> times{time_of(lone_)};
+  for (const Stream& stream : streams_) times.push_back(time_of(stream.reading));
+  const double least = std::ranges::min(times);
+  std::erase_if(times, [&](double time) { return time > 1.7 * least; });
+  return median_of(times);
+}
+
+Survey::Evidence Survey::weigh() const {
+  Evidence evidence;
+  const double clear = clear_time();
+  std::vector<bool> telling(rack_probes_);
+  for (const auto& [from, to, probe, reading] : streams_) {
+    const bool slow = reading.whole > held_back * (2 * clear + round_trip_ / 2);
+    evidence.slow.push_back(slow);
+    if (slow) telling[probe] = true;
+  }
+  for (std::size_t i = 0; i < streams_.size(); ++i) {
+    const Pair pair = unordered(streams_[i].from, streams_[i].to);
+    const int weight = evidence.slow[i] ? -3 : telling[streams_[i].probe] ? 3 : 1;
+    evidence.all[pair] += weight;
+    if (telling[streams_[i].probe]) evidence.firm[pair] += weight;
+  }
+  return evidence;
+}
+
+void Survey::plan_racks() {
+  // Racks of scattered hosts hold back the first of these, and racks of neighbours the second.
+  if (rack_probes_ < 2) {
+    probe_.targets = shifted(rack_probes_ == 0 ? 1 : (ends_ + 1) / 2);
+    return;
+  }
+  const Evidence evidence = weigh();
+  const std::vector<int> clusters = cluster(ends_, evidence.all);
+  const std::size_t count = count_of(clusters);
+  const bool all_told_apart = between_clusters(evidence.all, clusters).size() == count * (count - 1) / 2;
+  const bool clear = std::ranges::find(evidence.slow, true) == evidence.slow.end();
+  const int most_probes = 3 * static_cast<int>(std::bit_width(static_cast<unsigned>(ends_ - 1)));
+  if (clear || (all_told_apart && rack_probes_ > 2) || rack_probes_ >= most_probes) return begin(Stage::over);
+  probe_.targets = targets_that_tell(evidence);
+}
+
+/// Each end tries a cluster whose relation to its own is open. Ends with none left load the shared links.
+std::vector<int> Survey::targets_that_tell(const Evidence& evidence) const {
+  const std::vector<int> clusters = cluster(ends_, evidence.firm);
+  Weights settled = between_clusters(evidence.firm, clusters);
+  std::vector<int> targets(ends_, -1);
+  std::vector<bool> taken(ends_);
+  const auto assign = [&](auto&& suits) {
+    for (int from = 0; from < ends_; ++from) {
+      for (int step = 0; step < ends_ && targets[from] < 0; ++step) {
+        const int to = (from + rack_probes_ + step) % ends_;
+        if (taken[to] || clusters[to] == clusters[from] || !suits(from, to)) continue;
+        targets[from] = to;
+        taken[to] = true;
+      }
+    }
+  };
+  const auto is_open = [&](int from, int to) {
+    return settled.emplace(unordered(clusters[from], clusters[to]), 0).second;
+  };
+  assign([&](int from, int to) { return !evidence.all.contains(unordered(from, to)) && is_open(from, to); });
+  assign(is_open);
+  assign([](int, int) { return true; });
+  return targets;
+}
+
+Wiring Survey::result() const {
+  const auto bytes = static_cast<double>(probe_.bytes);
+  const Medium medium{round_trip_ / 2 - overhead_, bytes / clear_time(), overhead_};
+  Wiring wiring{.crowding = crowding_};
+  (one_host_ ? wiring.within_host : wiring.network) = medium;
+  const Evidence evidence = weigh();
+  if (std::ranges::find(evidence.slow, true) == evidence.slow.end()) return wiring;
+
+  wiring.racks = cluster(ends_, evidence.all);
+  // What left or entered each rack in each probe, and how long that took.
+  std::map<std::tuple<int, int, bool>, std::pair<double, double>> loads;
+  for (const auto& [from, to, probe, reading] : streams_) {
+    if (wiring.racks[from] == wiring.racks[to]) continue;
+    for (const int end : {from, to}) {
+      auto& [moved, seconds] = loads[{wiring.racks[end], probe, end == to}];
+      moved += 2 * bytes;
+      seconds =
+          std::max({seconds, reading.whole - round_trip_ / 2, 2 * reading.gap, 2 * bytes / medium.bandwidth});
+    }
+  }
+  wiring.uplinks.assign(ends_, 0);
+  for (const auto& [where, load] : loads) {
+    double& uplink = wiring.uplinks[std::get<0>(where)];
+    uplink = std::max(uplink, load.first / load.second);
+  }
+  std::ranges::replace(wiring.uplinks, 0.0, medium.bandwidth);
+  std::vector<int> all(ends_);
+  std::iota(all.begin(), all.end(), 0);
+  return wiring.of(all);
+}
+
+bool differs(const Wiring& a, const Wiring& b) {
+  const auto apart = [](double x, double y, double factor) { return x > factor * y || y > factor * x; };
+  const auto media_differ = [&](const Medium& x, const Medium& y) {
+    return apart(x.bandwidth, y.bandwidth, 1.5) || apart(x.latency, y.latency, 4);
+  };
+  return media_differ(a.network, b.network) || media_differ(a.within_host, b.within_host) ||
+         a.racks != b.racks ||
+         !std::ranges::equal(a.uplinks, b.uplinks, [&](double x, double y) { return !apart(x, y, 1.5); });
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,76 @@
+// Finds a network's latency, its bandwidth and which hosts share a bottleneck, from timed probes.
+//
+// In a probe each end sends to at most one other and hears from at most one, all at once. Streams that are
+// slower together than one is alone have crossed a shared link. Two such probes show that there is none;
+// otherwise their number grows with the logarithm of the ends.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "topology/wiring.hpp"
+
+namespace tutti::core {
+
+struct Probe {
+  std::vector<int> targets;  ///< By end; negative for one that sends nothing.
+  int messages = 2;
+  std::uint64_t bytes = 0;  ///< Of each.
+  bool echoed = false;      ///< Each message waits for an answer to the one before.
+};
+
+/// What an end that was sent to saw, in seconds.
+struct Reading {
+  double whole = 0;  ///< From the common start to the last message.
+  double gap = 0;    ///< The median between two messages.
+};
+
+class Survey {
+ public:
+  /// The ends are the hosts, or with `one_host` its ranks.
+  Survey(int ends, bool one_host, bool crowded);
+
+  /// Null at the end.
+  [[nodiscard]] const Probe* next() const { return stage_ == Stage::over ? nullptr : &probe_; }
+  /// By receiving end.
+  void take(std::span<const Reading> readings);
+  [[nodiscard]] Wiring result() const;
+
+ private:
+  enum class Stage : std::uint8_t { latency, overhead, crowding, bandwidth, racks, over };
+
+  struct Stream {
+    int from;
+    int to;
+    int probe;
+    Reading reading;
+  };
+  struct Evidence;
+
+  void begin(Stage stage);
+  void take_lone_stream(const Reading& reading);
+  void plan_racks();
+  [[nodiscard]] std::vector<int> shifted(int by) const;
+  [[nodiscard]] std::vector<int> targets_that_tell(const Evidence& evidence) const;
+  /// The time of one message of a stream that nothing holds back.
+  [[nodiscard]] double clear_time() const;
+  [[nodiscard]] Evidence weigh() const;
+
+  int ends_;
+  bool one_host_;
+  bool crowded_;
+  Stage stage_ = Stage::latency;
+  Probe probe_;
+  double round_trip_ = 0;
+  double overhead_ = 0;
+  double crowding_ = 0;
+  Reading lone_;
+  int rack_probes_ = 0;
+  std::vector<Stream> streams_;
+};
+
+/// Whether the difference could change a choice.
+bool differs(const Wiring& a, const Wiring& b);
+
+}  // namespace tutti::core

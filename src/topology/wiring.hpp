@@ -1,0 +1,46 @@
+// What joins a communicator's hosts, as measured or as described.
+#pragma once
+
+#include <vector>
+
+#include "topology/layout.hpp"
+
+namespace tutti::core {
+
+/// What it takes to send a message one way, in seconds and bytes.
+struct Medium {
+  double latency;
+  double bandwidth;
+  double overhead;  ///< How long each message keeps its sender busy, and its receiver.
+};
+
+/// Round figures for 100 Gbit/s Ethernet under TCP, and for shared memory.
+inline constexpr Medium usual_network{10e-6, 12.5e9, 1e-6};
+inline constexpr Medium usual_shared_memory{0.3e-6, 10e9, 0.1e-6};
+
+/// Each host has one full-duplex link, which its ranks share. A rack is any set of hosts that share one more
+/// link to all others, so a host with a slow link is a rack of one.
+struct Wiring {
+  Medium network = usual_network;
+  Medium within_host = usual_shared_memory;  ///< Its bandwidth is each rank's own.
+  std::vector<int> racks;                    ///< By host. Empty: no hosts share a bottleneck.
+  std::vector<double> uplinks;               ///< By rack: the bandwidth of that link.
+  /// What each message of a call adds to its time, where ranks take turns on cores.
+  double crowding = 0;
+
+  [[nodiscard]] int rack_of(int host) const { return racks.empty() ? 0 : racks[host]; }
+  /// The wiring of some of the hosts, in that order.
+  [[nodiscard]] Wiring of(std::span<const int> hosts) const;
+};
+
+/// How an algorithm sees the ranks. Results are in rank order whatever it is.
+struct Seating {
+  /// Ranks of one host sit together, and hosts of one rack. With `by_racks` a hierarchy treats each rack as
+  /// it would a host.
+  Seating(const Layout& actual, const Wiring& wiring, bool by_racks);
+
+  std::vector<Rank> order;
+  Layout layout;
+};
+
+}  // namespace tutti::core
