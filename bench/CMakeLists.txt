@@ -5,3 +5,6 @@ target_link_libraries(bench_kernels PRIVATE tutti_kernels benchmark::benchmark)
 
 add_executable(bench_memory memory.cpp)
 target_link_libraries(bench_memory PRIVATE tutti)
+
+add_executable(bench_network network/tutti_rank.cpp)
+target_link_libraries(bench_network PRIVATE tutti)

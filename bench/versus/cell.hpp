@@ -54,9 +54,10 @@ class Cell {
         second_(in_place_ ? 1 : count_, shared) {}
 
   /// Moves to the next call: new inputs, so that a stale result is wrong, and the next root.
-  void rewrite() {
+  void rewrite() { rewrite(static_cast<int>((round_ + 1) % ranks_)); }
+  void rewrite(int root) {
     ++round_;
-    root_ = static_cast<int>(round_ % ranks_);
+    root_ = root;
     if (operation_ == Operation::broadcast && rank_ != root_) return;
     float* in = input();
     const int count = operation_ == Operation::allgather ? block_ : count_;

@@ -72,21 +72,22 @@ def install(mpi: Mpi) -> None:
     run_step(f"installing {mpi.package} into {mpi.prefix}", command)
 
 
-def build_program(mpi: Mpi, build: Path) -> Path:
+def build_program(mpi: Mpi, build: Path, main: Path = HERE / "paired.cpp") -> Path:
     """The benchmark for this MPI. It loads libtutti.so at run time, so a new library needs no new program."""
     # Intel's run-time package has no headers, and shares MPICH's binary interface.
     headers = MPICH if mpi is INTEL_MPI else mpi
     install(headers)
     install(mpi)
-    program = build / "versus" / mpi.name
+    program = build / main.parent.name / mpi.name
     library = mpi.prefix / "lib" / mpi.library
-    sources = [*HERE.glob("*.[ch]pp"), *(REPOSITORY / "include" / "tutti").iterdir(), Path(__file__), library]
+    sources = [*HERE.glob("*.[ch]pp"), *main.parent.glob("*.[ch]pp")]
+    sources += [*(REPOSITORY / "include" / "tutti").iterdir(), Path(__file__), library]
     if program.exists() and all(source.stat().st_mtime < program.stat().st_mtime for source in sources):
         return program
     program.parent.mkdir(exist_ok=True)
     command = [*shlex.split(os.environ.get("CXX") or "c++"), "-std=c++20", "-O3", "-Wall", "-Wextra"]
     command += ["-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", f"-I{REPOSITORY / 'include'}"]
-    command += ["-isystem", str(headers.prefix / "include"), str(HERE / "paired.cpp"), "-o", str(program)]
+    command += ["-isystem", str(headers.prefix / "include"), str(main), "-o", str(program)]
     command += [str(build / "lib" / "libtutti.so"), str(library), "-Wl,--allow-shlib-undefined"]
     command += [f"-Wl,-rpath,{build / 'lib'}:{mpi.prefix / 'lib'}"]
     run_step(f"building the benchmark for {mpi.name}", command)

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 # The keeper's input ends when its maker does, even by SIGKILL. It repeats, since a victim may be forking.
@@ -100,3 +101,6 @@ class Namespace:
             # One that was only just started may not have been inside yet.
             process.kill()
             process.wait()
+            if process.stdin is not None:
+                with suppress(BrokenPipeError):
+                    process.stdin.close()

@@ -1,0 +1,173 @@
+"""From the records of a part to its figures, each beside its target."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import geometric_mean, mean, median
+
+from grid import LEARNING_CALLS, TUNERS, Cell, Record
+from testnet import LAYOUTS
+
+TCP_PAYLOAD_SHARE = 1448 / 1514
+"""Of a full Ethernet frame, with TCP's timestamps."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: float
+    at_most: float | None = None
+    at_least: float | None = None
+
+    @property
+    def met(self) -> bool:
+        below = self.at_most is None or self.value <= self.at_most
+        return below and (self.at_least is None or self.value >= self.at_least)
+
+    def __str__(self) -> str:
+        bounds = {"at most": self.at_most, "at least": self.at_least}
+        target = " ".join(f"{words} {bound:g}" for words, bound in bounds.items() if bound is not None)
+        verdict = f"target {target}: {'met' if self.met else 'MISSED'}" if target else ""
+        return f"{self.name:<72}{self.value:8.3f}  {verdict}".rstrip()
+
+
+def seconds(record: Record, side: str) -> float:
+    return mean(float(time) for batch in record["batches"][side] for time in batch)
+
+
+def ratio(record: Record, side: str, other: str = "best") -> float:
+    """The median over the pairs of batches."""
+    pairs = zip(record["batches"][side], record["batches"][other], strict=True)
+    return median(float(mean(ours) / mean(theirs)) for ours, theirs in pairs)
+
+
+def losses(record: Record) -> dict[str, float]:
+    """Each tuner's time over the first calls, less what the best forced algorithm would take."""
+    totals = record.get("totals") or {tuner: sum(times) for tuner, times in record["times"].items()}
+    return {tuner: totals[tuner] - LEARNING_CALLS * mean(record["best_times"]) for tuner in TUNERS}
+
+
+def summed_losses(records: Sequence[Record]) -> dict[str, float]:
+    return {tuner: sum(losses(record)[tuner] for record in records) for tuner in TUNERS}
+
+
+def wire_limit(record: Record) -> float:
+    """Of allreduce, in seconds: each host must send 2(p-1)/p of the vector."""
+    cell = Cell.of(record)
+    return 2 * (cell.hosts - 1) / cell.hosts * cell.size / (float(record["rate"]) / 8 * TCP_PAYLOAD_SHARE)
+
+
+def by_layout(records: Sequence[Record]) -> dict[str, list[Record]]:
+    groups = {name: [record for record in records if Cell.of(record).layout == name] for name in LAYOUTS}
+    return {name: group for name, group in groups.items() if group}
+
+
+def settled(records: Sequence[Record]) -> list[Figure]:
+    figures = []
+    for layout, group in by_layout(records).items():
+        ratios = [ratio(record, "auto") for record in group]
+        means = [seconds(record, "auto") / seconds(record, "best") for record in group]
+        figures += [
+            Figure(
+                f"{layout}: auto / best, geometric mean of {len(group)} cells", geometric_mean(ratios), 1.05
+            ),
+            Figure(f"{layout}: the worst cell", max(ratios), 1.2),
+            Figure(f"{layout}: the geometric mean from mean times, with every stall", geometric_mean(means)),
+        ]
+    return figures
+
+
+def simulator(records: Sequence[Record]) -> list[Figure]:
+    def share(group: Sequence[Record]) -> float:
+        return mean(ratio(record, "simulator") <= 1.15 for record in group)
+
+    name = f"share of {len(records)} cells with the first choice within 15% of the best"
+    figures = [Figure(name, share(records), at_least=0.8)]
+    return figures + [
+        Figure(f"{layout}: that share", share(group)) for layout, group in by_layout(records).items()
+    ]
+
+
+def learning(records: Sequence[Record]) -> list[Figure]:
+    lost = summed_losses(records)
+    figures = [Figure(f"seconds lost by {tuner} in {len(records)} cells", lost[tuner]) for tuner in TUNERS]
+    for rival, target in (("star", 0.25), ("star_pruned", 0.5)):
+        # A rival that lost nothing cannot be beaten by a factor.
+        share = lost["auto"] / lost[rival] if lost[rival] > 0 else math.inf
+        figures.append(Figure(f"auto's loss / {rival}'s", share, target))
+    if alltoall := [record for record in records if Cell.of(record).collective == "alltoall"]:
+        best = sum(LEARNING_CALLS * mean(record["best_times"]) for record in alltoall)
+        figures.append(Figure(f"alltoall: seconds that the best takes in {len(alltoall)} cells", best))
+        figures += [
+            Figure(f"alltoall: seconds lost by {tuner}", loss)
+            for tuner, loss in summed_losses(alltoall).items()
+        ]
+    return figures
+
+
+def change_name(record: Record) -> str:
+    return f"{record['before']} to {Cell.of(record).layout}, {Cell.of(record).collective}"
+
+
+def change(records: Sequence[Record]) -> list[Figure]:
+    return [
+        Figure(f"{change_name(record)}: auto / new best", ratio(record, "auto"), 1.1) for record in records
+    ]
+
+
+def openmpi(records: Sequence[Record]) -> list[Figure]:
+    figures = []
+    for layout, group in by_layout(records).items():
+        for record in group:
+            name = f"{layout}, {Cell.of(record).collective}"
+            if Cell.of(record).collective == "allreduce":
+                beyond = seconds(record, "tutti") / wire_limit(record)
+                figures.append(Figure(f"{name}: tutti / the wire's limit", beyond, 1.15))
+            figures.append(Figure(f"{name}: tutti / Open MPI's best forced", ratio(record, "tutti"), 1.05))
+        gain = geometric_mean(ratio(record, "default", "tutti") for record in group)
+        figures.append(Figure(f"{layout}: Open MPI's defaults / tutti, geometric mean", gain))
+    gain = geometric_mean(ratio(record, "default", "tutti") for record in records)
+    name = f"Open MPI's defaults / tutti, geometric mean of {len(records)} cells"
+    return [*figures, Figure(name, gain, at_least=2)]
+
+
+def sharing(records: Sequence[Record]) -> list[Figure]:
+    figures = []
+    for large, sizes in ((False, "small"), (True, "large")):
+        group = [record for record in records if Cell.of(record).large == large]
+        if ratios := [median(record["shared_times"]) / median(record["times"]) for record in group]:
+            name = f"{len(ratios)} {sizes} cells: time beside other networks / alone"
+            summary = {
+                "geometric mean": geometric_mean(ratios),
+                "lowest": min(ratios),
+                "highest": max(ratios),
+            }
+            figures += [Figure(f"{name}, {words}", value) for words, value in summary.items()]
+    return figures
+
+
+FIGURES: Mapping[str, Callable[[Sequence[Record]], list[Figure]]] = {
+    "settled": settled,
+    "simulator": simulator,
+    "learning": learning,
+    "replay": learning,
+    "change": change,
+    "openmpi": openmpi,
+    "sharing": sharing,
+}
+
+
+def row(part: str, record: Record) -> str:
+    """One record in a line."""
+    start = f"{change_name(record) if part == 'change' else str(Cell.of(record)):<38}"
+    if part in ("learning", "replay"):
+        lost = "  ".join(f"{tuner} {loss:7.2f}" for tuner, loss in losses(record).items())
+        return f"{start}best {mean(record['best_times']) * 1e3:8.2f} ms; seconds lost: {lost}"
+    if part == "sharing":
+        shared, alone = (median(record[name]) * 1e3 for name in ("shared_times", "times"))
+        return f"{start}beside others {shared:8.2f} ms, alone {alone:8.2f} ms"
+    side = {"simulator": "simulator", "openmpi": "tutti"}.get(part, "auto")
+    chosen = record["candidates"][0] if part == "simulator" else record["auto"]
+    shown = [side, "best", *(["default"] if part == "openmpi" else [])]
+    times = ", ".join(f"{name} {seconds(record, name) * 1e3:8.2f} ms" for name in shown)
+    return f"{start}{ratio(record, side):5.2f}  {times}  [{chosen['settings']}] [{record['best']}]"

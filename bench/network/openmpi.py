@@ -1,0 +1,96 @@
+"""tutti with no settings against Open MPI, with its defaults and at its best, on one network."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from grid import KIB, Cell, Record
+from peers import OPEN_MPI
+from race import alternate, large_effort, race
+from ranks import Processes, Ranks, steered, tutti_job
+from testnet import Network
+from testnet.network import INTERFACE, SUBNET
+from tuners import Bench, settle, timer
+
+HERE = Path(__file__).resolve().parent
+HOSTS, SIZE, LAYOUTS = 6, 1536 * KIB, ("even", "racks")
+
+# Segments up to 32 KiB are sent at once; larger ones wait for the receiver.
+SEGMENTS = [f"segmentsize={size * KIB}" for size in (4, 16, 32, 128)]
+ALGORITHMS: dict[str, dict[int, list[str]]] = {
+    "allreduce": {1: [""], 2: [""], 3: [""], 4: [""], 5: SEGMENTS, 6: [""]},
+    "alltoall": {1: [""], 2: [""], 3: [""], 4: [f"max_requests={count}" for count in (1, 2, 4)]},
+    "allgather": {number: [""] for number in (1, 2, 3, 4, 5, 7)},
+    "bcast": {
+        **{number: [""] for number in (1, 8, 9)},
+        2: [f"{SEGMENTS[1]} chain_fanout={count}" for count in (2, 4)],
+        3: SEGMENTS,
+        **{number: ["", SEGMENTS[1]] for number in (4, 5, 6, 7)},
+    },
+}
+"""The numbers of coll/tuned's algorithms, less those for two ranks only, with the parameters to try."""
+
+
+def forced_settings(collective: str) -> list[str]:
+    name = "bcast" if collective == "broadcast" else collective
+    prefix = f"coll_tuned_{name}_algorithm"
+    return [
+        " ".join([f"{prefix}={number}", *(f"{prefix}_{word}" for word in parameters.split())])
+        for number, variants in ALGORITHMS[name].items()
+        for parameters in variants
+    ]
+
+
+@contextmanager
+def mpi_job(network: Network, program: Path, cell: Cell, forcing: bool) -> Iterator[Ranks]:
+    names = {f"host{number}": host for number, host in enumerate(network.hosts)}
+    command = [str(OPEN_MPI.prefix / "bin" / "mpirun"), "--allow-run-as-root", "--bind-to", "none"]
+    command += ["-n", str(len(names)), "--host", ",".join(names)]
+    command += ["--prtemca", "plm_ssh_agent", str(HERE / "remote-shell")]
+    command += ["--prtemca", "plm_ssh_no_tree_spawn", "1", "--prtemca", "prte_if_include", f"{SUBNET}.0/24"]
+    command += ["--mca", "pml", "ob1", "--mca", "btl", "self,tcp", "--mca", "btl_tcp_if_include", INTERFACE]
+    command += ["--mca", "mpi_yield_when_idle", "1"]
+    if forcing:
+        command += ["--mca", "coll_tuned_use_dynamic_rules", "1"]
+
+    with tempfile.TemporaryDirectory(prefix="tutti-mpi-", ignore_cleanup_errors=True) as folder:
+        environment = os.environ | {f"TESTNET_{name}": str(host.pid) for name, host in names.items()}
+        environment |= {"TMPDIR": folder, "PATH": f"{OPEN_MPI.prefix / 'bin'}:{os.environ['PATH']}"}
+
+        def start(board: str) -> Processes:
+            pipe = subprocess.PIPE
+            words = [*command, str(program), board]
+            return [network.switch.start(words, env=environment, stdin=pipe, stdout=pipe)]
+
+        with steered(start) as ranks:
+            ranks.warm(cell, "")
+            yield ranks
+
+
+def compare(bench: Bench, program: Path, cell: Cell) -> Record:
+    """The three jobs share the network. One that waits for its turn sleeps."""
+    effort = large_effort(cell)
+    with (
+        Network(cell.hosts, cell.layout) as network,
+        tutti_job(network, bench.build, cell) as tutti,
+        mpi_job(network, program, cell, forcing=False) as default,
+        mpi_job(network, program, cell, forcing=True) as forced,
+    ):
+        entrants = {settings: timer(forced, cell, settings) for settings in forced_settings(cell.collective)}
+        best, timings = race(entrants, effort)
+        default.times(cell, "", 1)
+        settling = settle(tutti, cell, "", bench.most_large_calls)
+        sides = {"tutti": timer(tutti, cell, ""), "default": timer(default, cell, ""), "best": entrants[best]}
+        return {
+            "cell": asdict(cell),
+            "rate": network.rate,
+            "best": best,
+            "batches": alternate(sides, effort),
+            "timings": timings,
+            "settling": settling,
+            "auto": tutti.tuning(cell, "auto"),
+        }

@@ -1,0 +1,129 @@
+"""Steers the ranks of a job, which run the program of rank.hpp."""
+
+import json
+import os
+import select
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from grid import KIB, Cell, Record
+from peers import Failure
+from testnet import Job, Network
+
+LONGEST_ANSWER_SECONDS = 600
+Processes = Sequence["subprocess.Popen[str]"]
+
+
+class Refused(Failure):
+    """The library does not take these settings for this call."""
+
+
+@dataclass(frozen=True)
+class Call:
+    seconds: float
+    algorithms: list[str]
+    """As each rank names it."""
+
+
+class Ranks:
+    """The first process takes the commands."""
+
+    def __init__(self, processes: Processes) -> None:
+        assert processes[0].stdin is not None and processes[0].stdout is not None
+        self._input, self._output = processes[0].stdin, processes[0].stdout
+        self._processes = processes
+        self._read_answer("start")
+
+    def _read_answer(self, command: str) -> list[str]:
+        deadline = time.monotonic() + LONGEST_ANSWER_SECONDS
+        answer = b"\n"
+        while not answer.endswith(b"\nend\n"):
+            if select.select([self._output], [], [], 1)[0]:
+                answer += (more := os.read(self._output.fileno(), 1 << 16))
+                if not more:
+                    raise Failure(f"the job ended during {command!r}")
+            elif any(process.poll() is not None for process in self._processes):
+                raise Failure(f"a rank ended during {command!r}")
+            elif time.monotonic() > deadline:
+                raise Failure(f"no answer to {command!r} in {LONGEST_ANSWER_SECONDS} s")
+        return answer.decode().splitlines()[1:-1]
+
+    def _ask(self, command: str) -> list[str]:
+        try:
+            print(command, file=self._input, flush=True)
+        except BrokenPipeError as error:
+            raise Failure(f"the job ended before {command!r}") from error
+        return self._read_answer(command)
+
+    def calls(self, cell: Cell, settings: str, count: int, first_root: int = 0) -> list[Call]:
+        """The ranks check every result."""
+        lines = self._ask(f"time {cell.collective} {cell.size} {count} {first_root} {settings}")
+        if lines and lines[0].startswith("refused "):
+            raise Refused(f"{settings!r} was {' '.join(lines)}")
+        fields = [line.removeprefix("call ").split("\t") for line in lines if line.startswith("call ")]
+        if len(fields) != count:
+            raise Failure(f"{count} calls with {settings!r} gave this answer: {lines}")
+        return [Call(float(seconds), algorithms) for seconds, *algorithms in fields]
+
+    def times(self, cell: Cell, settings: str, count: int, first_root: int = 0) -> list[float]:
+        calls = self.calls(cell, settings, count, first_root)
+        for call in calls:
+            if len(set(call.algorithms)) != 1:
+                raise Failure(f"with {settings!r}, the ranks ran {', '.join(call.algorithms)}")
+        return [call.seconds for call in calls]
+
+    def warm(self, cell: Cell, settings: str) -> None:
+        """Opens every connection and lets TCP learn its rate."""
+        self.times(Cell(cell.hosts, cell.layout, "alltoall", 128 * KIB), settings, 4)
+
+    def report(self) -> Record:
+        """Rank 0's, on the job's only communicator."""
+        communicator: Record = json.loads("\n".join(self._ask("report")))["communicators"][0]
+        return communicator
+
+    def tuning(self, cell: Cell, tuner: str) -> Record:
+        """The report's entry for these calls."""
+        for entry in self.report()["collectives"]:
+            ours = (entry["operation"], entry["tuner"]) == (cell.collective, tuner)
+            if ours and entry["smallest"] <= cell.exact_bytes <= entry["largest"]:
+                return dict(entry)
+        raise Failure(f"the report has no entry for {cell.collective} of {cell.exact_bytes} B under {tuner}")
+
+
+@contextmanager
+def steered(start: Callable[[str], Processes]) -> Iterator[Ranks]:
+    """`start` gets the path of the file that the ranks share."""
+    processes: Processes = []
+    try:
+        with tempfile.NamedTemporaryFile(prefix="tutti-board-") as board:
+            processes = start(board.name)
+            ranks = Ranks(processes)
+        yield ranks
+        try:
+            processes[0].communicate(timeout=60)
+            statuses = [process.wait(timeout=60) for process in processes]
+        except subprocess.TimeoutExpired as error:
+            raise Failure("the job did not end") from error
+        if any(statuses):
+            raise Failure(f"the job ended with the statuses {statuses}")
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+            for pipe in filter(None, (process.stdin, process.stdout)):
+                with suppress(BrokenPipeError):
+                    pipe.close()
+
+
+@contextmanager
+def tutti_job(network: Network, build: Path, cell: Cell, ranks_per_host: int = 1) -> Iterator[Ranks]:
+    """A fresh job with warm connections, whose tuner has seen nothing."""
+    program = str(build / "bin" / "bench_network")
+    with steered(lambda board: Job(network, [program, board], ranks_per_host, piped=True).ranks) as ranks:
+        ranks.warm(cell, "tuner=off")
+        yield ranks
