@@ -75,7 +75,8 @@ def compare(bench: Bench, program: Path, cell: Cell) -> Record:
     """The three jobs share the network. One that waits for its turn sleeps."""
     effort = large_effort(cell)
     with (
-        Network(cell.hosts, cell.layout) as network,
+        # The cap only saves processor time, and it may favour tutti.
+        Network(cell.hosts, cell.layout, cap_bundles=False) as network,
         tutti_job(network, bench.build, cell) as tutti,
         mpi_job(network, program, cell, forcing=False) as default,
         mpi_job(network, program, cell, forcing=True) as forced,

@@ -22,6 +22,9 @@ SWITCH_ADDRESS = f"{SUBNET}.254"
 TROUBLED_HOST = 1  # the slow one, and the target of the traffic
 SLOW_SHARE = 0.25
 TRAFFIC_SHARE = 0.6
+# tbf passes a bundle of packets whole only if it fits the burst. It cuts a larger one into single packets, and
+# with a timer for each, two networks of 8 hosts already overload two cores.
+PACKETS_PER_BUNDLE = 8
 
 
 def shape(device: str, rate: float) -> str:
@@ -37,12 +40,15 @@ def hardware_address(host: int) -> str:
 class Network:
     """A context manager. `rate` is in bits a second, and holds for each direction of each link."""
 
-    def __init__(self, hosts: int, layout: str = "even", rate: int = DEFAULT_RATE) -> None:
+    def __init__(
+        self, hosts: int, layout: str = "even", rate: int = DEFAULT_RATE, cap_bundles: bool = True
+    ) -> None:
         if not 2 <= hosts <= MOST_HOSTS:
             raise NetworkError(f"a network has 2 to {MOST_HOSTS} hosts, not {hosts}")
         self.rate = rate
         self.layout = "even"
         self.hosts: list[Namespace] = []
+        self._cap_bundles = cap_bundles
         self._neighbour: Namespace | None = None
         self._stream: subprocess.Popen[str] | None = None
         self._has_delay_lines = False
@@ -147,6 +153,8 @@ class Network:
             *self._up(INTERFACE),
             f"address add {self.address(host)}/24 dev {INTERFACE}",
         ]
+        if self._cap_bundles:
+            lines.append(f"link set {INTERFACE} gso_max_segs {PACKETS_PER_BUNDLE}")
         # A lost ARP message would stall a connection for a second.
         lines += [
             f"neighbour add {self.address(other)} lladdr {hardware_address(other)} dev {INTERFACE}"
