@@ -62,6 +62,12 @@ def by_layout(records: Sequence[Record]) -> dict[str, list[Record]]:
     return {name: group for name, group in groups.items() if group}
 
 
+def found_racks(record: Record) -> bool:
+    hosts = range(Cell.of(record).hosts)
+    found = [sorted(rack["hosts"]) for rack in (record["network"] or {}).get("racks", [])]
+    return sorted(found) == [list(hosts[::2]), list(hosts[1::2])]
+
+
 def settled(records: Sequence[Record]) -> list[Figure]:
     figures = []
     for layout, group in by_layout(records).items():
@@ -74,6 +80,11 @@ def settled(records: Sequence[Record]) -> list[Figure]:
             Figure(f"{layout}: the worst cell", max(ratios), 1.2),
             Figure(f"{layout}: the geometric mean from mean times, with every stall", geometric_mean(means)),
         ]
+        if layout == "racks":
+            # The forced candidates are arranged by the same survey, so a wrong one weakens the best too.
+            figures.append(
+                Figure("racks: share of cells that found the racks", mean(map(found_racks, group)))
+            )
     return figures
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import mean, median
 
-from grid import Cell
+from grid import MIB, Cell
 
 Timer = Callable[[int, int], list[float]]
 """From a number of calls and the first root, to their times."""
@@ -27,7 +27,8 @@ class Effort:
 
 
 def large_effort(cell: Cell) -> Effort:
-    return Effort((1, 1, cell.hosts if cell.collective == "broadcast" else 3), 1, cell.hosts, 0)
+    final = cell.hosts if cell.collective == "broadcast" or cell.size <= MIB else 3
+    return Effort((1, 1, final), 1, cell.hosts, 0)
 
 
 def effort_for(cell: Cell, times: Sequence[float]) -> Effort:

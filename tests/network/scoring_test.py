@@ -42,6 +42,14 @@ class Figures(unittest.TestCase):
         self.assertEqual(verdicts(found), [(1, True), (1.25, False), (1.1, False), (1.1, True)])
         self.assertRegex(str(found[1]), "1.250  target at most 1.2: MISSED")
 
+    def test_a_survey_that_missed_the_racks_shows(self) -> None:
+        cells = [
+            record("racks", auto=[[1]], best=[[1]])
+            | {"network": {"racks": [{"hosts": one} for one in racks]}}
+            for racks in ([[1, 3, 5], [0, 2, 4]], [[0, 1, 2], [3, 4, 5]], [], [[0, 2, 4]])
+        ]
+        self.assertEqual(figures.settled(cells)[-1].value, 0.25)
+
     def test_the_simulator_needs_four_cells_of_five(self) -> None:
         cells = [record(simulator=[[ratio]], best=[[1]]) for ratio in (1, 0.9, 1.15, 1.1, 1.16)]
         self.assertEqual(verdicts(figures.simulator(cells)), [(0.8, True)])
