@@ -22,8 +22,8 @@ SWITCH_ADDRESS = f"{SUBNET}.254"
 TROUBLED_HOST = 1  # the slow one, and the target of the traffic
 SLOW_SHARE = 0.25
 TRAFFIC_SHARE = 0.6
-# tbf passes a bundle of packets whole only if it fits the burst. It cuts a larger one into single packets, and
-# with a timer for each, two networks of 8 hosts already overload two cores.
+# tbf passes a bundle of packets whole only if it fits the burst. It cuts a larger one into single packets,
+# and with a timer for each, two networks of 8 hosts already overload two cores.
 PACKETS_PER_BUNDLE = 8
 
 
