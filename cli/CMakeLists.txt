@@ -1,5 +1,4 @@
 find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
 
 file(GLOB launch_sources CONFIGURE_DEPENDS launch/*.cpp)
 add_library(tutti_launch STATIC ${launch_sources})
@@ -7,10 +6,10 @@ target_include_directories(tutti_launch PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tutti_launch PUBLIC tutti_topology)
 tutti_compile_as_one(tutti_launch)
 
-file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cpp)
+file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cpp tune/*.cpp)
 add_library(tutti_bench STATIC ${bench_sources})
 target_include_directories(tutti_bench PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(tutti_bench PUBLIC tutti tutti_base PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(tutti_bench PUBLIC tutti tutti_journal)
 tutti_compile_as_one(tutti_bench)
 
 file(GLOB explain_sources CONFIGURE_DEPENDS explain/*.cpp info/*.cpp)

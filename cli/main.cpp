@@ -27,6 +27,8 @@ constexpr auto subcommands = std::to_array<Subcommand>({
     {"bench", "OPERATION [OPTIONS]", "Time an operation and check its results", declare_bench},
     {"explain", "OPERATION --ranks N --bytes SIZE [OPTIONS]",
      "Show which algorithm runs, why, and how the others compare", declare_explain},
+    {"tune", "[OPERATION...] --file PATH [OPTIONS]",
+     "Find the fastest algorithms now, and save them for later jobs", declare_tune},
     {"info", "[OPTIONS]", "List the settings and the algorithms", declare_info},
 });
 

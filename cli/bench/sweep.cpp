@@ -1,26 +1,14 @@
 #include "bench/sweep.hpp"
 
-#include <sys/utsname.h>
-
 #include <algorithm>
-#include <fstream>
 #include <iostream>
 
 #include "base/text.hpp"
 #include "bench/progress.hpp"
+#include "journal/memory.hpp"
 
 namespace tutti::cli {
 namespace {
-
-std::string processor_name() {
-  std::ifstream processors("/proc/cpuinfo");
-  for (std::string line; std::getline(processors, line);) {
-    if (line.starts_with("model name")) return std::string(core::trimmed(line.substr(line.find(':') + 1)));
-  }
-  utsname system{};
-  uname(&system);
-  return system.machine;
-}
 
 std::vector<std::uint64_t> distinct_sizes(const Sweep& sweep, int ranks) {
   std::vector<std::uint64_t> sizes;
@@ -36,7 +24,7 @@ std::vector<std::uint64_t> distinct_sizes(const Sweep& sweep, int ranks) {
 void run_sweep(Communicator& world, const Sweep& sweep) {
   const bool reports = world.rank() == 0;
   const auto report = make_report(
-      sweep.format, {sweep.workload, world.size(), sweep.settings, processor_name(), tutti_version()},
+      sweep.format, {sweep.workload, world.size(), sweep.settings, core::hardware_name(), tutti_version()},
       std::cout);
   const std::vector<std::uint64_t> sizes = distinct_sizes(sweep, world.size());
   Workload workload = sweep.workload;

@@ -1,28 +1,22 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <filesystem>
 #include <memory>
 
 #include "base/text.hpp"
 #include "bench/sweep.hpp"
-#include "bootstrap/launchers.hpp"
 #include "commands/commands.hpp"
+#include "commands/ranks.hpp"
 #include "commands/values.hpp"
-#include "launch/launch.hpp"
 
 namespace tutti::cli {
 namespace {
 
 using core::Operation;
 
-constexpr int default_ranks = 2;
 constexpr int most_buffers = 1'000'000;
 constexpr int widest_window = 4096;
 constexpr int most_calls = 100'000'000;
-/// All but `opaque`, which has no size of its own.
-constexpr auto type_names = std::span(core::type_names).first<core::index_of(core::Type::opaque)>();
 
 /// Options that do not suit every operation have no default here, so that giving one can be refused.
 struct TypedBench {
@@ -70,7 +64,7 @@ Workload workload_from(const TypedBench& typed) {
   refuse_if(typed.algorithms && !collective, "--algorithm", workload);
   refuse_if(typed.mode == "blocking" && windowed, "--mode blocking", workload);
 
-  workload.type = static_cast<core::Type>(name_value("--type", typed.type, type_names));
+  workload.type = static_cast<core::Type>(name_value("--type", typed.type, sized_type_names));
   workload.op =
       static_cast<core::Operator>(name_value("--operator", typed.op.value_or("sum"), core::operator_names));
   if (!core::fits(workload.op, workload.type)) {
@@ -107,28 +101,14 @@ void require_pairs(const Workload& workload, int ranks) {
   }
 }
 
-/// Joining to find out would start a thread, too early to fork.
-bool in_job() {
-  // NOLINTNEXTLINE(concurrency-mt-unsafe)
-  const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
-  return is_set("TUTTI_SIZE") ||
-         std::ranges::any_of(core::launcher_variables, is_set, &core::LauncherVariables::size);
-}
-
 int bench(const TypedBench& typed, const Words& words) {
   const Sweep sweep = sweep_from(typed);
-  const int ranks = typed.ranks ? number_value("-n", *typed.ranks, 1, core::max_ranks) : default_ranks;
   if (typed.algorithms) forget_algorithm_variable(typed.operation);
   if (!in_job()) {
-    require_pairs(sweep.workload, ranks);
-    Job job{.command = {std::filesystem::read_symlink("/proc/self/exe")}, .ranks = ranks};
-    job.command.insert(job.command.end(), words.begin(), words.end());
-    return launch(job);
+    require_pairs(sweep.workload, ranks_to_start(typed.ranks));
+    return launch_self(words, ranks_to_start(typed.ranks));
   }
-  Communicator world = join(sweep.settings.c_str());
-  if (typed.ranks && ranks != world.size()) {
-    throw UsageError(fmt::format("-n {} was given inside a job of {} ranks", ranks, world.size()));
-  }
+  Communicator world = join_as_asked(sweep.settings, typed.ranks);
   require_pairs(sweep.workload, world.size());
   run_sweep(world, sweep);
   return 0;
@@ -169,7 +149,7 @@ Action declare_bench(CLI::App& command) {
   auto* time = add("--time", "TIME", typed->time, "How long to measure each size")->capture_default_str();
   add("--calls", "N", typed->calls, "Measure this many calls instead")->excludes(time);
   add("--format", "NAME", typed->format, "table, csv or json")->capture_default_str();
-  command.footer(listed("Operations", operation_names()) + listed("Types", type_names) +
+  command.footer(listed("Operations", operation_names()) + listed("Types", sized_type_names) +
                  listed("Operators", core::operator_names) +
                  "\nExamples:\n"
                  "  tutti bench allreduce --sizes 8:64M\n"

@@ -18,6 +18,7 @@ using Action = std::function<int(const Words& words)>;
 Action declare_run(CLI::App& command);
 Action declare_bench(CLI::App& command);
 Action declare_explain(CLI::App& command);
+Action declare_tune(CLI::App& command);
 Action declare_info(CLI::App& command);
 
 }  // namespace tutti::cli

@@ -15,6 +15,10 @@ struct UsageError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// All but `opaque`, which has no size of its own.
+inline constexpr auto sized_type_names =
+    std::span(core::type_names).first<core::index_of(core::Type::opaque)>();
+
 int number_value(std::string_view option, std::string_view text, int least, int most);
 std::uint64_t size_value(std::string_view option, std::string_view text);
 /// Bytes a second, from "100Gbit" or "12GB". Prefixes are powers of 1000, as on network cards.

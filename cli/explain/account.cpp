@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "schedule/graph.hpp"
 #include "schedule/simulator.hpp"
+#include "select/candidates.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -29,6 +30,15 @@ std::string parameters_text(const core::Choice& choice) {
   if (!parameters.scale_out.empty()) parts.push_back(fmt::format("{} between hosts", parameters.scale_out));
   if (choice.reach != 0) parts.push_back(fmt::format("forwarded with reach {}", choice.reach));
   return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+std::string tuner_text(const Question& question) {
+  const core::Problem problem = question.problem();
+  if (question.cluster.hosts == 1) return "trials on a job's calls may find a faster one";
+  const core::Model model(problem.where.layout, question.cluster.wiring());
+  const core::Candidate first = core::list_candidates(problem, question.settings, model, {}).front();
+  return fmt::format("once a job has measured this network, its model's choice is: {}",
+                     core::name_of(first.choice, problem));
 }
 
 std::string messages_text(const Question& question, const core::Traffic& traffic) {
@@ -112,6 +122,11 @@ std::string summary_of(const Question& question, const core::Choice& choice, con
                      row("method", algorithm.summary);
   if (const std::string parameters = parameters_text(choice); !parameters.empty())
     text += row("parameters", parameters);
+
+  if (!choice.forced && choice.reach == 0 && question.grouping.size == question.cluster.ranks() &&
+      question.settings.tuner != core::TunerChoice::off) {
+    text += row("tuner", tuner_text(question));
+  }
 
   const core::Cost declared = algorithm.cost(problem.where.layout, choice.parameters);
   double steps = declared.steps;

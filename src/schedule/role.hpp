@@ -41,6 +41,12 @@ constexpr bool has_blocks(Pattern pattern) {
   return pattern >= Pattern::allgather && pattern <= Pattern::scatter;
 }
 
+/// Data moves on and does not come back, so a rank is done with a slice long before the last rank is.
+constexpr bool flows_one_way(Pattern pattern) {
+  using enum Pattern;
+  return is_one_of(pattern, reduce, broadcast, gather, scatter, scan, exscan);
+}
+
 struct Role {
   Pattern pattern = Pattern::barrier;
   int ranks = 1;

@@ -190,7 +190,8 @@ double simulate(const Traffic& traffic, const Layout& layout, const Wiring& wiri
   const int later = std::max(run / window / 2, 1) * window;
   // A traffic too large for two windows keeps all ranks busy throughout, so a slice fills its place to the
   // end.
-  const double pace = run == 1 ? ends.back() / window : (ends.back() - ends[run - 1 - later]) / later;
+  const double lone_pace = flows_one_way(traffic.flow(0).role.pattern) ? 0 : ends.back() / window;
+  const double pace = run == 1 ? lone_pace : (ends.back() - ends[run - 1 - later]) / later;
   return with_crowding(ends.back() + (slices - run) * std::max(pace, model.busiest() / run));
 }
 

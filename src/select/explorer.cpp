@@ -21,6 +21,7 @@ constexpr std::uint64_t young_calls = 200;
 constexpr double hopeless = 3;
 
 constexpr double least_gain = 0.03;
+constexpr double clear_gain = 0.2;
 constexpr double least_change = 0.2;
 constexpr int rounds_to_believe_a_change = 3;
 constexpr int samples_for_a_baseline = 5;
@@ -36,7 +37,9 @@ class Explorer final : public Method {
   void record(Cell& cell, int index, const Sample& sample) override {
     if (index == cell.leader) return fresh_.add(sample.seconds);
     Times& times = cell.candidates[index].times;
-    account_ -= std::max(sample.seconds - cell.candidates[cell.leader].times.typical(), 0.0);
+    const double seconds = cell.candidates[cell.leader].times.typical();
+    // A stall, which may be nobody's fault, must not end all trials for thousands of calls.
+    account_ -= std::clamp(sample.seconds - seconds, 0.0, hopeless * seconds);
     // Its old times belong to another network.
     if (index == retried_ && sample.seconds < (1 - least_change) * std::ranges::min(times.values()))
       times.clear();
@@ -93,7 +96,7 @@ class Explorer final : public Method {
     born_ = cell.calls;
     baseline_ = 0;
     strikes_ = wins_ = 0;
-    retried_ = Cell::untuned;
+    nominee_ = retried_ = Cell::untuned;
     cell.wants_survey = true;
   }
 
@@ -110,7 +113,7 @@ class Explorer final : public Method {
   [[nodiscard]] double margin(const Times& own, const Times& theirs) const {
     const double noise = (own.spread() + theirs.spread()) / std::sqrt(theirs.count());
     const double evidence = theirs.count() >= 5 ? 0 : theirs.count() >= 3 ? 0.05 : 0.15;
-    return std::min(least_gain * (1 + wins_ / 2.0) + noise + evidence, 0.4);
+    return std::min(least_gain * (1 + wins_) + noise + evidence, 0.4);
   }
 
   void judge(Cell& cell) {
@@ -125,6 +128,12 @@ class Explorer final : public Method {
         winner = index;
     }
     if (winner == cell.leader) return;
+    // The best of many equals is only the luckiest, so a narrow win must be repeated on fresh times.
+    if (Times& theirs = cell.candidates[winner].times;
+        std::exchange(nominee_, winner) != winner && theirs.typical() > (1 - clear_gain) * own.typical()) {
+      return theirs.clear();
+    }
+    nominee_ = Cell::untuned;
     cell.lead_with(winner, "the fastest in trials on this communicator",
                    fmt::format("it took {} in trials, against {}{}",
                                seconds_text(cell.candidates[winner].times.typical()),
@@ -169,7 +178,10 @@ class Explorer final : public Method {
     };
     for (int index = 0; index < std::ssize(cell.candidates); ++index) {
       const Times& theirs = cell.candidates[index].times;
-      if (index != cell.leader && theirs.count() > 0 && is_racing(theirs, seconds))
+      if (index == nominee_ && theirs.count() > 0 && !is_racing(theirs, seconds) &&
+          theirs.typical() > (1 - least_gain) * seconds)
+        nominee_ = Cell::untuned;
+      if (index != cell.leader && (theirs.count() > 0 ? is_racing(theirs, seconds) : index == nominee_))
         enter(index, theirs.typical(), true);
     }
     enter_untried(cell, seconds, enter);
@@ -188,7 +200,7 @@ class Explorer final : public Method {
     order_.clear();
     for (int index = 0; index < std::ssize(cell.candidates); ++index) {
       const Candidate& candidate = cell.candidates[index];
-      if (candidate.times.count() == 0) order_.push_back(index);
+      if (candidate.times.count() == 0 && index != nominee_) order_.push_back(index);
       if (candidate.times.count() > 0)
         scale = std::min(scale, candidate.times.typical() / candidate.expected);
     }
@@ -222,8 +234,11 @@ class Explorer final : public Method {
     if (oldest == Cell::untuned) return;
     const Candidate& loser = cell.candidates[oldest];
     const bool tried = loser.times.count() > 0;
-    if (enter(oldest, tried ? loser.times.typical() : loser.expected * scale, false) && tried)
-      retried_ = oldest;
+    // One time may have been a stall.
+    const double likely = !tried                     ? loser.expected * scale
+                          : loser.times.count() == 1 ? std::min(loser.times.typical(), hopeless * seconds)
+                                                     : loser.times.typical();
+    if (enter(oldest, likely, false) && tried) retried_ = oldest;
   }
 
   double budget_;
@@ -239,6 +254,7 @@ class Explorer final : public Method {
   bool has_checked_model_ = false;
   std::string cause_;
   int wins_ = 0;
+  int nominee_ = Cell::untuned;
   int retried_ = Cell::untuned;
   std::vector<int> challengers_;
   std::vector<int> order_;

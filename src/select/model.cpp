@@ -66,7 +66,9 @@ void Model::Estimator::take_census(const Recipe& recipe) {
   const Layout& layout = model_.layout_;
   const int ranks = layout.ranks();
   const std::array sample{0, 1, ranks / 3, ranks / 2 + 1, ranks - 2};
+  std::vector<double> off_rack;
   for (const Rank rank : sample) {
+    off_rack.push_back(0);
     const Flow flow = recipe.flow(layout, rank);
     streams_ = std::max(streams_, streams_into(flow, rank, layout));
     for (const Flow::Action action : {Flow::Action::send, Flow::Action::receive}) {
@@ -82,9 +84,12 @@ void Model::Estimator::take_census(const Recipe& recipe) {
       }
       census_.busiest = std::max(census_.busiest, own.busiest);
       census_.off_host += own.off_host / (2 * sample.size());
-      census_.off_rack += own.off_rack / (2 * sample.size());
+      off_rack.back() += own.off_rack / 2;
     }
   }
+  // Not the mean: one that happens to sit at the edge of its rack would count for many.
+  std::ranges::sort(off_rack);
+  census_.off_rack = off_rack[off_rack.size() / 2];
 }
 
 double Model::Estimator::seconds_unhindered(const Choice& sliced) const {
@@ -119,8 +124,8 @@ double Model::Estimator::from_census(const Wiring& wiring, const Choice& sliced)
   const double waits =
       std::max(declared_.steps - streams_ + 1, 1.0) * medium.latency + declared_.steps * medium.overhead;
   const double first = waits + std::max(chain, busiest);
-  return first +
-         (slices - 1) * std::max({busiest, streams_ * medium.overhead, first / sliced.slices_in_flight});
+  const double window = flows_one_way(sliced.algorithm->pattern) ? 0 : first / sliced.slices_in_flight;
+  return first + (slices - 1) * std::max({busiest, streams_ * medium.overhead, window});
 }
 
 }  // namespace tutti::core

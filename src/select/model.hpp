@@ -32,7 +32,7 @@ class Model {
     [[nodiscard]] double seconds_unhindered(const Choice& sliced) const;
 
    private:
-    /// The most that a rank moves, in shares, and the mean that crosses a rack's link.
+    /// In shares: the most that a rank moves, and what an ordinary one moves off its host and its rack.
     struct Census {
       double busiest = 0;
       double off_host = 0;

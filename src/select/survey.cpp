@@ -173,9 +173,12 @@ void Survey::plan_racks() {
   const std::vector<int> clusters = cluster(ends_, evidence.all);
   const std::size_t count = count_of(clusters);
   const bool all_told_apart = between_clusters(evidence.all, clusters).size() == count * (count - 1) / 2;
+  std::set<int> vouched_for;
+  for (const auto& [ends, weight] : evidence.firm) vouched_for.insert({ends.first, ends.second});
+  const bool certain = all_told_apart && std::ssize(vouched_for) == ends_ && rack_probes_ > 2;
   const bool clear = std::ranges::find(evidence.slow, true) == evidence.slow.end();
   const int most_probes = 3 * static_cast<int>(std::bit_width(static_cast<unsigned>(ends_ - 1)));
-  if (clear || (all_told_apart && rack_probes_ > 2) || rack_probes_ >= most_probes) return begin(Stage::over);
+  if (clear || certain || rack_probes_ >= most_probes) return begin(Stage::over);
   probe_.targets = targets_that_tell(evidence);
 }
 
@@ -189,17 +192,20 @@ std::vector<int> Survey::targets_that_tell(const Evidence& evidence) const {
     for (int from = 0; from < ends_; ++from) {
       for (int step = 0; step < ends_ && targets[from] < 0; ++step) {
         const int to = (from + rack_probes_ + step) % ends_;
-        if (taken[to] || clusters[to] == clusters[from] || !suits(from, to)) continue;
+        if (taken[to] || to == from || !suits(from, to)) continue;
         targets[from] = to;
         taken[to] = true;
       }
     }
   };
+  const auto is_across = [&](int from, int to) { return clusters[from] != clusters[to]; };
   const auto is_open = [&](int from, int to) {
-    return settled.emplace(unordered(clusters[from], clusters[to]), 0).second;
+    return is_across(from, to) && settled.emplace(unordered(clusters[from], clusters[to]), 0).second;
   };
   assign([&](int from, int to) { return !evidence.all.contains(unordered(from, to)) && is_open(from, to); });
   assign(is_open);
+  assign(is_across);
+  // When all take part, as many streams enter a rack as leave it, so none crosses alone against several.
   assign([](int, int) { return true; });
   return targets;
 }

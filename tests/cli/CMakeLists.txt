@@ -1,8 +1,6 @@
-find_package(nlohmann_json REQUIRED)
-
 tutti_test(cli_launch SOURCES shell.cpp cores_test.cpp shares_test.cpp run_test.cpp orphans_test.cpp
            LIBRARIES tutti_launch)
-tutti_test(cli_bench SOURCES shell.cpp bench_test.cpp checker_test.cpp
+tutti_test(cli_bench SOURCES shell.cpp bench_test.cpp checker_test.cpp tune_test.cpp
                              ${PROJECT_SOURCE_DIR}/cli/commands/values.cpp
            LIBRARIES tutti_bench nlohmann_json::nlohmann_json)
 # Lets a test spoil a result on its way from the library to the benchmark.

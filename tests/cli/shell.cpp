@@ -23,14 +23,6 @@ int occurrences(std::string_view text, std::string_view part) {
 
 }  // namespace
 
-TemporaryFolder::TemporaryFolder() {
-  std::string name = std::filesystem::temp_directory_path() / "tutti-test-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) core::fail_system("make a folder");
-  path_ = name;
-}
-
-TemporaryFolder::~TemporaryFolder() { std::filesystem::remove_all(path_); }
-
 Shell::Shell(const std::string& script, Attached attached) {
   cli::Pipe input;
   cli::Pipe output;

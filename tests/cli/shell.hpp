@@ -9,21 +9,9 @@
 #include <vector>
 
 #include "launch/pipe.hpp"
+#include "support/folder.hpp"
 
 namespace tutti::testing {
-
-class TemporaryFolder {
- public:
-  TemporaryFolder();
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder();
-
-  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-
- private:
-  std::filesystem::path path_;
-};
 
 struct Result {
   /// Negative: the signal that ended the script.

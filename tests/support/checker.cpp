@@ -202,7 +202,7 @@ void run_case(tutti_comm* comm, const Case& test) {
                         .options = plain ? nullptr : &options};
 
   // Neighbouring cases get different data, so that stale staging memory cannot pass for a result.
-  const std::uint64_t seed = mix(std::hash<std::string>{}(text_of(test)), place.leader);
+  const std::uint64_t seed = mix(test.seed.value_or(std::hash<std::string>{}(text_of(test))), place.leader);
   OwnedRequest request;
   for (int round = 0; round < (test.mode == Mode::persistent ? 3 : 1); ++round) {
     for (std::size_t i = 0; i < pieces.size(); ++i) pieces[i].fill(mix(seed, round, i));

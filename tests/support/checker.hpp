@@ -1,6 +1,7 @@
 // Runs any collective and compares every byte in and round its buffers with the scalar reference.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,7 +32,8 @@ struct Case {
   Memory memory = Memory::ordinary;
   int group_size = 0;
   int group_stride = 0;
-  std::string settings{};  ///< For this call.
+  std::string settings{};               ///< For this call.
+  std::optional<std::uint64_t> seed{};  ///< Of the data. Needed where the ranks' cases differ.
 };
 
 /// Every rank of `comm` calls it. It throws if the call fails or any byte is wrong.

@@ -1,0 +1,41 @@
+#include "commands/ranks.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+#include "bootstrap/launchers.hpp"
+#include "commands/values.hpp"
+#include "launch/launch.hpp"
+
+namespace tutti::cli {
+
+/// Joining to find out would start a thread, too early to fork.
+bool in_job() {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
+  return is_set("TUTTI_SIZE") ||
+         std::ranges::any_of(core::launcher_variables, is_set, &core::LauncherVariables::size);
+}
+
+int ranks_to_start(const std::optional<std::string>& typed) {
+  return typed ? number_value("-n", *typed, 1, core::max_ranks) : 2;
+}
+
+int launch_self(const Words& words, int ranks) {
+  Job job{.command = {std::filesystem::read_symlink("/proc/self/exe")}, .ranks = ranks};
+  job.command.insert(job.command.end(), words.begin(), words.end());
+  return launch(job);
+}
+
+Communicator join_as_asked(const std::string& settings, const std::optional<std::string>& ranks) {
+  const int wanted = ranks_to_start(ranks);
+  Communicator world = join(settings.c_str());
+  if (ranks && wanted != world.size())
+    throw UsageError(fmt::format("-n {} was given inside a job of {} ranks", wanted, world.size()));
+  return world;
+}
+
+}  // namespace tutti::cli

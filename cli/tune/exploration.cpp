@@ -1,0 +1,85 @@
+#include "tune/exploration.hpp"
+
+#include <set>
+
+#include "base/text.hpp"
+#include "bench/measure.hpp"
+#include "bench/progress.hpp"
+#include "journal/json.hpp"
+
+namespace tutti::cli {
+namespace {
+
+using core::Json;
+using core::Operation;
+
+constexpr int calls_between_looks = 8;
+
+/// The report's entry for the calls that have just been made: the one of this operation that has grown most.
+Json busiest_cell(const Communicator& world, Operation operation,
+                  std::map<std::string, std::uint64_t>& calls) {
+  Json busiest;
+  std::uint64_t most = 0;
+  const Json report = Json::parse(world.report(TUTTI_REPORT_JSON));
+  for (const Json& cell : report["communicators"][0]["collectives"]) {
+    if (cell["operation"] != core::name_of(operation) || cell["tuner"] == "off") continue;
+    std::uint64_t& before = calls[Json{cell["operation"], cell["arithmetic"], cell["largest"]}.dump()];
+    const std::uint64_t now = cell["calls"];
+    if (const std::uint64_t growth = now - std::exchange(before, now); growth > most) {
+      most = growth;
+      busiest = cell;
+    }
+  }
+  return busiest;
+}
+
+bool print_row(const Json& cell, const Workload& workload, std::uint64_t bytes) {
+  Json measured;
+  int tried = 0;
+  for (const Json& candidate : cell.is_null() ? Json::array() : cell["candidates"]) {
+    tried += candidate["calls"] != 0 ? 1 : 0;
+    if (candidate["settings"] == cell["settings"]) measured = candidate["measured"];
+  }
+  const std::string outcome =
+      measured.is_null() ? "not tuned: the settings leave no choice"
+                         : cell["name"].get<std::string>() + (cell["settled"] ? "" : " (out of time)");
+  fmt::print("{:<22}{:>12}{:>12}{:>7}  {}\n", workload.name(), core::size_text(bytes),
+             measured.is_null() ? "-" : core::seconds_text(measured), tried, outcome);
+  std::fflush(stdout);
+  return !measured.is_null();
+}
+
+}  // namespace
+
+int explore(Communicator& world, const Exploration& exploration) {
+  std::vector<std::pair<Workload, std::uint64_t>> cells;
+  for (const Operation operation : exploration.operations) {
+    const Workload workload{
+        .operation = operation, .type = exploration.type, .in_place = operation == Operation::broadcast};
+    std::set<std::uint64_t> sizes;
+    for (const std::uint64_t size : exploration.sizes)
+      sizes.insert(fitted_bytes(workload, size, world.size()));
+    for (const std::uint64_t size : sizes) cells.emplace_back(workload, size);
+  }
+  const bool prints = world.rank() == 0;
+  if (prints) fmt::print("{:<22}{:>12}{:>12}{:>7}  {}\n", "operation", "size", "time", "tried", "fastest");
+  std::map<std::string, std::uint64_t> calls;
+  int tuned = 0;
+  for (std::size_t done = 0; done < cells.size(); ++done) {
+    const auto& [workload, bytes] = cells[done];
+    const auto deadline = core::Clock::now() + exploration.limit;
+    Json cell;
+    for (std::array<int, 1> goes_on{1}; goes_on[0] != 0;) {
+      const ProgressLine progress(prints, done, cells.size(),
+                                  fmt::format("{} of {}", workload.name(), core::size_text(bytes)));
+      measure(world, workload, bytes, {.time = {}, .calls = calls_between_looks});
+      cell = busiest_cell(world, workload.operation, calls);
+      goes_on[0] = !cell.is_null() && !cell["settled"] && core::Clock::now() < deadline ? 1 : 0;
+      world.with("tuner=off").allreduce(goes_on, tutti::min);
+    }
+    tuned += prints && print_row(cell, workload, bytes) ? 1 : 0;
+  }
+  return tuned;
+}
+
+}  // namespace tutti::cli

@@ -1,0 +1,105 @@
+// Whatever a tuner may run is right, and keeps the promises on results.
+#include "select/candidates.hpp"
+
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "schedule/verifier.hpp"
+#include "select/tuner.hpp"
+#include "topology/cluster.hpp"
+
+namespace tutti::core {
+namespace {
+
+Wiring two_racks(int hosts) {
+  return Cluster{.hosts = hosts,
+                 .racks = hosts > 1 ? 2 : 1,
+                 .alternating = true,
+                 .network = {30e-6, 12e6, 5e-6},
+                 .rack_bandwidth = 12e6}
+      .wiring();
+}
+
+void for_each_candidate(const char* text, bool commutative, auto&& visit) {
+  const Settings settings = Settings().with(text);
+  for (const Layout& layout : {Layout::even(5, 5), Layout::even(6, 1), Layout::even(8, 2),
+                               Layout(std::vector{0, 1, 0, 2, 3, 1, 0})}) {
+    const Model model(layout, two_racks(layout.hosts()));
+    for (std::size_t operation = 0; operation < collective_count; ++operation) {
+      const Problem problem{
+          static_cast<Operation>(operation), Type::float32, commutative, MiB, {layout, layout.hosts() == 1}};
+      const std::vector<Candidate> candidates = list_candidates(problem, settings, model, {});
+      ASSERT_FALSE(candidates.empty()) << name_of(problem.operation);
+      for (const Candidate& candidate : candidates) {
+        const Choice& choice = candidate.choice;
+        SCOPED_TRACE(settings_for(choice, problem.operation));
+        const Recipe recipe{.algorithm = choice.algorithm,
+                            .parameters = choice.parameters,
+                            .root = has_root(problem.operation) ? 3 : 0,
+                            .in_place = operation % 2 == 0,
+                            .seating = model.seating(choice.arrangement)};
+        visit(problem, candidate, verify(recipe.traffic(layout), problem.operation));
+      }
+    }
+  }
+}
+
+TEST(Candidates, AreRightInEveryArrangementAndCanBeForced) {
+  std::set<Arrangement> seen;
+  for_each_candidate("", true, [&](const Problem& problem, const Candidate& candidate, Findings findings) {
+    seen.insert(candidate.choice.arrangement);
+    EXPECT_GT(candidate.predicted, 0);
+    const std::string settings = settings_for(candidate.choice, problem.operation);
+    EXPECT_TRUE(same_choice(choose(problem, Settings().with(settings)), candidate.choice));
+    EXPECT_TRUE(same_choice(choice_in({problem.operation, {}, problem.bytes, settings}), candidate.choice));
+    const bool sums_on_one_host =
+        reduces(problem.operation) && !is_scan(problem.operation) && problem.where.layout.hosts() == 1;
+    EXPECT_TRUE(!sums_on_one_host || (findings.flat && findings.ordered));
+  });
+  EXPECT_EQ(seen.size(), 3U);
+}
+
+TEST(Candidates, KeepTheRanksOrderWhereItMatters) {
+  for_each_candidate("arrangement=fitted", false,
+                     [](const Problem& problem, const Candidate&, Findings findings) {
+                       EXPECT_TRUE(findings.ordered || !reduces(problem.operation));
+                     });
+  for_each_candidate(
+      "deterministic=true", true, [](const Problem& problem, const Candidate& candidate, Findings findings) {
+        if (!reduces(problem.operation)) return;
+        EXPECT_TRUE(
+            findings.ordered &&
+            (is_scan(problem.operation) ? candidate.choice.algorithm->name == "linear" : findings.flat));
+      });
+}
+
+TEST(Candidates, LeaveAloneWhatTheSettingsFix) {
+  for_each_candidate("slice_size=12K radix=5 arrangement=given", true,
+                     [](const Problem&, const Candidate& candidate, Findings) {
+                       EXPECT_EQ(candidate.choice.slice_bytes, 12 * KiB);
+                       EXPECT_EQ(candidate.choice.parameters.radix,
+                                 candidate.choice.algorithm->is(takes_radix) ? 5 : 0);
+                       EXPECT_EQ(candidate.choice.arrangement, Arrangement::given);
+                     });
+}
+
+TEST(Model, CrossesABottleneckLeastWithFewRanksOrMany) {
+  for (const int hosts : {6, 48}) {
+    const Layout layout = Layout::even(hosts, 1);
+    const Model model(layout, two_racks(hosts));
+    for (const auto& [operation, crossing] :
+         {std::pair{Operation::allreduce, 2.0 * (hosts - 1) / hosts}, {Operation::broadcast, 1.0}}) {
+      const Candidate best =
+          list_candidates({.operation = operation, .bytes = 16 * MiB, .where = {layout, false}}, Settings(),
+                          model, {})
+              .front();
+      EXPECT_NE(best.choice.arrangement, Arrangement::given);
+      EXPECT_NEAR(best.predicted / (crossing * 16 * MiB / 12e6), 1, 0.1)
+          << hosts << " " << name_of(operation);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tutti::core

@@ -1,0 +1,228 @@
+// The tuners on simulated timings, which the model does not foresee.
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "replay/rehearsal.hpp"
+#include "schedule/simulator.hpp"
+
+namespace tutti::core {
+namespace {
+
+constexpr double unit = 0.01;
+
+/// Each algorithm takes its listed number of units for 64 KiB, or else `others`.
+struct Simulation {
+  explicit Simulation(const char* settings = "", unsigned seed = 1)
+      : random(seed),
+        rehearsal(Layout::even(6, 1), settings, {{.network = {30e-6, 12e6, 5e-6}}, 0.03, 0.0003}) {
+    rehearsal.stage.time = [this](const Choice& choice, const Problem& problem) {
+      const auto listed = units.find(choice.algorithm->name);
+      const double seconds =
+          unit * (listed == units.end() ? others : listed->second) * double(problem.bytes) / (64 * KiB) *
+          std::uniform_real_distribution(1 - noise, 1 + noise)(random) * (random() % 1000 < stalls ? 20 : 1);
+      ++runs[choice.algorithm->name];
+      return Sample{seconds, seconds};
+    };
+  }
+
+  const Cell& run(int calls, std::uint64_t bytes = 64 * KiB) {
+    while (--calls > 0) rehearsal.call(Operation::allreduce, bytes);
+    return rehearsal.call(Operation::allreduce, bytes);
+  }
+  std::string_view leader_after(int calls, std::uint64_t bytes = 64 * KiB) {
+    return run(calls, bytes).leading().algorithm->name;
+  }
+
+  std::map<std::string_view, double> units{{"ring", 1.3}, {"circulant", 1}};
+  double others = 1.5;
+  double noise = 0.03;
+  unsigned stalls = 0;  ///< In a thousand calls.
+  std::map<std::string_view, int> runs;
+  std::mt19937 random;
+  Rehearsal rehearsal;
+};
+
+TEST(Auto, FindsWhatTheModelMissesDespiteNoiseAndStalls) {
+  for (unsigned seed = 0; seed < 10; ++seed) {
+    Simulation simulation("", seed);
+    simulation.noise = 0.1;
+    simulation.stalls = 10;
+    EXPECT_EQ(simulation.leader_after(1000), "circulant") << seed;
+  }
+}
+
+TEST(Auto, LosesFarLessThanStarWhileItLearns) {
+  std::map<std::string, double> lost;
+  for (const char* tuner : {"auto", "star", "star_pruned"}) {
+    Simulation simulation(fmt::format("tuner={}", tuner).c_str());
+    EXPECT_EQ(simulation.leader_after(200), "circulant") << tuner;
+    lost[tuner] = simulation.rehearsal.seconds - 200 * unit;
+  }
+  EXPECT_LT(lost["auto"], lost["star_pruned"] / 2);
+  EXPECT_LT(lost["star_pruned"], lost["star"]);
+}
+
+TEST(Auto, KeepsToItsBudget) {
+  for (const int percent : {1, 5}) {
+    Simulation simulation(fmt::format("tuner_budget={}", percent).c_str());
+    const double before = (simulation.run(1000), simulation.rehearsal.seconds);
+    simulation.run(10'000);
+    EXPECT_LT(simulation.rehearsal.seconds - before, 10'000 * unit * (1 + 1.1 * percent / 100)) << percent;
+  }
+}
+
+TEST(Auto, SpendsFewCallsOnALoser) {
+  Simulation simulation;
+  simulation.units = {{simulation.leader_after(5), 1}};
+  simulation.others = 2.5;
+  simulation.run(1000);
+  EXPECT_GT(simulation.runs.size(), 2U);
+  for (const Candidate& candidate : simulation.run(1).candidates) {
+    if (!simulation.units.contains(candidate.choice.algorithm->name)) {
+      EXPECT_LE(candidate.calls, 4U);
+    }
+  }
+}
+
+TEST(Auto, DoesNotFlapBetweenEquals) {
+  for (unsigned seed = 0; seed < 5; ++seed) {
+    Simulation simulation("", seed);
+    simulation.units.clear();
+    simulation.noise = 0.15;
+    simulation.stalls = 5;
+    EXPECT_LE(simulation.run(10'000).change_count, 4U) << seed;
+  }
+}
+
+TEST(Auto, NoticesTheLeaderGettingSlower) {
+  Simulation simulation;
+  ASSERT_EQ(simulation.leader_after(5000), "circulant");
+  simulation.units["circulant"] = 2;
+  EXPECT_EQ(simulation.leader_after(200), "ring");
+  EXPECT_THAT(simulation.run(1).changes, ::testing::Contains(::testing::Field(
+                                             &Change::reason, ::testing::HasSubstr("calls had gone from"))));
+}
+
+TEST(Auto, NoticesALoserGettingFaster) {
+  Simulation simulation;
+  simulation.others = 1.2;
+  ASSERT_EQ(simulation.leader_after(5000), "circulant");
+  simulation.units["ring"] = 0.7;
+  EXPECT_EQ(simulation.leader_after(600), "ring");
+}
+
+TEST(Auto, SitsOutAPassingDisturbance) {
+  Simulation simulation;
+  const std::uint64_t changes = simulation.run(2000).change_count;
+  simulation.units["circulant"] = 3;
+  simulation.run(10);
+  simulation.units["circulant"] = 1;
+  EXPECT_EQ(simulation.run(500).change_count, changes);
+  EXPECT_EQ(simulation.rehearsal.surveys, 1);
+}
+
+TEST(Auto, FitsItselfToRacksThatComeAndGo) {
+  Cluster cluster{.hosts = 8, .alternating = true, .network = {30e-6, 12e6, 5e-6}, .rack_bandwidth = 6e6};
+  Rehearsal rehearsal(cluster.layout(), "", {cluster.wiring(), 0.05, 0.0003});
+  rehearsal.stage.time = [&](const Choice& choice, const Problem& problem) {
+    // The ranks sit as the tuner has found them, on the network as it is.
+    const Model* found = rehearsal.tuner.model();
+    const Recipe recipe{.algorithm = choice.algorithm,
+                        .parameters = choice.parameters,
+                        .seating = found ? found->seating(choice.arrangement) : nullptr};
+    const double seconds =
+        simulate(recipe.traffic(cluster.layout()), cluster,
+                 {double(problem.bytes), double(choice.slice_bytes), choice.slices_in_flight, 1});
+    return Sample{seconds, seconds};
+  };
+  // In vectors at the hosts' rate: twice round a ring, or once each way over half the rate.
+  for (const auto& [racks, least] : {std::pair{1, 1.75}, {2, 2.0}, {1, 1.75}}) {
+    cluster.racks = racks;
+    cluster.rack_bandwidth = racks == 2 ? 6e6 : 12e6;
+    rehearsal.stage.wiring = cluster.wiring();
+    for (int call = 0; call < 200; ++call) rehearsal.call(Operation::allreduce, MiB);
+    const Cell& cell = rehearsal.call(Operation::allreduce, MiB);
+    EXPECT_LT(rehearsal.stage.time(cell.leading(), cell.problem).seconds, 1.1 * least * MiB / 12e6)
+        << racks << " racks: " << cell.leader_name;
+  }
+}
+
+TEST(Auto, StartsFromWhatANearbySizeHasShown) {
+  Simulation simulation;
+  ASSERT_EQ(simulation.leader_after(1000), "circulant");
+  EXPECT_EQ(simulation.leader_after(3, 128 * KiB), "circulant");
+  EXPECT_NE(Simulation().leader_after(3, 128 * KiB), "circulant");
+}
+
+TEST(Auto, KeepsAFewCellsWhenSizesNeverRepeatAndStillLearns) {
+  Simulation simulation;
+  for (std::uint64_t call = 0; call < 5000; ++call) simulation.run(1, 33 * KiB + call * 7919 % (95 * KiB));
+  ASSERT_EQ(simulation.rehearsal.tuner.cells().size(), 2U);
+  for (const Cell& cell : simulation.rehearsal.tuner.cells())
+    EXPECT_EQ(cell.leading().algorithm->name, "circulant");
+}
+
+TEST(Auto, SurveysOnlyOnceTheCallsHaveTakenAsLong) {
+  Simulation simulation;
+  simulation.run(50, 1 * KiB);
+  EXPECT_EQ(simulation.rehearsal.meetings, 1);
+  EXPECT_EQ(simulation.rehearsal.surveys, 0);
+  simulation.run(1, 16 * MiB);
+  EXPECT_EQ(simulation.rehearsal.surveys, 0);
+  simulation.run(1, 16 * MiB);
+  EXPECT_EQ(simulation.rehearsal.surveys, 1);
+}
+
+TEST(Fixed, OffNeverMeetsAndModelNeverTries) {
+  Simulation off("tuner=off");
+  EXPECT_EQ(off.leader_after(1000), "ring");
+  EXPECT_EQ(off.rehearsal.meetings, 0);
+  Simulation model("tuner=model");
+  const Cell& cell = model.run(1000);
+  EXPECT_EQ(cell.leader, 0);
+  EXPECT_EQ(model.runs.size(), 1U);
+  EXPECT_EQ(model.rehearsal.surveys, 1);
+}
+
+TEST(Star, TriesEachAlgorithmInTurnThenMeetsOnceAndEverMoreRarely) {
+  Simulation simulation("tuner=star tuner_trials=4");
+  std::set<std::string_view> algorithms;
+  for (const Candidate& candidate : simulation.run(1).candidates)
+    algorithms.insert(candidate.choice.algorithm->name);
+  const int meetings = simulation.rehearsal.meetings;
+  simulation.run(4 * std::ssize(algorithms) - 1);
+  for (const std::string_view name : algorithms) EXPECT_EQ(simulation.runs[name], 4) << name;
+  EXPECT_EQ(simulation.rehearsal.meetings, meetings);
+  // Windows of 8, 16, 32 and 64 calls, each after two that do not count.
+  EXPECT_EQ(simulation.leader_after(128), "circulant");
+  EXPECT_EQ(simulation.rehearsal.meetings, meetings + 4);
+}
+
+TEST(Star, SwitchesOnlyIfTheEndOfAWindowIsSlowToo) {
+  for (const bool lasts : {false, true}) {
+    Simulation simulation("tuner=star");
+    while (!simulation.run(1).settled) continue;
+    simulation.units["circulant"] = 4;
+    simulation.run(10);
+    simulation.units["circulant"] = lasts ? 4 : 1;
+    EXPECT_EQ(simulation.leader_after(12), lasts ? "ring" : "circulant");
+  }
+}
+
+TEST(StarPruned, TriesOnlyThosePredictedWithinTheFactor) {
+  for (const double factor : {1.0, 2.0}) {
+    Simulation simulation(fmt::format("tuner=star_pruned tuner_factor={}", factor).c_str());
+    const Cell& cell = simulation.run(300);
+    std::set<std::string_view> wanted;
+    for (const Candidate& candidate : cell.candidates) {
+      if (wanted.size() < 2 || candidate.predicted <= factor * cell.candidates[0].predicted)
+        wanted.insert(candidate.choice.algorithm->name);
+    }
+    EXPECT_EQ(simulation.runs.size(), wanted.size());
+    EXPECT_FALSE(simulation.runs.contains("one_shot"));
+  }
+}
+
+}  // namespace
+}  // namespace tutti::core
