@@ -13,6 +13,7 @@ from race import Effort, Timer, alternate, effort_for, race
 from ranks import Ranks, Refused, tutti_job
 from testnet import Network
 
+MOST_SMALL_CALLS = 1000
 AUTO = "tuner=auto"
 CHANGES = [pair for other in ("racks", "slow", "traffic") for pair in (("even", other), (other, "even"))]
 
@@ -22,11 +23,10 @@ def timer(ranks: Ranks, cell: Cell, settings: str) -> Timer:
 
 
 def settle(ranks: Ranks, cell: Cell, settings: str, most_large_calls: int) -> list[float]:
-    if not cell.large:
-        return ranks.times(cell, settings, LEARNING_CALLS)
-    times = ranks.times(cell, settings, 1)
-    while len(times) < most_large_calls and not ranks.tuning(cell, "auto")["settled"]:
-        times += ranks.times(cell, settings, 1, len(times))
+    least, step, most = (1, 1, most_large_calls) if cell.large else (LEARNING_CALLS, 24, MOST_SMALL_CALLS)
+    times = ranks.times(cell, settings, least)
+    while len(times) < most and not ranks.tuning(cell, "auto")["settled"]:
+        times += ranks.times(cell, settings, step, len(times))
     return times
 
 

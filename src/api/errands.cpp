@@ -71,15 +71,15 @@ const Binding& Errands::probe(const Probe& probe, Signature cause) {
   const Layout& layout = planner_.layout();
   const Group ends(end_ranks(), planner_.rank());
   Schedule s({Pattern::allreduce, layout.ranks(), planner_.rank()}, layout);
-  source_ = -1;
+  Rank source = -1;
   Rank target = -1;
   if (ends.has_self()) {
     const auto from = std::ranges::find(probe.targets, ends.index());
-    if (from != probe.targets.end()) source_ = ends.at(static_cast<int>(from - probe.targets.begin()));
+    if (from != probe.targets.end()) source = ends.at(static_cast<int>(from - probe.targets.begin()));
     if (probe.targets[ends.index()] >= 0) target = ends.at(probe.targets[ends.index()]);
-    write_probe(s, ends, probe, target, source_);
+    write_probe(s, ends, probe, target, source);
   }
-  const std::uint64_t bytes = source_ >= 0 || target >= 0 ? probe.bytes : 0;
+  const std::uint64_t bytes = source >= 0 || target >= 0 ? probe.bytes : 0;
   buffer_.assign(bytes + 1, std::byte{1});
   call_.shape = {.operation = Operation::allreduce, .in_place = true, .count = bytes};
   call_.pieces = {{buffer_.data(), buffer_.data(), 0, bytes}};
@@ -92,8 +92,9 @@ const Binding& Errands::probe(const Probe& probe, Signature cause) {
 }
 
 Reading Errands::take_reading() {
+  const Clock::time_point ended = Clock::now();
   buffer_ = {};
-  if (source_ < 0) return {};
+  if (own_end() < 0) return {};
   const std::vector<Plan::Step>& steps = binding_.plan->steps;
   Clock::time_point start;
   std::vector<Clock::time_point> times;
@@ -103,12 +104,11 @@ Reading Errands::take_reading() {
     if (!steps[index].operands.empty()) times.push_back(arrivals_[index]);
     if (times.empty()) start = std::max(start, arrivals_[index]);
   }
+  const auto seconds = [](Duration duration) { return std::chrono::duration<double>(duration).count(); };
+  if (times.empty()) return {seconds(ended - start)};
   std::vector<Duration> gaps;
   for (std::size_t i = 1; i < times.size(); ++i) gaps.push_back(times[i] - times[i - 1]);
   std::ranges::sort(gaps);
-  const auto seconds = [](Duration duration) {
-    return std::max(std::chrono::duration<double>(duration).count(), 0.0);
-  };
   return {seconds(times.back() - std::min(start, times.front())), seconds(gaps[(gaps.size() - 1) / 2])};
 }
 

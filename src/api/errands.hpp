@@ -19,7 +19,7 @@ class Errands {
   [[nodiscard]] int ends() const;
   /// Negative if this rank is none.
   [[nodiscard]] int own_end() const;
-  /// Of the probe that has just run; zeros if this rank heard nothing. It frees the probe's memory.
+  /// Of the probe that has just run, which ended just now. It frees the probe's memory.
   Reading take_reading();
 
  private:
@@ -31,7 +31,6 @@ class Errands {
   Binding binding_;
   std::vector<std::byte> buffer_;
   std::vector<Clock::time_point> arrivals_;  ///< By step.
-  Rank source_ = -1;
 };
 
 }  // namespace tutti::core

@@ -156,7 +156,7 @@ void Steward::finish_readings(Instant ended) {
   for (std::size_t end = 0; end < readings.size(); ++end) {
     readings[end] = {in_seconds(static_cast<Instant>(words_[2 * end])),
                      in_seconds(static_cast<Instant>(words_[2 * end + 1]))};
-    if (const Probe& probe = *survey_->next(); rank_ == 0 && readings[end].whole > 0) {
+    if (const Probe& probe = *survey_->next(); rank_ == 0 && std::ranges::count(probe.targets, end) > 0) {
       log(LogLevel::debug,
           "survey of {}: end {} took {} messages of {} bytes from end {} in {:.0f} us, {:.0f} us apart",
           section_.name, end, probe.messages, probe.bytes,

@@ -58,6 +58,7 @@ Json json_of(const Wiring& wiring) {
   Json value = json_of(wiring.network);
   value["within_host"] = json_of(wiring.within_host);
   value["crowding"] = wiring.crowding;
+  value["burst"] = wiring.burst;
   Json& racks = value["racks"] = Json::array();
   for (const double uplink : wiring.uplinks)
     racks.push_back({{"hosts", Json::array()}, {"bandwidth", uplink}});
@@ -67,7 +68,8 @@ Json json_of(const Wiring& wiring) {
 }
 
 Wiring wiring_in(const Json& value) {
-  Wiring wiring{medium_in(value), medium_in(value.at("within_host")), {}, {}, value.at("crowding")};
+  Wiring wiring{medium_in(value), medium_in(value.at("within_host")), {}, {}, value.at("crowding"),
+                value.at("burst")};
   for (const Json& rack : value.at("racks")) {
     for (const std::size_t host : rack.at("hosts")) {
       wiring.racks.resize(std::max(wiring.racks.size(), host + 1));

@@ -11,10 +11,12 @@ namespace {
 struct Wire {
   double free = 0;
   double busy = 0;
+  double rest = 0;  ///< Behind a token bucket, which starts full: how much idle time it can make up for.
 
   double carry(double now, double duration) {
     busy += duration;
-    return free = std::max(free, now) + duration;
+    free = std::max(free, now) + duration;
+    return std::max(free - rest, now);
   }
 };
 
@@ -67,6 +69,9 @@ class ClusterModel {
         ports_(ports()),
         hosts_(layout.hosts()),
         racks_(wiring.uplinks.size()) {
+    for (Duplex& host : hosts_) host.out.rest = host.in.rest = wiring.burst / wiring.network.bandwidth;
+    for (std::size_t rack = 0; rack < racks_.size(); ++rack)
+      racks_[rack].out.rest = racks_[rack].in.rest = wiring.burst / wiring.uplinks[rack];
     // Summed here in order, since in the loop each would cost several cache misses.
     for (Rank rank = 0; rank < traffic.ranks(); ++rank) {
       const std::vector<Flow::Step>& steps = traffic.flow(rank).steps;
@@ -118,12 +123,24 @@ class ClusterModel {
 
   [[nodiscard]] double messages() const { return messages_; }
 
-  /// How long the busiest wire has worked.
-  [[nodiscard]] double busiest() const {
+  /// How much longer the busiest wire would take to carry what it has `times` times more.
+  [[nodiscard]] double busiest(double times) const {
     double most = 0;
     for (const auto* links : {&ports_, &hosts_, &racks_}) {
-      for (const Duplex& link : *links) most = std::max({most, link.out.busy, link.in.busy});
+      for (const Duplex& link : *links) {
+        for (const Wire& wire : {link.out, link.in})
+          most = std::max(most, times * wire.busy - std::max(wire.rest - wire.busy, 0.0));
+      }
     }
+    return most;
+  }
+
+  /// A bucket refills only at its wire's rate, so calls that follow each other can be no quicker than this.
+  /// Roots take turns, so the hosts' links count by their mean.
+  [[nodiscard]] double sustained() const {
+    double most = 0;
+    for (const Duplex& host : hosts_) most += host.out.busy / static_cast<double>(hosts_.size());
+    for (const Duplex& rack : racks_) most = std::max(most, (rack.out.busy + rack.in.busy) / 2);
     return most;
   }
 
@@ -181,18 +198,19 @@ double simulate(const Traffic& traffic, const Layout& layout, const Wiring& wiri
   ClusterModel model(traffic, layout, wiring, load.share_bytes / slices);
   std::vector<double> ends = EventLoop(traffic, model, run, window).run();
   std::ranges::sort(ends);
-  // Cores work while wires do, so the shorter of the two is partly hidden.
-  const auto with_crowding = [&](double seconds) {
+  const auto all_told = [&](double seconds) {
+    seconds = std::max(seconds, model.sustained() * slices / run);
+    // Cores work while wires do, so the shorter of the two is partly hidden.
     const double turns = wiring.crowding * model.messages() * slices / run;
     return wiring.crowding > 0 ? std::sqrt(seconds * seconds + turns * turns) : seconds;
   };
-  if (run == slices) return with_crowding(ends.back());
+  if (run == slices) return all_told(ends.back());
   const int later = std::max(run / window / 2, 1) * window;
   // A traffic too large for two windows keeps all ranks busy throughout, so a slice fills its place to the
   // end.
   const double lone_pace = flows_one_way(traffic.flow(0).role.pattern) ? 0 : ends.back() / window;
   const double pace = run == 1 ? lone_pace : (ends.back() - ends[run - 1 - later]) / later;
-  return with_crowding(ends.back() + (slices - run) * std::max(pace, model.busiest() / run));
+  return all_told(ends.back() + std::max((slices - run) * pace, model.busiest((slices - run) / run)));
 }
 
 }  // namespace tutti::core

@@ -14,11 +14,13 @@ namespace {
 /// What the account is lent at the start and after a change: this many calls, and a little more for short
 /// ones.
 constexpr double calls_lent = 2;
-constexpr double short_calls_lent = 30;
-constexpr double short_time_lent = 10e-3;
+constexpr double short_calls_lent = 150;
+constexpr double short_time_lent = 20e-3;
 /// Until then, only what may well win is tried.
 constexpr std::uint64_t young_calls = 200;
 constexpr double hopeless = 3;
+/// Below this, waking and scheduling decide more than anything that the model knows.
+constexpr double brief_call = 1e-3;
 
 constexpr double least_gain = 0.03;
 constexpr double clear_gain = 0.2;
@@ -78,7 +80,7 @@ class Explorer final : public Method {
       baseline_ = own.typical();
       tolerance_ = 1 + least_change + std::min(2 * own.spread(), 0.3);
       if (!std::exchange(has_checked_model_, true) &&
-          baseline_ > 2 * cell.candidates[cell.leader].predicted && is_large(cell))
+          baseline_ > 1.7 * cell.candidates[cell.leader].predicted && baseline_ > 4 * brief_call)
         cell.wants_survey = true;
     }
     return suspects;
@@ -207,7 +209,9 @@ class Explorer final : public Method {
     std::ranges::sort(order_, {},
                       [&](int index) { return std::pair(cell.candidates[index].expected, index); });
     // Where bytes decide, a leader that meets its prediction leaves nothing to gain.
-    const double doubt = is_large(cell) ? std::min(std::abs(scale - 1), 0.3) : 0.3;
+    // Where they do not, or the leader is far behind it, the model says little.
+    const double least_doubt = is_large(cell) ? 0 : seconds < brief_call ? 0.65 : 0.2;
+    const double doubt = std::clamp(std::abs(1 - 1 / scale), least_doubt, 0.65);
     const bool mature = cell.calls - born_ >= young_calls || budget_ >= 1;
     for (const int index : order_) {
       const double likely = cell.candidates[index].expected * scale;

@@ -93,8 +93,7 @@ void Model::Estimator::take_census(const Recipe& recipe) {
 }
 
 double Model::Estimator::seconds_unhindered(const Choice& sliced) const {
-  const Wiring& wiring = model_.wiring_;
-  return on({wiring.network, wiring.within_host, {}, {}, wiring.crowding}, sliced);
+  return on(model_.wiring_.without_racks(), sliced);
 }
 
 double Model::Estimator::on(const Wiring& wiring, const Choice& sliced) const {

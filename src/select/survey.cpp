@@ -19,7 +19,12 @@ constexpr std::uint64_t most_stream_bytes = 2 * MiB;
 constexpr double least_stream_seconds = 0.5e-3;
 /// Two streams on one link take twice as long.
 constexpr double held_back = 1.35;
+/// The round trips that a new connection may lose to one whose window is open.
+constexpr double slow_start = 2.5;
 constexpr double shortest_reading = 1e-9;
+constexpr int firm_weight = 8;
+/// A link may be slow one way only, so this outweighs a clear stream the other way.
+constexpr int slow_weight = 12;
 
 using Pair = std::pair<int, int>;
 /// Above zero: the two seem to be in one rack.
@@ -41,8 +46,24 @@ Weights between_clusters(const Weights& weights, const std::vector<int>& cluster
   return sums;
 }
 
-/// Joins clusters while the evidence between two is in favour, the strongest first. Each is named by its
-/// lowest end.
+/// An end may have joined early, on evidence that the rest of its cluster then outweighed.
+std::vector<int> without_misfits(std::vector<int> clusters, const Weights& weights) {
+  std::vector<int> belonging(clusters.size());
+  for (const auto& [ends, weight] : weights) {
+    if (clusters[ends.first] != clusters[ends.second]) continue;
+    belonging[ends.first] += weight;
+    belonging[ends.second] += weight;
+  }
+  // Against the same others, both ends of a slow stream may look bad. Only the worst leaves.
+  const auto worst = std::ranges::min_element(belonging);
+  if (*worst >= 0) return clusters;
+  int unused = 0;
+  while (std::ranges::count(clusters, unused) > 0) ++unused;
+  clusters[worst - belonging.begin()] = unused;
+  return without_misfits(std::move(clusters), weights);
+}
+
+/// Joins clusters while the evidence between two is in favour, the strongest first.
 std::vector<int> cluster(int ends, const Weights& weights) {
   std::vector<int> clusters(ends);
   std::iota(clusters.begin(), clusters.end(), 0);
@@ -50,7 +71,7 @@ std::vector<int> cluster(int ends, const Weights& weights) {
     const Weights sums = between_clusters(weights, clusters);
     int strongest = 0;
     for (const auto& [pair, weight] : sums) strongest = std::max(strongest, weight);
-    if (strongest == 0) return clusters;
+    if (strongest == 0) return without_misfits(clusters, weights);
     // Each joins once in a pass, since joining changes the evidence on its other pairs.
     std::vector<int> joined(ends, -1);
     for (const auto& [pair, weight] : sums) {
@@ -101,14 +122,12 @@ void Survey::take(std::span<const Reading> readings) {
       round_trip_ = std::max(readings[1].gap, shortest_reading);
       return begin(Stage::overhead);
     case Stage::overhead:
-      overhead_ = std::clamp((readings[1].whole - round_trip_ / 2) / burst_messages,
-                             std::min(round_trip_ / 40, 1e-6), round_trip_ / 4);
+      overhead_ = std::min(readings[0].whole / burst_messages, round_trip_ / 4);
       return begin(crowded_ && ends_ > 2 ? Stage::crowding : Stage::bandwidth);
     case Stage::crowding: {
-      std::vector<double> gaps(readings.size());
-      std::ranges::transform(readings, gaps.begin(), &Reading::gap);
-      const double loaded = std::max(median_of(gaps), round_trip_);
-      crowding_ = std::sqrt(loaded * loaded - round_trip_ * round_trip_) / (2 * ends_);
+      const double loaded = std::ranges::max(readings, {}, &Reading::whole).whole;
+      const double alone = (echoes - 0.5) * round_trip_;
+      crowding_ = std::sqrt(std::max(loaded * loaded - alone * alone, 0.0)) / ((2 * echoes - 1) * ends_);
       return begin(Stage::bandwidth);
     }
     case Stage::bandwidth:
@@ -125,7 +144,7 @@ void Survey::take(std::span<const Reading> readings) {
 
 void Survey::take_lone_stream(const Reading& reading) {
   lone_ = reading;
-  const double needed = one_host_ ? 20 * round_trip_ : std::max(least_stream_seconds, 2 * round_trip_);
+  const double needed = one_host_ ? 20 * round_trip_ : std::max(least_stream_seconds, 3 * round_trip_);
   const double taken = std::max({reading.gap, reading.whole / 2, shortest_reading});
   if (taken >= needed || probe_.bytes >= most_stream_bytes)
     return begin(one_host_ || ends_ < 3 ? Stage::over : Stage::racks);
@@ -150,13 +169,13 @@ Survey::Evidence Survey::weigh() const {
   const double clear = clear_time();
   std::vector<bool> telling(rack_probes_);
   for (const auto& [from, to, probe, reading] : streams_) {
-    const bool slow = reading.whole > held_back * (2 * clear + round_trip_ / 2);
+    const bool slow = reading.whole > held_back * 2 * clear + slow_start * round_trip_;
     evidence.slow.push_back(slow);
     if (slow) telling[probe] = true;
   }
   for (std::size_t i = 0; i < streams_.size(); ++i) {
     const Pair pair = unordered(streams_[i].from, streams_[i].to);
-    const int weight = evidence.slow[i] ? -3 : telling[streams_[i].probe] ? 3 : 1;
+    const int weight = evidence.slow[i] ? -slow_weight : telling[streams_[i].probe] ? firm_weight : 1;
     evidence.all[pair] += weight;
     if (telling[streams_[i].probe]) evidence.firm[pair] += weight;
   }
@@ -216,6 +235,13 @@ Wiring Survey::result() const {
   Wiring wiring{.crowding = crowding_};
   (one_host_ ? wiring.within_host : wiring.network) = medium;
   const Evidence evidence = weigh();
+  // Up to the first common probe, links have had a rest.
+  std::vector<double> head_starts{2 * bytes - lone_.whole * medium.bandwidth};
+  for (std::size_t i = 0; i < streams_.size() && streams_[i].probe == 0; ++i) {
+    if (!evidence.slow[i]) head_starts.push_back(2 * bytes - streams_[i].reading.whole * medium.bandwidth);
+  }
+  if (const double burst = median_of(head_starts); !one_host_ && burst > bytes / 4)
+    wiring.burst = std::min(burst, bytes);
   if (std::ranges::find(evidence.slow, true) == evidence.slow.end()) return wiring;
 
   wiring.racks = cluster(ends_, evidence.all);
@@ -230,12 +256,12 @@ Wiring Survey::result() const {
           std::max({seconds, reading.whole - round_trip_ / 2, 2 * reading.gap, 2 * bytes / medium.bandwidth});
     }
   }
-  wiring.uplinks.assign(ends_, 0);
+  std::vector<std::array<double, 2>> most(ends_);
   for (const auto& [where, load] : loads) {
-    double& uplink = wiring.uplinks[std::get<0>(where)];
-    uplink = std::max(uplink, load.first / load.second);
+    double& rate = most[std::get<0>(where)].at(std::get<2>(where) ? 1 : 0);
+    rate = std::max(rate, load.first / load.second);
   }
-  std::ranges::replace(wiring.uplinks, 0.0, medium.bandwidth);
+  for (auto [out, in] : most) wiring.uplinks.push_back(std::min(out > 0 ? out : in, in > 0 ? in : out));
   std::vector<int> all(ends_);
   std::iota(all.begin(), all.end(), 0);
   return wiring.of(all);

@@ -20,7 +20,7 @@ struct Probe {
   bool echoed = false;      ///< Each message waits for an answer to the one before.
 };
 
-/// What an end that was sent to saw, in seconds.
+/// What an end saw, in seconds. For one that only sent, `whole` is how long that kept it busy.
 struct Reading {
   double whole = 0;  ///< From the common start to the last message.
   double gap = 0;    ///< The median between two messages.

@@ -21,10 +21,12 @@ constexpr std::uint64_t work_of_a_call = 2 * KiB;
 constexpr std::uint64_t warm_up_samples = 3;
 /// About what a survey of a few hosts takes, and what listing a cell's candidates does. Neither is done
 /// before the cell's calls have taken as long, so a job that ends early has lost at most what it had spent.
-constexpr double usual_survey = 15e-3;
+constexpr double usual_survey = 20e-3;
 constexpr double usual_listing = 3e-3;
 /// Surveys after the first take at most one part in this many, and fewer while they find nothing new.
 constexpr double least_patience = 8;
+/// In meetings, each of which gives every rank a turn on a core.
+constexpr double turns_allowed = 4;
 constexpr int furthest_lesson = 2;
 
 /// Whether the settings fix a part of the choice. What is learnt under them holds nowhere else.
@@ -259,6 +261,10 @@ void Tuner::record(Cell& cell, int candidate, Sample sample, std::uint64_t bytes
     sum += static_cast<double>(bytes);
     ++count;
   }
+  // On shared cores ranks start in turns, and those first do their part meanwhile. That is no lateness.
+  if (cell.problem.where.crowded)
+    sample.seconds =
+        std::clamp(sample.slowest, sample.seconds, sample.seconds + turns_allowed * meeting_times_.typical());
   // As if the call had had the cell's size.
   const Medium& medium = layout_.hosts() == 1 ? usual_shared_memory
                          : model_             ? model_->wiring().network

@@ -6,7 +6,7 @@
 namespace tutti::core {
 
 Wiring Wiring::of(std::span<const int> hosts) const {
-  Wiring part{network, within_host, {}, {}, crowding};
+  Wiring part = without_racks();
   std::vector<int> numbers(uplinks.size(), -1);
   for (const int host : racks.empty() ? std::span<const int>() : hosts) {
     int& number = numbers[racks[host]];
@@ -16,7 +16,7 @@ Wiring Wiring::of(std::span<const int> hosts) const {
     }
     part.racks.push_back(number);
   }
-  return part.uplinks.size() > 1 ? part : Wiring{network, within_host, {}, {}, crowding};
+  return part.uplinks.size() > 1 ? part : without_racks();
 }
 
 Seating::Seating(const Layout& actual, const Wiring& wiring, bool by_racks)

@@ -1,22 +1,19 @@
 """Delay lines: pairs of devices, nearN and farN, where what enters one leaves the other later."""
 
-import json
 import subprocess
-import time
-from collections.abc import Callable
+import sys
 from pathlib import Path
 
-from .namespace import Namespace, NetworkError, Unavailable, tool
+from .namespace import Namespace, NetworkError, Unavailable
 
 MILLISECONDS = 1
 
 
-def make_lines(switch: Namespace, count: int, folder: Path) -> None:
-    """The folder is for sockets, and may be removed afterwards."""
+def make_lines(switch: Namespace, count: int) -> None:
     if has_netem(switch):
         make_netem_lines(switch, count)
     else:
-        make_wirefilter_lines(switch, count, folder)
+        make_relayed_lines(switch, count)
 
 
 def has_netem(switch: Namespace) -> bool:
@@ -43,36 +40,14 @@ def make_netem_lines(switch: Namespace, count: int) -> None:
     bring_up(switch, count)
 
 
-def make_wirefilter_lines(switch: Namespace, count: int, folder: Path) -> None:
-    hub, wirefilter = tool("vde_switch"), tool("wirefilter")
-    try:
-        switch.batch("ip", [f"tuntap add {device} mode tap" for device in devices(count)])
-    except NetworkError as error:
-        raise Unavailable(f"delay needs netem in the kernel, or the use of /dev/net/tun: {error}") from error
+def make_relayed_lines(switch: Namespace, count: int) -> None:
+    command = [sys.executable, "-I", str(Path(__file__).with_name("relay.py")), str(MILLISECONDS / 1000)]
+    pipe = subprocess.PIPE
+    # It must outlive Ctrl-C for as long as the ranks do.
+    relay = switch.start([*command, *devices(count)], stdin=pipe, stdout=pipe, stderr=pipe, process_group=0)
+    assert relay.stdout is not None and relay.stderr is not None
+    with relay.stdout, relay.stderr:
+        if not relay.stdout.readline():
+            cause = relay.stderr.read().strip().rpartition("\n")[2]
+            raise Unavailable(f"delay needs netem in the kernel, or the use of /dev/net/tun: {cause}")
     bring_up(switch, count)
-
-    def start(*command: str) -> None:
-        # Both programs stop when their input ends. They must outlive Ctrl-C for as long as the ranks do.
-        quiet = subprocess.DEVNULL
-        switch.start(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True)
-
-    def attached() -> bool:
-        links = json.loads(switch.run([tool("ip"), "-json", "link", "show", "type", "tun"]))
-        return all("LOWER_UP" in link["flags"] for link in links)
-
-    # wirefilter can open only one tap itself.
-    sockets = [folder / str(line) for line in range(count)]
-    for line, socket in enumerate(sockets):
-        start(hub, "--hub", "--tap", f"near{line}", "--sock", str(socket))
-    wait_until("vde_switch", lambda: all((socket / "ctl").exists() for socket in sockets))
-    for line, socket in enumerate(sockets):
-        start(wirefilter, "--vde-plug", f"{socket}:tap://far{line}", "--delay", str(MILLISECONDS))
-    wait_until("wirefilter", attached)
-
-
-def wait_until(program: str, ready: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + 20
-    while not ready():
-        if time.monotonic() > deadline:
-            raise NetworkError(f"{program} did not start")
-        time.sleep(0.02)

@@ -6,7 +6,6 @@ are joined by a trunk. Only the layout `racks` puts hosts on rack1.
 
 import subprocess
 import sys
-import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -90,8 +89,7 @@ class Network:
         if layout == "traffic" and self._neighbour is None:
             self._neighbour = self._make_host(count, count, self.rate * TRAFFIC_SHARE)
         if layout == "delay" and not self._has_delay_lines:
-            with tempfile.TemporaryDirectory(prefix="testnet-") as folder:
-                delay.make_lines(self.switch, count, Path(folder))
+            delay.make_lines(self.switch, count)
             for host in range(count):
                 joint = f"joint{host}"
                 self.switch.batch("ip", [*self._bridge(joint), f"link set near{host} master {joint}"])

@@ -36,7 +36,8 @@ Surveyed survey_of(int hosts, const Wiring& truth, unsigned seed) {
     for (int from = 0; from < hosts; ++from) {
       const int to = probe->targets[from];
       if (to < 0) continue;
-      EXPECT_EQ(readings[to].whole, 0) << "two streams to host " << to;
+      EXPECT_EQ(std::ranges::count(probe->targets, to), 1);
+      if (readings[from].whole == 0) readings[from].whole = probe->messages * medium.overhead;
       double rate = medium.bandwidth;
       if (const int a = truth.rack_of(from), b = truth.rack_of(to); a != b)
         rate = std::min({rate, truth.uplinks[a] / leaving[a], truth.uplinks[b] / entering[b]});
