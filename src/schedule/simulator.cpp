@@ -205,12 +205,17 @@ double simulate(const Traffic& traffic, const Layout& layout, const Wiring& wiri
     return wiring.crowding > 0 ? std::sqrt(seconds * seconds + turns * turns) : seconds;
   };
   if (run == slices) return all_told(ends.back());
-  const int later = std::max(run / window / 2, 1) * window;
-  // A traffic too large for two windows keeps all ranks busy throughout, so a slice fills its place to the
-  // end.
-  const double lone_pace = flows_one_way(traffic.flow(0).role.pattern) ? 0 : ends.back() / window;
-  const double pace = run == 1 ? lone_pace : (ends.back() - ends[run - 1 - later]) / later;
-  return all_told(ends.back() + std::max((slices - run) * pace, model.busiest((slices - run) / run)));
+  const double busiest = model.busiest((slices - run) / run);
+  if (run > 1) {
+    const int later = std::max(run / window / 2, 1) * window;
+    return all_told(ends.back() +
+                    std::max((slices - run) * (ends.back() - ends[run - 1 - later]) / later, busiest));
+  }
+  // Each window waits for the one before, unless ranks are done with a slice as soon as they have passed it
+  // on.
+  const double windows = flows_one_way(traffic.flow(0).role.pattern) ? 0 : std::floor((slices - 1) / window);
+  return all_told(ends.back() +
+                  std::max(windows * ends.back() + model.busiest(std::fmod(slices - 1, window)), busiest));
 }
 
 }  // namespace tutti::core

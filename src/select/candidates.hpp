@@ -12,6 +12,7 @@ struct Candidate {
   double unhindered = 0;  ///< The prediction if no hosts shared a bottleneck.
   double expected = 0;    ///< The prediction, corrected by what nearby sizes have shown.
   Times times;
+  bool nominated = false;       ///< It has beaten the leader narrowly, and must do so again.
   std::uint64_t calls = 0;      ///< Timed ones.
   std::uint64_t last_call = 0;  ///< When it was last timed.
 };

@@ -1,36 +1,71 @@
 // tuner=auto. It runs the leader, and tries others as far as an account allows: each call pays in a share of
 // its time, and trials and meetings draw what they lose. Challengers race the leader and drop out as soon as
 // they are clearly behind. The leader's own times show when the network has changed.
+//
+// The constants were chosen on the test network and on simulated timings.
 #include <fmt/core.h>
 
 #include <cmath>
 
 #include "base/text.hpp"
 #include "select/cell.hpp"
+#include "select/lookout.hpp"
 
 namespace tutti::core {
 namespace {
 
-/// What the account is lent at the start and after a change: this many calls, and a little more for short
-/// ones.
+/// What the account is lent at the start and after a change: calls, meetings, and more calls if they are
+/// short.
 constexpr double calls_lent = 2;
-constexpr double short_calls_lent = 150;
-constexpr double short_time_lent = 20e-3;
+constexpr double meetings_lent = 6;
+constexpr double short_calls_lent = 200;
+constexpr double short_time_lent = 25e-3;
 /// Until then, only what may well win is tried.
 constexpr std::uint64_t young_calls = 200;
+/// Nothing is tried that is expected to take this many times as long as the leader.
 constexpr double hopeless = 3;
 /// Below this, waking and scheduling decide more than anything that the model knows.
 constexpr double brief_call = 1e-3;
 
 constexpr double least_gain = 0.03;
 constexpr double clear_gain = 0.2;
-constexpr double least_change = 0.2;
-constexpr int rounds_to_believe_a_change = 3;
-constexpr int samples_for_a_baseline = 5;
-constexpr std::size_t most_challengers = 6;
 constexpr std::size_t watched_calls = 4;
 /// A loser may be tried again after this many calls.
 constexpr std::uint64_t stale_calls = 48;
+constexpr int nobody = Cell::untuned;
+
+bool is_large(const Cell& cell) {
+  return cell.problem.where.layout.hosts() > 1 && cell.problem.bytes > 256 * KiB;
+}
+
+/// A first call is cold, so it may be far behind. After that, less and less is forgiven.
+bool is_racing(const Times& theirs, double seconds) {
+  constexpr std::array<double, Times::most + 1> forgiven{0, 1.3, 1.08, 1.02, 0.99, 0.98, 0.97, 0.97, 0};
+  const double for_noise = seconds < brief_call && theirs.count() > 0 && theirs.count() <= 4 ? 0.25 : 0;
+  return theirs.typical() < (forgiven.at(theirs.count()) + for_noise) * seconds;
+}
+
+/// The challengers of one round.
+struct Heat {
+  /// `likely` is its expected time. False if there is no room or no money.
+  bool enter(int candidate, double likely, bool promising) {
+    const double stake =
+        static_cast<double>(batch) * std::max(likely - seconds, 0.05 * seconds) * (promising ? 1 : 4);
+    urgent |= promising;
+    // One that may well win is tried with whatever is left, so that a wrong leader cannot last.
+    if (count == (batch == 1 ? 2 : entrants.size()) || funds < (promising ? 0 : stake)) return false;
+    funds -= stake;
+    entrants.at(count++) = candidate;
+    return true;
+  }
+
+  double seconds;     ///< The leader's.
+  std::size_t batch;  ///< Calls of each.
+  double funds;
+  std::array<int, 6> entrants{};
+  std::size_t count = 0;
+  bool urgent = false;  ///< One that may well win has entered, or is waiting to.
+};
 
 class Explorer final : public Method {
  public:
@@ -42,10 +77,13 @@ class Explorer final : public Method {
     const double seconds = cell.candidates[cell.leader].times.typical();
     // A stall, which may be nobody's fault, must not end all trials for thousands of calls.
     account_ -= std::clamp(sample.seconds - seconds, 0.0, hopeless * seconds);
-    // Its old times belong to another network.
-    if (index == retried_ && sample.seconds < (1 - least_change) * std::ranges::min(times.values()))
-      times.clear();
-    if (index == retried_) retried_ = Cell::untuned;
+    if (index == retried_) {
+      // Then its old times belong to another network.
+      if (sample.seconds < (1 - Lookout::least_change) * times.typical() ||
+          sample.seconds < (1 - least_gain) * seconds)
+        times.clear();
+      retried_ = nobody;
+    }
     times.add(sample.seconds);
   }
 
@@ -64,41 +102,34 @@ class Explorer final : public Method {
  private:
   /// Takes in the leader's latest times. True while they seem to show a change that has yet to last.
   bool watch(Cell& cell) {
-    if (fresh_.count() == 0) return false;
-    const double now = fresh_.typical();
-    const int direction = baseline_ == 0                 ? 0
-                          : now > baseline_ * tolerance_ ? +1
-                          : now < baseline_ / tolerance_ ? -1
-                                                         : 0;
-    strikes_ = direction * strikes_ > 0 ? strikes_ + direction : direction;
-    const bool suspects = strikes_ != 0 && std::abs(strikes_) < rounds_to_believe_a_change;
-    if (strikes_ != 0 && !suspects) start_again(cell, now);
-    Times& own = cell.candidates[cell.leader].times;
-    for (const double seconds : suspects ? std::span<const double>() : fresh_.values()) own.add(seconds);
-    fresh_.clear();
-    if (baseline_ == 0 && own.count() >= samples_for_a_baseline) {
-      baseline_ = own.typical();
-      tolerance_ = 1 + least_change + std::min(2 * own.spread(), 0.3);
-      if (!std::exchange(has_checked_model_, true) &&
-          baseline_ > 1.7 * cell.candidates[cell.leader].predicted && baseline_ > 4 * brief_call)
-        cell.wants_survey = true;
+    const Times fresh = std::exchange(fresh_, {});
+    if (fresh.count() == 0) return false;
+    const Lookout::Verdict verdict = lookout_.judge(fresh.typical());
+    if (verdict == Lookout::Verdict::suspect) return true;
+    if (verdict == Lookout::Verdict::changed) start_again(cell, fresh.typical());
+    Candidate& leader = cell.candidates[cell.leader];
+    for (const double seconds : fresh.values()) leader.times.add(seconds);
+    if (lookout_.take_baseline(leader.times) && !std::exchange(has_checked_model_, true)) {
+      // The survey was misled, or the network has changed since.
+      cell.wants_survey |= lookout_.baseline() > std::max(1.7 * leader.predicted, 4 * brief_call);
     }
-    return suspects;
+    return false;
   }
 
   void start_again(Cell& cell, double now) {
-    cause_ =
-        fmt::format("; before, calls had gone from {} to {}", seconds_text(baseline_), seconds_text(now));
+    cause_ = fmt::format("; before, calls had gone from {} to {}", seconds_text(lookout_.baseline()),
+                         seconds_text(now));
     for (Candidate& candidate : cell.candidates) {
       candidate.times.clear();
       candidate.expected = candidate.predicted;
+      candidate.nominated = false;
     }
     // A network that keeps changing must not be lent to again and again.
     has_loan_ = has_loan_ && cell.calls - born_ < young_calls / 2;
     born_ = cell.calls;
-    baseline_ = 0;
-    strikes_ = wins_ = 0;
-    nominee_ = retried_ = Cell::untuned;
+    lookout_ = {};
+    wins_ = 0;
+    retried_ = nobody;
     cell.wants_survey = true;
   }
 
@@ -106,9 +137,11 @@ class Explorer final : public Method {
     if (paid_until_ == 0) born_ = paid_until_ = cell.calls;
     account_ += budget_ * seconds * static_cast<double>(cell.calls - std::exchange(paid_until_, cell.calls)) -
                 meeting_seconds;
-    const double loan = calls_lent * seconds + std::min(short_calls_lent * seconds, short_time_lent);
+    const double loan = calls_lent * seconds + meetings_lent * meeting_seconds +
+                        std::min(short_calls_lent * seconds, short_time_lent);
     if (!std::exchange(has_loan_, true)) account_ = std::max(account_, 0.0) + loan;
-    account_ = std::min(account_, loan + 8 * hopeless * seconds + 8 * meeting_seconds);
+    // Enough for the dearest trial, and no more: savings must not be spent all at once.
+    account_ = std::min(account_, loan + 16 * (hopeless - 1) * seconds);
   }
 
   /// How far ahead a challenger must be. Noise raises it, and so does each switch, so that none flaps.
@@ -130,119 +163,98 @@ class Explorer final : public Method {
         winner = index;
     }
     if (winner == cell.leader) return;
+    Times& theirs = cell.candidates[winner].times;
     // The best of many equals is only the luckiest, so a narrow win must be repeated on fresh times.
-    if (Times& theirs = cell.candidates[winner].times;
-        std::exchange(nominee_, winner) != winner && theirs.typical() > (1 - clear_gain) * own.typical()) {
+    if (theirs.typical() > (1 - clear_gain) * own.typical() &&
+        !std::exchange(cell.candidates[winner].nominated, true))
       return theirs.clear();
-    }
-    nominee_ = Cell::untuned;
+    for (Candidate& candidate : cell.candidates) candidate.nominated = false;
     cell.lead_with(winner, "the fastest in trials on this communicator",
-                   fmt::format("it took {} in trials, against {}{}",
-                               seconds_text(cell.candidates[winner].times.typical()),
+                   fmt::format("it took {} in trials, against {}{}", seconds_text(theirs.typical()),
                                seconds_text(own.typical()), std::exchange(cause_, {})));
     ++wins_;
-    baseline_ = 0;
-  }
-
-  static bool is_large(const Cell& cell) {
-    return cell.problem.where.layout.hosts() > 1 && cell.problem.bytes > 256 * KiB;
-  }
-
-  /// A first call is cold, so it may be far behind. After that, less and less is forgiven.
-  static bool is_racing(const Times& theirs, double seconds) {
-    constexpr std::array<double, Times::most + 1> forgiven{0, 1.3, 1.08, 1.02, 0.99, 0.98, 0.97, 0.97, 0};
-    return theirs.typical() < forgiven.at(theirs.count()) * seconds;
+    lookout_ = {};
   }
 
   void schedule(Cell& cell, double meeting_seconds) {
-    const Candidate& leader = cell.candidates[cell.leader];
-    const double seconds = leader.times.typical();
+    const double seconds = cell.candidates[cell.leader].times.typical();
     // Where a meeting is dear beside a call, a round must tell more.
-    const std::size_t batch = meeting_seconds > seconds / 4 ? 3 : meeting_seconds > seconds / 40 ? 2 : 1;
+    const std::size_t batch = seconds < brief_call             ? 4
+                              : meeting_seconds > seconds / 4  ? 3
+                              : meeting_seconds > seconds / 40 ? 2
+                                                               : 1;
+    Heat heat{seconds, batch, account_ - meeting_seconds};
+    enter_racers(cell, heat, true);
+    enter_untried(cell, heat);
+    enter_racers(cell, heat, false);
+    if (!heat.urgent && heat.count == 0) retry_a_loser(cell, heat);
+    cell.settled = !heat.urgent;
+
     // Watching takes a part of the budget. On one host it can be small, since many calls pass in no time.
     const double watching = budget_ / (cell.problem.where.layout.hosts() == 1 ? 16 : 2);
-    const auto period =
-        static_cast<std::uint64_t>(std::clamp(meeting_seconds / (watching * seconds), 1.0, 1e6));
-
-    challengers_.clear();
-    double funds = account_ - meeting_seconds;
-    bool urgent = false;
-    const auto enter = [&](int index, double likely, bool promising) {
-      const double stake =
-          static_cast<double>(batch) * std::max(likely - seconds, 0.05 * seconds) * (promising ? 1 : 4);
-      urgent |= promising;
-      // One that may well win is tried with whatever is left, so that a wrong leader cannot last.
-      if (challengers_.size() >= (batch == 1 ? 2 : most_challengers) || funds < (promising ? 0 : stake))
-        return false;
-      funds -= stake;
-      challengers_.push_back(index);
-      return true;
-    };
-    for (int index = 0; index < std::ssize(cell.candidates); ++index) {
-      const Times& theirs = cell.candidates[index].times;
-      if (index == nominee_ && theirs.count() > 0 && !is_racing(theirs, seconds) &&
-          theirs.typical() > (1 - least_gain) * seconds)
-        nominee_ = Cell::untuned;
-      if (index != cell.leader && (theirs.count() > 0 ? is_racing(theirs, seconds) : index == nominee_))
-        enter(index, theirs.typical(), true);
-    }
-    enter_untried(cell, seconds, enter);
-    if (!urgent && challengers_.empty()) retry_a_loser(cell, seconds, enter);
-    cell.settled = !urgent;
-
-    const bool hurries =
-        (urgent && !challengers_.empty()) || baseline_ == 0 || (budget_ >= 1 && !challengers_.empty());
-    cell.start_round(hurries && account_ > 0 ? 0 : period);
-    for (const int index : challengers_) cell.time(index, batch);
-    cell.time(cell.leader, challengers_.empty() ? watched_calls : batch);
+    const double period = std::clamp(meeting_seconds / (watching * seconds), 1.0, 1e6);
+    const bool hurries = account_ > 0 && ((heat.urgent && heat.count > 0) || lookout_.baseline() == 0);
+    // A meeting's wake slows the brief calls after it.
+    cell.start_round(!hurries ? static_cast<std::uint64_t>(period) : seconds < brief_call ? 3 : 0);
+    for (const int index : std::span(heat.entrants).first(heat.count)) cell.time(index, batch);
+    cell.time(cell.leader, heat.count == 0 ? watched_calls : batch);
   }
 
-  void enter_untried(const Cell& cell, double seconds, auto&& enter) {
+  /// Those that are `ahead` of the leader, or those that are not.
+  void enter_racers(const Cell& cell, Heat& heat, bool ahead) const {
+    for (int index = 0; index < std::ssize(cell.candidates); ++index) {
+      const Times& theirs = cell.candidates[index].times;
+      const bool races =
+          theirs.count() > 0 ? is_racing(theirs, heat.seconds) : cell.candidates[index].nominated;
+      if (index != cell.leader && races && ahead == (theirs.typical() < (1 - least_gain) * heat.seconds))
+        heat.enter(index, theirs.typical(), true);
+    }
+  }
+
+  void enter_untried(const Cell& cell, Heat& heat) {
     double scale = std::numeric_limits<double>::infinity();
     order_.clear();
     for (int index = 0; index < std::ssize(cell.candidates); ++index) {
       const Candidate& candidate = cell.candidates[index];
-      if (candidate.times.count() == 0 && index != nominee_) order_.push_back(index);
+      if (candidate.times.count() == 0 && !candidate.nominated) order_.push_back(index);
       if (candidate.times.count() > 0)
         scale = std::min(scale, candidate.times.typical() / candidate.expected);
     }
     std::ranges::sort(order_, {},
                       [&](int index) { return std::pair(cell.candidates[index].expected, index); });
-    // Where bytes decide, a leader that meets its prediction leaves nothing to gain.
-    // Where they do not, or the leader is far behind it, the model says little.
-    const double least_doubt = is_large(cell) ? 0 : seconds < brief_call ? 0.65 : 0.2;
+    // Where bytes decide, a leader that meets its prediction leaves nothing to gain. Where they do not, or it
+    // is far from its prediction, the model says little.
+    const double least_doubt = is_large(cell) ? 0 : heat.seconds < brief_call ? 0.65 : 0.2;
     const double doubt = std::clamp(std::abs(1 - 1 / scale), least_doubt, 0.65);
-    const bool mature = cell.calls - born_ >= young_calls || budget_ >= 1;
+    const bool thorough = budget_ >= 1;
     for (const int index : order_) {
       const double likely = cell.candidates[index].expected * scale;
-      const bool promising = likely * (1 - doubt) < (1 - least_gain) * seconds;
-      if (!promising && (!mature || likely > hopeless * seconds)) return;
-      if (!enter(index, likely, promising || budget_ >= 1)) return;
+      const bool promising = likely * (1 - doubt) < (1 - least_gain) * heat.seconds;
+      if (!promising && (likely > hopeless * heat.seconds || (!thorough && cell.calls - born_ < young_calls)))
+        return;
+      if (!heat.enter(index, likely, promising || thorough)) return;
     }
   }
 
   /// The leader's times do not show that a bottleneck which it avoids has gone.
-  void retry_a_loser(const Cell& cell, double seconds, auto&& enter) {
-    int oldest = Cell::untuned;
-    const double scale = seconds / cell.candidates[cell.leader].predicted;
+  void retry_a_loser(const Cell& cell, Heat& heat) {
+    int oldest = nobody;
+    const double scale = heat.seconds / cell.candidates[cell.leader].predicted;
+    const double limit = (is_large(cell) ? 1 - least_gain : 1.3) * heat.seconds;
     for (int index = 0; index < std::ssize(cell.candidates); ++index) {
       const Candidate& candidate = cell.candidates[index];
-      const bool could_win =
-          candidate.unhindered * std::min(scale, 1.0) < (is_large(cell) ? 1 - least_gain : 1.3) * seconds;
-      if (index != cell.leader && could_win &&
+      if (index != cell.leader && candidate.unhindered * std::min(scale, 1.0) < limit &&
           cell.calls - std::max(candidate.last_call, born_) >= stale_calls &&
-          (oldest == Cell::untuned || candidate.last_call < cell.candidates[oldest].last_call)) {
+          (oldest == nobody || candidate.last_call < cell.candidates[oldest].last_call)) {
         oldest = index;
       }
     }
-    if (oldest == Cell::untuned) return;
+    if (oldest == nobody) return;
     const Candidate& loser = cell.candidates[oldest];
     const bool tried = loser.times.count() > 0;
-    // One time may have been a stall.
-    const double likely = !tried                     ? loser.expected * scale
-                          : loser.times.count() == 1 ? std::min(loser.times.typical(), hopeless * seconds)
-                                                     : loser.times.typical();
-    if (enter(oldest, likely, false) && tried) retried_ = oldest;
+    const double likely =
+        std::min(tried ? loser.times.typical() : loser.expected * scale, hopeless * heat.seconds);
+    if (heat.enter(oldest, likely, false) && tried) retried_ = oldest;
   }
 
   double budget_;
@@ -251,16 +263,12 @@ class Explorer final : public Method {
   std::uint64_t paid_until_ = 0;
   std::uint64_t born_ = 0;  ///< The call at which it began, or began again.
 
-  Times fresh_;          ///< The leader's, in this round.
-  double baseline_ = 0;  ///< The leader's time when it was new; zero until then.
-  double tolerance_ = 0;
-  int strikes_ = 0;  ///< Rounds on end above the baseline, or below it.
+  Times fresh_;  ///< The leader's, in this round.
+  Lookout lookout_;
   bool has_checked_model_ = false;
-  std::string cause_;
+  std::string cause_;  ///< Of the next switch.
   int wins_ = 0;
-  int nominee_ = Cell::untuned;
-  int retried_ = Cell::untuned;
-  std::vector<int> challengers_;
+  int retried_ = nobody;
   std::vector<int> order_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "schedule/simulator.hpp"
@@ -10,8 +11,11 @@ namespace tutti::core {
 namespace {
 
 constexpr int most_simulated_ranks = 16;
-/// The simulator's links queue without loss. Real streams into one host get in each other's way.
-constexpr double cost_of_a_stream = 0.01;
+/// The simulator's links queue without loss. Real streams on one link get in each other's way, by about this
+/// much for each on the test network, once a call is too large for the queues to swallow.
+constexpr double cost_of_a_stream = 0.02;
+constexpr double most_streams = 8;
+constexpr double queue_bytes = 256 * KiB;
 
 double length_of(const Flow& flow, const Flow::Step& step) {
   double ticks = 0;
@@ -19,15 +23,44 @@ double length_of(const Flow& flow, const Flow::Step& step) {
   return ticks / ticks_per_share;
 }
 
-double streams_into(const Flow& flow, Rank rank, const Layout& layout) {
-  std::set<int> hosts;
-  for (const Flow::Step& step : flow.steps) {
-    if (step.action == Flow::Action::receive && step.operand_count > 0)
-      hosts.insert(layout.host_of(step.peer));
+/// Counts the streams that share a link at one time. A fence ends a rank's streams.
+class Streams {
+ public:
+  Streams(const Layout& layout, const Wiring& wiring) : layout_(layout), wiring_(wiring) {}
+
+  void add(const Flow& flow, Rank rank) {
+    const int here = layout_.host_of(rank);
+    int phase = 0;
+    bool has_data = false;
+    bool is_paced = false;
+    for (const Flow::Step& step : flow.steps) {
+      if (step.action == Flow::Action::fence && std::exchange(has_data, false)) ++phase;
+      if (step.action != Flow::Action::receive) continue;
+      is_paced |= step.operand_count == 0 && phase > 0;
+      const int there = layout_.host_of(step.peer);
+      if (step.operand_count == 0 || there == here) continue;
+      has_data = true;
+      pairs_[{phase, here}].emplace(step.peer, rank);
+      if (wiring_.rack_of(here) != wiring_.rack_of(there))
+        pairs_[{phase, -1 - wiring_.rack_of(here)}].emplace(step.peer, rank);
+    }
+    // Without signals, a rank that is ahead sends into the phase of one that is not.
+    drifts_ |= phase > 0 && !is_paced;
   }
-  hosts.erase(layout.host_of(rank));
-  return static_cast<double>(hosts.size());
-}
+
+  [[nodiscard]] double most() const {
+    std::size_t count = 1;
+    for (const auto& [link, pairs] : pairs_) count = std::max(count, pairs.size());
+    return static_cast<double>(count) + (drifts_ ? 1 : 0);
+  }
+
+ private:
+  const Layout& layout_;
+  const Wiring& wiring_;
+  /// By phase and link: a host's, or below zero a rack's.
+  std::map<std::pair<int, int>, std::set<std::pair<Rank, Rank>>> pairs_;
+  bool drifts_ = false;
+};
 
 }  // namespace
 
@@ -57,8 +90,9 @@ Model::Estimator::Estimator(const Model& model, const Problem& problem, const Ch
     return;
   }
   traffic_ = recipe.traffic(layout);
-  for (Rank rank = 0; rank < layout.ranks(); ++rank)
-    streams_ = std::max(streams_, streams_into(traffic_->flow(rank), rank, layout));
+  Streams streams(layout, model.wiring_);
+  for (Rank rank = 0; rank < layout.ranks(); ++rank) streams.add(traffic_->flow(rank), rank);
+  streams_ = streams.most();
 }
 
 /// Of the root and its first child, where trees are busiest, and of a few ranks that stand for the rest.
@@ -70,7 +104,9 @@ void Model::Estimator::take_census(const Recipe& recipe) {
   for (const Rank rank : sample) {
     off_rack.push_back(0);
     const Flow flow = recipe.flow(layout, rank);
-    streams_ = std::max(streams_, streams_into(flow, rank, layout));
+    Streams streams(layout, model_.wiring_);
+    streams.add(flow, rank);
+    streams_ = std::max(streams_, streams.most());
     for (const Flow::Action action : {Flow::Action::send, Flow::Action::receive}) {
       Census own;
       for (const Flow::Step& step : flow.steps) {
@@ -100,7 +136,8 @@ double Model::Estimator::on(const Wiring& wiring, const Choice& sliced) const {
   const Load load{share_bytes_, static_cast<double>(sliced.slice_bytes), sliced.slices_in_flight, 1};
   const double seconds =
       traffic_ ? simulate(*traffic_, model_.layout_, wiring, load) : from_census(wiring, sliced);
-  return seconds * (1 + cost_of_a_stream * std::min(streams_ - 1, 16.0));
+  return seconds * (1 + cost_of_a_stream * std::min(streams_ - 1, most_streams) *
+                            std::min(share_bytes_ * shares_ / queue_bytes, 1.0));
 }
 
 /// The first slice takes its declared steps and bytes. The others follow at the pace of the busiest link.
@@ -123,8 +160,9 @@ double Model::Estimator::from_census(const Wiring& wiring, const Choice& sliced)
   const double waits =
       std::max(declared_.steps - streams_ + 1, 1.0) * medium.latency + declared_.steps * medium.overhead;
   const double first = waits + std::max(chain, busiest);
-  const double window = flows_one_way(sliced.algorithm->pattern) ? 0 : first / sliced.slices_in_flight;
-  return first + (slices - 1) * std::max({busiest, streams_ * medium.overhead, window});
+  const double windows =
+      flows_one_way(sliced.algorithm->pattern) ? 0 : std::floor((slices - 1) / sliced.slices_in_flight);
+  return first + std::max((slices - 1) * std::max(busiest, streams_ * medium.overhead), windows * first);
 }
 
 }  // namespace tutti::core

@@ -32,9 +32,9 @@ using Weights = std::map<Pair, int>;
 
 Pair unordered(int a, int b) { return std::minmax(a, b); }
 
-double median_of(std::vector<double> values) {
+double quantile(std::vector<double> values, double share) {
   std::ranges::sort(values);
-  return values[values.size() / 2];
+  return values[static_cast<std::size_t>(share * static_cast<double>(values.size()))];
 }
 
 Weights between_clusters(const Weights& weights, const std::vector<int>& clusters) {
@@ -127,7 +127,9 @@ void Survey::take(std::span<const Reading> readings) {
     case Stage::crowding: {
       const double loaded = std::ranges::max(readings, {}, &Reading::whole).whole;
       const double alone = (echoes - 0.5) * round_trip_;
-      crowding_ = std::sqrt(std::max(loaded * loaded - alone * alone, 0.0)) / ((2 * echoes - 1) * ends_);
+      const double excess = std::sqrt(std::max(loaded * loaded - alone * alone, 0.0));
+      // Over long links the ends' starts lie far apart, which must not pass for work.
+      crowding_ = std::min(excess / ((2 * echoes - 1) * ends_), 2 * overhead_);
       return begin(Stage::bandwidth);
     }
     case Stage::bandwidth:
@@ -158,10 +160,14 @@ double Survey::clear_time() const {
     return std::max({reading.gap, (reading.whole - round_trip_ / 2) / 2, shortest_reading});
   };
   std::vector<double> times{time_of(lone_)};
-  for (const Stream& stream : streams_) times.push_back(time_of(stream.reading));
-  const double least = std::ranges::min(times);
-  std::erase_if(times, [&](double time) { return time > 1.7 * least; });
-  return median_of(times);
+  std::vector<std::vector<double>> by_probe(rack_probes_);
+  for (const Stream& stream : streams_)
+    times.push_back(by_probe[stream.probe].emplace_back(time_of(stream.reading)));
+  // Not the quickest of all, which may have been read only when it was over.
+  double quick = times.front();
+  for (const std::vector<double>& probe : by_probe) quick = std::min(quick, quantile(probe, 0.3));
+  std::erase_if(times, [&](double time) { return time > 1.7 * quick; });
+  return quantile(times, 0.67);
 }
 
 Survey::Evidence Survey::weigh() const {
@@ -240,7 +246,7 @@ Wiring Survey::result() const {
   for (std::size_t i = 0; i < streams_.size() && streams_[i].probe == 0; ++i) {
     if (!evidence.slow[i]) head_starts.push_back(2 * bytes - streams_[i].reading.whole * medium.bandwidth);
   }
-  if (const double burst = median_of(head_starts); !one_host_ && burst > bytes / 4)
+  if (const double burst = quantile(head_starts, 0.5); !one_host_ && burst > bytes / 4)
     wiring.burst = std::min(burst, bytes);
   if (std::ranges::find(evidence.slow, true) == evidence.slow.end()) return wiring;
 
