@@ -75,7 +75,7 @@ int explore(Communicator& world, const Exploration& exploration) {
       measure(world, workload, bytes, {.time = {}, .calls = calls_between_looks});
       cell = busiest_cell(world, workload.operation, calls);
       goes_on[0] = !cell.is_null() && !cell["settled"] && core::Clock::now() < deadline ? 1 : 0;
-      world.with("tuner=off").allreduce(goes_on, tutti::min);
+      world.allreduce(goes_on, tutti::min);
     }
     tuned += prints && print_row(cell, workload, bytes) ? 1 : 0;
   }

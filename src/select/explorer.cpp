@@ -145,27 +145,33 @@ class Explorer final : public Method {
   }
 
   /// How far ahead a challenger must be. Noise raises it, and so does each switch, so that none flaps.
-  [[nodiscard]] double margin(const Times& own, const Times& theirs) const {
+  [[nodiscard]] double margin(const Cell& cell, const Times& own, const Times& theirs) const {
     const double noise = (own.spread() + theirs.spread()) / std::sqrt(theirs.count());
     const double evidence = theirs.count() >= 5 ? 0 : theirs.count() >= 3 ? 0.05 : 0.15;
-    return std::min(least_gain * (1 + wins_) + noise + evidence, 0.4);
+    // In shared memory, timing a call disturbs it.
+    const double bias = cell.problem.where.shared_memory ? 0.05 : 0;
+    return std::min(least_gain * (1 + wins_) + noise + evidence + bias, 0.4);
   }
 
   void judge(Cell& cell) {
     const Times& own = cell.candidates[cell.leader].times;
+    const bool is_brief = own.typical() < brief_call;
     int winner = cell.leader;
     for (const int index : cell.script) {
       const Times& theirs = cell.candidates[index].times;
-      if (index == cell.leader || theirs.count() < 2) continue;
+      if (index == cell.leader || theirs.count() < (!cell.candidates[index].nominated ? 2
+                                                    : is_brief                        ? Times::most
+                                                                                      : 5))
+        continue;
       const double worst_case = theirs.count() == 2 ? std::ranges::max(theirs.values()) : theirs.typical();
-      if (worst_case < (1 - margin(own, theirs)) * own.typical() &&
+      if (worst_case < (1 - margin(cell, own, theirs)) * own.typical() &&
           theirs.typical() < cell.candidates[winner].times.typical())
         winner = index;
     }
     if (winner == cell.leader) return;
     Times& theirs = cell.candidates[winner].times;
     // The best of many equals is only the luckiest, so a narrow win must be repeated on fresh times.
-    if (theirs.typical() > (1 - clear_gain) * own.typical() &&
+    if ((is_brief || theirs.typical() > (1 - clear_gain) * own.typical()) &&
         !std::exchange(cell.candidates[winner].nominated, true))
       return theirs.clear();
     for (Candidate& candidate : cell.candidates) candidate.nominated = false;

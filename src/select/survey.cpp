@@ -251,26 +251,34 @@ Wiring Survey::result() const {
   if (std::ranges::find(evidence.slow, true) == evidence.slow.end()) return wiring;
 
   wiring.racks = cluster(ends_, evidence.all);
-  // What left or entered each rack in each probe, and how long that took.
-  std::map<std::tuple<int, int, bool>, std::pair<double, double>> loads;
-  for (const auto& [from, to, probe, reading] : streams_) {
-    if (wiring.racks[from] == wiring.racks[to]) continue;
-    for (const int end : {from, to}) {
-      auto& [moved, seconds] = loads[{wiring.racks[end], probe, end == to}];
-      moved += 2 * bytes;
-      seconds =
-          std::max({seconds, reading.whole - round_trip_ / 2, 2 * reading.gap, 2 * bytes / medium.bandwidth});
-    }
-  }
-  std::vector<std::array<double, 2>> most(ends_);
-  for (const auto& [where, load] : loads) {
-    double& rate = most[std::get<0>(where)].at(std::get<2>(where) ? 1 : 0);
-    rate = std::max(rate, load.first / load.second);
-  }
-  for (auto [out, in] : most) wiring.uplinks.push_back(std::min(out > 0 ? out : in, in > 0 ? in : out));
+  wiring.uplinks = find_uplinks(wiring);
   std::vector<int> all(ends_);
   std::iota(all.begin(), all.end(), 0);
   return wiring.of(all);
+}
+
+/// The most that crossed each rack's link in any probe, in the worse direction.
+std::vector<double> Survey::find_uplinks(const Wiring& wiring) const {
+  std::map<std::tuple<int, int, bool>, std::vector<double>> crossings;
+  for (const auto& [from, to, probe, reading] : streams_) {
+    if (wiring.racks[from] == wiring.racks[to]) continue;
+    for (const int end : {from, to})
+      crossings[{wiring.racks[end], probe, end == to}].push_back(reading.whole - round_trip_ / 2);
+  }
+  std::vector<std::array<double, 2>> most(ends_);
+  for (const auto& [where, times] : crossings) {
+    const auto streams = static_cast<double>(times.size());
+    const double bytes = streams * 2 * static_cast<double>(probe_.bytes) - wiring.burst;
+    // Not the last to finish, which may have lost a packet.
+    const double rate = std::min(bytes / std::max(quantile(times, 0.5), shortest_reading),
+                                 streams * wiring.network.bandwidth);
+    double& best = most[std::get<0>(where)].at(std::get<2>(where) ? 1 : 0);
+    best = std::max(best, rate);
+  }
+  std::vector<double> uplinks;
+  uplinks.reserve(most.size());
+  for (const auto [out, in] : most) uplinks.push_back(std::min(out > 0 ? out : in, in > 0 ? in : out));
+  return uplinks;
 }
 
 bool differs(const Wiring& a, const Wiring& b) {

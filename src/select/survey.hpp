@@ -56,6 +56,7 @@ class Survey {
   /// The time of one message of a stream that nothing holds back.
   [[nodiscard]] double clear_time() const;
   [[nodiscard]] Evidence weigh() const;
+  [[nodiscard]] std::vector<double> find_uplinks(const Wiring& wiring) const;
 
   int ends_;
   bool one_host_;

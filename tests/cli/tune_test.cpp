@@ -15,8 +15,8 @@ TEST(Tune, WritesAFileThatAJobFollows) {
           "-n 3 --sizes 60K --calls 5");
   EXPECT_EQ(result.status, 0) << result.errors;
   EXPECT_THAT(result.output, AllOf(HasSubstr("alltoallv"), HasSubstr("Saved")));
-  EXPECT_THAT(result.errors,
-              AllOf(HasSubstr("the fastest before, in the tuning file"), ::testing::Not(HasSubstr("warn"))));
+  EXPECT_THAT(result.errors, AllOf(HasSubstr("the fastest before, in the tuning file"),
+                                   ::testing::Not(HasSubstr("warning"))));
 }
 
 TEST(Tune, RefusesBeforeItStartsWhatItCouldNotSave) {

@@ -91,7 +91,10 @@ TEST(Auto, DoesNotFlapBetweenEquals) {
     simulation.units.clear();
     simulation.noise = 0.15;
     simulation.stalls = 5;
-    EXPECT_LE(simulation.run(10'000).change_count, 4U) << seed;
+    const Cell& cell = simulation.run(10'000);
+    std::string story;
+    for (const Change& change : cell.changes) story += fmt::format("\n{}: {}", change.call, change.reason);
+    EXPECT_LE(cell.change_count, 4U) << story;
   }
 }
 
