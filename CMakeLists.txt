@@ -7,6 +7,7 @@ project(tutti VERSION ${version} DESCRIPTION "Collective communication" LANGUAGE
 
 option(TUTTI_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TUTTI_UNITY_BUILD "Compile each folder as one unit; clang-tidy needs this off" ON)
+option(TUTTI_INLINE_LOGGING "Compile fmt and spdlog in, instead of linking to them" OFF)
 option(TUTTI_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -33,6 +34,11 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(hwy REQUIRED)
+if(TUTTI_INLINE_LOGGING)
+  set(logging_libraries fmt::fmt-header-only spdlog::spdlog_header_only)
+else()
+  set(logging_libraries fmt::fmt spdlog::spdlog)
+endif()
 
 # A folder's files compile as one unit: three times as fast, and the hot paths inline across files.
 function(tutti_compile_as_one target)

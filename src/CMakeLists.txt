@@ -9,7 +9,7 @@ endfunction()
 
 find_package(nlohmann_json REQUIRED)
 
-tutti_layer(base fmt::fmt spdlog::spdlog Threads::Threads)
+tutti_layer(base ${logging_libraries} Threads::Threads)
 tutti_layer(kernels tutti_base hwy::hwy)
 # Highway compiles each of these files once per instruction set, by having it include itself.
 set_target_properties(tutti_kernels PROPERTIES UNITY_BUILD OFF)

@@ -90,7 +90,8 @@ std::shared_ptr<tutti_comm> Group::comm() {
 
 void Group::raise(const char* call, tutti_status status, const char* message) {
   if (status >= TUTTI_ERROR_MISMATCH) failure_ = status;
-  fail(call, " failed", label_.empty() ? "" : " in ", label_, ": ", message);
+  fail(call, status == TUTTI_ERROR_TIMEOUT ? " hit its timeout" : " failed", label_.empty() ? "" : " in ",
+       label_, ": ", message);
 }
 
 c10::intrusive_ptr<Work> Group::submit(Call call, bool blocking) {

@@ -185,20 +185,26 @@ void Work::cancel() {
   lock.unlock();
 }
 
-void Work::conclude() {
-  std::call_once(concluded_, [&] {
+bool Work::conclude(bool may_block) {
+  if (concluded_) return true;
+  const auto lock =
+      may_block ? std::unique_lock(concluding_) : std::unique_lock(concluding_, std::try_to_lock);
+  if (lock && !concluded_) {
     const std::exception_ptr error = error_of([&] { call_.conclude(!error_); });
     finish(error_ ? error_ : error);
-  });
+    concluded_ = true;
+  }
+  return concluded_;
 }
 
-void Work::complete(Future& future) {
+void Work::complete_future() {
   conclude();
-  if (const std::exception_ptr error = exception()) {
-    future.setError(error);
-  } else {
-    future.markCompleted(c10::IValue(call_.results));
-  }
+  const std::exception_ptr thrown = error_of([&] {
+    const std::exception_ptr error = exception();
+    error ? future_->setError(error) : future_->markCompleted(c10::IValue(call_.results));
+  });
+  if (thrown) TORCH_WARN("tutti: a callback of a future threw an exception");
+  if (keeps_order_) group_->close_future();
 }
 
 void Work::settle() {
@@ -209,10 +215,7 @@ void Work::settle() {
   // This waits for on_arrival to return.
   requests.reset();
   conclude();
-  if (owes_future) {
-    if (error_of([&] { complete(*future_); })) TORCH_WARN("tutti: a callback of a future threw an exception");
-    if (keeps_order_) group_->close_future();
-  }
+  if (owes_future) complete_future();
   // It may drop the last reference to this work, and with it the group's.
   std::shared_ptr(group_)->retire(*this);
 }
@@ -227,8 +230,7 @@ bool Work::isCompleted() {
     const std::scoped_lock lock(state_mutex_);
     if (!started_ || outstanding_ > 0) return false;
   }
-  conclude();
-  return true;
+  return conclude(false);
 }
 
 bool Work::wait(std::chrono::milliseconds timeout) {
@@ -250,13 +252,16 @@ c10::intrusive_ptr<Future> Work::getFuture() {
   if (future_) return future_;
   future_ = future_of_tensors();
   owes_future_ = !started_ || outstanding_ > 0;
-  if (owes_future_) {
-    keeps_order_ = call_.operation < TUTTI_SEND &&
-                   (torch::autograd::get_current_graph_task_id() != -1 || Finishers::is_this_thread());
-    if (keeps_order_ && started_) group_->open_future();
+  keeps_order_ = call_.operation < TUTTI_SEND &&
+                 (torch::autograd::get_current_graph_task_id() != -1 || Finishers::is_this_thread());
+  if (keeps_order_ && started_) group_->open_future();
+  if (owes_future_) return future_;
+  lock.unlock();
+  if (conclude(false)) {
+    complete_future();
   } else {
-    lock.unlock();
-    complete(*future_);
+    per_process<Finishers>().post(
+        [self = c10::intrusive_ptr<Work>::reclaim_copy(this)] { self->complete_future(); });
   }
   return future_;
 }

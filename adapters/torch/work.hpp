@@ -5,6 +5,7 @@
 // takes those steps; otherwise, and always for a future, a finisher does.
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "call.hpp"
@@ -44,15 +45,18 @@ class Work final : public c10d::Work {
   static void on_arrival(tutti_status status, const char* message, void* context) noexcept;
   void arrive(std::size_t requests, std::exception_ptr error);
   void stop_attending();
-  void conclude();
-  void complete(c10::ivalue::Future& future);
+  /// A caller that holds the GIL must not block: touching a tensor can make the concluding thread need it.
+  bool conclude(bool may_block = true);
+  void complete_future();
   void settle();
 
   const std::shared_ptr<Group> group_;
   Call call_;
   const std::uint64_t number_;
   tutti_received received_{};
-  std::once_flag concluded_;
+  // Not call_once, which makes a system call.
+  std::mutex concluding_;
+  std::atomic<bool> concluded_ = false;
 
   // Guards all below. tutti and PyTorch are never called with it held.
   std::mutex state_mutex_;

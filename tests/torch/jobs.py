@@ -96,7 +96,7 @@ def started(*command, env=None, **options):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        start_new_session=True,
+        process_group=0,
         **options,
     ) as process:
         try:

@@ -298,6 +298,20 @@ def test_sparse_tensors():
             dist.all_reduce(torch.ones(rank + 1).to_sparse())
 
 
+def test_polling_and_futures_race_with_the_finisher():
+    @on_ranks(2)
+    def _(rank):
+        for number in range(1000):
+            # Only the work refers to the input, so dropping it takes the GIL.
+            work = dist.all_gather_into_tensor(
+                out := torch.empty(3, 2).t(), torch.ones(1, 3) * rank, async_op=True
+            )
+            for _ in range(number % 100):
+                work.is_completed()
+            work.get_future().wait()
+            assert out.tolist() == [[0] * 3, [1] * 3]
+
+
 def test_callbacks_may_wait_for_other_futures():
     @on_ranks(2)
     def _(rank):

@@ -1,6 +1,7 @@
 """PyTorch's forms of parallelism, and its tools, on tutti."""
 
 import copy
+import inspect
 import random
 import time
 
@@ -30,12 +31,12 @@ def gradients(model):
     return [gradient.to_dense() for gradient in whole]
 
 
-def check_data_parallel(wrap, model=None, batch=None, **tolerance):
+def check_data_parallel(wrap, model=None, batch=None, scale=1, **tolerance):
     """Gradients equal those of one process that has the whole batch."""
     model = model or layers()
     batch = torch.randn(8, WIDTH) if batch is None else batch
     alone = copy.deepcopy(model)
-    alone(batch).square().mean().backward()
+    (alone(batch).square().mean() * scale).backward()
     parallel = wrap(model)
     # DDP rebuilds its buckets after the first step.
     for _ in range(3):
@@ -113,13 +114,11 @@ def test_fsdp2(way):
             module.set_allocate_memory_from_process_group_for_comm(way == "shared")
             if way == "divided":
                 module.set_gradient_divide_factor(2)
-                for parameter in module.parameters(recurse=False):
-                    parameter.register_post_accumulate_grad_hook(lambda p: p.grad.div_(2) is None or None)
         return model
 
     @on_ranks(4)
     def _(rank):
-        model = check_data_parallel(wrap)
+        model = check_data_parallel(wrap, scale=2 if way == "divided" else 1)
         assert is_shared(model[0].weight.grad.to_local()) == (way == "shared")
 
 
@@ -160,7 +159,7 @@ def test_data_loader_workers():
         assert total.tolist() == [12, 14]
 
 
-def test_deterministic_algorithms(capfd):
+def test_deterministic_algorithms():
     @on_ranks(4, pg_options="transport=tcp")
     def _(rank):
         torch.use_deterministic_algorithms(True)
@@ -174,6 +173,9 @@ def test_settings_for_a_group_and_for_a_call(capfd):
     @on_ranks(2, pg_options="allreduce=ring log_level=info")
     def _(rank):
         dist.all_reduce(torch.ones(10))
+        if "config" in inspect.signature(dist.all_reduce).parameters:
+            with pytest.raises(dist.DistBackendError, match="allreduce=absent"):
+                dist.all_reduce(torch.ones(10), config={"allreduce": "absent"})
 
     assert "runs ring" in capfd.readouterr().err
 

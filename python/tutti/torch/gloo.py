@@ -53,7 +53,8 @@ def install() -> None:
         call.arguments["backend"] = serving
         group, store = original(*call.args, **call.kwargs)
         if group in c10d._world.pg_map:
-            # Scripts and frameworks branch on the name that they asked for.
+            # Scripts and frameworks branch on the name that they asked for. The backend's type must stay
+            # CUSTOM, since PyTorch's C++ casts whatever has the type GLOO to Gloo's class.
             c10d._world.pg_map[group] = (asked, store)
             if group.rank() == 0 and (not dist.is_initialized() or dist.get_rank() == 0 or _is_first_use()):
                 _announce()

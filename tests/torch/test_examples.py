@@ -1,0 +1,48 @@
+"""The examples and benchmarks run, and check their own results."""
+
+import json
+import re
+
+import pytest
+from jobs import EXAMPLES, ROOT, full_only, run, torchrun
+
+ON_TWO = ("tutti", "run", "-n", 2, "python")
+
+
+@pytest.mark.parametrize("name", ["ddp", "fsdp", "generate"])
+def test_an_example_matches_a_single_process(name):
+    output = run(*ON_TWO, EXAMPLES / f"{name}.py", limit=900)
+    assert re.findall(r" on (\w+) *: +[\d.]+ (?:ms|tokens).* single process", output) == ["gloo", "tutti"]
+
+
+def test_accelerate(tmp_path):
+    output, allreduces = through_the_switch("with_accelerate.py", tmp_path)
+    assert "each rank has learnt [[1.0, 2.0, 3.0, 4.0], [1.0, 2.0, 3.0, 4.0]]" in output
+    assert allreduces >= 16
+
+
+def test_trainer(tmp_path):
+    output, allreduces = through_the_switch("with_trainer.py", tmp_path)
+    assert float(re.search(r"2 ranks have learnt to count, with a loss of (\S+)", output)[1]) < 0.5
+    assert allreduces >= 48
+
+
+def through_the_switch(name, folder):
+    """The output, and how many allreduces tutti reports."""
+    path = folder / "report.json"
+    output = run(
+        *torchrun(2), EXAMPLES / name, env={"TUTTI_REPLACE_GLOO": "1", "TUTTI_REPORT_FILE": str(path)}
+    )
+    assert output.count("TUTTI_REPLACE_GLOO is set") == 1
+    rows = [row for group in json.loads(path.read_text())["communicators"] for row in group["collectives"]]
+    return output, sum(row["calls"] for row in rows if row["operation"] == "allreduce")
+
+
+@full_only
+@pytest.mark.parametrize(
+    ("arguments", "lines"),
+    [("all_reduce.py --sizes 8 --rounds 1", 3), ("steps.py shared fsdp --width 8 --rounds 1", 10)],
+)
+def test_a_benchmark_runs(arguments, lines):
+    output = run(*ON_TWO, *arguments.split(), cwd=ROOT / "bench" / "torch")
+    assert len(re.findall(r"(?m)^(.*ms a step|.*torch\.b?float|.*Gloo us|DDP$|FSDP2$)", output)) == lines

@@ -1,0 +1,75 @@
+"""What a user installs works outside the checkout, also with another version of PyTorch."""
+
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+from jobs import EXAMPLES, ROOT, full_only, run
+
+pytestmark = full_only
+LONG = 3000
+OLDEST_TORCH = "2.11.0"
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    """A new virtual environment with only PyTorch, and a copy of the examples."""
+    folder = tmp_path_factory.mktemp("clean")
+    shutil.copytree(EXAMPLES, folder / "examples")
+    run(sys.executable, "-m", "venv", folder / "venv")
+    pinned = ROOT / "scripts" / "torch-requirements.txt"
+    run(folder / "venv/bin/pip", "install", "--no-compile", "torch", "--constraint", pinned, limit=LONG)
+    yield folder
+    shutil.rmtree(folder)
+
+
+def install_and_train(folder, package, **variables):
+    programs = folder / "venv" / "bin"
+    variables |= {"PATH": f"{programs}:/usr/bin:/bin", "TORCH_EXTENSIONS_DIR": str(folder / "cache")}
+    run(programs / "pip", "install", "--force-reinstall", package, cwd=folder, limit=LONG)
+    command = (programs / "tutti", "run", "-n", 2, "python", "examples/ddp.py")
+    output = run(*command, cwd=folder, env=variables, limit=LONG)
+    assert "DDP on tutti" in output
+    return output
+
+
+def test_the_wheel_needs_no_compiler_and_fits_old_systems(clean):
+    wheel = Path(run(ROOT / "scripts" / "wheel", limit=LONG).splitlines()[-1])
+    assert "-py3-none-manylinux_2_28_" in wheel.name
+    assert "compiling" not in install_and_train(clean, wheel, CXX="absent")
+    (package,) = clean.glob("venv/lib/*/site-packages/tutti")
+    needed = run("ldd", package / "bin" / "tutti")
+    outside = {
+        line.split(".")[0].strip() for line in needed.splitlines() if "=>" in line and str(clean) not in line
+    }
+    assert outside <= {"libc", "libm", "libdl", "librt", "libpthread", "libz", "libstdc++", "libgcc_s"}, (
+        needed
+    )
+
+
+def test_installing_from_git_compiles_the_backend_once(clean):
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    assert install_and_train(clean, f"git+file://{ROOT}").count("compiling the backend") == 1
+
+
+def test_the_oldest_pytorch(tmp_path):
+    # It shares the GPU libraries of the current one, which it must load but never calls.
+    run(
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-compile",
+        "--target",
+        tmp_path,
+        f"torch=={OLDEST_TORCH}",
+        limit=LONG,
+    )
+    (tmp_path / "nvidia").symlink_to(Path(sysconfig.get_path("platlib"), "nvidia"))
+    variables = {"PYTHONPATH": str(tmp_path), "FULL_TESTS": ""}
+    assert f"shim-torch{OLDEST_TORCH}-" in run("python", "-m", "tutti.torch.build", env=variables, limit=LONG)
+    tests = [f"tests/torch/test_{name}.py" for name in ("operations", "failures", "training", "starting")]
+    run("pytest", "-q", *tests, cwd=ROOT, env=variables, limit=LONG)
+    shutil.rmtree(tmp_path)
