@@ -2,7 +2,6 @@
 
 #include <cstdlib>
 
-#include "base/file.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "commands/commands.hpp"
@@ -40,8 +39,7 @@ int tune(const TypedTune& typed, const Words& words) {
   const std::string file = typed.file.value_or(core::Settings::load(typed.settings).tuning_file);
   if (file.empty()) throw UsageError("say where to save what is learnt, as in: --file tuning.json");
   // Before the long part, so that its results cannot be lost.
-  core::read_tuning_file(file);
-  core::lock_file(file);
+  core::check_can_save(file);
   impose("TUTTI_TUNING_FILE", file);
   impose("TUTTI_TUNING_MODE", "save");
   impose("TUTTI_TUNER", "auto");

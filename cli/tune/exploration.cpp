@@ -14,23 +14,28 @@ using core::Json;
 using core::Operation;
 
 constexpr int calls_between_looks = 8;
+/// With fewer, the leader may not have been timed often enough to be saved.
+constexpr int least_looks = 2;
 
-/// The report's entry for the calls that have just been made: the one of this operation that has grown most.
-Json busiest_cell(const Communicator& world, Operation operation,
-                  std::map<std::string, std::uint64_t>& calls) {
-  Json busiest;
+/// The report's entry for the calls that have just been made. Those with private counts are filed by the size
+/// that ranks have agreed on, so there it is the entry that has grown most since `calls`.
+Json cell_of(const Communicator& world, Operation operation, std::uint64_t bytes,
+             std::map<std::string, std::uint64_t>& calls) {
+  Json found;
   std::uint64_t most = 0;
   const Json report = Json::parse(world.report(TUTTI_REPORT_JSON));
   for (const Json& cell : report["communicators"][0]["collectives"]) {
     if (cell["operation"] != core::name_of(operation) || cell["tuner"] == "off") continue;
     std::uint64_t& before = calls[Json{cell["operation"], cell["arithmetic"], cell["largest"]}.dump()];
     const std::uint64_t now = cell["calls"];
-    if (const std::uint64_t growth = now - std::exchange(before, now); growth > most) {
+    const std::uint64_t growth = now - std::exchange(before, now);
+    if (growth > most &&
+        (core::has_private_counts(operation) || (cell["smallest"] <= bytes && cell["largest"] >= bytes))) {
       most = growth;
-      busiest = cell;
+      found = cell;
     }
   }
-  return busiest;
+  return found;
 }
 
 bool print_row(const Json& cell, const Workload& workload, std::uint64_t bytes) {
@@ -69,12 +74,14 @@ int explore(Communicator& world, const Exploration& exploration) {
     const auto& [workload, bytes] = cells[done];
     const auto deadline = core::Clock::now() + exploration.limit;
     Json cell;
+    int looks = 0;
     for (std::array<int, 1> goes_on{1}; goes_on[0] != 0;) {
       const ProgressLine progress(prints, done, cells.size(),
                                   fmt::format("{} of {}", workload.name(), core::size_text(bytes)));
       measure(world, workload, bytes, {.time = {}, .calls = calls_between_looks});
-      cell = busiest_cell(world, workload.operation, calls);
-      goes_on[0] = !cell.is_null() && !cell["settled"] && core::Clock::now() < deadline ? 1 : 0;
+      cell = cell_of(world, workload.operation, workload.operation == Operation::barrier ? 0 : bytes, calls);
+      const bool has_time = core::Clock::now() < deadline || ++looks < least_looks;
+      goes_on[0] = !cell.is_null() && !cell["settled"] && has_time ? 1 : 0;
       world.allreduce(goes_on, tutti::min);
     }
     tuned += prints && print_row(cell, workload, bytes) ? 1 : 0;

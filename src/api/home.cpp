@@ -12,24 +12,18 @@ struct Homes {
 
 }  // namespace
 
-Home::Home(std::shared_ptr<Endpoint> own, Site known, Journal fresh, Rank rank, std::string key)
-    : endpoint(std::move(own)),
-      site(std::move(known)),
-      journal(std::move(fresh)),
-      rank_(rank),
-      key_(std::move(key)) {}
+Home::Home(std::shared_ptr<Endpoint> own, Site known, Journal fresh, std::string key)
+    : endpoint(std::move(own)), site(std::move(known)), journal(std::move(fresh)), key_(std::move(key)) {}
 
 std::shared_ptr<Home> Home::make(std::shared_ptr<Endpoint> endpoint, Site site, const Settings& settings,
                                  Rank rank, std::string key) {
   auto& homes = per_process<Homes>();
   const std::scoped_lock lock(homes.mutex);
-  // Rank 0 of a PyTorch group must not take the files of rank 0 of the world. Ranks that are threads share a
-  // key.
+  // Ranks that are threads share a key.
   const auto outer = std::ranges::find_if(homes.live, [&](const Home* home) { return home->key_ != key; });
-  const bool is_outermost = outer == homes.live.end();
-  Journal journal(settings, rank, is_outermost ? rank : (*outer)->rank_, is_outermost);
+  Journal journal(settings, rank, outer == homes.live.end() ? nullptr : &(*outer)->journal);
   std::shared_ptr<Home> home(
-      new Home(std::move(endpoint), std::move(site), std::move(journal), rank, std::move(key)));
+      new Home(std::move(endpoint), std::move(site), std::move(journal), std::move(key)));
   homes.live.push_back(home.get());
   return home;
 }

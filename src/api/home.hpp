@@ -17,6 +17,7 @@ struct Site {
   bool watched = false;  ///< Some rank wants a report or a timeline, so all time every call.
   bool has_tuning_file = false;
   bool frozen = false;
+  std::vector<std::uint64_t> hosts;  ///< Hashes of their names.
 };
 
 class Home {
@@ -36,9 +37,8 @@ class Home {
   Journal journal;
 
  private:
-  Home(std::shared_ptr<Endpoint> own, Site known, Journal fresh, Rank rank, std::string key);
+  Home(std::shared_ptr<Endpoint> own, Site known, Journal fresh, std::string key);
 
-  Rank rank_;
   std::string key_;
 };
 

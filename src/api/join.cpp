@@ -213,13 +213,17 @@ std::shared_ptr<Communicator> join(Exchange& exchange, const Config& config) {
   const auto any_has = [&](Field field) {
     return std::ranges::any_of(cards, [&](const Record& card) { return !card[field].empty(); });
   };
+  std::vector<std::uint64_t> host_hashes(hosts.hosts());
+  for (Rank rank = 0; rank < hosts.ranks(); ++rank)
+    host_hashes[hosts.host_of(rank)] = hash_text(cards[rank][machine] + cards[rank][host]);
   const Site site{hosts,
                   settings.transport != TransportChoice::tcp,
                   std::find(crowded.begin(), crowded.end(), true) != crowded.end(),
                   cell_size_for(std::ranges::max(ranks_on)),
                   any_has(watched),
                   any_has(tuning_file),
-                  settings.tuning_mode == TuningMode::freeze};
+                  settings.tuning_mode == TuningMode::freeze,
+                  host_hashes};
 
   Job job{{cards.front()[key], place.rank, site.cell_size, settings.single_copy != Switch::off},
           find_addresses(exchange, config, background->switchboard(), cards, hosts),

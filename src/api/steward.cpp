@@ -30,10 +30,10 @@ Section section_for(const Planner& planner, const Site& site, const Membership& 
   const Layout& layout = planner.layout();
   Section section{membership.name,
                   {layout, site.shared_memory && layout.hosts() == 1, site.crowded, site.cell_size},
-                  std::vector<int>(layout.hosts()),
+                  std::vector<std::uint64_t>(layout.hosts()),
                   &tuner};
   for (Rank rank = 0; rank < layout.ranks(); ++rank)
-    section.job_hosts[layout.host_of(rank)] = site.layout.host_of(membership.job_ranks[rank]);
+    section.hosts[layout.host_of(rank)] = site.hosts[site.layout.host_of(membership.job_ranks[rank])];
   return section;
 }
 
@@ -54,8 +54,11 @@ Instant Steward::now() const { return since_its_epoch(Clock::now()) + epoch_; }
 Steward::Task Steward::task_before(Cell& cell, const Settings& settings) {
   if (due_ != Task::none) return std::exchange(due_, Task::none);
   const Tuner::Need need = tuner_.prepare(cell, settings);
+  // Only before a call that is timed: whether a rank even asks before any other depends on its own memo.
+  const bool is_timed = watches_ || (cell.calls >= cell.quiet_until && cell.position < cell.script.size());
   const std::size_t waiting = watches_ ? minutes_.affordable_wait() : Minutes::most_entries;
-  if (need == Tuner::Need::meeting || (cell.shared && minutes_.size() >= waiting)) return Task::meeting;
+  if (need == Tuner::Need::meeting || (cell.shared && is_timed && minutes_.size() >= waiting))
+    return Task::meeting;
   if (need == Tuner::Need::nothing) return Task::none;
   // The survey may give other cells other candidates, so their samples must be in by then.
   if (minutes_.size() > 0) return Task::meeting;

@@ -11,6 +11,7 @@
 #include "base/error.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "base/wait.hpp"
 
 namespace tutti::core {
 
@@ -36,13 +37,21 @@ void make_folder_for(const std::string& path) {
   std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
 }
 
-Fd lock_file(const std::string& path) {
+bool try_to_lock(const Fd& file, Duration patience) {
+  const Deadline deadline(patience);
+  while (flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    if (deadline.passed()) return false;
+    sleep_on({}, std::chrono::milliseconds(1));
+  }
+  return true;
+}
+
+Fd lock_file(const std::string& path, Duration patience) {
   make_folder_for(path);
   for (;;) {
     Fd file = Fd::open("write " + in_quotes(path),
                        [&] { return open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666); });
-    // Some cluster file systems have no locks. There the last writer wins, and the file stays whole.
-    while (flock(file.get(), LOCK_EX) != 0 && errno == EINTR) continue;
+    if (!try_to_lock(file, patience)) return {};
     struct stat held {};
     struct stat named {};
     if (fstat(file.get(), &held) != 0 || (stat(path.c_str(), &named) == 0 && held.st_ino == named.st_ino))

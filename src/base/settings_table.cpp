@@ -252,7 +252,8 @@ std::vector<Setting> make_table() {
        "Rank 0 keeps the report there, as JSON. If the path holds %r, each rank does, with its number there.",
        text(&Values::report_file)},
       {"timeline_file", "a path", "", job, local,
-       "The ranks write each collective there, in the trace format that Perfetto opens.",
+       "The ranks write each collective there, in the trace format that Perfetto opens. With %r, each has "
+       "its own.",
        text(&Values::timeline_file)},
   };
   const std::string form = "auto, an algorithm, or ranges such as NAME:0-64K;NAME:65537-max";

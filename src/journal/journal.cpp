@@ -1,7 +1,9 @@
 #include "journal/journal.hpp"
 
 #include <cstdio>
+#include <filesystem>
 #include <mutex>
+#include <set>
 
 #include "base/error.hpp"
 #include "base/file.hpp"
@@ -17,22 +19,49 @@ using namespace std::chrono_literals;
 
 constexpr int report_format = 1;
 constexpr std::size_t most_closed_sections = 64;
-constexpr std::size_t most_wirings = 16;
+constexpr Duration patience_at_the_end = 5s;
 constexpr Duration first_writing = 500ms;
 constexpr Duration longest_writing_interval = 10s;
 
-/// PyTorch makes a job of each group, and all of a process's jobs share its report file.
+/// PyTorch makes a job of each group, and all of a process's jobs share its files.
 struct ReportFiles {
   std::mutex mutex;
   std::atomic<std::uint64_t> journals = 0;
   std::map<std::string, std::map<std::uint64_t, Json>> reports;  ///< By path and journal.
+  std::set<std::string> timelines;
 };
 
-/// Empty if this rank writes none.
-std::string report_path_for(std::string path, Rank rank) {
+/// With %r in it, each rank has a file of its own.
+std::optional<std::string> own_path(std::string path, Rank rank) {
   const std::size_t mark = path.find("%r");
-  if (mark == std::string::npos) return rank == 0 ? path : "";
+  if (mark == std::string::npos) return std::nullopt;
   return path.replace(mark, 2, std::to_string(rank));
+}
+
+/// True the first time, so that a later job of the process adds to what an earlier one wrote.
+bool is_new_timeline(const std::string& path) {
+  auto& files = per_process<ReportFiles>();
+  const std::scoped_lock lock(files.mutex);
+  return files.timelines.insert(path).second;
+}
+
+void check_files(const Settings& settings) {
+  if (settings.tuning_file.empty() && settings.tuning_mode != TuningMode::start)
+    fail(Status::setting, "{} needs a tuning_file", settings.as_given("tuning_mode"));
+  if (!settings.tuning_file.empty() && settings.tuner != TunerChoice::automatic)
+    warn_once("tuning_file", fmt::format("only tuner=auto follows a tuning file, and there is {}",
+                                         settings.as_given("tuner")));
+  std::map<std::filesystem::path, const char*> uses;
+  for (const auto& [name, path] : {std::pair{"settings_file", settings.settings_file},
+                                   {"tuning_file", settings.tuning_file},
+                                   {"report_file", settings.report_file},
+                                   {"timeline_file", settings.timeline_file}}) {
+    std::error_code unknown;
+    const std::filesystem::path real =
+        path.empty() ? "" : weakly_canonical(std::filesystem::absolute(path), unknown);
+    if (!real.empty() && !uses.emplace(real, name).second)
+      fail(Status::setting, "{} and {} name the same file, {}", uses[real], name, in_quotes(path));
+  }
 }
 
 void warning_if_it_fails(const char* topic, auto&& work) noexcept {
@@ -61,18 +90,22 @@ Letter Letter::from(std::string_view text) {
   return letter;
 }
 
-Journal::Journal(const Settings& settings, Rank job_rank, Rank rank, bool first)
-    : rank_(rank),
+Journal::Journal(const Settings& settings, Rank job_rank, const Journal* outer)
+    : rank_(outer != nullptr ? outer->rank_ : job_rank),
       prints_(settings.report == Reporters::all || (settings.report == Reporters::first && job_rank == 0)),
       leads_(job_rank == 0),
-      report_path_(report_path_for(settings.report_file, rank)),
+      report_path_(own_path(settings.report_file, rank_).value_or(rank_ == 0 ? settings.report_file : "")),
       tuning_path_(settings.tuning_file),
       mode_(settings.tuning_mode),
       number_(per_process<ReportFiles>().journals++),
-      writing_interval_(first_writing) {
-  if (leads_ && tuning_path_.empty() && mode_ != TuningMode::start)
-    fail(Status::setting, "{} needs a tuning_file", settings.as_given("tuning_mode"));
-  if (!settings.timeline_file.empty()) timeline_.emplace(settings.timeline_file, rank, first && rank == 0);
+      writing_interval_(first_writing),
+      lore_(outer != nullptr ? outer->lore_ : std::make_shared<Lore>()) {
+  if (leads_) check_files(settings);
+  if (!settings.timeline_file.empty()) {
+    const std::optional<std::string> own = own_path(settings.timeline_file, rank_);
+    const std::string& path = own ? *own : settings.timeline_file;
+    timeline_.emplace(path, rank_, (own || rank_ == 0) && is_new_timeline(path));
+  }
   if (leads_) file_memory();
   if (!report_path_.empty()) write_report();
   const bool writes = timeline_ || !report_path_.empty() || mode_ == TuningMode::save;
@@ -113,32 +146,27 @@ Venue Journal::venue_of(const Section& section, const Wiring& wiring) {
 
 void Journal::take_lessons(const Section& section) {
   if (const Model* model = section.tuner->model())
-    learnt_.learn(venue_of(section, model->wiring()), section.tuner->lessons_learnt());
+    lore_->learn(venue_of(section, model->wiring()), section.tuner->lessons_learnt());
 }
 
 void Journal::remember_wiring(const Section& section) {
-  if (section.job_hosts.size() < 2) return;
-  wirings_.push_front({section.job_hosts, section.tuner->model()->wiring()});
-  if (wirings_.size() > most_wirings) wirings_.pop_back();
+  if (section.hosts.size() > 1) lore_->remember(section.hosts, section.tuner->model()->wiring());
 }
 
 Letter Journal::letter_for(const Section& section) {
   Letter letter;
-  const bool needs_wiring = section.job_hosts.size() > 1 && !section.tuner->is_surveyed();
-  for (auto known = wirings_.begin(); needs_wiring && !letter.wiring && known != wirings_.end(); ++known) {
-    std::vector<int> hosts;
-    for (const int host : section.job_hosts)
-      hosts.push_back(static_cast<int>(std::ranges::find(known->job_hosts, host) - known->job_hosts.begin()));
-    if (std::ranges::max(hosts) < std::ssize(known->job_hosts)) letter.wiring = known->wiring.of(hosts);
+  if (section.hosts.size() > 1 && !section.tuner->is_surveyed()) {
+    letter.wiring = lore_->wiring_of(section.hosts);
+    if (!letter.wiring) return letter;
   }
-  if (needs_wiring && !letter.wiring) return letter;
 
   for (const Section* other : open_) take_lessons(*other);
   const Model* model = section.tuner->model();
   const Venue venue =
       venue_of(section, letter.wiring.value_or(model != nullptr ? model->wiring() : Wiring()));
   Memory all = file_memory();
-  for (const Shelf& shelf : learnt_.shelves()) all.learn(shelf.venue, shelf.lessons);
+  const Memory learnt = lore_->memory();
+  for (const Shelf& shelf : learnt.shelves()) all.learn(shelf.venue, shelf.lessons);
   auto [lessons, exact] = all.recall(venue);
   if (mode_ == TuningMode::freeze && !exact && !file_is_damaged_) {
     warn_once("tuning_mode",
@@ -191,22 +219,27 @@ void Journal::write_report() const {
   replace_file(report_path_, json_text(all, 1) + "\n");
 }
 
-void Journal::save_lessons() {
+void Journal::save_lessons(Duration patience) {
   for (const Section* section : open_) take_lessons(*section);
-  if (!file_is_damaged_ && !learnt_.shelves().empty()) add_to_tuning_file(tuning_path_, learnt_);
+  const Memory learnt = lore_->memory();
+  if (file_is_damaged_ || learnt.shelves().empty()) return;
+  if (!add_to_tuning_file(tuning_path_, learnt, patience) && finished_)
+    fail(Status::system, "nothing new is saved in {}, since another process keeps it locked",
+         in_quotes(tuning_path_));
 }
 
-void Journal::write_in_passing(Clock::time_point now) {
+void Journal::write_files(Clock::time_point now, Duration patience) {
   writing_interval_ = std::min(2 * writing_interval_, longest_writing_interval);
   next_writing_ = now + writing_interval_;
   if (timeline_) timeline_->flush();
   if (!report_path_.empty()) warning_if_it_fails("report_file", [&] { write_report(); });
-  if (leads_ && mode_ == TuningMode::save) warning_if_it_fails("tuning_file", [&] { save_lessons(); });
+  if (leads_ && mode_ == TuningMode::save)
+    warning_if_it_fails("tuning_file", [&] { save_lessons(patience); });
 }
 
 void Journal::finish() noexcept {
   if (std::exchange(finished_, true)) return;
-  write_in_passing(Clock::now());
+  write_files(Clock::now(), patience_at_the_end);
   if (prints_) warning_if_it_fails("report", [&] { std::fputs(report(false).c_str(), stderr); });
 }
 

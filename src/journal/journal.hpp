@@ -5,7 +5,7 @@
 #include <list>
 #include <map>
 
-#include "journal/memory.hpp"
+#include "journal/lore.hpp"
 #include "journal/section.hpp"
 #include "journal/timeline.hpp"
 
@@ -23,9 +23,9 @@ struct Letter {
 
 class Journal {
  public:
-  /// `rank` is the process's in its outermost job, and `first` says that this is that job. Throws if a file
-  /// that the settings name cannot be written.
-  Journal(const Settings& settings, Rank job_rank, Rank rank, bool first);
+  /// `outer` is of another live job of the process, if there is one. Throws if a file that the settings name
+  /// cannot be written.
+  Journal(const Settings& settings, Rank job_rank, const Journal* outer);
 
   /// The section must stay where it is until it is closed.
   void open(const Section& section) { open_.push_back(&section); }
@@ -34,7 +34,7 @@ class Journal {
   void finish() noexcept;
   /// Keeps the files fresh, so that a job that is killed leaves them.
   void tick(Clock::time_point now) {
-    if (now >= next_writing_) write_in_passing(now);
+    if (now >= next_writing_) write_files(now, Duration::zero());
   }
 
   void remember_wiring(const Section& section);
@@ -46,19 +46,15 @@ class Journal {
   Timeline* timeline() { return timeline_ ? &*timeline_ : nullptr; }
 
  private:
-  struct Surveyed {
-    std::vector<int> job_hosts;
-    Wiring wiring;
-  };
-
   [[nodiscard]] Venue venue_of(const Section& section, const Wiring& wiring);
   void take_lessons(const Section& section);
   const Memory& file_memory();
-  void write_in_passing(Clock::time_point now);
+  /// It waits as long as `patience` for another job that is saving.
+  void write_files(Clock::time_point now, Duration patience);
   void write_report() const;
-  void save_lessons();
+  void save_lessons(Duration patience);
 
-  Rank rank_;
+  Rank rank_;  ///< In the outermost job, so that rank 0 of a PyTorch group leaves the world's files alone.
   bool prints_;
   bool leads_;  ///< It is rank 0 of the job.
   std::string report_path_;
@@ -73,9 +69,8 @@ class Journal {
   std::list<const Section*> open_;
   std::multimap<double, std::string, std::greater<>> closed_;  ///< Their reports, by the time spent in them.
   std::uint64_t left_out_ = 0;
-  std::list<Surveyed> wirings_;  ///< Newest first.
+  std::shared_ptr<Lore> lore_;
   std::string hardware_;
-  Memory learnt_;
   std::optional<Memory> from_file_;
   bool file_is_damaged_ = false;
 };

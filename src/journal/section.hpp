@@ -11,7 +11,7 @@ namespace tutti::core {
 struct Section {
   std::string name;
   Surroundings where;
-  std::vector<int> job_hosts;  ///< By host of the communicator: its number in the job.
+  std::vector<std::uint64_t> hosts;  ///< Hashes of their names.
   const Tuner* tuner = nullptr;
 
   // What tuning has cost this rank.

@@ -59,7 +59,8 @@ void Timeline::add(const Event& event) {
 
 void Timeline::flush() {
   if (!file_ || pending_.empty()) return;
-  flock(file_.get(), LOCK_EX);
+  // Only over NFS does appending need the lock, so a rank that has stopped with it must not stop others.
+  try_to_lock(file_, std::chrono::milliseconds(100));
   const off_t length = lseek(file_.get(), 0, SEEK_END);
   if (length == 0) pending_.insert(0, "[\n");
   const bool full = length > longest_timeline;

@@ -39,6 +39,15 @@ Json parse_tuning(const std::string& content, const std::string& path) {
   return file;
 }
 
+Json parse_for_saving(const std::string& path) {
+  const std::string content = read_text_file(path, longest_tuning_file, "tuning file");
+  Json file = parse_tuning(content, path);
+  if (!trimmed(content).empty() && !Json::accept(content))
+    fail(Status::setting, R"({}: saving would drop its comments; make them members, as in "note": "...")",
+         path);
+  return file;
+}
+
 Shelf shelf_in(const Json& value, const std::string& where) {
   const auto count = [&](const char* name) {
     const double number = number_in(value, name, where);
@@ -86,9 +95,15 @@ std::optional<Memory> read_tuning_file(const std::string& path) {
   return memory;
 }
 
-void add_to_tuning_file(const std::string& path, const Memory& news) {
-  const Fd lock = lock_file(path);
-  Json file = parse_tuning(read_text_file(path, longest_tuning_file, "tuning file"), path);
+void check_can_save(const std::string& path) {
+  const Fd made = lock_file(path, Duration::zero());
+  shelves_in(parse_for_saving(path), path);
+}
+
+bool add_to_tuning_file(const std::string& path, const Memory& news, Duration patience) {
+  const Fd lock = lock_file(path, patience);
+  if (!lock) return false;
+  Json file = parse_for_saving(path);
   std::vector<Shelf> shelves = shelves_in(file, path);
   Json& venues = file["venues"];
   for (const auto& [venue, lessons] : news.shelves()) {
@@ -112,6 +127,7 @@ void add_to_tuning_file(const std::string& path, const Memory& news) {
     fail(Status::setting, "{}: a tuning file is limited to {}, and this one is full", path,
          size_text(longest_tuning_file));
   replace_file(path, content);
+  return true;
 }
 
 }  // namespace tutti::core

@@ -8,7 +8,11 @@ namespace tutti::core {
 /// Nothing if there is no such file. Throws if it is damaged, and says where.
 std::optional<Memory> read_tuning_file(const std::string& path);
 
-/// Adds to what the file holds, also while other jobs do. Throws rather than overwrite a damaged file.
-void add_to_tuning_file(const std::string& path, const Memory& news);
+/// Adds to what the file holds, also while other jobs do. Throws rather than overwrite a damaged file. False
+/// if another process keeps it locked for longer than `patience`.
+bool add_to_tuning_file(const std::string& path, const Memory& news,
+                        Duration patience = std::chrono::seconds(5));
+/// Throws what that would.
+void check_can_save(const std::string& path);
 
 }  // namespace tutti::core

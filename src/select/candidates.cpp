@@ -118,10 +118,8 @@ bool is_eligible(const Choice& choice, const Problem& problem, const Settings& s
                                     : choice.algorithm->is(flat);
 }
 
-std::vector<Candidate> list_candidates(const Problem& problem, const Settings& given, const Model& model,
+std::vector<Candidate> list_candidates(const Problem& problem, const Settings& settings, const Model& model,
                                        std::span<const Choice> also) {
-  Settings settings = given;
-  settings.slices_in_flight = 0;  // It may differ between ranks.
   std::vector<Ladder> ladders;
   for (const Algorithm& algorithm : all_algorithms()) {
     if (algorithm.pattern != pattern_of(problem.operation) ||

@@ -70,6 +70,9 @@ struct Cell {
   void lead_with(int candidate, const char* reason, std::string why);
   /// It takes the place of the least late rank if there is no other.
   Lateness& late_of(Rank rank);
+  [[nodiscard]] bool is_measured() const {
+    return leader != untuned && candidates[leader].times.count() >= 3;
+  }
   [[nodiscard]] const Choice& leading() const {
     return leader == untuned ? first : candidates[leader].choice;
   }

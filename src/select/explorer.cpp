@@ -156,6 +156,9 @@ class Explorer final : public Method {
   void judge(Cell& cell) {
     const Times& own = cell.candidates[cell.leader].times;
     const bool is_brief = own.typical() < brief_call;
+    // A run of bad luck must not unseat a leader.
+    const double to_beat =
+        lookout_.baseline() == 0 ? own.typical() : std::min(own.typical(), lookout_.usual());
     int winner = cell.leader;
     for (const int index : cell.script) {
       const Times& theirs = cell.candidates[index].times;
@@ -164,7 +167,7 @@ class Explorer final : public Method {
                                                                                       : 5))
         continue;
       const double worst_case = theirs.count() == 2 ? std::ranges::max(theirs.values()) : theirs.typical();
-      if (worst_case < (1 - margin(cell, own, theirs)) * own.typical() &&
+      if (worst_case < (1 - margin(cell, own, theirs)) * to_beat &&
           theirs.typical() < cell.candidates[winner].times.typical())
         winner = index;
     }
@@ -194,7 +197,7 @@ class Explorer final : public Method {
     enter_untried(cell, heat);
     enter_racers(cell, heat, false);
     if (!heat.urgent && heat.count == 0) retry_a_loser(cell, heat);
-    cell.settled = !heat.urgent;
+    cell.settled = !heat.urgent && cell.is_measured();
 
     // Watching takes a part of the budget. On one host it can be small, since many calls pass in no time.
     const double watching = budget_ / (cell.problem.where.layout.hosts() == 1 ? 16 : 2);

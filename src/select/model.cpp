@@ -65,6 +65,8 @@ class Streams {
 }  // namespace
 
 Model::Model(Layout layout, Wiring wiring) : layout_(std::move(layout)), wiring_(std::move(wiring)) {
+  // On one host another order would change the bits of sums, which must repeat there.
+  if (layout_.hosts() == 1) return;
   if (auto fitted = std::make_shared<const Seating>(layout_, wiring_, false);
       !std::ranges::is_sorted(fitted->order))
     seatings_[index_of(Arrangement::fitted)] = std::move(fitted);

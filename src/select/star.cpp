@@ -2,6 +2,7 @@
 // Kurokawa. Each algorithm takes part once, in the form that the model likes best.
 #include <fmt/core.h>
 
+#include <numeric>
 #include <set>
 
 #include "base/text.hpp"

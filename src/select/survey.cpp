@@ -254,7 +254,11 @@ Wiring Survey::result() const {
   wiring.uplinks = find_uplinks(wiring);
   std::vector<int> all(ends_);
   std::iota(all.begin(), all.end(), 0);
-  return wiring.of(all);
+  wiring = wiring.of(all);
+  if (std::ssize(wiring.uplinks) < ends_) return wiring;
+  // Every stream was held back, whoever it joined: the hosts share their processors, or one medium.
+  wiring.network.bandwidth = std::min(wiring.network.bandwidth, quantile(wiring.uplinks, 0.5));
+  return wiring.without_racks();
 }
 
 /// The most that crossed each rack's link in any probe, in the worse direction.

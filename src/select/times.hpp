@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <array>
 #include <limits>
-#include <numeric>
 #include <span>
 
 namespace tutti::core {
@@ -19,12 +18,16 @@ class Times {
   [[nodiscard]] int count() const { return static_cast<int>(std::min<std::size_t>(added_, most)); }
   [[nodiscard]] std::span<const double> values() const { return std::span(values_).first(count()); }
 
-  /// The mean without the largest, and of five or more also without the smallest. Zero if there are none.
+  /// The mean without the largest, and of five or more also without the smallest. A second stall counts for
+  /// little. Zero if there are none.
   [[nodiscard]] double typical() const {
     if (count() < 2) return count() == 0 ? 0 : values_[0];
     const auto order = sorted();
+    const double cap = 2.5 * order.at((count() - 1) / 2);
     const int first = count() >= 5 ? 1 : 0;
-    return std::accumulate(order.begin() + first, order.begin() + count() - 1, 0.0) / (count() - 1 - first);
+    double sum = 0;
+    for (int i = first; i < count() - 1; ++i) sum += std::min(order.at(i), cap);
+    return sum / (count() - 1 - first);
   }
 
   /// Half the distance between the quartiles, as a share of the typical time.

@@ -42,8 +42,27 @@ int find_choice(const Cell& cell, const Choice& choice) {
   return found == cell.candidates.end() ? Cell::untuned : static_cast<int>(found - cell.candidates.begin());
 }
 
-bool is_measured(const Cell& cell) {
-  return cell.leader != Cell::untuned && cell.candidates[cell.leader].times.count() >= 3;
+/// The lesson's choice, and its twin in the other order of ranks: today's hosts may lie otherwise.
+std::vector<Choice> choices_in(const Lesson& lesson, const Model& model) {
+  Choice choice = choice_in(lesson);
+  if (choice.arrangement == Arrangement::racks && !model.wiring().racks.empty()) return {choice};
+  choice.arrangement = Arrangement::given;
+  std::vector choices{choice};
+  if (model.seating(Arrangement::fitted))
+    choices.insert(choices.begin(), choice)->arrangement = Arrangement::fitted;
+  return choices;
+}
+
+/// The one that is predicted to be fastest, of those that are listed.
+int find_best(const Cell& cell, std::span<const Choice> choices) {
+  int best = Cell::untuned;
+  for (const Choice& choice : choices) {
+    const int index = find_choice(cell, choice);
+    if (index != Cell::untuned &&
+        (best == Cell::untuned || cell.candidates[index].predicted < cell.candidates[best].predicted))
+      best = index;
+  }
+  return best;
 }
 
 /// Whatever the model got wrong about an algorithm at one size, it gets wrong at the next.
@@ -162,7 +181,7 @@ const Cell* Tuner::neighbour_of(const Cell& cell) const {
   for (const int distance : {-1, +1, -2, +2}) {
     const auto found = index_.find({cell.settings_hash, cell.problem.operation, cell.arithmetic,
                                     cell.size_class + distance, nullptr, Audience::all});
-    if (found != index_.end() && is_measured(*found->second) &&
+    if (found != index_.end() && found->second->is_measured() &&
         found->second->wiring_version == wiring_version_)
       return found->second;
   }
@@ -189,14 +208,12 @@ void Tuner::list(Cell& cell, const Settings& settings) {
   const bool again = cell.leader != Cell::untuned;
   const Lesson* lesson = explores && !again && !cell.restricted ? lesson_for(cell) : nullptr;
   Choice table = cell.first;
-  if (settings.slices_in_flight != 0) {
-    Settings agreed = settings;
-    agreed.slices_in_flight = 0;
-    set_slices(cell.problem, agreed, layout_, table);
-  }
-  std::vector also{table};
-  if (lesson != nullptr) also.push_back(choice_in(*lesson));
-  cell.candidates = list_candidates(cell.problem, settings, *model_, also);
+  Settings agreed = settings;
+  agreed.slices_in_flight = 0;  // It may differ between ranks.
+  set_slices(cell.problem, agreed, layout_, table);
+  std::vector<Choice> also = lesson != nullptr ? choices_in(*lesson, *model_) : std::vector<Choice>();
+  also.push_back(table);
+  cell.candidates = list_candidates(cell.problem, agreed, *model_, also);
   cell.wiring_version = wiring_version_;
   cell.wants_survey = false;
   cell.settled = cell.tuner == TunerChoice::model || (explores && frozen_);
@@ -204,7 +221,7 @@ void Tuner::list(Cell& cell, const Settings& settings) {
 
   const Cell* neighbour = explores ? neighbour_of(cell) : nullptr;
   if (neighbour != nullptr) correct_by(*neighbour, cell);
-  const int taught = lesson == nullptr ? Cell::untuned : find_choice(cell, also.back());
+  const int taught = find_best(cell, std::span(also).first(also.size() - 1));
   const auto best = static_cast<int>(std::ranges::min_element(cell.candidates, {}, &Candidate::expected) -
                                      cell.candidates.begin());
   const std::string prediction = seconds_text(cell.candidates[best].expected);
@@ -311,7 +328,7 @@ void Tuner::set_wiring(Wiring wiring, double seconds) {
 std::vector<Lesson> Tuner::lessons_learnt() const {
   std::vector<Lesson> lessons;
   for (const Cell& cell : cells_) {
-    if (!is_measured(cell) || cell.restricted) continue;
+    if (!cell.is_measured() || cell.restricted) continue;
     lessons.push_back({cell.problem.operation, cell.arithmetic, cell.problem.bytes,
                        settings_for(cell.leading(), cell.problem.operation),
                        cell.candidates[cell.leader].times.typical(), cell.calls});

@@ -69,12 +69,23 @@ TEST(Report, AFileThatCannotBeWrittenStopsTheStart) {
   }
 }
 
-TEST(Timeline, HoldsEveryCallOfEveryRankAndNothingOfAnEarlierJob) {
+TEST(Report, DoesNotTakeThePlaceOfTheTuningFile) {
+  const TemporaryFolder folder;
+  const Store store;
+  OwnedComm comm;
+  EXPECT_ERROR(
+      join_store(store, 0, 1, "tuning_file=" + folder.file("a") + " report_file=" + folder.file("./a"), comm),
+      TUTTI_ERROR_SETTING, "tuning_file and report_file");
+}
+
+TEST(Timeline, HoldsEveryCallOfEveryRankAndNothingOfAnEarlierProcess) {
   const TemporaryFolder folder;
   const std::string path = folder.file("trace.json");
-  std::ofstream(path) << "an earlier job's";
-  run({.size = 3, .link = Link::mixed, .settings = "tuner=model timeline_file=" + path},
-      [](Member& me) { repeat(me.comm, 5, 10); });
+  std::ofstream(path) << "an earlier process's";
+  for (const int calls : {2, 3}) {
+    run({.size = 3, .link = Link::mixed, .settings = "tuner=model timeline_file=" + path},
+        [&](Member& me) { repeat(me.comm, calls, 10); });
+  }
   const std::string text = content_of(path);
   ASSERT_TRUE(text.ends_with(",\n"));
   std::map<std::string, std::multiset<int>> ranks;
@@ -86,8 +97,8 @@ TEST(Timeline, HoldsEveryCallOfEveryRankAndNothingOfAnEarlierJob) {
   }
   for (int rank = 0; rank < 3; ++rank) {
     EXPECT_EQ(ranks["allreduce"].count(rank), 5U);
-    EXPECT_EQ(ranks["survey"].count(rank), 1U);
-    EXPECT_EQ(ranks["thread_name"].count(rank), 1U);
+    EXPECT_EQ(ranks["survey"].count(rank), 2U);
+    EXPECT_EQ(ranks["thread_name"].count(rank), 2U);
   }
 }
 

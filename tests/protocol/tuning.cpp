@@ -81,6 +81,33 @@ TEST(Tuning, AutoAgreesThoughSizesAndLocalSettingsVary) {
   });
 }
 
+TEST(Tuning, ARankThatHasForgottenAShapeHoldsNoMeetingOfItsOwn) {
+  run({.settings = "tuner=star tuner_trials=1000"}, [](Member& me) {
+    std::vector<int> data(10);
+    for (int call = 0; call < 600; ++call) {
+      repeat(me.comm, 1, 100);
+      const std::string settings = fmt::format("tuner=off timeout={}", 1000 + call * me.rank);
+      Call untimed{TUTTI_ALLREDUCE, {data.data(), data.data(), data.size()}};
+      untimed.options.settings = settings.c_str();
+      MUST(untimed.run(me.comm));
+    }
+    EXPECT_EQ(section_of(me.comm)["meetings"], 2);
+  });
+}
+
+TEST(Tuning, AJobWithinAJobTakesItsSurvey) {
+  const Store store;
+  run({.link = Link::mixed, .ranks = Ranks::processes, .settings = "tuner=model"}, [&](Member& me) {
+    repeat(me.comm, 1, 10);
+    OwnedComm inner;
+    MUST(
+        join_store(store, 1 - me.rank, 2, me.rank == 0 ? "tuner=model host=a" : "tuner=model host=b", inner));
+    repeat(inner.get(), 1, 10);
+    EXPECT_EQ(section_of(me.comm)["network"]["surveys"], 1);
+    EXPECT_EQ(section_of(inner.get())["network"]["surveys"], 0);
+  });
+}
+
 TEST(Tuning, SumsOnOneHostKeepTheirBitsThroughTrials) {
   run({.size = 4, .settings = "tuner=star tuner_trials=1"}, [](Member& me) {
     std::set<std::string> ran;

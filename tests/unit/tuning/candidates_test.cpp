@@ -23,8 +23,9 @@ Wiring two_racks(int hosts) {
 
 void for_each_candidate(const char* text, bool commutative, auto&& visit) {
   const Settings settings = Settings().with(text);
-  for (const Layout& layout : {Layout::even(5, 5), Layout::even(6, 1), Layout::even(8, 2),
-                               Layout(std::vector{0, 1, 0, 2, 3, 1, 0})}) {
+  for (const Layout& layout :
+       {Layout(std::vector<Layout::Labels>{{0, 0}, {0, 1}, {0, 0}, {0, 1}, {0, 0}}), Layout::even(6, 1),
+        Layout::even(8, 2), Layout(std::vector{0, 1, 0, 2, 3, 1, 0})}) {
     const Model model(layout, two_racks(layout.hosts()));
     for (std::size_t operation = 0; operation < collective_count; ++operation) {
       const Problem problem{

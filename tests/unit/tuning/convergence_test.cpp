@@ -158,6 +158,15 @@ TEST(Auto, StartsFromWhatANearbySizeHasShown) {
   EXPECT_NE(Simulation().leader_after(3, 128 * KiB), "circulant");
 }
 
+TEST(Auto, FitsALessonToWhereTodaysHostsLie) {
+  Simulation simulation;
+  simulation.rehearsal.stage.wiring.racks = {0, 1, 0, 1, 0, 1};
+  simulation.rehearsal.stage.wiring.uplinks = {12e6, 12e6};
+  simulation.rehearsal.tuner.set_lessons(
+      {{Operation::allreduce, {}, 64 * KiB, "allreduce=ring slice_size=5000"}});
+  EXPECT_EQ(simulation.run(4).leader_name, "ring, fitted, 5000 B slices");
+}
+
 TEST(Auto, KeepsAFewCellsWhenSizesNeverRepeatAndStillLearns) {
   Simulation simulation;
   for (std::uint64_t call = 0; call < 5000; ++call) simulation.run(1, 33 * KiB + call * 7919 % (95 * KiB));

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/error.hpp"
+#include "base/file.hpp"
 #include "support/folder.hpp"
 
 namespace tutti::core {
@@ -100,6 +101,16 @@ TEST_F(TuningFile, LosesNothingWhenJobsWriteAtOnceThroughALink) {
   jobs.clear();
   EXPECT_EQ(read_tuning_file(path)->recall(sample_venue()).lessons.size(), 20U);
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 2);
+}
+
+TEST_F(TuningFile, IsLeftAloneIfItHasCommentsOrStaysLocked) {
+  write("// Ours.\n" + sample);
+  EXPECT_THAT([&] { add_to_tuning_file(path, memory_of(sample_venue(), KiB)); },
+              ThrowsMessage<Error>(HasSubstr("comments")));
+  write(sample);
+  const Fd held = lock_file(path, {});
+  EXPECT_FALSE(add_to_tuning_file(path, memory_of(sample_venue(), KiB), std::chrono::milliseconds(5)));
+  EXPECT_EQ(content_of(path), sample);
 }
 
 TEST(Memory, PrefersTheSameVenueAndIgnoresDistantOnes) {
