@@ -82,7 +82,7 @@ def test_a_dead_rank_is_named():
 SOON = timedelta(seconds=1)
 TIMED = {
     "group": lambda group: dist.all_reduce(ones(1), group=group),
-    "changed": lambda _: (dist.distributed_c10d._set_pg_timeout(SOON), dist.all_reduce(ones(1))),
+    "changed": lambda _: (dist.group.WORLD.set_timeout(SOON), dist.all_reduce(ones(1))),
     "monitored": lambda _: dist.monitored_barrier(timeout=SOON),
 }
 

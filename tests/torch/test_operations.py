@@ -259,13 +259,22 @@ def test_messages_match_by_tag_and_complete_by_polling():
         assert torch.futures.wait_all(futures)[1][0].unique().item() == 2 - rank
 
 
-def test_groups():
+def total(group):
+    dist.all_reduce(tensor := torch.tensor(10 ** dist.get_rank()), group=group)
+    return tensor.item()
+
+
+@pytest.mark.skipif(torch.__version__ < "2.16", reason="older versions split only an accelerator's groups")
+def test_split_groups():
     @on_ranks(4, device_id=torch.device("cpu", 0))
     def _(rank):
-        def total(group):
-            dist.all_reduce(tensor := torch.tensor(10**rank), group=group)
-            return tensor.item()
+        for group in (dist.split_group(split_ranks=[[3, 0, 1]]), dist.new_group([0, 1, 3])):
+            assert group == dist.GroupMember.NON_GROUP_MEMBER if rank == 2 else total(group) == 1011
 
+
+def test_groups():
+    @on_ranks(4)
+    def _(rank):
         pairs, _ = dist.new_subgroups(2)
         assert total(pairs) == (11 if rank < 2 else 1100)
         alone, _ = dist.new_subgroups(1)
@@ -273,9 +282,7 @@ def test_groups():
         gloo = dist.new_group([0, 3], backend="gloo")
         if rank in (0, 3):
             assert total(gloo) == 1001
-        split = dist.split_group(split_ranks=[[3, 0, 1]])
         if rank != 2:
-            assert total(split) == 1011
             assert total(dist.new_group([0, 1, 3], use_local_synchronization=True)) == 1011
         dist.destroy_process_group(pairs)
         assert total(None) == 1111
