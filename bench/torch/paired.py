@@ -33,8 +33,10 @@ def measure(variants: Mapping[str, Variant], rounds: int, batch_seconds: float) 
     """Each variant's seconds in each round."""
     runs = {}
     for name, variant in variants.items():
-        _batch(variant, 3)
-        runs[name] = max(1, round(batch_seconds / _batch(variant, 2)))
+        # The first calls are slow, so one estimate would make the batches far too short.
+        runs[name] = 2
+        for _ in range(3):
+            runs[name] = max(1, round(batch_seconds / _batch(variant, runs[name])))
     times: dict[str, list[float]] = {name: [] for name in variants}
     for number in range(rounds):
         for name in list(variants)[:: -1 if number % 2 else 1]:

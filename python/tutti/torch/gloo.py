@@ -56,13 +56,13 @@ def install() -> None:
             # Scripts and frameworks branch on the name that they asked for. The backend's type must stay
             # CUSTOM, since PyTorch's C++ casts whatever has the type GLOO to Gloo's class.
             c10d._world.pg_map[group] = (asked, store)
-            if group.rank() == 0 and (not dist.is_initialized() or dist.get_rank() == 0 or _is_first_use()):
+            if group.rank() == 0 and not _world_has_announced():
                 _announce()
         return group, store
 
     c10d._new_process_group_helper = make_group
 
 
-def _is_first_use() -> bool:
-    """Whether no group that holds rank 0 can have made the announcement."""
-    return "cpu:tutti" not in dist.get_backend_config()
+def _world_has_announced() -> bool:
+    """Otherwise, as beside a default group on NCCL, the first rank of each group does."""
+    return bool(dist.is_initialized() and "cpu:tutti" in dist.get_backend_config())
