@@ -136,10 +136,14 @@ class ClusterModel {
   }
 
   /// A bucket refills only at its wire's rate, so calls that follow each other can be no quicker than this.
-  /// Roots take turns, so the hosts' links count by their mean.
+  /// Where there are roots they may take turns, so there the hosts' links count by their mean.
   [[nodiscard]] double sustained() const {
+    const bool rooted = has_root(plain_operation(traffic_.flow(0).role.pattern));
     double most = 0;
-    for (const Duplex& host : hosts_) most += host.out.busy / static_cast<double>(hosts_.size());
+    for (const Duplex& host : hosts_) {
+      most = rooted ? most + host.out.busy / static_cast<double>(hosts_.size())
+                    : std::max({most, host.out.busy, host.in.busy});
+    }
     for (const Duplex& rack : racks_) most = std::max(most, (rack.out.busy + rack.in.busy) / 2);
     return most;
   }

@@ -30,6 +30,8 @@ constexpr double brief_call = 1e-3;
 constexpr double least_gain = 0.03;
 constexpr double clear_gain = 0.2;
 constexpr std::size_t watched_calls = 4;
+/// A few brief calls pass as a burst that a link would not sustain. Of this many, only the last few count.
+constexpr std::size_t final_calls = 3 * Times::most;
 /// A loser may be tried again after this many calls.
 constexpr std::uint64_t stale_calls = 48;
 constexpr int nobody = Cell::untuned;
@@ -205,8 +207,13 @@ class Explorer final : public Method {
     const bool hurries = account_ > 0 && ((heat.urgent && heat.count > 0) || lookout_.baseline() == 0);
     // A meeting's wake slows the brief calls after it.
     cell.start_round(!hurries ? static_cast<std::uint64_t>(period) : seconds < brief_call ? 3 : 0);
-    for (const int index : std::span(heat.entrants).first(heat.count)) cell.time(index, batch);
-    cell.time(cell.leader, heat.count == 0 ? watched_calls : batch);
+    std::size_t leaders_calls = heat.count == 0 ? watched_calls : batch;
+    for (const int index : std::span(heat.entrants).first(heat.count)) {
+      const bool is_final = cell.candidates[index].nominated && seconds < brief_call;
+      cell.time(index, is_final ? final_calls : batch);
+      if (is_final) leaders_calls = final_calls;
+    }
+    cell.time(cell.leader, leaders_calls);
   }
 
   /// Those that are `ahead` of the leader, or those that are not.
@@ -229,18 +236,27 @@ class Explorer final : public Method {
       if (candidate.times.count() > 0)
         scale = std::min(scale, candidate.times.typical() / candidate.expected);
     }
-    std::ranges::sort(order_, {},
-                      [&](int index) { return std::pair(cell.candidates[index].expected, index); });
     // Where bytes decide, a leader that meets its prediction leaves nothing to gain. Where they do not, or it
     // is far from its prediction, the model says little.
     const double least_doubt = is_large(cell) ? 0 : heat.seconds < brief_call ? 0.65 : 0.2;
     const double doubt = std::clamp(std::abs(1 - 1 / scale), least_doubt, 0.65);
+    // Then other algorithms tell more than other slices of one that has been tried.
+    const auto place = [&](int index) {
+      const Candidate& own = cell.candidates[index];
+      const auto is_tried_twin = [&](const Candidate& other) {
+        return other.times.count() > 0 && same_schedule(other.choice, own.choice);
+      };
+      return std::pair(
+          own.expected * (scale > 1.25 && std::ranges::any_of(cell.candidates, is_tried_twin) ? scale : 1),
+          index);
+    };
+    std::ranges::sort(order_, {}, place);
     const bool thorough = budget_ >= 1;
     for (const int index : order_) {
       const double likely = cell.candidates[index].expected * scale;
       const bool promising = likely * (1 - doubt) < (1 - least_gain) * heat.seconds;
       if (!promising && (likely > hopeless * heat.seconds || (!thorough && cell.calls - born_ < young_calls)))
-        return;
+        continue;
       if (!heat.enter(index, likely, promising || thorough)) return;
     }
   }

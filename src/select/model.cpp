@@ -83,17 +83,23 @@ Model::Estimator::Estimator(const Model& model, const Problem& problem, const Ch
   if (reduces(problem.operation) && is_float16(problem.type) && !choice.algorithm->is(flat))
     share_bytes_ *= 2;
   const Layout& layout = model.layout_;
-  const Recipe recipe{.algorithm = choice.algorithm,
-                      .parameters = choice.parameters,
-                      .seating = model.seating(choice.arrangement)};
+  Recipe recipe{.algorithm = choice.algorithm,
+                .parameters = choice.parameters,
+                .seating = model.seating(choice.arrangement)};
   if (layout.ranks() > most_simulated_ranks) {
     declared_ = choice.algorithm->cost(model.layout(choice.arrangement), choice.parameters);
     take_census(recipe);
     return;
   }
-  traffic_ = recipe.traffic(layout);
+  // Only behind bottlenecks does the root matter.
+  const int roots =
+      has_root(problem.operation) && !model.wiring_.racks.empty() ? std::min(layout.ranks(), 4) : 1;
+  for (int turn = 0; turn < roots; ++turn) {
+    recipe.root = turn * layout.ranks() / roots;
+    traffics_.push_back(recipe.traffic(layout));
+  }
   Streams streams(layout, model.wiring_);
-  for (Rank rank = 0; rank < layout.ranks(); ++rank) streams.add(traffic_->flow(rank), rank);
+  for (Rank rank = 0; rank < layout.ranks(); ++rank) streams.add(traffics_.front().flow(rank), rank);
   streams_ = streams.most();
 }
 
@@ -136,8 +142,9 @@ double Model::Estimator::seconds_unhindered(const Choice& sliced) const {
 
 double Model::Estimator::on(const Wiring& wiring, const Choice& sliced) const {
   const Load load{share_bytes_, static_cast<double>(sliced.slice_bytes), sliced.slices_in_flight, 1};
-  const double seconds =
-      traffic_ ? simulate(*traffic_, model_.layout_, wiring, load) : from_census(wiring, sliced);
+  double seconds = traffics_.empty() ? from_census(wiring, sliced) : 0;
+  for (const Traffic& traffic : traffics_)
+    seconds += simulate(traffic, model_.layout_, wiring, load) / static_cast<double>(traffics_.size());
   return seconds * (1 + cost_of_a_stream * std::min(streams_ - 1, most_streams) *
                             std::min(share_bytes_ * shares_ / queue_bytes, 1.0));
 }

@@ -46,7 +46,8 @@ class Model {
     const Model& model_;
     double shares_;
     double share_bytes_;
-    std::optional<Traffic> traffic_;  ///< Only of a small job: it grows with the square of the ranks.
+    /// For a few roots. Only of a small job, since each grows with the square of the ranks.
+    std::vector<Traffic> traffics_;
     Cost declared_;
     Census census_;
     double streams_ = 1;
