@@ -41,6 +41,7 @@ class Meetings : public ::testing::Test {
   void meet() {
     for (bool over = false; !over; now += 20 * microsecond) {
       std::vector<std::span<std::uint64_t>> words;
+      words.reserve(ranks);
       for (Member& member : members) words.push_back(member.minutes.open(0));
       for (std::size_t i = 0; i < words[0].size(); ++i)
         words[0][i] = words[1][i] = words[2][i] = std::max({words[0][i], words[1][i], words[2][i]});
