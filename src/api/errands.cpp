@@ -108,8 +108,7 @@ Reading Errands::take_reading() {
   if (times.empty()) return {seconds(ended - start)};
   std::vector<Duration> gaps;
   for (std::size_t i = 1; i < times.size(); ++i) gaps.push_back(times[i] - times[i - 1]);
-  std::ranges::sort(gaps);
-  return {seconds(times.back() - std::min(start, times.front())), seconds(gaps[(gaps.size() - 1) / 2])};
+  return {seconds(times.back() - std::min(start, times.front())), seconds(std::ranges::min(gaps))};
 }
 
 }  // namespace tutti::core

@@ -59,6 +59,7 @@ Json json_of(const Wiring& wiring) {
   value["within_host"] = json_of(wiring.within_host);
   value["crowding"] = wiring.crowding;
   value["burst"] = wiring.burst;
+  value["doubtful"] = wiring.doubtful;
   Json& racks = value["racks"] = Json::array();
   for (const double uplink : wiring.uplinks)
     racks.push_back({{"hosts", Json::array()}, {"bandwidth", uplink}});
@@ -68,8 +69,13 @@ Json json_of(const Wiring& wiring) {
 }
 
 Wiring wiring_in(const Json& value) {
-  Wiring wiring{medium_in(value), medium_in(value.at("within_host")), {}, {}, value.at("crowding"),
-                value.at("burst")};
+  Wiring wiring{medium_in(value),
+                medium_in(value.at("within_host")),
+                {},
+                {},
+                value.at("crowding"),
+                value.at("burst"),
+                value.at("doubtful")};
   for (const Json& rack : value.at("racks")) {
     for (const std::size_t host : rack.at("hosts")) {
       wiring.racks.resize(std::max(wiring.racks.size(), host + 1));

@@ -71,6 +71,7 @@ std::string network_text(const Json& network, bool one_host) {
       network["surveys"] == 0
           ? "measured on another communicator"
           : fmt::format("{} took {}", counted(network["surveys"], "survey"), time_text(network["seconds"])));
+  if (network["doubtful"]) text += "    the hosts were busy meanwhile, so this may be wrong\n";
   for (const Json& rack : network["racks"]) {
     // The same form as a list of ranks.
     const std::string hosts = ranks_text(rack["hosts"].get<std::vector<int>>()).replace(0, 4, "host");

@@ -120,6 +120,7 @@ void Survey::take(std::span<const Reading> readings) {
   switch (stage_) {
     case Stage::latency:
       round_trip_ = std::max(readings[1].gap, shortest_reading);
+      jitter_ = readings[1].whole - echoes * round_trip_;
       return begin(Stage::overhead);
     case Stage::overhead:
       overhead_ = std::min(readings[0].whole / burst_messages, round_trip_ / 4);
@@ -238,7 +239,7 @@ std::vector<int> Survey::targets_that_tell(const Evidence& evidence) const {
 Wiring Survey::result() const {
   const auto bytes = static_cast<double>(probe_.bytes);
   const Medium medium{round_trip_ / 2 - overhead_, bytes / clear_time(), overhead_};
-  Wiring wiring{.crowding = crowding_};
+  Wiring wiring{.crowding = crowding_, .doubtful = !one_host_ && jitter_ > clear_time() / 2};
   (one_host_ ? wiring.within_host : wiring.network) = medium;
   const Evidence evidence = weigh();
   // Up to the first common probe, links have had a rest.
@@ -258,6 +259,7 @@ Wiring Survey::result() const {
   if (std::ssize(wiring.uplinks) < ends_) return wiring;
   // Every stream was held back, whoever it joined: the hosts share their processors, or one medium.
   wiring.network.bandwidth = std::min(wiring.network.bandwidth, quantile(wiring.uplinks, 0.5));
+  wiring.doubtful = true;
   return wiring.without_racks();
 }
 

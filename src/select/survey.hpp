@@ -23,7 +23,7 @@ struct Probe {
 /// What an end saw, in seconds. For one that only sent, `whole` is how long that kept it busy.
 struct Reading {
   double whole = 0;  ///< From the common start to the last message.
-  double gap = 0;    ///< The median between two messages.
+  double gap = 0;    ///< The least between two messages.
 };
 
 class Survey {
@@ -64,6 +64,7 @@ class Survey {
   Stage stage_ = Stage::latency;
   Probe probe_;
   double round_trip_ = 0;
+  double jitter_ = 0;  ///< What the echoes took beyond their round trips.
   double overhead_ = 0;
   double crowding_ = 0;
   Reading lone_;

@@ -27,6 +27,7 @@ constexpr double usual_listing = 3e-3;
 constexpr double least_patience = 8;
 /// In meetings, each of which gives every rank a turn on a core.
 constexpr double turns_allowed = 4;
+constexpr int most_second_looks = 4;
 constexpr int furthest_lesson = 2;
 
 /// Whether the settings fix a part of the choice. What is learnt under them holds nowhere else.
@@ -136,7 +137,9 @@ Tuner::Need Tuner::prepare(Cell& cell, const Settings& settings) {
   if (cell.unheard > 0) return Need::meeting;
   if (cell.leader == Cell::untuned) return warm_up(cell, settings);
   if (!is_current) list(cell, settings);
-  if (cell.wants_survey && layout_.hosts() > 1 && spent_ >= survey_price_) return Need::survey;
+  const bool wants_survey =
+      cell.wants_survey || (second_looks_ > 0 && cell.tuner == TunerChoice::automatic && !frozen_);
+  if (wants_survey && layout_.hosts() > 1 && spent_ >= survey_price_) return Need::survey;
   plan(cell);
   return Need::nothing;
 }
@@ -311,7 +314,13 @@ void Tuner::end_meeting(double seconds) {
 }
 
 void Tuner::set_wiring(Wiring wiring, double seconds) {
-  const bool changed = !std::exchange(surveyed_, true) || differs(model_->wiring(), wiring);
+  const bool is_first = !std::exchange(surveyed_, true);
+  const bool was_wanted = is_first || std::ranges::any_of(cells_, &Cell::wants_survey);
+  second_looks_ = !wiring.doubtful ? 0 : was_wanted ? most_second_looks : second_looks_ - 1;
+  // One doubtful survey is no better than another, unless it has seen racks for the first time.
+  const bool counts =
+      was_wanted || !wiring.doubtful || (model_->wiring().racks.empty() && !wiring.racks.empty());
+  const bool changed = is_first || (counts && differs(model_->wiring(), wiring));
   survey_patience_ = changed ? least_patience : std::min(2 * survey_patience_, 8 * least_patience);
   survey_price_ = survey_patience_ * (seconds > 0 ? seconds : usual_survey);
   spent_ = 0;

@@ -95,6 +95,7 @@ class Tuner {
   double spent_ = 0;         ///< In tuned calls since the last survey.
   double survey_price_ = 0;  ///< What must have been spent before the next.
   double survey_patience_ = 0;
+  int second_looks_ = 0;  ///< Surveys still due because the last was doubtful.
 };
 
 }  // namespace tutti::core

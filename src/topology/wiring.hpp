@@ -27,10 +27,13 @@ struct Wiring {
   std::vector<double> uplinks;               ///< By rack: the bandwidth of that link.
   /// What each message of a call adds to its time, where ranks take turns on cores.
   double crowding = 0;
-  double burst = 0;  ///< The bytes that a shaped link passes at once after a rest.
+  double burst = 0;       ///< The bytes that a shaped link passes at once after a rest.
+  bool doubtful = false;  ///< The hosts were too busy for a clear measurement.
 
   [[nodiscard]] int rack_of(int host) const { return racks.empty() ? 0 : racks[host]; }
-  [[nodiscard]] Wiring without_racks() const { return {network, within_host, {}, {}, crowding, burst}; }
+  [[nodiscard]] Wiring without_racks() const {
+    return {network, within_host, {}, {}, crowding, burst, doubtful};
+  }
   /// The wiring of some of the hosts, in that order.
   [[nodiscard]] Wiring of(std::span<const int> hosts) const;
 };

@@ -167,6 +167,21 @@ TEST(Auto, FitsALessonToWhereTodaysHostsLie) {
   EXPECT_EQ(simulation.run(4).leader_name, "ring, fitted, 5000 B slices");
 }
 
+TEST(Auto, RepeatsASurveyOfBusyHostsAFewTimes) {
+  for (const bool stays_busy : {true, false}) {
+    Simulation simulation;
+    simulation.rehearsal.stage.wiring.doubtful = true;
+    simulation.run(5);
+    simulation.rehearsal.stage.wiring = {.network = {30e-6, 12e6, 5e-6},
+                                         .racks = {0, 1, 0, 1, 0, 1},
+                                         .uplinks = {12e6, 12e6},
+                                         .doubtful = stays_busy};
+    simulation.run(2000);
+    EXPECT_EQ(simulation.rehearsal.tuner.model()->wiring().uplinks.size(), 2U);
+    EXPECT_EQ(simulation.rehearsal.surveys, stays_busy ? 5 : 2);
+  }
+}
+
 TEST(Auto, KeepsAFewCellsWhenSizesNeverRepeatAndStillLearns) {
   Simulation simulation;
   for (std::uint64_t call = 0; call < 5000; ++call) simulation.run(1, 33 * KiB + call * 7919 % (95 * KiB));

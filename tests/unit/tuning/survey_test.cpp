@@ -66,6 +66,7 @@ TEST(Survey, MeasuresAnEvenNetworkInTwoProbesWhateverItsSize) {
     for (const int hosts : {2, 3, 8, 500}) {
       const auto [found, probes] = survey_of(hosts, {.network = medium}, hosts);
       EXPECT_TRUE(found.racks.empty());
+      EXPECT_FALSE(found.doubtful);
       EXPECT_NEAR(found.network.bandwidth / medium.bandwidth, 1, 0.12);
       EXPECT_NEAR((found.network.latency + found.network.overhead) / (medium.latency + medium.overhead), 1,
                   0.12);
