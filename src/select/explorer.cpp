@@ -203,7 +203,9 @@ class Explorer final : public Method {
 
     // Watching takes a part of the budget. On one host it can be small, since many calls pass in no time.
     const double watching = budget_ / (cell.problem.where.layout.hosts() == 1 ? 16 : 2);
-    const double period = std::clamp(meeting_seconds / (watching * seconds), 1.0, 1e6);
+    // Private counts may change at any call, and only a meeting shows that.
+    const double longest = has_private_counts(cell.problem.operation) ? 256 : 1e6;
+    const double period = std::clamp(meeting_seconds / (watching * seconds), 1.0, longest);
     const bool hurries = account_ > 0 && ((heat.urgent && heat.count > 0) || lookout_.baseline() == 0);
     // A meeting's wake slows the brief calls after it.
     cell.start_round(!hurries ? static_cast<std::uint64_t>(period) : seconds < brief_call ? 3 : 0);

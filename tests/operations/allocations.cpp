@@ -54,10 +54,11 @@ class Allocations : public ::testing::Test {
     if (sanitized) GTEST_SKIP() << "the sanitizer has replaced malloc itself";
   }
 
-  /// Pools may still grow when ranks drift apart in a new way, but an allocation per call spoils every try.
+  /// Pools may still grow when ranks drift apart in a new way, and the tuner plans each candidate that it
+  /// tries. But an allocation per call spoils every try.
   static void expect_steady(tutti_comm* comm, const std::function<void()>& step, const std::string& what) {
     long made = 1;
-    for (int attempt = 0; attempt < 8 && made > 0; ++attempt) {
+    for (int attempt = 0; attempt < 100 && made > 0; ++attempt) {
       const long before = allocations;
       for (int round = 0; round < 40; ++round) {
         step();

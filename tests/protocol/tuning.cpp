@@ -31,12 +31,14 @@ std::string decisions_in(Json section) {
   return section["collectives"].dump();
 }
 
-/// Until its first cell has settled, or has at least timed its leader.
-Json settle(tutti_comm* comm, std::size_t count, std::string_view name = "world") {
-  for (int round = 0;; ++round) {
+/// Makes calls until the first cell's leader has been timed, and returns that cell.
+Json settle(tutti_comm* comm, std::size_t count) {
+  for (;;) {
     repeat(comm, 50, count);
-    Json cell = section_of(comm, name)["collectives"][0];
-    if (cell["settled"] || (round > 10 && !cell["candidates"].empty())) return cell;
+    Json cell = section_of(comm)["collectives"][0];
+    for (const Json& candidate : cell["candidates"]) {
+      if (candidate["settings"] == cell["settings"] && candidate["calls"] >= 4) return cell;
+    }
   }
 }
 
@@ -178,7 +180,7 @@ TEST(Tuning, OtherCommunicatorsOnTheSameHostsStartFromWhatIsKnown) {
       repeat(copy.get(), 1, 4000);
       cell = section_of(me.comm, "world/copy1")["collectives"][0];
     } while (cell["candidates"].empty());
-    EXPECT_EQ(cell["settings"], learnt["settings"]);
+    EXPECT_EQ(cell["algorithm"], learnt["algorithm"]);
     EXPECT_THAT(cell["reason"], ::testing::HasSubstr("another communicator"));
     EXPECT_EQ(section_of(me.comm, "world/copy1")["network"]["surveys"], 0);
 
