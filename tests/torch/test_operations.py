@@ -275,13 +275,12 @@ def test_split_groups():
 def test_groups():
     @on_ranks(4)
     def _(rank):
+        assert total(dist.new_group(backend="gloo")) == 1111
         pairs, _ = dist.new_subgroups(2)
         assert total(pairs) == (11 if rank < 2 else 1100)
         alone, _ = dist.new_subgroups(1)
         assert total(alone) == 10**rank
-        gloo = dist.new_group([0, 3], backend="gloo")
-        if rank in (0, 3):
-            assert total(gloo) == 1001
+        # Older versions name this group by how many its members already have, so they must have equally many.
         if rank != 2:
             assert total(dist.new_group([0, 1, 3], use_local_synchronization=True)) == 1011
         dist.destroy_process_group(pairs)
