@@ -102,7 +102,9 @@ void Planner::bind_data(const Shape& shape, const Problem& problem, const Choice
   // Ranks that share a last-level cache are rarely more than eight.
   const std::uint64_t neighbours =
       std::clamp(problem.where.layout.ranks() / problem.where.layout.hosts(), 1, 8);
-  binding.stream = !binding.staged && !shape.fused && 2 * problem.bytes * neighbours > last_level_cache();
+  // A sum in place has just read its output, so the lines are in the cache already.
+  binding.stream = !binding.staged && !shape.fused && !(shape.in_place && reduces(shape.operation)) &&
+                   2 * problem.bytes * neighbours > last_level_cache();
   // Larger messages are worth writing once for all readers, or pipelining.
   const std::uint64_t largest = binding.plan->notice_sends.empty() ? 32 * KiB : 4 * KiB - 1;
   binding.express = binding.plan->express && site_.shared_memory && choice.reach == 0 && !binding.staged &&
