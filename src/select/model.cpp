@@ -62,6 +62,21 @@ class Streams {
   bool drifts_ = false;
 };
 
+/// Each with the share of all ranks that it stands for. Only behind bottlenecks does the root matter, and
+/// there a lone slow host matters most: it must be tried, however rarely it is the root.
+std::map<Rank, double> roots_to_try(const Problem& problem, const Layout& layout, const Wiring& wiring) {
+  if (!has_root(problem.operation) || wiring.racks.empty()) return {{0, 1}};
+  std::vector<std::vector<Rank>> racks(wiring.uplinks.size());
+  for (Rank rank = 0; rank < layout.ranks(); ++rank)
+    racks[wiring.rack_of(layout.host_of(rank))].push_back(rank);
+  std::map<Rank, double> roots;
+  for (const std::vector<Rank>& rack : racks) {
+    for (const Rank root : {rack.front(), rack[rack.size() / 2]})
+      roots[root] += static_cast<double>(rack.size()) / (2 * layout.ranks());
+  }
+  return roots;
+}
+
 }  // namespace
 
 Model::Model(Layout layout, Wiring wiring) : layout_(std::move(layout)), wiring_(std::move(wiring)) {
@@ -91,15 +106,12 @@ Model::Estimator::Estimator(const Model& model, const Problem& problem, const Ch
     take_census(recipe);
     return;
   }
-  // Only behind bottlenecks does the root matter.
-  const int roots =
-      has_root(problem.operation) && !model.wiring_.racks.empty() ? std::min(layout.ranks(), 4) : 1;
-  for (int turn = 0; turn < roots; ++turn) {
-    recipe.root = turn * layout.ranks() / roots;
-    traffics_.push_back(recipe.traffic(layout));
+  for (const auto& [root, weight] : roots_to_try(problem, layout, model.wiring_)) {
+    recipe.root = root;
+    traffics_.emplace_back(recipe.traffic(layout), weight);
   }
   Streams streams(layout, model.wiring_);
-  for (Rank rank = 0; rank < layout.ranks(); ++rank) streams.add(traffics_.front().flow(rank), rank);
+  for (Rank rank = 0; rank < layout.ranks(); ++rank) streams.add(traffics_.front().first.flow(rank), rank);
   streams_ = streams.most();
 }
 
@@ -143,8 +155,8 @@ double Model::Estimator::seconds_unhindered(const Choice& sliced) const {
 double Model::Estimator::on(const Wiring& wiring, const Choice& sliced) const {
   const Load load{share_bytes_, static_cast<double>(sliced.slice_bytes), sliced.slices_in_flight, 1};
   double seconds = traffics_.empty() ? from_census(wiring, sliced) : 0;
-  for (const Traffic& traffic : traffics_)
-    seconds += simulate(traffic, model_.layout_, wiring, load) / static_cast<double>(traffics_.size());
+  for (const auto& [traffic, weight] : traffics_)
+    seconds += weight * simulate(traffic, model_.layout_, wiring, load);
   return seconds * (1 + cost_of_a_stream * std::min(streams_ - 1, most_streams) *
                             std::min(share_bytes_ * shares_ / queue_bytes, 1.0));
 }

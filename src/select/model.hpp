@@ -46,8 +46,9 @@ class Model {
     const Model& model_;
     double shares_;
     double share_bytes_;
-    /// For a few roots. Only of a small job, since each grows with the square of the ranks.
-    std::vector<Traffic> traffics_;
+    /// For a few roots, with their weights. Only of a small job, since each grows with the square of the
+    /// ranks.
+    std::vector<std::pair<Traffic, double>> traffics_;
     Cost declared_;
     Census census_;
     double streams_ = 1;

@@ -5,6 +5,7 @@
 
 #include <set>
 
+#include "schedule/simulator.hpp"
 #include "schedule/verifier.hpp"
 #include "select/tuner.hpp"
 #include "topology/cluster.hpp"
@@ -83,6 +84,21 @@ TEST(Candidates, LeaveAloneWhatTheSettingsFix) {
                                  candidate.choice.algorithm->is(takes_radix) ? 5 : 0);
                        EXPECT_EQ(candidate.choice.arrangement, Arrangement::given);
                      });
+}
+
+TEST(Model, KeepsASlowRootFromSendingTheDataTwice) {
+  const Layout layout = Layout::even(8, 1);
+  const Model model(
+      layout, {.network = {30e-6, 12e6, 5e-6}, .racks = {0, 1, 0, 0, 0, 0, 0, 0}, .uplinks = {3e6, 3e6}});
+  const Problem problem{.operation = Operation::broadcast, .bytes = 4 * MiB, .where = {layout, false}};
+  const Choice best = list_candidates(problem, Settings(), model, {}).front().choice;
+  const Recipe recipe{.algorithm = best.algorithm,
+                      .parameters = best.parameters,
+                      .root = 1,
+                      .seating = model.seating(best.arrangement)};
+  EXPECT_LT(simulate(recipe.traffic(layout), layout, model.wiring(),
+                     {4 * MiB, double(best.slice_bytes), best.slices_in_flight}),
+            1.1 * 4 * MiB / 3e6);
 }
 
 TEST(Model, CrossesABottleneckLeastWithFewRanksOrMany) {
