@@ -6,12 +6,10 @@ namespace tutti::cli {
 
 core::Problem Question::problem() const {
   const core::Layout layout = cluster.layout().of(grouping.members(0));
-  return {
-      .operation = operation,
-      .type = type,
-      .bytes = core::has_private_counts(operation) ? 0 : bytes,
-      .where = {.layout = layout,
-                .shared_memory = layout.hosts() == 1 && settings.transport != core::TransportChoice::tcp}};
+  return {.operation = operation,
+          .type = type,
+          .bytes = core::has_private_counts(operation) ? 0 : bytes,
+          .where = {.layout = layout, .shared_memory = layout.hosts() == 1 && settings.shared_memory}};
 }
 
 core::Recipe Question::recipe(const core::Choice& choice) const {

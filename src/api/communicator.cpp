@@ -18,7 +18,7 @@ struct Application {
   std::int32_t key;
   std::uint32_t channel;
   /// A hash of each setting that must agree.
-  std::array<std::uint16_t, 58> settings;
+  std::array<std::uint16_t, 122> settings;
 };
 
 Application apply_for(int color, int key, std::uint32_t channel, const Settings& settings) {

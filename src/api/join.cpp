@@ -75,8 +75,7 @@ Record introduce(Place place, const Config& config, Switchboard& switchboard) {
     card[numa] = std::to_string(domains.numa);
     card[cache] = std::to_string(domains.cache);
   }
-  if (settings.transport != TransportChoice::tcp && place.size > 1)
-    card[local_address] = switchboard.listen_locally().text();
+  if (settings.shared_memory && place.size > 1) card[local_address] = switchboard.listen_locally().text();
   if (place.rank == 0) card[key] = random_text(key_length);
   if (settings.report != Reporters::none || !settings.report_file.empty() || !settings.timeline_file.empty())
     card[watched] = "yes";
@@ -172,7 +171,7 @@ std::vector<Record> find_addresses(Exchange& exchange, const Config& config, Swi
                                    const std::vector<Record>& cards, const Layout& hosts) {
   const Settings& settings = config.settings;
   const Rank self = exchange.place().rank;
-  const bool all_tcp = settings.transport == TransportChoice::tcp;
+  const bool all_tcp = !settings.shared_memory;
   const Layout machines = group_by(cards, [](const Record& card) { return card[machine]; });
   std::vector<Record> offered;
   if ((all_tcp || hosts.hosts() > 1) && hosts.ranks() > 1 && !config.carrier) {
@@ -217,7 +216,7 @@ std::shared_ptr<Communicator> join(Exchange& exchange, const Config& config) {
   for (Rank rank = 0; rank < hosts.ranks(); ++rank)
     host_hashes[hosts.host_of(rank)] = hash_text(cards[rank][machine] + cards[rank][host]);
   const Site site{hosts,
-                  settings.transport != TransportChoice::tcp,
+                  settings.shared_memory,
                   std::find(crowded.begin(), crowded.end(), true) != crowded.end(),
                   cell_size_for(std::ranges::max(ranks_on)),
                   any_has(watched),
@@ -230,6 +229,7 @@ std::shared_ptr<Communicator> join(Exchange& exchange, const Config& config) {
           {},
           config.carrier,
           settings.timeout,
+          settings.busy_wait,
           ranks_on[hosts.host_of(place.rank)],
           crowded[kernels.host_of(place.rank)]};
   for (const Record& card : cards)

@@ -77,8 +77,9 @@ Settings::Settings() {
   }
 }
 
-Settings Settings::load(std::string_view text) {
+Settings Settings::load(std::string_view text, std::string_view defaults) {
   Settings settings;
+  settings.apply(defaults, Source::standard, Scope::job, "");
   settings.read_environment();
   settings.apply(text, Source::program, Scope::job, "");
   settings.read_file();
@@ -97,6 +98,10 @@ std::uint64_t Settings::agreed_hash() const {
     if (all_settings()[i].agreed) hash = hash_number(hash_text(entries_[i].text), hash);
   }
   return hash;
+}
+
+const std::string& Settings::text_of(std::string_view name) const {
+  return entries_[find_setting(name, Source::program, "")].text;
 }
 
 std::string Settings::as_given(std::string_view name) const {

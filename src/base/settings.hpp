@@ -16,7 +16,8 @@
 
 namespace tutti::core {
 
-enum class TransportChoice : std::uint8_t { automatic, shm, tcp };
+enum class TransportChoice : std::uint8_t { automatic, shm, tcp, ofi, mpi };
+inline constexpr auto transport_names = std::to_array<std::string_view>({"auto", "shm", "tcp", "ofi", "mpi"});
 enum class Switch : std::uint8_t { automatic, on, off };
 
 enum class TunerChoice : std::uint8_t { automatic, off, model, star, star_pruned };
@@ -46,12 +47,16 @@ struct Values {
   std::string job_key;
   std::string host;
   TransportChoice transport{};
+  bool shared_memory = true;  ///< Within each host, so that `transport` serves only between hosts.
   std::string interface;
   PortRange port_range;
   Switch single_copy{};
   std::string settings_file;
   LogLevel log_level{};
   bool replace_gloo = false;
+  std::string mpi_library;
+  bool mpi_host_buffers = false;
+  Duration busy_wait{};
   Duration timeout{};
   std::uint64_t slice_size = 0;
   int slices_in_flight = 0;
@@ -105,8 +110,8 @@ class Settings : public Values {
   /// The defaults.
   Settings();
 
-  /// For joining: the defaults, the file, the program's `text` and the environment.
-  static Settings load(std::string_view text);
+  /// For joining: tutti's defaults and the program's, the file, the program's `text` and the environment.
+  static Settings load(std::string_view text, std::string_view defaults = {});
   /// These settings with the program's `text` laid over them, for a communicator or a call.
   [[nodiscard]] Settings with(std::string_view text) const;
 
@@ -118,6 +123,8 @@ class Settings : public Values {
   [[nodiscard]] std::span<const Entry> entries() const { return entries_; }
   /// Of the settings that must be the same on all ranks.
   [[nodiscard]] std::uint64_t agreed_hash() const;
+  /// A setting's value in its standard spelling. Throws if there is no such setting.
+  [[nodiscard]] const std::string& text_of(std::string_view name) const;
   /// How the user gave a setting, such as "TUTTI_ALLREDUCE=ring".
   [[nodiscard]] std::string as_given(std::string_view name) const;
 

@@ -71,6 +71,24 @@ Spelling read_timeout(Values& values, std::string_view value) {
   return values.timeout == forever ? "none" : duration_text(*parsed);
 }
 
+Spelling read_transport(Values& values, std::string_view value) {
+  const auto words = split(value, ",+ ");
+  const bool mixed = words.size() == 2 && lower_case(words.front()) == "shm";
+  if (words.size() != 1 && !mixed) return std::nullopt;
+  const Spelling last = one_of(&Values::transport, transport_names)(values, words.back());
+  const bool in_memory = is_one_of(values.transport, TransportChoice::automatic, TransportChoice::shm);
+  if (!last || (mixed && in_memory)) return std::nullopt;
+  values.shared_memory = mixed || in_memory;
+  return mixed ? "shm," + *last : *last;
+}
+
+Spelling read_busy_wait(Values& values, std::string_view value) {
+  const auto parsed = parse_duration(value);
+  if (!parsed) return std::nullopt;
+  values.busy_wait = *parsed;
+  return duration_text(*parsed);
+}
+
 Spelling read_slice_size(Values& values, std::string_view value) {
   const auto parsed = lower_case(value) == "auto" ? 0 : parse_size(value);
   if (!parsed || *parsed > GiB) return std::nullopt;
@@ -174,9 +192,10 @@ std::vector<Setting> make_table() {
       {"host", "text", "", job, local,
        "Replaces the host name. Ranks that give different names count as different hosts.",
        text(&Values::host)},
-      {"transport", "auto, shm or tcp", "auto", job, agreed,
-       "auto uses shared memory within a host and TCP between hosts.",
-       one_of(&Values::transport, std::to_array<std::string_view>({"auto", "shm", "tcp"}))},
+      {"transport", "auto, shm, tcp, ofi or mpi; or shm,tcp or shm,ofi or shm,mpi", "auto", job, agreed,
+       "One name carries all traffic; a pair names the transport within hosts, then between them. auto is "
+       "shm,tcp, or shm,mpi in an MPI program.",
+       read_transport},
       {"interface", "names, starts of names or addresses, with commas", "", job, local,
        "Limits TCP to the first of these that the host has. Without it, peers try each address.",
        text(&Values::interface)},
@@ -195,6 +214,18 @@ std::vector<Setting> make_table() {
        "Sends PyTorch's Gloo and default CPU groups to tutti. Only the variable counts, since PyTorch reads "
        "it on import.",
        two_way(&Values::replace_gloo)},
+      {"mpi_library", "a path", "", job, local,
+       "The MPI that transport=mpi loads in a program that has none. Without it, tutti looks beside mpiexec, "
+       "then among the system's libraries.",
+       text(&Values::mpi_library)},
+      {"mpi_host_buffers", "true or false", "false", job, agreed,
+       "Promises that no collective of an MPI program gets a GPU's memory. Without it, the preload leaves "
+       "every call to an MPI that takes such buffers.",
+       two_way(&Values::mpi_host_buffers)},
+      {"busy_wait", "a time such as 300us or 1s", "300us", job, local,
+       "How long a rank with a core of its own polls before it sleeps. The preload's default is 1s, since "
+       "MPI's own traffic moves only while it is polled.",
+       read_busy_wait},
       {"timeout", "a time such as 90, 500ms or 10min; or none", "30min", call, local,
        "How long a call or the start-up may go without progress before it fails.", read_timeout},
       {"slice_size", "auto, or a size up to 1G such as 64K", "auto", call, agreed,

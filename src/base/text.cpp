@@ -112,6 +112,7 @@ std::string size_text(std::uint64_t bytes) {
 
 std::string duration_text(Duration duration) {
   const double seconds = std::chrono::duration<double>(duration).count();
+  if (seconds < 1e-3 && seconds > 0) return fmt::format("{:.0f} us", seconds * 1e6);
   if (seconds < 1) return fmt::format("{:.0f} ms", seconds * 1e3);
   return seconds < 120 ? fmt::format("{:.3g} s", seconds) : fmt::format("{:.0f} min", seconds / 60);
 }

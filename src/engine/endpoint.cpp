@@ -10,7 +10,7 @@ namespace {
 using namespace std::chrono_literals;
 
 /// A peer that is in the same call answers within microseconds, and a sleep costs tens of them.
-const Patience with_own_core{30us, 300us, 0};
+Patience with_own_core(Duration busy_wait) { return {std::min<Duration>(30us, busy_wait), busy_wait, 0}; }
 /// Spinning would only keep the peer off the core.
 const Patience when_crowded{0us, 100us, 32};
 
@@ -18,7 +18,7 @@ const Patience when_crowded{0us, 100us, 32};
 
 Endpoint::Endpoint(std::shared_ptr<Background> background, Job job)
     : background_(std::move(background)),
-      patience_(job.crowded ? when_crowded : with_own_core),
+      patience_(job.crowded ? when_crowded : with_own_core(job.busy_wait)),
       timeout_(job.timeout),
       peers_(background_->switchboard(), std::move(job)) {
   spare_sleepers_.push_back(std::make_unique<Sleeper>());

@@ -18,6 +18,7 @@ struct Job {
   std::vector<std::string> whereabouts;  ///< Each rank's host and process, for messages.
   std::optional<Carrier> carrier;
   Duration timeout{};
+  Duration busy_wait{};
   int ranks_on_host = 1;
   bool crowded = false;  ///< The host has more ranks than cores for them.
 };
