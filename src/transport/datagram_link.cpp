@@ -1,43 +1,62 @@
 #include "transport/datagram_link.hpp"
 
+#include <bit>
+#include <new>
+
 #include "base/copy.hpp"
 
 namespace tutti::core {
 namespace {
 /// A rank that sends to itself must receive in between, or a large message would be held twice.
 constexpr std::size_t most_queued_for_self = 8;
+
+constexpr std::size_t datagram_lead = sizeof(Datagram) - sizeof(Header);
+static_assert(offsetof(Datagram, size) + sizeof(Datagram::size) <= datagram_lead);
 }  // namespace
 
-DatagramLink::DatagramLink(const Carrier* carrier, Rank peer)
+Datagram& Datagram::take(Pool& pool, std::size_t bytes) {
+  return *new (pool.take(datagram_lead + bytes)) Datagram{nullptr, bytes, bytes};
+}
+
+void Datagram::give_to(Pool& pool) { pool.give(reinterpret_cast<std::byte*>(this), datagram_lead + room); }
+
+DatagramLink::DatagramLink(const Carrier* carrier, Rank peer, Pool& pool)
     : Link(carrier == nullptr ? whole_limit : std::min(carrier->max_bytes - sizeof(Header), whole_limit),
            false),
       carrier_(carrier),
-      peer_(peer) {}
-
-void DatagramLink::post(Bytes datagram) { inbox_.emplace_back(datagram.begin(), datagram.end()); }
+      peer_(peer),
+      pool_(pool) {}
 
 Sent DatagramLink::send(const Header& header, std::span<const Bytes> pieces, Lending /*lending*/) {
-  if (carrier_ == nullptr && inbox_.size() >= most_queued_for_self) return {};
+  if (carrier_ == nullptr ? queued_ >= most_queued_for_self : !flush()) return {};
   const std::size_t longest = carrier_ == nullptr ? whole_limit : carrier_->max_bytes - sizeof header;
   const std::size_t bytes = std::min<std::size_t>(header.size, longest);
-  outbox_.resize(sizeof header + bytes);
-  std::memcpy(outbox_.data(), &header, sizeof header);
-  gather_bytes(outbox_.data() + sizeof header, pieces, bytes);
+  Datagram& datagram = Datagram::take(pool_, sizeof header + bytes);
+  std::memcpy(datagram.data(), &header, sizeof header);
+  gather_bytes(datagram.data() + sizeof header, pieces, bytes);
   if (carrier_ == nullptr) {
-    post(outbox_);
+    post(datagram);
     return {true, bytes};
   }
-  const int result = carrier_->send(carrier_->context, peer_, outbox_.data(), outbox_.size());
+  backlog_ = &datagram;
+  return {true, bytes, flush() ? 0 : ++last_ticket_};
+}
+
+bool DatagramLink::flush() {
+  if (backlog_ == nullptr) return true;
+  if (!fault().empty()) return false;
+  const int result = carrier_->send(carrier_->context, peer_, backlog_->data(), backlog_->size);
   if (result < 0) set_fault("the program's transport could not send to it");
-  return result > 0 ? Sent{true, bytes} : Sent{};
+  if (result > 0) std::exchange(backlog_, nullptr)->give_to(pool_);
+  return result > 0;
 }
 
 bool DatagramLink::peek(Frame& frame) {
-  if (inbox_.empty()) return false;
-  const std::vector<std::byte>& datagram = inbox_.front();
-  if (datagram.size() >= sizeof(Header)) {
-    frame = {{}, datagram.data() + sizeof(Header), datagram.size() - sizeof(Header), false};
-    std::memcpy(static_cast<void*>(&frame.header), datagram.data(), sizeof(Header));
+  Datagram* datagram = inbox_.front();
+  if (datagram == nullptr) return false;
+  if (datagram->size >= sizeof(Header)) {
+    frame = {{}, datagram->data() + sizeof(Header), datagram->size - sizeof(Header), true};
+    std::memcpy(static_cast<void*>(&frame.header), datagram->data(), sizeof(Header));
     if (frame.size == frame.header.size ||
         (frame.size < frame.header.size && may_split(frame.header.kind()))) {
       return true;
@@ -46,5 +65,12 @@ bool DatagramLink::peek(Frame& frame) {
   set_fault(malformed_fault);
   return false;
 }
+
+Loan DatagramLink::borrow() {
+  --queued_;
+  return std::bit_cast<Loan>(inbox_.pop());
+}
+
+void DatagramLink::give_back(Loan loan) { std::bit_cast<Datagram*>(loan)->give_to(pool_); }
 
 }  // namespace tutti::core

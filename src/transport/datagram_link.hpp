@@ -1,11 +1,10 @@
 // Links over a transport that the program supplies, and a rank's link to itself.
 #pragma once
 
-#include <deque>
-#include <functional>
-#include <memory>
-#include <vector>
+#include <cstddef>
 
+#include "base/chain.hpp"
+#include "memory/host/pool.hpp"
 #include "transport/link.hpp"
 
 namespace tutti::core {
@@ -19,25 +18,49 @@ struct Carrier {
   int (*receive)(void* context, int* rank, void* data, std::size_t* bytes) = nullptr;
 };
 
+/// The start of a pool's buffer that holds one frame. The payload follows, on a cache line of its own.
+struct alignas(cache_line) Datagram {
+  /// With room for `bytes`, which include the header.
+  static Datagram& take(Pool& pool, std::size_t bytes);
+  void give_to(Pool& pool);
+
+  /// The header, and then the payload.
+  [[nodiscard]] std::byte* data() { return reinterpret_cast<std::byte*>(this + 1) - sizeof(Header); }
+
+  Datagram* next = nullptr;
+  std::size_t room = 0;
+  std::size_t size = 0;
+};
+
 /// Each frame is a datagram. Whoever receives one posts it to the link that it belongs to.
 class DatagramLink final : public Link {
  public:
   /// With no carrier, datagrams come straight back.
-  DatagramLink(const Carrier* carrier, Rank peer);
+  DatagramLink(const Carrier* carrier, Rank peer, Pool& pool);
 
-  void post(Bytes datagram);
+  /// The link gives it back to the pool.
+  void post(Datagram& datagram) {
+    inbox_.push(datagram);
+    ++queued_;
+  }
 
   Sent send(const Header& header, std::span<const Bytes> pieces, Lending lending) override;
-  bool done(Ticket /*ticket*/) override { return true; }
+  bool done(Ticket ticket) override { return ticket < last_ticket_ || flush(); }
   bool peek(Frame& frame) override;
-  void pop() override { inbox_.pop_front(); }
-  bool flush() override { return true; }
+  void pop() override { give_back(borrow()); }
+  Loan borrow() override;
+  void give_back(Loan loan) override;
+  bool flush() override;
+  bool delivered() override { return flush(); }
 
  private:
   const Carrier* carrier_;
   Rank peer_;
-  std::vector<std::byte> outbox_;
-  std::deque<std::vector<std::byte>> inbox_;
+  Pool& pool_;
+  Datagram* backlog_ = nullptr;  ///< Refused by the carrier, and kept so that it is copied only once.
+  Ticket last_ticket_ = 0;
+  Chain<Datagram> inbox_;
+  std::size_t queued_ = 0;
 };
 
 }  // namespace tutti::core

@@ -9,7 +9,11 @@
 namespace tutti::core {
 namespace {
 constexpr Rank no_peer = -1;
-}
+/// Peers that keep sending must not keep a pass from its calls.
+constexpr int most_datagrams = 32;
+/// A datagram that fills less of its buffer moves to a smaller one, so that credit bounds what is held.
+constexpr std::size_t most_slack = 16;
+}  // namespace
 
 Network::Network(Switchboard& switchboard, Credentials credentials,
                  std::vector<std::vector<std::string>> addresses, std::optional<Carrier> carrier)
@@ -18,8 +22,7 @@ Network::Network(Switchboard& switchboard, Credentials credentials,
       lines_(addresses.size()),
       party_(std::move(credentials), addresses),
       events_(Fd::open("make an event queue", [] { return epoll_create1(EPOLL_CLOEXEC); })),
-      carrier_(carrier),
-      datagram_(carrier ? carrier->max_bytes : 0) {
+      carrier_(carrier) {
   for (std::size_t peer = 0; peer < lines_.size(); ++peer) lines_[peer].carried = addresses[peer].empty();
   known_.reserve(lines_.size());
   watch(EPOLL_CTL_ADD, party_.descriptor(), no_peer, false);
@@ -39,7 +42,8 @@ void Network::connect(Rank peer) {
   Line& wanted = line(peer);
   if (wanted.link || std::exchange(wanted.called, true)) return;
   if (peer == rank_ || wanted.carried) {
-    wanted.link = std::make_unique<DatagramLink>(peer == rank_ || !carrier_ ? nullptr : &*carrier_, peer);
+    wanted.link =
+        std::make_unique<DatagramLink>(peer == rank_ || !carrier_ ? nullptr : &*carrier_, peer, pool_);
     known_.push_back(peer);
   } else {
     switchboard_.call(party_, peer);
@@ -64,16 +68,31 @@ bool Network::adopt_links() {
 }
 
 bool Network::receive_datagrams() {
+  int count = 0;
+  while (carrier_ && count < most_datagrams && receive_datagram(*carrier_)) ++count;
+  return count > 0;
+}
+
+bool Network::receive_datagram(const Carrier& carrier) {
+  if (landing_ == nullptr) landing_ = &Datagram::take(pool_, carrier.max_bytes);
   Rank peer = no_peer;
-  std::size_t bytes = datagram_.size();
-  const int result = carrier_ ? carrier_->receive(carrier_->context, &peer, datagram_.data(), &bytes) : 0;
+  std::size_t bytes = carrier.max_bytes;
+  const int result = carrier.receive(carrier.context, &peer, landing_->data(), &bytes);
   if (result == 0) return false;
   if (result < 0 || peer < 0 || std::cmp_greater_equal(peer, lines_.size()) || !line(peer).carried ||
-      bytes > datagram_.size()) {
+      bytes > carrier.max_bytes) {
     fail(Status::system, "the program's transport failed to receive");
   }
   connect(peer);
-  static_cast<DatagramLink&>(*link(peer)).post(std::span(datagram_).first(bytes));
+  Datagram* datagram = nullptr;
+  if (bytes < carrier.max_bytes / most_slack) {
+    datagram = &Datagram::take(pool_, bytes);
+    std::memcpy(datagram->data(), landing_->data(), bytes);
+  } else {
+    datagram = std::exchange(landing_, nullptr);
+    datagram->size = bytes;
+  }
+  static_cast<DatagramLink&>(*link(peer)).post(*datagram);
   return true;
 }
 

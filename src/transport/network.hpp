@@ -57,6 +57,7 @@ class Network {
   Line& line(Rank peer) { return lines_[static_cast<std::size_t>(peer)]; }
   bool adopt_links();
   bool receive_datagrams();
+  bool receive_datagram(const Carrier& carrier);
   void watch(int operation, int descriptor, Rank peer, bool writing);
 
   Switchboard& switchboard_;
@@ -66,7 +67,8 @@ class Network {
   Party party_;
   Fd events_;
   std::optional<Carrier> carrier_;
-  std::vector<std::byte> datagram_;
+  Pool pool_;                    ///< Of datagrams.
+  Datagram* landing_ = nullptr;  ///< For the next one that the carrier brings.
 };
 
 }  // namespace tutti::core
