@@ -18,6 +18,7 @@ struct Site {
   bool has_tuning_file = false;
   bool frozen = false;
   std::vector<std::uint64_t> hosts;  ///< Hashes of their names.
+  std::string fabric = "tcp";        ///< What carries all that shared memory does not.
 };
 
 class Home {

@@ -61,8 +61,31 @@ std::vector<Record> agree(Exchange& exchange, std::size_t least_fields, auto&& w
   return all;
 }
 
+void check_carrier(const Config& config) {
+  const Settings& settings = config.settings;
+  if (settings.transport == TransportChoice::mpi && !config.carrier) {
+    fail(Status::setting, "{} needs a job that is made from an MPI communicator, and this one is not",
+         settings.as_given("transport"));
+  }
+  if (settings.transport == TransportChoice::ofi && config.carrier) {
+    fail(Status::setting, "{}, but the program has given a transport of its own",
+         settings.as_given("transport"));
+  }
+}
+
+/// Whether some ranks talk through more than shared memory.
+bool needs_fabric(const Settings& settings, const Layout& hosts) {
+  return hosts.hosts() > 1 || (!settings.shared_memory && hosts.ranks() > 1);
+}
+
+std::string fabric_name(const Config& config) {
+  if (config.settings.transport == TransportChoice::mpi) return "mpi";
+  return config.carrier ? "custom" : "tcp";
+}
+
 Record introduce(Place place, const Config& config, Switchboard& switchboard) {
   const Settings& settings = config.settings;
+  check_carrier(config);
   Record card(first_setting);
   card[machine] = machine_identity();
   card[host] = settings.host.empty() ? host_name() : settings.host;
@@ -171,16 +194,15 @@ std::vector<Record> find_addresses(Exchange& exchange, const Config& config, Swi
                                    const std::vector<Record>& cards, const Layout& hosts) {
   const Settings& settings = config.settings;
   const Rank self = exchange.place().rank;
-  const bool all_tcp = !settings.shared_memory;
   const Layout machines = group_by(cards, [](const Record& card) { return card[machine]; });
   std::vector<Record> offered;
-  if ((all_tcp || hosts.hosts() > 1) && hosts.ranks() > 1 && !config.carrier) {
+  if (needs_fabric(settings, hosts) && !config.carrier) {
     offered = agree(exchange, 2,
                     [&] { return offer_addresses(exchange, settings, switchboard, machines.hosts() == 1); });
   }
   std::vector<Record> addresses(cards.size());
   for (Rank rank = 0; rank < hosts.ranks(); ++rank) {
-    if (!all_tcp && hosts.host_of(rank) == hosts.host_of(self)) {
+    if (settings.shared_memory && hosts.host_of(rank) == hosts.host_of(self)) {
       addresses[rank] = {cards[rank][local_address]};
     } else if (!offered.empty()) {
       const bool near = machines.host_of(rank) == machines.host_of(self);
@@ -222,12 +244,13 @@ std::shared_ptr<Communicator> join(Exchange& exchange, const Config& config) {
                   any_has(watched),
                   any_has(tuning_file),
                   settings.tuning_mode == TuningMode::freeze,
-                  host_hashes};
+                  host_hashes,
+                  fabric_name(config)};
 
   Job job{{cards.front()[key], place.rank, site.cell_size, settings.single_copy != Switch::off},
           find_addresses(exchange, config, background->switchboard(), cards, hosts),
           {},
-          config.carrier,
+          needs_fabric(settings, hosts) ? config.carrier : std::nullopt,
           settings.timeout,
           settings.busy_wait,
           ranks_on[hosts.host_of(place.rank)],

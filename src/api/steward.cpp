@@ -31,7 +31,8 @@ Section section_for(const Planner& planner, const Site& site, const Membership& 
   Section section{membership.name,
                   {layout, site.shared_memory && layout.hosts() == 1, site.crowded, site.cell_size},
                   std::vector<std::uint64_t>(layout.hosts()),
-                  &tuner};
+                  &tuner,
+                  site.shared_memory && layout.hosts() == 1 ? "shm" : site.fabric};
   for (Rank rank = 0; rank < layout.ranks(); ++rank)
     section.hosts[layout.host_of(rank)] = site.hosts[site.layout.host_of(membership.job_ranks[rank])];
   return section;

@@ -135,13 +135,12 @@ const Memory& Journal::file_memory() {
 Venue Journal::venue_of(const Section& section, const Wiring& wiring) {
   if (hardware_.empty()) hardware_ = hardware_name();
   const Layout& layout = section.where.layout;
-  return {
-      hardware_,
-      std::string(section.where.shared_memory ? "shm" : "tcp") + (section.where.crowded ? ", crowded" : ""),
-      layout.hosts(),
-      (layout.ranks() + layout.hosts() - 1) / layout.hosts(),
-      std::max(static_cast<int>(wiring.uplinks.size()), 1),
-      layout.hosts() > 1 ? wiring.network.bandwidth : 0};
+  return {hardware_,
+          section.transport + (section.where.crowded ? ", crowded" : ""),
+          layout.hosts(),
+          (layout.ranks() + layout.hosts() - 1) / layout.hosts(),
+          std::max(static_cast<int>(wiring.uplinks.size()), 1),
+          layout.hosts() > 1 ? wiring.network.bandwidth : 0};
 }
 
 void Journal::take_lessons(const Section& section) {

@@ -152,6 +152,7 @@ Json report_of(const Section& section) {
   return {{"name", section.name},
           {"ranks", section.where.layout.ranks()},
           {"hosts", section.where.layout.hosts()},
+          {"transport", section.transport},
           {"network", network},
           {"meetings", section.meetings},
           {"meeting_seconds", section.meeting_seconds},
@@ -163,6 +164,7 @@ std::string report_text(const Json& report) {
   for (const Json& section : report["communicators"]) {
     text += fmt::format("{}: {} on {}", section["name"].get<std::string>(), counted(section["ranks"], "rank"),
                         counted(section["hosts"], "host"));
+    if (section["transport"] != "shm") text += ", over " + section["transport"].get<std::string>();
     if (section["meetings"] != 0)
       text += fmt::format("; {} to compare times took {}", counted(section["meetings"], "meeting"),
                           time_text(section["meeting_seconds"]));

@@ -13,6 +13,7 @@ struct Section {
   Surroundings where;
   std::vector<std::uint64_t> hosts;  ///< Hashes of their names.
   const Tuner* tuner = nullptr;
+  std::string transport;  ///< "shm" if that links all of its ranks, or else the job's fabric.
 
   // What tuning has cost this rank.
   std::uint64_t meetings = 0;

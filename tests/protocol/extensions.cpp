@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "protocol/report.hpp"
 #include "support/checker.hpp"
 
 namespace tutti::testing {
@@ -20,9 +21,10 @@ class Queues {
     }
   }
 
-  Job job(Link link) {
+  Job job(Link link, const std::string& settings = "") {
     return {.size = static_cast<int>(ends_.size()),
             .link = link,
+            .settings = settings,
             .configure = [this](int rank, tutti_config& config) {
               is_rank_thread = true;
               config.transport = &ends_[rank].transport;
@@ -30,6 +32,7 @@ class Queues {
   }
 
   std::atomic<std::size_t> carried = 0;
+  std::atomic<std::size_t> calls = 0;
   std::atomic<bool> broken = false;
 
  private:
@@ -46,6 +49,7 @@ class Queues {
 
   static End& enter(void* context) {
     End& end = *static_cast<End*>(context);
+    ++end.queues->calls;
     EXPECT_TRUE(end.transport.thread_safe != 0 || is_rank_thread) << "used by the background thread";
     return end;
   }
@@ -98,9 +102,36 @@ TEST(Transport, CarriesEveryCollective) {
 }
 
 TEST(Transport, IsNotUsedWithinAHost) {
+  for (const char* settings : {"", "transport=shm,mpi"}) {
+    Queues queues(2, 4096, false);
+    run(queues.job(Link::shm, settings), [](Member& me) { check_case(me.comm, {.count = 70'001}); });
+    EXPECT_EQ(queues.calls.load(), 0U);
+  }
+}
+
+TEST(Transport, IsWhatTheSettingMpiMeans) {
   Queues queues(2, 4096, true);
-  run(queues.job(Link::shm), [](Member& me) { check_case(me.comm, {.count = 70'001}); });
-  EXPECT_LT(queues.carried.load(), 70'001U);
+  run(queues.job(Link::shm, "transport=mpi"), [](Member& me) {
+    check_case(me.comm, {.count = 70'001});
+    EXPECT_EQ(section_of(me.comm).at("transport"), "mpi");
+  });
+  EXPECT_GT(queues.carried.load(), 70'001U);
+
+  const Store store;
+  OwnedComm comm;
+  EXPECT_ERROR(join_store(store, 0, 1, "transport=shm,mpi", comm), TUTTI_ERROR_SETTING, "transport=shm,mpi",
+               "MPI communicator");
+}
+
+TEST(Transport, IsRefusedBesideOfi) {
+  Queues queues(1, 4096, true);
+  tutti_config config{sizeof config, "transport=ofi"};
+  queues.job(Link::shm).configure(0, config);
+  const Store store;
+  const tutti_store description = store.describe();
+  tutti_comm* comm = nullptr;
+  EXPECT_ERROR(tutti_join_store(&description, 0, 1, &config, &comm), TUTTI_ERROR_SETTING, "transport=ofi",
+               "of its own");
 }
 
 TEST(Transport, ThatBreaksFailsTheCall) {
