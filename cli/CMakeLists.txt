@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 
-file(GLOB launch_sources CONFIGURE_DEPENDS launch/*.cpp)
+file(GLOB launch_sources CONFIGURE_DEPENDS launch/*.cpp mpi/*.cpp)
 add_library(tutti_launch STATIC ${launch_sources})
 target_include_directories(tutti_launch PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tutti_launch PUBLIC tutti_topology)

@@ -24,6 +24,8 @@ struct Subcommand {
 
 constexpr auto subcommands = std::to_array<Subcommand>({
     {"run", "-n N [OPTIONS] PROGRAM [ARGUMENT...]", "Start the ranks of a program on this host", declare_run},
+    {"mpi", "[OPTIONS] PROGRAM [ARGUMENT...]", "Run one rank of an MPI program with tutti's collectives",
+     declare_mpi},
     {"bench", "OPERATION [OPTIONS]", "Time an operation and check its results", declare_bench},
     {"explain", "OPERATION --ranks N --bytes SIZE [OPTIONS]",
      "Show which algorithm runs, why, and how the others compare", declare_explain},

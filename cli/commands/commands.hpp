@@ -16,6 +16,7 @@ using Action = std::function<int(const Words& words)>;
 
 /// Each declares its options on `command`.
 Action declare_run(CLI::App& command);
+Action declare_mpi(CLI::App& command);
 Action declare_bench(CLI::App& command);
 Action declare_explain(CLI::App& command);
 Action declare_tune(CLI::App& command);

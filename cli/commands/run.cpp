@@ -17,16 +17,6 @@ struct TypedRun {
   bool label = false;
 };
 
-Words program_from(Words words) {
-  if (!words.empty() && words.front() == "--") {
-    words.erase(words.begin());
-  } else if (!words.empty() && words.front().starts_with('-')) {
-    throw UsageError("unknown option " + core::in_quotes(words.front()));
-  }
-  if (words.empty()) throw UsageError("name the program to run, as in: tutti run -n 2 ./program");
-  return words;
-}
-
 }  // namespace
 
 Action declare_run(CLI::App& command) {
@@ -51,7 +41,7 @@ Action declare_run(CLI::App& command) {
       "  tutti run -n 4 --label ./train --epochs 3");
 
   return [typed, &command](const Words& /*words*/) {
-    const Job job{.command = program_from(command.remaining()),
+    const Job job{.command = program_from(command.remaining(), "tutti run -n 2 ./program"),
                   .ranks = number_value("-n", typed->ranks, 1, core::max_ranks),
                   .bind = bindings[name_value("--bind", typed->bind, bindings)] == "cores",
                   .label = typed->label,

@@ -97,4 +97,14 @@ std::vector<std::uint64_t> sizes_value(std::string_view option, std::string_view
   return sizes;
 }
 
+std::vector<std::string> program_from(std::vector<std::string> words, std::string_view example) {
+  if (!words.empty() && words.front() == "--") {
+    words.erase(words.begin());
+  } else if (!words.empty() && words.front().starts_with('-')) {
+    throw UsageError("unknown option " + core::in_quotes(words.front()));
+  }
+  if (words.empty()) throw UsageError(fmt::format("name the program to run, as in: {}", example));
+  return words;
+}
+
 }  // namespace tutti::cli

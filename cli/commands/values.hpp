@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <stdexcept>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -32,5 +33,8 @@ std::size_t name_value(std::string_view option, std::string_view text,
                        std::span<const std::string_view> names);
 /// A comma list of sizes and ranges. FIRST:LAST[:FACTOR] multiplies by FACTOR (2), and ends with LAST.
 std::vector<std::uint64_t> sizes_value(std::string_view option, std::string_view text);
+
+/// The program and its arguments, from the words that follow the options.
+std::vector<std::string> program_from(std::vector<std::string> words, std::string_view example);
 
 }  // namespace tutti::cli

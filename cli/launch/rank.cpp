@@ -35,7 +35,9 @@ void apply(const RankSetup& setup) {
   }
 }
 
-[[noreturn]] void execute(std::vector<std::string> command) {
+}  // namespace
+
+void execute(std::vector<std::string> command) {
   std::vector<char*> words;
   words.reserve(command.size() + 1);
   for (std::string& word : command) words.push_back(word.data());
@@ -57,8 +59,6 @@ void apply(const RankSetup& setup) {
   throw StartError(number == ENOENT ? not_found : not_runnable,
                    fmt::format("cannot run {}: {}", core::in_quotes(program), cause));
 }
-
-}  // namespace
 
 pid_t start_rank(const std::vector<std::string>& command, const RankSetup& setup, const Signals& signals) {
   // Running the program closes it, with nothing written.

@@ -29,6 +29,9 @@ struct StartError : std::runtime_error {
   int status;
 };
 
+/// This process becomes the program, or it throws a StartError.
+[[noreturn]] void execute(std::vector<std::string> command);
+
 /// Returns once the program runs. The caller must have one thread; the rank dies with it.
 pid_t start_rank(const std::vector<std::string>& command, const RankSetup& setup, const Signals& signals);
 
