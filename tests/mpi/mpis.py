@@ -98,11 +98,11 @@ class Mpi:
         for peer in {self.peer, peers.MPICH if self.peer is peers.INTEL_MPI else self.peer}:
             once_at_a_time(functools.partial(peers.install, peer))
 
-    def launcher(self, ranks):
-        """The start of the command line, and the environment. Ranks are not bound, and yield."""
+    def launcher(self, ranks, crowded=True):
+        """The start of the command line, and the environment. Crowded ranks are not bound, and yield."""
         self.install()
         command, environment = peers.launcher(
-            self.name if self.peer else "openmpi", peers.Job(ranks, True, False)
+            self.name if self.peer else "openmpi", peers.Job(ranks, crowded, False)
         )
         if not self.peer:
             command = [
