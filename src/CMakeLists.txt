@@ -41,7 +41,7 @@ add_library(tutti::tutti ALIAS tutti)
 tutti_compile_as_one(tutti)
 target_include_directories(tutti PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(tutti PRIVATE TUTTI_VERSION_TEXT="${PROJECT_VERSION}")
-target_link_libraries(tutti PRIVATE tutti_bootstrap tutti_engine tutti_journal)
+target_link_libraries(tutti PRIVATE tutti_bootstrap tutti_engine tutti_journal ${CMAKE_DL_LIBS})
 # The background thread may outlive a dlclose.
 target_link_options(tutti PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map LINKER:-z,nodelete)
 set_target_properties(tutti PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

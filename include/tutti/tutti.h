@@ -93,7 +93,7 @@ typedef struct tutti_call tutti_call;
 typedef int (*tutti_idle_callback)(void* context);
 
 /* Carries datagrams between the ranks of a job, reliably and in order for each pair. It replaces TCP.
- * Neither function may block or call tutti; both return 1 if done, 0 to be tried again, -1 on failure.
+ * No function may block or call tutti; each returns 1 if done, 0 to be tried again, -1 on failure.
  * `receive` is given room for max_bytes. `context` must live until the job's last communicator is gone. */
 typedef struct tutti_transport {
   size_t size;
@@ -102,6 +102,9 @@ typedef struct tutti_transport {
   int thread_safe;  /* zero: only threads that are inside a tutti call use it */
   int (*send)(void* context, int rank, const void* data, size_t bytes);
   int (*receive)(void* context, int* rank, void* data, size_t* bytes);
+  /* May be NULL. It returns 0 while something sent still needs this rank to move it; until then, no wait
+   * returns. */
+  int (*flush)(void* context);
 } tutti_transport;
 
 /* An algorithm of the caller's, which settings can name. It serves blocking, unfused calls, on the
@@ -112,6 +115,12 @@ typedef struct tutti_candidate {
   uint32_t operations; /* bit 1 << tutti_operation for each collective that it serves */
   void* comm_context;
   tutti_status (*run)(void* comm_context, const tutti_call* call);
+  /* Non-zero: the tuner tries it, and keeps it where it is fastest. All ranks must then agree on which
+   * calls are blocking, and which are fused. */
+  int competes;
+  /* May be NULL. Like `run`, but it leaves the call's buffers alone. Where sums must repeat, the candidate
+   * cannot compete, and a report times this in its place. */
+  tutti_status (*rehearse)(void* comm_context, const tutti_call* call);
 } tutti_candidate;
 
 /* Every function accepts NULL for the defaults. A new communicator inherits its parent's settings and
@@ -124,6 +133,12 @@ typedef struct tutti_config {
   double idle_seconds;              /* the longest sleep between two calls of `idle`; zero: 0.1 */
   const tutti_transport* transport; /* only when joining */
   const tutti_candidate* candidate;
+  /* The rest counts only when joining. */
+  const char* defaults; /* like `settings`, but a settings file overrides them too */
+  /* Keeps another library's traffic moving: a thread that waits in a call runs it every few microseconds,
+   * and at least every 200. It must not block or call tutti. */
+  void (*progress)(void* context);
+  void* progress_context;
 } tutti_config;
 
 /* Plain bytes: send them to the other ranks in any way. They hold the job's key. */
@@ -141,6 +156,17 @@ typedef struct tutti_store {
   int (*get)(void* context, const char* key, void* value, size_t capacity, size_t* bytes);
 } tutti_store;
 
+/* The program's own way to talk. `allgather` waits for all ranks concerned, puts the `bytes` of each into
+ * `all` in rank order, and returns 0, or -1 on failure. */
+typedef struct tutti_exchange {
+  size_t size;
+  void* context;
+  int (*allgather)(void* context, const void* own, void* all, size_t bytes);
+} tutti_exchange;
+
+/* The value that a setting would have on joining. The text is valid until this thread asks for another. */
+TUTTI_API tutti_status tutti_setting(const tutti_config* config, const char* name, const char** value);
+
 /* Joins the job that the environment describes. A process started on its own is a job of one. */
 TUTTI_API tutti_status tutti_join(const tutti_config* config, tutti_comm** comm);
 /* An id serves one job. The process that made it must live until all ranks have joined. */
@@ -149,20 +175,30 @@ TUTTI_API tutti_status tutti_join_id(const tutti_id* id, int rank, int size, con
                                      tutti_comm** comm);
 TUTTI_API tutti_status tutti_join_store(const tutti_store* store, int rank, int size,
                                         const tutti_config* config, tutti_comm** comm);
+TUTTI_API tutti_status tutti_join_exchange(const tutti_exchange* exchange, int rank, int size,
+                                           const tutti_config* config, tutti_comm** comm);
+/* A job of the ranks of an MPI intra-communicator, given as (uintptr_t)MPI_COMM_WORLD. See docs/mpi.md. */
+TUTTI_API tutti_status tutti_join_mpi(uintptr_t mpi_comm, const tutti_config* config, tutti_comm** comm);
 
 #define TUTTI_NO_COLOR (-1)
 /* Ranks of one color form a communicator, ordered by key, then rank. TUTTI_NO_COLOR gives NULL. */
 TUTTI_API tutti_status tutti_split(tutti_comm* comm, int color, int key, const tutti_config* config,
                                    tutti_comm** part);
 TUTTI_API tutti_status tutti_duplicate(tutti_comm* comm, const tutti_config* config, tutti_comm** copy);
+/* A communicator of the listed ranks of `comm`, in that order. Only they call it, at any time and from any
+ * thread, and `exchange` is among them. */
+TUTTI_API tutti_status tutti_subset(tutti_comm* comm, const int* ranks, int count,
+                                    const tutti_exchange* exchange, const tutti_config* config,
+                                    tutti_comm** part);
 /* Fails the communicator on every rank. Any thread may call it. */
 TUTTI_API tutti_status tutti_abort(tutti_comm* comm, const char* reason);
 /* Local. Requests that are still running keep the communicator alive until they are freed. */
 TUTTI_API tutti_status tutti_destroy(tutti_comm* comm);
 
-/* Both give -1 for NULL. */
+/* These give -1 for NULL. */
 TUTTI_API int tutti_rank(const tutti_comm* comm);
 TUTTI_API int tutti_size(const tutti_comm* comm);
+TUTTI_API int tutti_hosts(const tutti_comm* comm);
 
 /* The algorithm of the latest collective that has started, and why it was chosen; empty before the
  * first. The texts live as long as the communicator. Either pointer may be NULL. */
@@ -172,6 +208,9 @@ typedef enum tutti_report_format { TUTTI_REPORT_TEXT = 0, TUTTI_REPORT_JSON = 1 
 /* What has run on this rank's communicators of the job, and why: see docs/tuning.md. Local. The text is
  * valid until this thread asks for another. */
 TUTTI_API tutti_status tutti_report(tutti_comm* comm, tutti_report_format format, const char** text);
+/* For adapters: tells the report that so many calls in all were left to another library, and why. */
+TUTTI_API tutti_status tutti_report_passed(tutti_comm* comm, const char* call, const char* reason,
+                                           uint64_t calls);
 
 /* ---- Buffers that the ranks of a host read directly ---- */
 

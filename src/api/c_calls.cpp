@@ -85,11 +85,16 @@ class BorrowedRequest {
   tutti_request* request_;
 };
 
-void run_candidate(const Communicator& own, const tutti_call& call) {
-  const tutti_status status = own.candidate().run(own.candidate().comm_context, &call);
-  if (status == TUTTI_SUCCESS) return;
-  const Error error(static_cast<Status>(std::clamp<int>(status, TUTTI_ERROR_ARGUMENT, TUTTI_ERROR_FORKED)),
-                    fmt::format("the candidate {} failed on rank {}", own.office().candidate, own.rank()));
+/// False after a rehearsal, which leaves the call still to be run.
+bool run_candidate(const Communicator& own, const tutti_call& call, Request& request) {
+  const tutti_candidate& candidate = own.office().candidate;
+  const bool rehearses = request.candidates_turn == Request::Turn::rehearsal;
+  const tutti_status status = (rehearses ? candidate.rehearse : candidate.run)(candidate.comm_context, &call);
+  if (request.candidates_turn != Request::Turn::plain) own.endpoint().resume(own.channel(), request);
+  if (status == TUTTI_SUCCESS) return !rehearses;
+  const Error error(
+      static_cast<Status>(std::clamp<int>(status, TUTTI_ERROR_ARGUMENT, TUTTI_ERROR_FORKED)),
+      fmt::format("the candidate {} failed on rank {}", own.office().candidate_name, own.rank()));
   if (error.status() >= Status::mismatch) own.endpoint().abort(own.channel(), error);
   throw Error(error);
 }
@@ -118,9 +123,9 @@ tutti_status tutti_run(tutti_comm* comm, const tutti_call* call) {
     BorrowedRequest borrowed;
     tutti_request& request = *borrowed;
     request.describe(own, versioned(call, "call"), true);
-    endpoint.run(own.channel(), request);
-    if (request.left_to_candidate) [[unlikely]]
-      run_candidate(own, *call);
+    do {  // NOLINT(cppcoreguidelines-avoid-do-while)
+      endpoint.run(own.channel(), request);
+    } while (request.candidates_turn != Request::Turn::none && !run_candidate(own, *call, request));
     return request.outcome();
   });
 }

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "api/join.hpp"
+#include "api/mpi_module.hpp"
 #include "base/text.hpp"
 #include "engine/background.hpp"
 #include "memory/host/heap.hpp"
@@ -30,7 +31,9 @@ tutti_status join_through(const tutti_config* given, tutti_comm** comm, auto&& m
     required(comm, "comm") = nullptr;
     const Config config(given);
     set_log_level(config.settings.log_level);
-    *comm = handle_for(join(*meet(config.settings, Deadline(config.settings.timeout, config.idle)), config));
+    auto world = join(*meet(config.settings, Deadline(config.settings.timeout, config.idle)), config);
+    world->endpoint().set_progress(config.progress);
+    *comm = handle_for(std::move(world));
   });
 }
 
@@ -54,6 +57,14 @@ Store store_of(const tutti_store& given) {
   return {set, get};
 }
 
+Allgather allgather_of(const tutti_exchange* exchange) {
+  const tutti_exchange given = versioned(exchange, "exchange");
+  if (given.allgather == nullptr) fail(Status::argument, "exchange needs an allgather");
+  return [given](const void* own, void* all, std::size_t bytes) {
+    if (given.allgather(given.context, own, all, bytes) < 0) fail(Status::system, "the exchange failed");
+  };
+}
+
 /// After the program's own destructors, which may still make calls.
 [[gnu::destructor]] void leave_at_exit() {
   guarded(Home::finish_all_at_exit);
@@ -62,8 +73,40 @@ Store store_of(const tutti_store& given) {
 
 }  // namespace
 
+tutti_status tutti_setting(const tutti_config* config, const char* name, const char** value) {
+  return guarded([&] {
+    thread_local std::string kept;
+    required(value, "value") = "";
+    kept = Config(config).settings.text_of(&required(name, "name"));
+    *value = kept.c_str();
+  });
+}
+
 tutti_status tutti_join(const tutti_config* config, tutti_comm** comm) {
-  return join_through(config, comm, meet_by_launcher);
+  bool over_mpi = false;
+  const tutti_status status = guarded([&] {
+    required(comm, "comm") = nullptr;
+    const Config checked(config);
+    over_mpi = checked.settings.transport == TransportChoice::mpi && !checked.carrier;
+    if (over_mpi) *comm = join_mpi(0, config);
+  });
+  return status != TUTTI_SUCCESS || over_mpi ? status : join_through(config, comm, meet_by_launcher);
+}
+
+tutti_status tutti_join_mpi(uintptr_t mpi_comm, const tutti_config* config, tutti_comm** comm) {
+  return guarded([&] {
+    required(comm, "comm") = nullptr;
+    if (Config(config).carrier) fail(Status::argument, "transport cannot be given with an MPI communicator");
+    if (mpi_comm == 0) fail(Status::argument, "mpi_comm is 0, which is no MPI's communicator");
+    *comm = join_mpi(mpi_comm, config);
+  });
+}
+
+tutti_status tutti_join_exchange(const tutti_exchange* exchange, int rank, int size,
+                                 const tutti_config* config, tutti_comm** comm) {
+  return join_through(config, comm, [&](const Settings&, const Deadline&) {
+    return meet_by_allgather(allgather_of(exchange), checked_place(rank, size));
+  });
 }
 
 tutti_status tutti_make_id(const tutti_config* config, tutti_id* id) {
@@ -103,6 +146,18 @@ tutti_status tutti_duplicate(tutti_comm* comm, const tutti_config* config, tutti
   });
 }
 
+tutti_status tutti_subset(tutti_comm* comm, const int* ranks, int count, const tutti_exchange* exchange,
+                          const tutti_config* config, tutti_comm** part) {
+  return guarded([&] {
+    required(part, "part") = nullptr;
+    Communicator& own = communicator_of(comm);
+    if (count < 1 || count > own.size())
+      fail(Status::argument, "count is {}, but must be from 1 to {}", count, own.size());
+    const std::span members(&required(ranks, "ranks"), count);
+    *part = handle_for(own.subset({members.begin(), members.end()}, allgather_of(exchange), config));
+  });
+}
+
 tutti_status tutti_abort(tutti_comm* comm, const char* reason) {
   return guarded([&] {
     const Communicator& own = communicator_of(comm);
@@ -119,6 +174,9 @@ tutti_status tutti_destroy(tutti_comm* comm) {
 
 int tutti_rank(const tutti_comm* comm) { return comm == nullptr ? -1 : comm->communicator->rank(); }
 int tutti_size(const tutti_comm* comm) { return comm == nullptr ? -1 : comm->communicator->size(); }
+int tutti_hosts(const tutti_comm* comm) {
+  return comm == nullptr ? -1 : comm->communicator->office().planner.layout().hosts();
+}
 
 tutti_status tutti_last_choice(tutti_comm* comm, const char** algorithm, const char** reason) {
   return guarded([&] {
@@ -140,6 +198,10 @@ tutti_status tutti_report(tutti_comm* comm, tutti_report_format format, const ch
     kept = communicator_of(comm).report(value == TUTTI_REPORT_JSON);
     *text = kept.c_str();
   });
+}
+
+tutti_status tutti_report_passed(tutti_comm* comm, const char* call, const char* reason, uint64_t calls) {
+  return guarded([&] { communicator_of(comm).note_passed(text_of(call), text_of(reason), calls); });
 }
 
 tutti_status tutti_allocate(size_t bytes, void** memory) {

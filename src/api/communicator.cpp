@@ -44,11 +44,20 @@ std::string differing_settings(const std::vector<Application>& all, const std::v
   return {};
 }
 
+std::vector<std::uint32_t> channels_of(const std::vector<Application>& all,
+                                       const std::vector<Rank>& members) {
+  std::vector<std::uint32_t> channels;
+  channels.reserve(members.size());
+  for (const Rank member : members) channels.push_back(all[member].channel);
+  return channels;
+}
+
 }  // namespace
 
 Config::Config(const tutti_config* given) {
   const tutti_config& config = versioned_or_default(given, "config");
-  settings = Settings::load(text_of(config.settings));
+  settings = Settings::load(text_of(config.settings), text_of(config.defaults));
+  progress = {config.progress, config.progress_context};
   read_hooks(config);
   if (config.transport == nullptr) return;
   const tutti_transport& transport = versioned(config.transport, "transport");
@@ -56,14 +65,20 @@ Config::Config(const tutti_config* given) {
     fail(Status::argument, "transport needs both send and receive");
   if (transport.max_bytes < KiB)
     fail(Status::argument, "transport.max_bytes is {}, but must be at least 1024", transport.max_bytes);
-  carrier = {transport.context, std::min(transport.max_bytes, MiB), transport.thread_safe != 0,
-             transport.send, transport.receive};
+  carrier = {transport.context,          std::min(transport.max_bytes, MiB),
+             transport.thread_safe != 0, transport.send,
+             transport.receive,          transport.flush};
 }
 
 Config::Config(const tutti_config* given, const Settings& parents_settings, IdleHook parents_idle)
     : idle(parents_idle) {
   const tutti_config& config = versioned_or_default(given, "config");
-  if (config.transport != nullptr) fail(Status::argument, "transport can be given only when joining the job");
+  if (config.transport != nullptr || config.defaults != nullptr || config.progress != nullptr) {
+    fail(Status::argument, "{} can be given only when joining the job",
+         config.transport != nullptr  ? "transport"
+         : config.defaults != nullptr ? "defaults"
+                                      : "progress");
+  }
   settings = parents_settings.with(text_of(config.settings));
   read_hooks(config);
 }
@@ -89,9 +104,8 @@ Communicator::Communicator(std::shared_ptr<Home> home, const Membership& members
       size_(static_cast<int>(membership.job_ranks.size())),
       home_(std::move(home)),
       endpoint_(*home_->endpoint),
-      office_(*home_, membership, config.candidate_name, config.candidate.operations),
+      office_(*home_, membership, config.candidate_name, config.candidate),
       profile_(office_, config.settings),
-      candidate_(config.candidate),
       channel_(endpoint_.open(membership, config.idle)) {
   const auto lock = endpoint_.lock();
   home_->journal.open(office_.steward.section());
@@ -106,6 +120,11 @@ Communicator::~Communicator() {
 std::string Communicator::report(bool as_json) const {
   const auto lock = endpoint().lock();
   return home_->journal.report(as_json);
+}
+
+void Communicator::note_passed(std::string_view call, std::string_view reason, std::uint64_t calls) {
+  const auto lock = endpoint().lock();
+  home_->journal.note_passed(std::string(call), std::string(reason), calls);
 }
 
 std::shared_ptr<Profile> Communicator::profile(std::string_view settings) {
@@ -134,19 +153,39 @@ void Communicator::run_own(Operation operation, const void* send, void* receive,
   if (request.error) throw Error(*request.error);
 }
 
-std::shared_ptr<Communicator> Communicator::split(int color, int key, const tutti_config* given,
-                                                  bool duplicates) {
-  if (color < TUTTI_NO_COLOR)
-    fail(Status::argument, "color is {}, but must be at least 0, or TUTTI_NO_COLOR", color);
+Config Communicator::config_for_part(const tutti_config* given) const {
   // The parent's candidate is not inherited, so neither are rules that name it.
   Settings inherited = profile_.settings();
   for (std::vector<Rule>& rules : inherited.rules) {
     for (Rule& rule : rules) {
-      if (rule.algorithm == office_.candidate && versioned_or_default(given, "config").candidate == nullptr)
+      if (rule.algorithm == office_.candidate_name &&
+          versioned_or_default(given, "config").candidate == nullptr)
         rule.algorithm = "auto";
     }
   }
-  const Config config(given, inherited, channel_.idle_hook());
+  return {given, inherited, channel_.idle_hook()};
+}
+
+std::shared_ptr<Communicator> Communicator::make_part(std::string_view suffix,
+                                                      const std::vector<Rank>& members,
+                                                      std::vector<std::uint32_t> channels,
+                                                      const Config& config) {
+  const std::string& name = channel_.members().name();
+  // A name that grew with every generation would make deep nesting cost more than linear memory.
+  const std::string parent = name.size() > 100 ? "..." + name.substr(name.size() - 80) : name;
+  Membership membership{fmt::format("{}/{}", parent, suffix),
+                        static_cast<Rank>(std::ranges::find(members, rank_) - members.begin()),
+                        {},
+                        std::move(channels)};
+  for (const Rank member : members) membership.job_ranks.push_back(channel_.members()[member].job_rank);
+  return std::make_shared<Communicator>(home_, membership, config);
+}
+
+std::shared_ptr<Communicator> Communicator::split(int color, int key, const tutti_config* given,
+                                                  bool duplicates) {
+  if (color < TUTTI_NO_COLOR)
+    fail(Status::argument, "color is {}, but must be at least 0, or TUTTI_NO_COLOR", color);
+  const Config config = config_for_part(given);
   const Application own = apply_for(color, key, endpoint().new_channel_number(), config.settings);
   std::vector<Application> all(size_);
   run_own(Operation::allgather, &own, all.data(), sizeof own);
@@ -156,24 +195,44 @@ std::shared_ptr<Communicator> Communicator::split(int color, int key, const tutt
   std::erase_if(members, [&](Rank rank) { return color < 0 || all[rank].color != color; });
   std::ranges::stable_sort(members, {}, [&](Rank rank) { return all[rank].key; });
   const std::string disagreement = differing_settings(all, members);
-  const std::string& name = channel_.members().name();
   ++splits_;
   std::shared_ptr<Communicator> part;
   if (!members.empty() && disagreement.empty()) {
-    // A name that grew with every generation would make deep nesting cost more than linear memory.
-    const std::string parent = name.size() > 100 ? "..." + name.substr(name.size() - 80) : name;
-    Membership membership{duplicates ? fmt::format("{}/copy{}", parent, splits_)
-                                     : fmt::format("{}/split{}:{}", parent, splits_, color),
-                          static_cast<Rank>(std::ranges::find(members, rank_) - members.begin())};
-    for (const Rank member : members) {
-      membership.job_ranks.push_back(channel_.members()[member].job_rank);
-      membership.channels.push_back(all[member].channel);
-    }
-    part = std::make_shared<Communicator>(home_, membership, config);
+    part = make_part(duplicates ? fmt::format("copy{}", splits_) : fmt::format("split{}:{}", splits_, color),
+                     members, channels_of(all, members), config);
   }
   // Nobody may send on the new channel before everybody has opened it.
   run_own(Operation::barrier, nullptr, nullptr, 0);
   if (!disagreement.empty()) throw Error(Status::setting, disagreement);
+  return part;
+}
+
+std::shared_ptr<Communicator> Communicator::subset(const std::vector<Rank>& members,
+                                                   const Allgather& allgather, const tutti_config* given) {
+  std::vector<Rank> sorted = members;
+  std::ranges::sort(sorted);
+  if (sorted.front() < 0 || sorted.back() >= size_ || std::ranges::adjacent_find(sorted) != sorted.end() ||
+      !std::ranges::binary_search(sorted, rank_)) {
+    fail(Status::argument, "ranks must list the caller, {}, and other ranks from 0 to {}, each once", rank_,
+         size_ - 1);
+  }
+  const Config config = config_for_part(given);
+  std::uint64_t hash = 0;
+  for (const Rank member : members) hash = hash_number(member, hash + 1);
+  const Application own = apply_for(static_cast<std::int32_t>(hash >> 32), rank_,
+                                    endpoint().new_channel_number(), config.settings);
+  std::vector<Application> heard(members.size());
+  allgather(&own, heard.data(), sizeof own);
+
+  std::vector<Rank> places(members.size());
+  std::iota(places.begin(), places.end(), 0);
+  if (!std::ranges::all_of(places,
+                           [&](Rank i) { return heard[i].color == own.color && heard[i].key == members[i]; }))
+    fail(Status::argument, "the members give different lists of ranks, or the exchange has another order");
+  if (const std::string disagreement = differing_settings(heard, places); !disagreement.empty())
+    throw Error(Status::setting, disagreement);
+  auto part = make_part(ranks_text(sorted), members, channels_of(heard, places), config);
+  allgather(&own, heard.data(), 1);  // As in a split.
   return part;
 }
 

@@ -9,6 +9,7 @@
 
 #include "api/boundary.hpp"
 #include "api/profile.hpp"
+#include "bootstrap/allgather.hpp"
 
 namespace tutti::core {
 
@@ -23,6 +24,7 @@ struct Config {
   tutti_candidate candidate{};
   std::string candidate_name;
   std::optional<Carrier> carrier;
+  ProgressHook progress;
 
  private:
   void read_hooks(const tutti_config& given);
@@ -39,7 +41,6 @@ class Communicator {
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] Channel& channel() const { return channel_; }
   [[nodiscard]] const Office& office() const { return office_; }
-  [[nodiscard]] const tutti_candidate& candidate() const { return candidate_; }
 
   /// A child of a fork has none of the descriptors and threads, so it must leave the communicator alone.
   [[nodiscard]] bool is_inherited() const { return generation_ != generation(); }
@@ -55,11 +56,19 @@ class Communicator {
 
   /// Of all of the job's communicators in this process.
   [[nodiscard]] std::string report(bool as_json) const;
+  void note_passed(std::string_view call, std::string_view reason, std::uint64_t calls);
 
   /// Null for a negative color.
   std::shared_ptr<Communicator> split(int color, int key, const tutti_config* given, bool duplicates);
+  /// Its members talk through `allgather`, so this communicator's calls go on undisturbed.
+  std::shared_ptr<Communicator> subset(const std::vector<Rank>& members, const Allgather& allgather,
+                                       const tutti_config* given);
 
  private:
+  [[nodiscard]] Config config_for_part(const tutti_config* given) const;
+  /// `channels` has the members' numbers for it.
+  std::shared_ptr<Communicator> make_part(std::string_view suffix, const std::vector<Rank>& members,
+                                          std::vector<std::uint32_t> channels, const Config& config);
   /// tutti's own collective on bytes, which the program's choice of algorithms does not reach.
   void run_own(Operation operation, const void* send, void* receive, std::size_t bytes);
 
@@ -70,7 +79,6 @@ class Communicator {
   Endpoint& endpoint_;
   Office office_;
   Profile profile_;
-  tutti_candidate candidate_;
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Profile>, std::less<>> profiles_;
   std::optional<Profile> own_profile_;

@@ -27,7 +27,7 @@ Profile::Profile(Office& office, Settings settings, bool internal)
       internal_(internal),
       watched_(office.steward.watches() && !internal),
       settings_hash_(this->settings().agreed_hash()) {
-  check_rules(this->settings(), office.candidate);
+  check_rules(this->settings(), office.candidate_name);
 }
 
 std::size_t Profile::index_for(const Shape& shape) {
@@ -63,14 +63,16 @@ const Binding& Profile::bind(const Call& call) {
 
 Profile::Memo& Profile::add(const Shape& shape) {
   Memo fresh{.shape = shape, .problem = office_.planner.problem_of(shape, settings())};
-  fresh.first = choose(fresh.problem, settings(), office_.candidate);
-  if (fresh.first.algorithm == nullptr &&
-      ((office_.candidate_operations >> index_of(shape.operation) & 1) == 0 || !shape.blocking ||
-       shape.fused)) {
+  fresh.first = choose(fresh.problem, settings(), office_.candidate_name);
+  const bool can_serve =
+      (office_.candidate.operations >> index_of(shape.operation) & 1) != 0 && shape.blocking && !shape.fused;
+  if (can_serve && (fresh.first.algorithm == nullptr || office_.candidate.competes != 0))
+    fresh.problem.candidate = office_.candidate_name;
+  if (fresh.first.algorithm == nullptr && !can_serve) {
     fail(Status::setting,
          "the candidate {} cannot serve this {}: it takes blocking, unfused calls of the operations that it "
          "lists",
-         office_.candidate, name_of(shape.operation));
+         office_.candidate_name, name_of(shape.operation));
   }
   fresh.first_reason =
       fresh.first.forced
@@ -90,11 +92,10 @@ void Profile::find_cell(Memo& memo) {
       !internal_ && memo.shape.group_size == 0 && memo.first.reach == 0 && memo.first.algorithm != nullptr;
   Problem problem = memo.problem;
   if (shared && has_private_counts(problem.operation)) problem.bytes = tuner.agreed_bytes(problem.operation);
-  Cell& cell = tuner.cell_for(problem, memo.first, settings(), settings_hash_,
+  Cell& cell = tuner.cell_for(problem, memo.first, settings(), settings_hash_ + problem.candidate.size(),
                               internal_ ? Tuner::Audience::none
                               : shared  ? Tuner::Audience::all
                                         : Tuner::Audience::own);
-  if (cell.leader_name.empty()) cell.leader_name = office_.candidate;
   if (*cell.reason == '\0') cell.reason = memo.first_reason;
   if (std::exchange(memo.cell, &cell) != &cell) memo.version = 0;
 }
@@ -121,7 +122,7 @@ const Binding& Profile::bind_turn(const Call& call, Memo& memo) {
     const bool tuned = cell.leader != Cell::untuned;
     const Choice& choice = tuned ? cell.leading() : memo.first;
     memo.binding = bind_choice(memo, choice);
-    memo.algorithm = choice.algorithm == nullptr ? office_.candidate.c_str() : choice.algorithm->name.data();
+    memo.algorithm = algorithm_name(choice, memo.problem);
     memo.reason = tuned ? cell.reason : memo.first_reason;
     memo.version = cell.version;
     if (office_.planner.rank() == 0 && logs(LogLevel::info)) {
@@ -129,14 +130,20 @@ const Binding& Profile::bind_turn(const Call& call, Memo& memo) {
           memo.problem.where.layout.ranks(), memo.algorithm, memo.reason);
     }
   }
+  if (watched_ && office_.candidate.rehearse != nullptr && Tuner::take_rehearsal(cell)) {
+    office_.trial = bind_choice(memo, {});
+    office_.trial.rehearsal = true;
+    return office_.steward.timed(office_.trial, cell, {Cell::rehearsal, true}, bytes_of(call, memo.problem),
+                                 "rehearsal");
+  }
   const Tuner::Turn turn = Tuner::take_turn(cell);
   const bool is_trial = turn.candidate != cell.leader;
   if (is_trial) office_.trial = bind_choice(memo, cell.candidates[turn.candidate].choice);
   const char* algorithm =
-      is_trial ? cell.candidates[turn.candidate].choice.algorithm->name.data() : memo.algorithm;
+      is_trial ? algorithm_name(cell.candidates[turn.candidate].choice, memo.problem) : memo.algorithm;
   announce(algorithm, is_trial ? "on trial" : memo.reason);
   const Binding& binding = is_trial ? office_.trial : memo.binding;
-  if ((turn.timed || watched_) && binding.plan != nullptr)
+  if (turn.timed || watched_)
     return office_.steward.timed(binding, cell, turn, bytes_of(call, memo.problem), algorithm);
   office_.steward.skip_timing();
   return binding;

@@ -1,6 +1,8 @@
 // Wires selection to the engine: binds each call, under one set of settings, to what the tuner wants next.
 #pragma once
 
+#include <tutti/tutti.h>
+
 #include <atomic>
 
 #include "api/steward.hpp"
@@ -9,16 +11,16 @@ namespace tutti::core {
 
 /// What the profiles of a communicator share. But for the last choice, the engine's lock guards it.
 struct Office {
-  Office(Home& home, const Membership& membership, std::string candidate_name, std::uint32_t operations)
+  Office(Home& home, const Membership& membership, std::string name, const tutti_candidate& given)
       : planner(home.site.layout.of(membership.job_ranks), membership.rank, home.site),
         steward(planner, home, membership),
-        candidate(std::move(candidate_name)),
-        candidate_operations(operations) {}
+        candidate_name(std::move(name)),
+        candidate(given) {}
 
   Planner planner;
   Steward steward;
-  const std::string candidate;
-  const std::uint32_t candidate_operations;
+  const std::string candidate_name;
+  const tutti_candidate candidate;
   Binding trial;
   std::set<std::string> reasons;
   std::atomic<const char*> last_algorithm = "";

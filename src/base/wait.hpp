@@ -13,12 +13,23 @@ namespace tutti::core {
 
 inline constexpr Duration forever = std::chrono::hours(24 * 365 * 100);
 
+/// The program's function that keeps another library's traffic moving. Locks may be held.
+struct ProgressHook {
+  void (*callback)(void*) = nullptr;
+  void* context = nullptr;
+
+  void operator()() const {
+    if (callback != nullptr) callback(context);
+  }
+};
+
 /// How long a wait with no progress stays in each phase.
 struct Patience {
   Duration spin{};
   Duration yield{};
   /// On a shared core one yield can last a whole time slice, so the phase is also bounded from below.
   int least_yields = 0;
+  ProgressHook progress{};
   /// Set by a wait that has its own core on paper, but finds that a yield gives it to a stranger for a whole
   /// time slice. A sleeper gets the core back when it is woken.
   mutable Clock::time_point no_yields_until{};
@@ -39,6 +50,8 @@ inline void relax_processor() {
 /// for every yield and sleep; it carries those out, since only it knows what to unlock and what wakes it.
 void wait_until(const Patience& patience, auto&& poll, auto&& rest) {
   constexpr int polls_per_clock_reading = 32;
+  // On a shared core the other library may yield too.
+  constexpr int yields_per_progress = 8;
   const int burst = patience.spin > Duration::zero() ? polls_per_clock_reading : 1;
   Clock::time_point stalled_at{};
   int yields = 0;
@@ -51,9 +64,10 @@ void wait_until(const Patience& patience, auto&& poll, auto&& rest) {
     } else if (--polls_left > 0) {
       relax_processor();
     } else if (burst == 1 && yields < patience.least_yields) {
-      ++yields;
+      if (++yields % yields_per_progress == 0) patience.progress();
       rest(Rest::yield);
     } else {
+      patience.progress();
       const Clock::time_point now = Clock::now();
       if (stalled_at == Clock::time_point{}) stalled_at = now;
       const bool spinning = now - stalled_at < patience.spin;

@@ -40,7 +40,7 @@ void Channel::guarded(auto&& work) {
 bool Channel::run_express(Request& request, const Patience& patience, const Mutex& engine) {
   if (failure_) return false;
   // Past the spin the idle callback is due, which the general engine sees to.
-  const Patience only_spin{patience.spin};
+  const Patience only_spin{.spin = patience.spin, .progress = patience.progress};
   const Patience& own = idle_.callback == nullptr ? patience : only_spin;
   bool done = false;
   guarded([&] {

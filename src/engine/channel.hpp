@@ -28,6 +28,7 @@ class Channel {
   /// A frame from a rank of the job.
   void deliver(Rank peer, Arrival& arrival);
   void watch(Clock::time_point now);
+  void resume() { collectives_.resume(); }
   void cancel(Request& request) { messages_.cancel(request); }
 
   /// Tells the other members. Calls end at the next `advance`, since this may be reached from within one.

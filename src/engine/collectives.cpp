@@ -16,7 +16,7 @@ std::uint16_t slices_ahead(const Header& header, std::uint64_t of) {
 
 bool Collectives::advance() {
   bool moved = false;
-  while (running_.call != nullptr || !queue_.empty()) {
+  while (running_.call != nullptr || (!queue_.empty() && !paused_)) {
     if (running_.call == nullptr && !begin()) {
       moved = true;
       continue;
@@ -52,8 +52,8 @@ bool Collectives::begin() {
   }
   const Call& call = binding->errand != nullptr ? *binding->errand : request.call;
   count(*binding);
-  request.left_to_candidate = binding->plan == nullptr;
-  if (request.left_to_candidate) {
+  if (binding->plan == nullptr) {
+    leave_to_candidate(request, *binding);
     endpoint_.finish(*queue_.pop());
     return false;
   }

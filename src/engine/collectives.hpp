@@ -20,6 +20,8 @@ class Collectives {
   /// released.
   bool run_express(Request& request, const Patience& patience, const Mutex& engine);
   void submit(Request& request) { queue_.push(request); }
+  /// No call begins while the program's candidate is being timed.
+  void resume() { paused_ = false; }
   /// True if anything moved.
   bool advance();
   void deliver(Rank source, Arrival& arrival);
@@ -53,6 +55,13 @@ class Collectives {
     ++running_.sequence;
     history_[running_.sequence % history_.size()] = {binding.signature, running_.number()};
   }
+  void leave_to_candidate(Request& request, const Binding& binding) {
+    request.candidates_turn = binding.rehearsal ? Request::Turn::rehearsal
+                              : binding.timed   ? Request::Turn::timed
+                                                : Request::Turn::plain;
+    paused_ = binding.timed;
+    running_.errands += binding.rehearsal ? 1 : 0;
+  }
   bool begin();
   void end();
   void start_slice();
@@ -67,6 +76,7 @@ class Collectives {
   Chain<Request> queue_;
   Running running_;
   const Binding* bound_ = nullptr;  ///< By the express path, for the call that it gave up.
+  bool paused_ = false;
   std::uint64_t oldest_slice_ = 0;
   std::uint64_t next_slice_ = 0;
   std::uint64_t slice_count_ = 0;

@@ -26,6 +26,7 @@ constexpr Duration quiet_time = 20ms;
 constexpr unsigned passes_per_turn = 16;
 constexpr unsigned passes_per_review = 4096;
 constexpr unsigned yields_per_review = 16;
+constexpr int progress_per_sleep = 8;
 constexpr int most_yields_for_contender = 256;
 
 }  // namespace
@@ -33,11 +34,18 @@ constexpr int most_yields_for_contender = 256;
 void Endpoint::run(Channel& channel, Request& request) {
   Lock lock(mutex_);
   request.clear_outcome();
-  if (active_.empty() && channel.run_express(request, patience_, mutex_)) {
+  if (active_.empty() && channel.run_express(request, express_patience_, mutex_)) {
     return hand_over();
   }
   submit(channel, request);
   drive(lock, channel, request);
+}
+
+void Endpoint::resume(Channel& channel, Request& request) {
+  const Lock lock(mutex_);
+  channel.resume();
+  request.call.binder->finish();
+  hand_over();
 }
 
 bool Endpoint::start(Channel& channel, Request& request) {
@@ -67,8 +75,8 @@ bool Endpoint::test(Request& request) {
 
 void Endpoint::wait(Channel& channel, Request& request, bool cancel_if_unmatched) {
   Lock lock(mutex_);
-  if (request.state == Request::State::idle) return;
-  if (cancel_if_unmatched) channel.cancel(request);
+  if (request.state == Request::State::idle && peers_.network().flush_carrier()) return;
+  if (cancel_if_unmatched && request.state != Request::State::idle) channel.cancel(request);
   drive(lock, channel, request);
 }
 
@@ -80,7 +88,8 @@ void Endpoint::drive(Lock& lock, Channel& channel, Request& request) {
   const auto poll = [&] {
     const bool moved = pass();
     report(lock);
-    if (request.state == Request::State::idle) return Progress::done;
+    if (request.state == Request::State::idle && (request.error || peers_.network().flush_carrier()))
+      return Progress::done;
     if (++passes % passes_per_turn == 0 && (mutex_.is_contended() || passes % passes_per_review == 0))
         [[unlikely]] {
       // A wait that never stalls must still serve other threads, other peers and the idle callback.
@@ -99,7 +108,10 @@ void Endpoint::drive(Lock& lock, Channel& channel, Request& request) {
 void Endpoint::rest(Lock& lock, Channel& channel, const Request& request, Rest how) {
   const IdleHook& idle = channel.idle_hook();
   if (how == Rest::sleep) {
-    sleep(lock, request, std::min(peers_.network().must_poll() ? polling_interval : tick, idle.period));
+    const bool polls = peers_.network().must_poll() || patience_.progress.callback != nullptr;
+    // A transfer in the other library takes many steps, and must not wait out a sleep for each.
+    for (int turn = 0; turn < progress_per_sleep; ++turn) patience_.progress();
+    sleep(lock, request, std::min(polls ? polling_interval : tick, idle.period));
   } else if (++yields_ % yields_per_review == 0 && review()) {
     return;
   }
@@ -124,7 +136,7 @@ void Endpoint::sleep(Lock& lock, const Request& request, Duration longest) {
   } catch (...) {
     return fail_all(current_error());
   }
-  if (!review() && request.state != Request::State::idle && !must_report()) {
+  if (!review() && (request.state != Request::State::idle || !network.flush_carrier()) && !must_report()) {
     std::unique_ptr<Sleeper> sleeper = std::move(spare_sleepers_.back());
     spare_sleepers_.pop_back();
     sleeper->request = &request;
@@ -193,7 +205,7 @@ Endpoint::Nap Endpoint::attend_to_work(Lock& lock) {
     report(lock);
     return moved ? Progress::some : Progress::none;
   };
-  wait_until(patience_, poll, [&](Rest how) { stalled = how != Rest::spin; });
+  wait_until({.spin = patience_.spin}, poll, [&](Rest how) { stalled = how != Rest::spin; });
   if (mutex_.is_contended() || drivers_ > 0) {
     attended_soon_ = true;
     return {-1, short_nap};

@@ -11,6 +11,8 @@ using namespace std::chrono_literals;
 
 /// A peer that is in the same call answers within microseconds, and a sleep costs tens of them.
 Patience with_own_core(Duration busy_wait) { return {std::min<Duration>(30us, busy_wait), busy_wait, 0}; }
+/// The express path sees nothing of other peers.
+constexpr Duration longest_express = 300us;
 /// Spinning would only keep the peer off the core.
 const Patience when_crowded{0us, 100us, 32};
 
@@ -19,6 +21,7 @@ const Patience when_crowded{0us, 100us, 32};
 Endpoint::Endpoint(std::shared_ptr<Background> background, Job job)
     : background_(std::move(background)),
       patience_(job.crowded ? when_crowded : with_own_core(job.busy_wait)),
+      express_patience_(job.crowded ? when_crowded : with_own_core(std::min(job.busy_wait, longest_express))),
       timeout_(job.timeout),
       peers_(background_->switchboard(), std::move(job)) {
   spare_sleepers_.push_back(std::make_unique<Sleeper>());
@@ -30,6 +33,11 @@ Endpoint::~Endpoint() {
   background_->remove(*this);
   const Lock lock(mutex_);
   leave();
+}
+
+void Endpoint::set_progress(ProgressHook progress) {
+  const Lock lock(mutex_);
+  patience_.progress = express_patience_.progress = progress;
 }
 
 Channel& Endpoint::open(const Membership& membership, IdleHook idle) {

@@ -31,10 +31,15 @@ class Endpoint {
 
   /// A call's own error is left in its request.
   void run(Channel& channel, Request& request);
+  /// After the program's candidate has had a turn that was timed.
+  void resume(Channel& channel, Request& request);
   /// False if the request is running already.
   bool start(Channel& channel, Request& request);
   bool test(Request& request);
   void wait(Channel& channel, Request& request, bool cancel_if_unmatched = false);
+
+  /// Before the job's first call.
+  void set_progress(ProgressHook progress);
 
   /// For what else the engine's lock guards.
   [[nodiscard]] std::unique_lock<Mutex> lock() { return Lock(mutex_); }
@@ -104,7 +109,8 @@ class Endpoint {
   void leave() noexcept;
 
   std::shared_ptr<Background> background_;
-  const Patience patience_;
+  Patience patience_;
+  Patience express_patience_;
   const Duration timeout_;
   std::atomic<std::uint32_t> next_channel_ = 0;
 

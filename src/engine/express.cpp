@@ -57,13 +57,19 @@ bool await_frame(Peers& peers, Rank peer, Frame& frame, const Patience& patience
 
 bool Collectives::run_express(Request& request, const Patience& patience, const Mutex& engine) {
   const Call& call = request.call;
+  if (paused_) return false;
   try {
     bound_ = &call.binder->bind(call);
   } catch (const Error&) {
     return false;  // The general engine will be refused too.
   }
   const Binding* binding = bound_;
-  if (!binding->express || binding->errand != nullptr || early_count_ > 0) return false;
+  if (!binding->express || binding->errand != nullptr || early_count_ > 0) {
+    if (binding->plan != nullptr) return false;
+    count(*std::exchange(bound_, nullptr));
+    leave_to_candidate(request, *binding);
+    return true;
+  }
   const Express& express = *binding->plan->express;
   Peers& peers = members_.peers();
   const auto bytes = static_cast<std::uint32_t>(call.longest_share * binding->element_size);

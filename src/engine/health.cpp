@@ -152,7 +152,10 @@ std::string Health::diagnose(const Request& request, Clock::time_point now) {
           fmt::format("; {}: {}", what, ranks.size() == 1 ? members_.describe(ranks[0]) : ranks_text(ranks));
   };
   add("running, but not in this call yet", late);
-  add("not answering, so stopped or cut off", silent);
+  // Over such a transport only a thread that is inside a call can answer.
+  add(members_.peers().network().thread_safe() ? "not answering, so stopped or cut off"
+                                               : "not in this call yet, or stopped",
+      silent);
   if (late.empty() && silent.empty()) add("waiting for", blockers_);
   return text;
 }

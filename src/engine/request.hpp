@@ -25,6 +25,9 @@ struct Request {
     reporting,  ///< Its completion callback is due.
   };
 
+  /// What is left to the program's candidate.
+  enum class Turn : std::uint8_t { none, plain, timed, rehearsal };
+
   /// Where a point-to-point message stands.
   struct Transfer {
     Rank peer = 0;
@@ -50,7 +53,7 @@ struct Request {
 
   void clear_outcome() {
     error.reset();
-    left_to_candidate = false;
+    candidates_turn = Turn::none;
   }
 
   Call call;
@@ -58,7 +61,7 @@ struct Request {
 
   State state = State::idle;
   std::optional<Error> error;
-  bool left_to_candidate = false;
+  Turn candidates_turn = Turn::none;
   Transfer transfer;
 
   std::uint64_t progress = 0;  ///< Grows whenever the call moves.

@@ -194,6 +194,9 @@ void Journal::close(const Section& section) {
 std::string Journal::report(bool as_json) const {
   Json report{
       {"format", report_format}, {"rank", rank_}, {"left_out", left_out_}, {"communicators", Json::array()}};
+  report["passed_on"] = Json::array();
+  for (const auto& [what, calls] : passed_)
+    report["passed_on"].push_back({{"call", what.first}, {"reason", what.second}, {"calls", calls}});
   Json& sections = report["communicators"];
   for (const Section* section : open_) {
     if (Json own = report_of(*section); !own["collectives"].empty() || section->name == "world")

@@ -41,6 +41,9 @@ class Journal {
   /// Nothing on the lessons until the wiring is known, since they are filed by it.
   [[nodiscard]] Letter letter_for(const Section& section);
 
+  void note_passed(std::string call, std::string reason, std::uint64_t calls) {
+    passed_[{std::move(call), std::move(reason)}] = calls;
+  }
   [[nodiscard]] std::string report(bool as_json) const;
   /// Null unless one is written.
   Timeline* timeline() { return timeline_ ? &*timeline_ : nullptr; }
@@ -69,6 +72,7 @@ class Journal {
   std::list<const Section*> open_;
   std::multimap<double, std::string, std::greater<>> closed_;  ///< Their reports, by the time spent in them.
   std::uint64_t left_out_ = 0;
+  std::map<std::pair<std::string, std::string>, std::uint64_t> passed_;  ///< By call and reason.
   std::shared_ptr<Lore> lore_;
   std::string hardware_;
   std::optional<Memory> from_file_;

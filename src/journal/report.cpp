@@ -12,9 +12,28 @@ constexpr std::size_t shown_late_ranks = 3;
 
 Json if_positive(double value) { return value > 0 ? Json(value) : Json(); }
 
+/// What the program's candidate takes; zero if that has not been measured.
+double candidates_seconds(const Cell& cell) {
+  for (const Candidate& candidate : cell.candidates) {
+    if (candidate.choice.algorithm == nullptr) return candidate.times.typical();
+  }
+  return cell.rehearsal_times.typical();
+}
+
+Json gain_of(const Cell& cell) {
+  const double theirs = candidates_seconds(cell);
+  const double own = theirs > 0 ? cell.candidates[cell.leader].times.typical() : 0;
+  return own > 0 ? Json{{"over", cell.problem.candidate}, {"seconds", own}, {"their_seconds", theirs}}
+                 : Json();
+}
+
 Json report_of(const Cell& cell) {
   const Operation operation = cell.problem.operation;
   const Choice& choice = cell.leading();
+  const auto settings_of = [&](const Choice& one) {
+    return one.algorithm != nullptr ? settings_for(one, operation)
+                                    : fmt::format("{}={}", name_of(operation), cell.problem.candidate);
+  };
   const double share_clocked = static_cast<double>(cell.clocked_calls) / static_cast<double>(cell.calls);
   Json value{{"operation", name_of(operation)},
              {"arithmetic", arithmetic_names.at(index_of(cell.arithmetic))},
@@ -25,8 +44,9 @@ Json report_of(const Cell& cell) {
              {"clocked_calls", cell.clocked_calls},
              {"seconds", if_positive(share_clocked > 0 ? cell.clocked_seconds / share_clocked : 0)},
              {"name", cell.leader_name},
-             {"algorithm", choice.algorithm == nullptr ? cell.leader_name : choice.algorithm->name},
-             {"settings", choice.algorithm == nullptr ? Json() : Json(settings_for(choice, operation))},
+             {"algorithm", algorithm_name(choice, cell.problem)},
+             {"settings", settings_of(choice)},
+             {"gain", gain_of(cell)},
              {"reason", cell.reason},
              {"settled", cell.settled || cell.tuner == TunerChoice::off},
              {"candidates", Json::array()},
@@ -36,8 +56,8 @@ Json report_of(const Cell& cell) {
              {"late", Json::array()}};
   for (const Candidate& candidate : cell.candidates) {
     value["candidates"].push_back({{"name", name_of(candidate.choice, cell.problem)},
-                                   {"algorithm", candidate.choice.algorithm->name},
-                                   {"settings", settings_for(candidate.choice, operation)},
+                                   {"algorithm", algorithm_name(candidate.choice, cell.problem)},
+                                   {"settings", settings_of(candidate.choice)},
                                    {"predicted", candidate.predicted},
                                    {"measured", if_positive(candidate.times.typical())},
                                    {"calls", candidate.calls}});
@@ -116,6 +136,11 @@ std::string cell_text(const Json& cell) {
                         time_text(cell["seconds"]));
   text += fmt::format("\n    runs {}: {}\n{}", text_at(cell, "name"), text_at(cell, "reason"),
                       candidates_text(cell));
+  if (const Json& gain = cell["gain"]; !gain.is_null() && gain["over"] != cell["name"]) {
+    text += fmt::format("    {:.2f} times the speed of {}, which takes {}\n",
+                        gain["their_seconds"].get<double>() / gain["seconds"].get<double>(),
+                        text_at(gain, "over"), time_text(gain["their_seconds"]));
+  }
   if (const std::uint64_t earlier = cell["switch_count"].get<std::uint64_t>() - cell["switches"].size();
       earlier > 0)
     text += fmt::format("    earlier switches: {}\n", earlier);
@@ -130,6 +155,27 @@ std::string cell_text(const Json& cell) {
                         late["calls"].get<std::uint64_t>(), counted(cell["compared_calls"], "call"));
   }
   return text;
+}
+
+/// Over all cells in which the program's candidate has been timed.
+std::string gain_text(const Json& report) {
+  std::string name;
+  std::uint64_t calls = 0;
+  double own = 0;
+  double theirs = 0;
+  for (const Json& section : report["communicators"]) {
+    for (const Json& cell : section["collectives"]) {
+      const Json& gain = cell["gain"];
+      if (gain.is_null()) continue;
+      name = gain["over"];
+      calls += cell["calls"].get<std::uint64_t>();
+      own += cell["calls"].get<double>() * gain["seconds"].get<double>();
+      theirs += cell["calls"].get<double>() * gain["their_seconds"].get<double>();
+    }
+  }
+  if (calls == 0) return {};
+  return fmt::format("gain: at the measured speeds, {} take {} here and {} with {} ({:.2f} times)\n",
+                     counted(calls, "call"), seconds_text(own), seconds_text(theirs), name, theirs / own);
 }
 
 }  // namespace
@@ -176,7 +222,11 @@ std::string report_text(const Json& report) {
   if (report["left_out"] != 0)
     text +=
         fmt::format("and {} with less time in them\n", counted(report["left_out"], "destroyed communicator"));
-  return text;
+  for (const Json& passed : report["passed_on"]) {
+    text += fmt::format("passed on: {} of {}: {}\n", counted(passed["calls"], "call"),
+                        passed["call"].get<std::string>(), passed["reason"].get<std::string>());
+  }
+  return text + gain_text(report);
 }
 
 }  // namespace tutti::core

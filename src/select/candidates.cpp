@@ -118,6 +118,13 @@ bool is_eligible(const Choice& choice, const Problem& problem, const Settings& s
                                     : choice.algorithm->is(flat);
 }
 
+bool admits_candidate(const Problem& problem, const Settings& settings) {
+  if (problem.candidate.empty() || !reduces(problem.operation)) return !problem.candidate.empty();
+  const Layout& layout = problem.where.layout;
+  // Two inputs have one sum in any order.
+  return !settings.deterministic && (layout.hosts() > 1 || layout.ranks() == 2);
+}
+
 std::vector<Candidate> list_candidates(const Problem& problem, const Settings& settings, const Model& model,
                                        std::span<const Choice> also) {
   std::vector<Ladder> ladders;
@@ -165,6 +172,9 @@ std::vector<Candidate> list_candidates(const Problem& problem, const Settings& s
       candidates.push_back(climb({choice}, problem, model).rungs.front());
   }
   std::ranges::stable_sort(candidates, {}, &Candidate::predicted);
+  // No model knows it, so it counts as level with the best until it has run.
+  if (const double best = candidates.front().predicted; admits_candidate(problem, settings))
+    candidates.insert(candidates.begin() + 1, {Choice(), best, 0, best});
   return candidates;
 }
 
@@ -176,8 +186,13 @@ bool same_choice(const Choice& a, const Choice& b) {
   return same_schedule(a, b) && a.slice_bytes == b.slice_bytes;
 }
 
+const char* algorithm_name(const Choice& choice, const Problem& problem) {
+  return choice.algorithm == nullptr ? problem.candidate.data() : choice.algorithm->name.data();
+}
+
 std::string name_of(const Choice& choice, const Problem& problem) {
-  std::string name(choice.algorithm->name);
+  std::string name(algorithm_name(choice, problem));
+  if (choice.algorithm == nullptr) return name;
   const Parameters& parameters = choice.parameters;
   if (!parameters.scale_out.empty()) name += fmt::format(" over {}", parameters.scale_out);
   if (parameters.radix != 0) name += fmt::format(", radix {}", parameters.radix);

@@ -20,6 +20,9 @@ struct Candidate {
 /// Whether a tuner may run it, with the promises on results kept. Needs nothing but the choice to be sound.
 bool is_eligible(const Choice& choice, const Problem& problem, const Settings& settings, const Model& model);
 
+/// Whether the program's candidate may, though nothing is known of the order in which it sums.
+bool admits_candidate(const Problem& problem, const Settings& settings);
+
 /// Fastest first, by the model. `also` are listed whatever it predicts, if they are eligible.
 std::vector<Candidate> list_candidates(const Problem& problem, const Settings& settings, const Model& model,
                                        std::span<const Choice> also);
@@ -28,6 +31,7 @@ std::vector<Candidate> list_candidates(const Problem& problem, const Settings& s
 bool same_schedule(const Choice& a, const Choice& b);
 bool same_choice(const Choice& a, const Choice& b);
 
+const char* algorithm_name(const Choice& choice, const Problem& problem);
 /// Such as "ring, fitted, slices of 16 KiB".
 std::string name_of(const Choice& choice, const Problem& problem);
 

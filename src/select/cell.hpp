@@ -57,6 +57,8 @@ class Method {
 struct Cell {
   /// Not a candidate: what the settings or the fixed table say.
   static constexpr int untuned = -1;
+  /// Nor is this: the program's candidate, timed for the report alone.
+  static constexpr int rehearsal = -2;
   static constexpr std::uint64_t never = UINT64_MAX;
 
   /// A round is `quiet` calls of the leader, then the timed calls of `script`, then a meeting.
@@ -107,6 +109,9 @@ struct Cell {
   bool settled = false;
 
   // For the report.
+  int rehearsals_due = 0;
+  std::uint64_t rehearsed_at = never;  ///< The value of `calls`.
+  Times rehearsal_times;
   std::vector<Change> changes;  ///< The latest.
   std::uint64_t change_count = 0;
   std::array<Lateness, 8> late;  ///< The worst ranks, in no order.

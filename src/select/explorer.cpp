@@ -235,7 +235,8 @@ class Explorer final : public Method {
     for (int index = 0; index < std::ssize(cell.candidates); ++index) {
       const Candidate& candidate = cell.candidates[index];
       if (candidate.times.count() == 0 && !candidate.nominated) order_.push_back(index);
-      if (candidate.times.count() > 0)
+      // The program's own candidate says nothing about the model, unless it leads.
+      if (candidate.times.count() > 0 && (candidate.choice.algorithm != nullptr || index == cell.leader))
         scale = std::min(scale, candidate.times.typical() / candidate.expected);
     }
     // Where bytes decide, a leader that meets its prediction leaves nothing to gain. Where they do not, or it
@@ -256,7 +257,8 @@ class Explorer final : public Method {
     const bool thorough = budget_ >= 1;
     for (const int index : order_) {
       const double likely = cell.candidates[index].expected * scale;
-      const bool promising = likely * (1 - doubt) < (1 - least_gain) * heat.seconds;
+      const bool promising = cell.candidates[index].choice.algorithm == nullptr ||
+                             likely * (1 - doubt) < (1 - least_gain) * heat.seconds;
       if (!promising && (likely > hopeless * heat.seconds || (!thorough && cell.calls - born_ < young_calls)))
         continue;
       if (!heat.enter(index, likely, promising || thorough)) return;

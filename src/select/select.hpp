@@ -22,6 +22,7 @@ struct Problem {
   bool commutative = true;
   std::uint64_t bytes = 0;  ///< Of the whole vector; zero where counts are private.
   Surroundings where;
+  std::string_view candidate;  ///< The name of the program's own, if it competes for this call.
 };
 
 struct Choice {

@@ -29,6 +29,7 @@ constexpr double least_patience = 8;
 constexpr double turns_allowed = 4;
 constexpr int most_second_looks = 4;
 constexpr int furthest_lesson = 2;
+constexpr int rehearsals = 6;
 
 /// Whether the settings fix a part of the choice. What is learnt under them holds nowhere else.
 bool restricts_choice(const Settings& settings, Operation operation) {
@@ -119,7 +120,7 @@ Cell& Tuner::cell_for(const Problem& problem, const Choice& first, const Setting
   cell.restricted = restricts_choice(settings, problem.operation);
   cell.tuner = shared && !first.forced && layout_.ranks() > 1 ? settings.tuner : TunerChoice::off;
   cell.first = first;
-  if (first.algorithm != nullptr) cell.leader_name = name_of(first, problem);
+  cell.leader_name = name_of(first, problem);
   return *(slot = &cell);
 }
 
@@ -217,6 +218,8 @@ void Tuner::list(Cell& cell, const Settings& settings) {
   std::vector<Choice> also = lesson != nullptr ? choices_in(*lesson, *model_) : std::vector<Choice>();
   also.push_back(table);
   cell.candidates = list_candidates(cell.problem, agreed, *model_, also);
+  if (!again && !cell.problem.candidate.empty() && !admits_candidate(cell.problem, settings))
+    cell.rehearsals_due = rehearsals;
   cell.wiring_version = wiring_version_;
   cell.wants_survey = false;
   cell.settled = cell.tuner == TunerChoice::model || (explores && frozen_);
@@ -274,6 +277,14 @@ Tuner::Turn Tuner::take_turn(Cell& cell) {
   return {cell.script[cell.position++], true};
 }
 
+bool Tuner::take_rehearsal(Cell& cell) {
+  if (cell.rehearsals_due == 0 || !cell.is_measured() || cell.rehearsed_at == cell.calls) return false;
+  cell.rehearsed_at = cell.calls;
+  --cell.rehearsals_due;
+  ++cell.unheard;
+  return true;
+}
+
 void Tuner::record(Cell& cell, int candidate, Sample sample, std::uint64_t bytes) {
   --cell.unheard;
   if (has_private_counts(cell.problem.operation)) {
@@ -294,6 +305,7 @@ void Tuner::record(Cell& cell, int candidate, Sample sample, std::uint64_t bytes
       (fixed + static_cast<double>(cell.problem.bytes)) / (fixed + static_cast<double>(bytes));
   sample = {std::max(sample.seconds * scale, 1e-9), std::max(sample.slowest * scale, 1e-9)};
   if (candidate == Cell::untuned) return cell.untuned_times.add(sample.seconds);
+  if (candidate == Cell::rehearsal) return cell.rehearsal_times.add(sample.seconds);
   Candidate& timed = cell.candidates[candidate];
   ++timed.calls;
   timed.last_call = cell.calls;
@@ -337,7 +349,8 @@ void Tuner::set_wiring(Wiring wiring, double seconds) {
 std::vector<Lesson> Tuner::lessons_learnt() const {
   std::vector<Lesson> lessons;
   for (const Cell& cell : cells_) {
-    if (!cell.is_measured() || cell.restricted) continue;
+    // The next communicator may not have the program's candidate.
+    if (!cell.is_measured() || cell.restricted || cell.leading().algorithm == nullptr) continue;
     lessons.push_back({cell.problem.operation, cell.arithmetic, cell.problem.bytes,
                        settings_for(cell.leading(), cell.problem.operation),
                        cell.candidates[cell.leader].times.typical(), cell.calls});

@@ -51,6 +51,8 @@ class Tuner {
   /// What must happen before the cell's next call. Ask again after it has.
   Need prepare(Cell& cell, const Settings& settings);
   static Turn take_turn(Cell& cell);
+  /// True if the program's candidate should rehearse the next call first. Its sample goes to `record`.
+  static bool take_rehearsal(Cell& cell);
 
   void record(Cell& cell, int candidate, Sample sample, std::uint64_t bytes);
   /// After the records of a meeting. `seconds` is what an earlier one took, or zero.

@@ -16,6 +16,7 @@ struct Carrier {
   bool thread_safe = true;
   int (*send)(void* context, int rank, const void* data, std::size_t bytes) = nullptr;
   int (*receive)(void* context, int* rank, void* data, std::size_t* bytes) = nullptr;
+  int (*flush)(void* context) = nullptr;
 };
 
 /// The start of a pool's buffer that holds one frame. The payload follows, on a cache line of its own.

@@ -30,6 +30,10 @@ class Network {
 
   /// Takes in new links and datagrams. It is cheap when there are none.
   bool gather_news() { return (party_.has_news() && adopt_links()) || (carrier_ && receive_datagrams()); }
+  /// False while the carrier needs this rank in order to deliver what has been sent.
+  bool flush_carrier() {
+    return !carrier_ || carrier_->flush == nullptr || carrier_->flush(carrier_->context) != 0;
+  }
   /// Asks the kernel which links have been knocked on or closed.
   void gather_events();
   /// Stops watching a dead link, which would otherwise fire for ever.
