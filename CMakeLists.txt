@@ -47,6 +47,7 @@ endfunction()
 
 add_subdirectory(src)
 add_subdirectory(cli)
+add_subdirectory(adapters/mpi)
 include(cmake/install.cmake)
 include(cmake/python.cmake)
 

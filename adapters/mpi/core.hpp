@@ -1,0 +1,26 @@
+// libtutti.so, loaded only once MPI has started, so that other processes carry nothing of it.
+#pragma once
+
+#include <tutti/tutti.h>
+
+#include <string>
+
+namespace tutti::mpi {
+
+#define TUTTI_CORE_FUNCTIONS(X) \
+  X(abort) X(destroy) X(hosts) X(join_exchange) X(last_error) X(report_passed) X(run) X(setting) X(subset)
+
+struct Core {
+  /// Why it cannot be loaded; empty once it is.
+  std::string load();
+  /// Empty if the settings are bad, which joining will say.
+  std::string value_of(const tutti_config& config, const char* name) const;
+
+#define TUTTI_DECLARE(name) decltype(&tutti_##name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
+  TUTTI_CORE_FUNCTIONS(TUTTI_DECLARE)
+#undef TUTTI_DECLARE
+};
+
+inline constinit Core core;
+
+}  // namespace tutti::mpi

@@ -1,0 +1,35 @@
+// What MPI's datatypes and operators are to tutti.
+#pragma once
+
+#include <tutti/tutti.h>
+
+#include "voice.hpp"
+
+namespace tutti::mpi {
+
+/// The groups by which MPI says which operator applies.
+enum class Family : std::uint8_t { none, c_integer, other_integer, real, complex, boolean, byte };
+
+struct Datatype {
+  Handle handle = 0;
+  std::int64_t size = -1;  ///< Negative if MPI would refuse it.
+  std::int64_t extent = 0;
+  std::int64_t start = 0;  ///< Of its first byte.
+  bool plain = false;      ///< An element is one run of bytes, in the order in which MPI sends them.
+  Family family = Family::none;
+  tutti_type numbers = TUTTI_UINT8;  ///< What it is made of, if it has a family.
+};
+
+/// Once, after MPI_Init.
+void learn_datatypes();
+void forget_datatypes();
+
+Datatype datatype_of(Word word);
+/// Why tutti cannot reduce so; if it can, it sets `op`.
+Reason read_operator(Word word, const Datatype& type, tutti_operator& op);
+
+/// Between the program's layout and `bytes` of packed data. False if MPI refuses.
+bool pack(const void* data, std::int64_t count, const Datatype& type, std::byte* packed);
+bool unpack(const std::byte* packed, void* data, std::int64_t count, const Datatype& type);
+
+}  // namespace tutti::mpi

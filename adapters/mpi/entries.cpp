@@ -1,0 +1,67 @@
+// The functions of MPI that the preload defines. Each takes plain words, so one definition suits both binary
+// interfaces, and any other passes through unharmed.
+#include <dlfcn.h>
+#include <tutti/tutti.h>
+
+#include "preload.hpp"
+
+namespace tutti::mpi {
+namespace {
+
+/// Open MPI's Fortran bindings call the PMPI_ functions of C, with their arguments already translated. Any
+/// other caller of those, such as a profiler or MPI itself, means the MPI beneath.
+bool is_fortran_binding(void* caller) {
+  static constinit std::array<std::atomic<Word>, 64> verdicts{};
+  const auto address = reinterpret_cast<Word>(caller);
+  std::atomic<Word>& known = verdicts[address * 0x9e3779b97f4a7c15 >> 58];
+  if (const Word verdict = known.load(std::memory_order_relaxed); verdict >> 1 == address)
+    return (verdict & 1) != 0;
+  Dl_info found{};
+  std::string_view name = dladdr(caller, &found) != 0 ? found.dli_fname : "";
+  name.remove_prefix(name.rfind('/') + 1);
+  const auto holds = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
+  const bool is_binding = name.starts_with("libmpi") && (holds("mpifh") || holds("usempi") || holds("fort"));
+  known.store(address << 1 | (is_binding ? 1 : 0), std::memory_order_relaxed);
+  return is_binding;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define TUTTI_WORDS_1(type) type w1
+#define TUTTI_WORDS_2(type) TUTTI_WORDS_1(type), type w2
+#define TUTTI_WORDS_4(type) TUTTI_WORDS_2(type), type w3, type w4
+#define TUTTI_WORDS_5(type) TUTTI_WORDS_4(type), type w5
+#define TUTTI_WORDS_6(type) TUTTI_WORDS_5(type), type w6
+#define TUTTI_WORDS_7(type) TUTTI_WORDS_6(type), type w7
+#define TUTTI_WORDS_8(type) TUTTI_WORDS_7(type), type w8
+#define TUTTI_WORDS_9(type) TUTTI_WORDS_8(type), type w9
+#define TUTTI_WORDS_10(type) TUTTI_WORDS_9(type), type w10
+
+#define TUTTI_ENTRY(function, name, arity, large, counts, result)             \
+  extern "C" TUTTI_API int function(TUTTI_WORDS_##arity(Word)) {              \
+    static constinit const Entry entry{Call::name, #function, large, counts}; \
+    const Invocation call{entry, {TUTTI_WORDS_##arity()}};                    \
+    return result;                                                            \
+  }
+#define TUTTI_BOTH_ENTRIES(suffixed, name, arity, large, counts, result) \
+  TUTTI_ENTRY(MPI_##suffixed, name, arity, large, counts, result)        \
+  TUTTI_ENTRY(PMPI_##suffixed, name, arity, large, counts,               \
+              is_fortran_binding(__builtin_return_address(0)) ? result : call.pass())
+#define TUTTI_BLOCKING(name, arity, counts)                                       \
+  TUTTI_BOTH_ENTRIES(name, name, arity, false, counts, intercept(call, w##arity)) \
+  TUTTI_BOTH_ENTRIES(name##_c, name, arity, true, counts, intercept(call, w##arity))
+#define TUTTI_OTHER(name, arity) TUTTI_BOTH_ENTRIES(name, name, arity, false, "", count_and_pass(call))
+// NOLINTEND(bugprone-macro-parentheses)
+
+// clang-format off
+TUTTI_ENTRY(MPI_Init, Init, 2, false, "", initialise(call))
+TUTTI_ENTRY(PMPI_Init, Init, 2, false, "", initialise(call))
+TUTTI_ENTRY(MPI_Init_thread, Init_thread, 4, false, "", initialise(call))
+TUTTI_ENTRY(PMPI_Init_thread, Init_thread, 4, false, "", initialise(call))
+TUTTI_BOTH_ENTRIES(Barrier, Barrier, 1, false, "", intercept(call, w1))
+TUTTI_BLOCKING_CALLS(TUTTI_BLOCKING)
+TUTTI_OTHER_CALLS(TUTTI_OTHER)
+// clang-format on
+
+}  // namespace tutti::mpi

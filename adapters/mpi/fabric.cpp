@@ -1,0 +1,113 @@
+#include "fabric.hpp"
+
+#include <sched.h>
+
+#include <cstring>
+
+namespace tutti::mpi {
+namespace {
+
+constexpr std::size_t posted_receives = 16;
+/// Past the first figure each send looks for parcels that are free again, and at the second it must wait.
+constexpr std::size_t usual_sends = 16;
+constexpr std::size_t most_sends = 256;
+
+}  // namespace
+
+Fabric::Fabric(Handle comm) : comm_(comm) {
+  int size = 0;
+  beneath.Comm_size(comm_, &size);
+  sent_.resize(size);
+}
+
+tutti_transport Fabric::transport(bool thread_safe) {
+  static constexpr auto locked = [](void* context, auto function, auto... arguments) {
+    Fabric& fabric = *static_cast<Fabric*>(context);
+    const std::scoped_lock lock(fabric.mutex_);
+    return fabric.closed_ ? -1 : (fabric.*function)(arguments...);
+  };
+  return {sizeof(tutti_transport),
+          this,
+          largest,
+          thread_safe ? 1 : 0,
+          [](void* own, int rank, const void* data, std::size_t bytes) {
+            return locked(own, &Fabric::send, rank, data, bytes);
+          },
+          [](void* own, int* rank, void* data, std::size_t* bytes) {
+            return locked(own, &Fabric::receive, rank, data, bytes);
+          },
+          [](void* own) { return locked(own, &Fabric::flush); }};
+}
+
+int Fabric::send(int rank, const void* data, std::size_t bytes) {
+  if (under_way_ >= usual_sends && flush() < 0) return -1;
+  if (under_way_ == most_sends) return 0;
+  if (under_way_ == outgoing_.size()) outgoing_.emplace_back();
+  Parcel& parcel = outgoing_[under_way_];
+  std::memcpy(parcel.data.get(), data, bytes);
+  if (beneath.Isend(parcel.data.get(), static_cast<int>(bytes), beneath.byte, rank, 0, comm_,
+                    &parcel.request) != 0)
+    return -1;
+  ++under_way_;
+  ++sent_[rank];
+  return 1;
+}
+
+int Fabric::flush() {
+  // Each test that fails runs MPI's whole progress loop, so a few are enough unless room is short.
+  int misses_left = under_way_ == most_sends ? most_sends : 2;
+  for (std::size_t i = 0; i < under_way_ && misses_left > 0;) {
+    int done = 0;
+    Status status;
+    if (beneath.Test(&outgoing_[i].request, &done, &status) != 0) return -1;
+    if (done != 0) {
+      std::swap(outgoing_[i], outgoing_[--under_way_]);
+    } else {
+      ++i;
+      --misses_left;
+    }
+  }
+  return under_way_ == 0 ? 1 : 0;
+}
+
+bool Fabric::post(Parcel& parcel) const {
+  return beneath.Irecv(parcel.data.get(), largest, beneath.byte, beneath.any_source, 0, comm_,
+                       &parcel.request) == 0;
+}
+
+int Fabric::receive(int* rank, void* data, std::size_t* bytes) {
+  while (incoming_.size() < posted_receives) {
+    if (!post(incoming_.emplace_back())) return -1;
+  }
+  Parcel& parcel = incoming_[received_ % posted_receives];
+  int done = 0;
+  int count = 0;
+  Status status;
+  if (beneath.Test(&parcel.request, &done, &status) != 0) return -1;
+  if (done == 0) return 0;
+  beneath.Get_count(&status, beneath.byte, &count);
+  *rank = beneath.source_of(status);
+  *bytes = static_cast<std::size_t>(count);
+  std::memcpy(data, parcel.data.get(), *bytes);
+  ++received_;
+  return post(parcel) ? 1 : -1;
+}
+
+void Fabric::close() {
+  const std::scoped_lock lock(mutex_);
+  closed_ = true;
+  std::int64_t expected = 0;
+  beneath.Reduce_scatter_block(sent_.data(), &expected, 1, beneath.int64, beneath.sum, comm_);
+  for (const Parcel waste; received_ < expected || under_way_ > 0; sched_yield()) {
+    int rank = 0;
+    std::size_t bytes = 0;
+    if (receive(&rank, waste.data.get(), &bytes) < 0 || flush() < 0) return;
+  }
+  for (Parcel& parcel : incoming_) {
+    Status status;
+    beneath.Cancel(&parcel.request);
+    beneath.Wait(&parcel.request, &status);
+  }
+}
+
+}  // namespace tutti::mpi

@@ -1,0 +1,48 @@
+// The transport `mpi`: datagrams over the point-to-point messages of the MPI beneath.
+#pragma once
+
+#include <tutti/tutti.h>
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "library.hpp"
+
+namespace tutti::mpi {
+
+class Fabric {
+ public:
+  /// It uses tag 0 of `comm`, which must be a private one.
+  explicit Fabric(Handle comm);
+
+  [[nodiscard]] tutti_transport transport(bool thread_safe);
+  /// Collective. It takes in all that is still on its way, so that MPI ends with no message unmatched.
+  void close();
+
+ private:
+  /// Under the size from which Open MPI's TCP waits for the receiver.
+  static constexpr std::size_t largest = std::size_t{60} * 1024;
+
+  struct Parcel {
+    std::unique_ptr<std::byte[]> data = std::make_unique_for_overwrite<std::byte[]>(largest);
+    Handle request = 0;
+  };
+
+  // As in tutti_transport, with the lock held.
+  int send(int rank, const void* data, std::size_t bytes);
+  int receive(int* rank, void* data, std::size_t* bytes);
+  int flush();
+  bool post(Parcel& parcel) const;
+
+  std::mutex mutex_;
+  Handle comm_;
+  bool closed_ = false;
+  std::vector<Parcel> outgoing_;  ///< The first `under_way_` are, in no order.
+  std::size_t under_way_ = 0;
+  std::vector<Parcel> incoming_;  ///< A ring, read in the order of posting, which keeps each sender's order.
+  std::int64_t received_ = 0;
+  std::vector<std::int64_t> sent_;  ///< By rank.
+};
+
+}  // namespace tutti::mpi

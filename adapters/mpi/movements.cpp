@@ -1,0 +1,190 @@
+// The calls that only move data. tutti gets them as bytes.
+#include "collectives.hpp"
+
+namespace tutti::mpi {
+namespace {
+
+class Movement {
+ public:
+  Movement(const Invocation& call, Twin& twin) : call_(call), twin_(twin) {}
+
+  int broadcast() {
+    const auto [data, count, type, root] = call_.first<4>();
+    const Region whole = region_of(data, call_.count(count), type);
+    Buffer buffer(whole);
+    Buffer nothing;
+    root_ = static_cast<int>(root);
+    bytes_ = whole.bytes;
+    in_place_ = twin_.rank == root_;
+    return in_place_ ? carry_out(buffer, nothing, Own::in_send) : carry_out(nothing, buffer, Own::apart);
+  }
+
+  /// Gather, scatter and allgather, and their forms with a count for each rank. `own` and `all` are where the
+  /// arguments of each side start.
+  int collect(int own, int all, bool has_counts, bool has_root) {
+    const auto& words = call_.words;
+    const bool gathers = own < all;
+    root_ = has_root ? static_cast<int>(words[has_counts ? 7 : 6]) : 0;
+    const bool has_all = !has_root || twin_.rank == root_;
+    in_place_ = has_all && words[own] == beneath.in_place;
+    may_skip_ = !has_counts;
+
+    const Region own_region =
+        in_place_ ? Region() : region_of(words[own], call_.count(words[own + 1]), words[own + 2]);
+    const Region whole =
+        has_all && !has_counts ? even_blocks(words[all], words[all + 1], words[all + 2]) : Region();
+    Buffer own_side = in_place_ ? Buffer() : Buffer(own_region);
+    Buffer all_side = !has_all     ? Buffer()
+                      : has_counts ? Buffer(read_blocks(twin_.received, all))
+                                   : Buffer(whole);
+    bytes_ = !has_all     ? own_region.bytes
+             : has_counts ? twin_.received.regions[twin_.rank].bytes
+                          : whole.bytes / twin_.size;
+    if (!in_place_ && own_region.bytes != bytes_ && own_side.is_valid() && all_side.is_valid()) [[unlikely]]
+      return refuse_sizes(own_region.bytes);
+    return gathers ? carry_out(own_side, all_side, in_place_ ? Own::in_receive : Own::apart)
+                   : carry_out(all_side, own_side, in_place_ ? Own::in_send : Own::apart);
+  }
+
+  int alltoall() {
+    const auto [send, send_count, send_type, receive, receive_count, receive_type] = call_.first<6>();
+    in_place_ = send == beneath.in_place;
+    const Region input = in_place_ ? Region() : even_blocks(send, send_count, send_type);
+    const Region output = even_blocks(receive, receive_count, receive_type);
+    Buffer send_side = in_place_ ? Buffer() : Buffer(input);
+    Buffer receive_side(output);
+    bytes_ = output.bytes / twin_.size;
+    if (!in_place_ && input.bytes != output.bytes && input.bytes >= 0 && output.bytes >= 0) [[unlikely]]
+      return refuse_sizes(input.bytes / twin_.size);
+    return carry_out(send_side, receive_side, in_place_ ? Own::all_in_receive : Own::apart);
+  }
+
+  int alltoallv() {
+    in_place_ = call_.words[0] == beneath.in_place;
+    may_skip_ = false;
+    Buffer send_side = in_place_ ? Buffer() : Buffer(read_blocks(twin_.sent, 0));
+    Buffer receive_side(read_blocks(twin_.received, 4));
+    return carry_out(send_side, receive_side, in_place_ ? Own::all_in_receive : Own::apart);
+  }
+
+ private:
+  /// Where the side that a call in place lacks is to be found.
+  enum class Own : std::uint8_t { apart, in_send, in_receive, all_in_receive };
+
+  [[nodiscard]] Region even_blocks(Word address, Word count, Word type) const {
+    std::int64_t total = 0;
+    return region_of(address, __builtin_mul_overflow(call_.count(count), twin_.size, &total) ? -1 : total,
+                     type);
+  }
+
+  /// From the four arguments at `first`: the buffer, counts, displacements, and type or types.
+  Blocks& read_blocks(Blocks& blocks, int first) const {
+    const Word address = call_.words[first];
+    const Word counts = call_.words[first + 1];
+    const Word displacements = call_.words[first + 2];
+    const Word types = call_.words[first + 3];
+    const bool mixes = call_.entry.call == Call::Alltoallw;
+    blocks.regions.assign(twin_.size, {.bytes = -1});
+    if (counts == 0 || displacements == 0 || address == beneath.in_place || (mixes && types == 0))
+      return blocks;
+    Datatype type;
+    for (int rank = 0; rank < twin_.size; ++rank) {
+      const std::int64_t count = call_.count_in(counts, rank);
+      if (count != 0 && (mixes || type.handle == 0))
+        type = datatype_of(mixes ? beneath.handle_in(types, rank) : types);
+      const auto displacement = static_cast<Word>(call_.count_in(displacements, rank));
+      blocks.regions[rank] =
+          region_of(address + displacement * static_cast<Word>(mixes ? 1 : type.extent), count, type);
+    }
+    return blocks;
+  }
+
+  [[gnu::cold]] int refuse_sizes(std::int64_t own_bytes) {
+    return fail(call_, twin_,
+                "the rank's own block has " + std::to_string(own_bytes) +
+                    " bytes on one side of the call and " + std::to_string(bytes_) +
+                    " on the other, where MPI requires them to be equal");
+  }
+
+  [[nodiscard]] std::byte* own_block(const Buffer& all) const {
+    if (call_.entry.call == Call::Bcast || all.data() == nullptr) return all.data();
+    return all.data() + (all.offsets() != nullptr ? all.offsets()[twin_.rank] : bytes_ * twin_.rank);
+  }
+
+  tutti_status attempt(Buffer& send, Buffer& receive, Own own, bool copies) {
+    const bool reads_output = own == Own::in_receive || own == Own::all_in_receive;
+    if (!send.place(copies) || !receive.place(copies)) return TUTTI_ERROR_SYSTEM;
+    if (!send.read() || (reads_output && !receive.read())) return TUTTI_ERROR_UNSUPPORTED;
+    const Buffer& input = own == Own::all_in_receive ? receive : send;
+    const tutti_buffers buffers{own == Own::in_receive ? own_block(receive) : input.data(),
+                                own == Own::in_send ? own_block(send) : receive.data(),
+                                static_cast<std::uint64_t>(bytes_),
+                                input.counts(),
+                                input.offsets(),
+                                receive.counts(),
+                                receive.offsets()};
+    reached_tutti_ = true;
+    return run(call_, twin_,
+               {sizeof(tutti_call), operation_of(call_.entry.call), TUTTI_UINT8, {}, root_, 0, &buffers, 1});
+  }
+
+  int carry_out(Buffer& send, Buffer& receive, Own own) {
+    if (!send.is_valid() || !receive.is_valid() || root_ < 0 || root_ >= twin_.size) [[unlikely]]
+      return pass(call_, Reason::invalid);
+    if (bytes_ == 0 && may_skip_) return pass(call_, Reason::empty);
+    tutti_status status = attempt(send, receive, own, false);
+    // MPI forbids buffers that overlap, but few check, so programs that get away with it must here too.
+    if (status == TUTTI_ERROR_ARGUMENT) [[unlikely]] {
+      reached_tutti_ = false;
+      status = attempt(send, receive, own, true);
+    }
+    if (status != TUTTI_SUCCESS) [[unlikely]] {
+      if (reached_tutti_) return fail(call_, twin_, core.last_error());
+      return status == TUTTI_ERROR_UNSUPPORTED
+                 ? pass(call_, Reason::invalid)
+                 : fail(call_, twin_, "there is no memory for a packed copy of the data");
+    }
+    if (twin_.ran_direct || receive.write()) return twin_.direct_code;
+    return fail(call_, twin_, "MPI cannot unpack into the receiving datatype; has it been committed?");
+  }
+
+  const Invocation& call_;
+  Twin& twin_;
+  int root_ = 0;
+  std::int64_t bytes_ = 0;  ///< Of this rank's block.
+  bool in_place_ = false;
+  bool may_skip_ = true;  ///< If this rank's block is empty, so are all.
+  bool reached_tutti_ = false;
+};
+
+}  // namespace
+
+int move_data(const Invocation& call, Twin& twin) {
+  Movement movement(call, twin);
+  switch (call.entry.call) {
+    case Call::Bcast:
+      return movement.broadcast();
+    case Call::Gather:
+      return movement.collect(0, 3, false, true);
+    case Call::Gatherv:
+      return movement.collect(0, 3, true, true);
+    case Call::Scatter:
+      return movement.collect(3, 0, false, true);
+    case Call::Scatterv:
+      return movement.collect(4, 0, true, true);
+    case Call::Allgather:
+      return movement.collect(0, 3, false, false);
+    case Call::Allgatherv:
+      return movement.collect(0, 3, true, false);
+    case Call::Alltoall:
+      return movement.alltoall();
+    case Call::Barrier:
+      return run(call, twin, {sizeof(tutti_call), TUTTI_BARRIER}) == TUTTI_SUCCESS
+                 ? twin.direct_code
+                 : fail(call, twin, core.last_error());
+    default:
+      return movement.alltoallv();
+  }
+}
+
+}  // namespace tutti::mpi

@@ -1,0 +1,15 @@
+// The preload's life, from MPI_Init to MPI_Finalize, and the way in for each call.
+#pragma once
+
+#include "invocation.hpp"
+
+namespace tutti::mpi {
+
+/// MPI_Init or MPI_Init_thread.
+int initialise(const Invocation& call);
+/// A blocking collective.
+int intercept(const Invocation& call, Word comm);
+/// Any other collective.
+int count_and_pass(const Invocation& call);
+
+}  // namespace tutti::mpi
