@@ -1,0 +1,184 @@
+"""Real MPI programs: installing each, and its command line. The tests and bench/programs.py run them."""
+
+import functools
+import os
+import shutil
+import subprocess
+import sys
+import unittest
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE.parent / "mpi"))
+
+import mpis  # noqa: E402
+from mpis import peers  # noqa: E402
+
+BUILT = mpis.BUILD / "tests" / "programs"
+IMB_COLLECTIVES = (
+    *("Allreduce", "Reduce", "Reduce_scatter", "Reduce_scatter_block", "Bcast", "Barrier"),
+    *("Allgather", "Allgatherv", "Alltoall", "Alltoallv", "Gather", "Gatherv", "Scatter", "Scatterv"),
+)
+BINDINGS = {"mpif.h": "MPIF_H", "use mpi": "USE_MPI", "mpi_f08": "MPI_F08"}
+
+
+@dataclass(frozen=True)
+class Program:
+    mpi: mpis.Mpi
+    command: list
+    environment: dict = field(default_factory=dict)
+    # By name, the content of what it reads from its working folder.
+    files: dict = field(default_factory=dict)
+    # If it brings its own copy of the MPI.
+    mpiexec: Path | None = None
+
+    def given(self, *arguments):
+        return replace(self, command=[*self.command, *arguments])
+
+    def run(self, folder, ranks, before=(), settings=None, crowded=True):
+        """`before` goes between the launcher and the program."""
+        for name, content in self.files.items():
+            Path(folder, name).write_bytes(content)
+        launcher, environment = self.mpi.launcher(ranks, crowded=crowded)
+        command = [self.mpiexec or launcher[0], *launcher[1:], *before, *self.command]
+        environment |= {"OMP_NUM_THREADS": "1", **self.environment, **(settings or {})}
+        return mpis.run(command, environment, timeout=300, cwd=folder)
+
+
+def install_once(prefix, packages, install):
+    """The stamp is written last, so an install that was cut short is made again."""
+    stamp = prefix / "installed-for-tests"
+
+    def work():
+        if not stamp.exists() or stamp.read_text() != repr(packages):
+            shutil.rmtree(prefix, ignore_errors=True)
+            install()
+            stamp.write_text(repr(packages))
+
+    mpis.once_at_a_time(work)
+    return prefix
+
+
+def from_conda_forge(name, *packages):
+    prefix = peers.PREFIXES / name
+    command = [mpis.ROOT / "scripts" / "micromamba", "create", "--quiet", "--yes", "--prefix", prefix]
+    command += ["--override-channels", "--channel", "conda-forge", *packages]
+    return install_once(prefix, packages, lambda: subprocess.run(command, check=True))
+
+
+def from_pypi(name, package):
+    venv = mpis.ROOT / "build" / f"{name}-venv"
+
+    def install():
+        subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+        options = ["--quiet", "--disable-pip-version-check", "--no-deps", "--only-binary", ":all:"]
+        subprocess.run([venv / "bin" / "pip", "install", *options, package], check=True)
+
+    return install_once(venv, package, install)
+
+
+def imb(mpi, *options):
+    mpis.INTEL_MPI.install()
+    mpi.install()
+    # It finds the MPI in ../lib, so a copy beside a link to another MPI of the same ABI runs on that one.
+    prefix = BUILT / f"imb-{mpi.name}"
+    (prefix / "bin").mkdir(parents=True, exist_ok=True)
+    (prefix / "lib").unlink(missing_ok=True)
+    (prefix / "lib").symlink_to(mpi.library.parent)
+    program = shutil.copy(peers.INTEL_MPI.prefix / "bin" / "IMB-MPI1", prefix / "bin")
+    return Program(mpi, [program, *options])
+
+
+@functools.cache
+def preload_for_imb(name):
+    mpis.MPICH.install()
+    BUILT.mkdir(parents=True, exist_ok=True)
+    library = BUILT / f"lib{name}.so"
+    flags = ["-std=c++20", "-shared", "-fPIC", "-DMPICH_SKIP_MPICXX", "-isystem", mpis.MPICH.headers]
+    subprocess.run(
+        [*os.environ.get("CXX", "c++").split(), *flags, HERE / f"{name}.cpp", "-o", library], check=True
+    )
+    return library
+
+
+def hpcc(ranks, order):
+    """`order` is that of HPL's matrix, from which the other tests take their sizes."""
+    mpis.need_debian("hpcc")
+    rows = 2 if ranks % 2 == 0 else 1
+    # hpcc goes by the position of each line.
+    lines = ["title", "subtitle", "unused.out", 8]
+    lines += [1, order, 1, 32]  # one order, one block size
+    lines += [0, 1, rows, ranks // rows]  # one grid of ranks, by rows
+    lines += [16.0]  # the largest scaled residual that passes
+    lines += [1, 2, 1, 4, 1, 2, 1, 1, 1, 1, 1, 1, 2, 64, 0, 0, 1, 8]  # one variant of the factorisation
+    lines += ["separator", 0, 0, 0, 0]  # no further sizes for PTRANS
+    text = "".join(f"{line}\n" for line in lines)
+    return Program(mpis.DEBIAN_OPEN_MPI, ["/usr/bin/hpcc"], files={"hpccinf.txt": text.encode()})
+
+
+def lammps(example):
+    mpis.need_debian("lammps", "lammps-examples")
+    folder = Path("/usr/share/lammps/examples") / example
+    files = {file.name: file.read_bytes() for file in folder.glob(f"*.{example}")}
+    return Program(
+        mpis.DEBIAN_OPEN_MPI, ["/usr/bin/lmp", "-in", f"in.{example}", "-log", "none"], files=files
+    )
+
+
+def mpi4py(mpi, rounds):
+    mpi.install()
+    python = from_pypi("mpi4py", "mpi4py==4.1.2") / "bin" / "python"
+    # With -m mpi4py, an exception on one rank ends the job; that imports only the package, not the MPI.
+    command = [python, "-B", "-m", "mpi4py", HERE / "with_mpi4py.py", rounds]
+    return Program(mpi, command, {"MPI4PY_LIBMPI": str(mpi.library)})
+
+
+def fortran_compiler(mpi, binding):
+    """The start of a command that can read this MPI's files for the binding."""
+    if mpi is mpis.MPICH and binding != "mpif.h":
+        # Its modules are in the format that came with gfortran 15.
+        prefix = from_conda_forge("gfortran", "gfortran>=15")
+        return [prefix / "bin" / "gfortran", f"-I{mpi.headers}"]
+    if not shutil.which("gfortran"):
+        mpis.need_debian("gfortran")
+    if mpi is mpis.INTEL_MPI:
+        include = from_pypi("impi", f"impi-devel=={mpi.peer.version()}") / "include"
+        return ["gfortran", f"-I{include / 'mpi/gfortran/11.1.0'}", f"-I{include}"]
+    if mpi is mpis.DEBIAN_OPEN_MPI:
+        flags = subprocess.check_output(["/usr/bin/mpifort.openmpi", "--showme:compile"], text=True)
+        return ["gfortran", *flags.split()]
+    return ["gfortran", f"-I{mpi.headers}"]
+
+
+def fortran(mpi, binding):
+    mpi.install()
+    folder = BUILT / f"fortran-{mpi.name}-{BINDINGS[binding]}"
+    folder.mkdir(parents=True, exist_ok=True)
+    command = [
+        *fortran_compiler(mpi, binding),
+        "-O1",
+        "-w",
+        "-fallow-argument-mismatch",
+        f"-D{BINDINGS[binding]}",
+    ]
+    names = (
+        ["mpi_usempif08", "mpi_usempi_ignore_tkr", "mpi_mpifh"] if "openmpi" in mpi.preload else ["mpifort"]
+    )
+    libraries = [min(mpi.library.parent.glob(f"lib{name}.so.*")) for name in names]
+    command += [HERE / "collectives.F90", "-o", "collectives", *libraries, mpi.library]
+    command += ["-Wl,--allow-shlib-undefined", f"-Wl,-rpath,{mpi.library.parent}"]
+    subprocess.run(command, check=True, cwd=folder)
+    return Program(mpi, [folder / "collectives"])
+
+
+def horovod(framework, steps):
+    """conda-forge's build, which brings MPICH 4."""
+    if os.uname().machine != "x86_64":
+        raise unittest.SkipTest("conda-forge builds Horovod only for x86-64")
+    prefix = from_conda_forge(
+        "horovod", "horovod=0.28.1=*mpich*", "mpich=4", "pytorch=2.1.*=cpu*", "tensorflow=2.15.*=cpu*"
+    )
+    command = [prefix / "bin" / "python", HERE / "with_horovod.py", framework, steps]
+    threads = {"TF_NUM_INTRAOP_THREADS": "1", "TF_NUM_INTEROP_THREADS": "1"}
+    return Program(mpis.MPICH, command, threads, mpiexec=prefix / "bin" / "mpiexec")
