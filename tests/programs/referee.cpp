@@ -1,6 +1,6 @@
 // Checks the collectives of a program that does not check them itself. Preloaded before tutti, it makes each
 // call twice, through the next library and through the MPI itself, and ends the job if the results differ.
-// It knows only contiguous datatypes, and not MPI_IN_PLACE.
+// It knows only MPICH's interface and contiguous datatypes, and not MPI_IN_PLACE.
 #include <dlfcn.h>
 #include <mpi.h>
 
@@ -39,7 +39,7 @@ struct Output {
 
 /// `call` makes the call through the function and into the buffer that it is given.
 template <class Function, class Call>
-int compare(const char* name, Function* own, Output output, Call call) {
+int compare(const char* name, Output output, Call call) {
   int element = 0;
   PMPI_Type_size(output.type, &element);
   auto* bytes = static_cast<char*>(output.data);
@@ -47,7 +47,9 @@ int compare(const char* name, Function* own, Output output, Call call) {
   // Or the result of the last call would pass for this one's.
   if (!output.is_input) std::fill_n(bytes, size, 'x');
   std::vector<char> expected(bytes, bytes + size);
-  call(own, expected.data());
+  // Not by its PMPI_ name, which tutti defines too.
+  static void* const mpi = dlopen("libmpi.so.12", RTLD_LAZY | RTLD_NOLOAD);
+  call(reinterpret_cast<Function*>(dlsym(mpi, name)), expected.data());
   const int status = call(reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name)), bytes);
   if (!std::equal(expected.begin(), expected.end(), bytes)) {
     std::fprintf(stderr, "referee: %s of %zu bytes is wrong\n", name, size);
@@ -63,8 +65,9 @@ int compare(const char* name, Function* own, Output output, Call call) {
 }  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
-#define COMPARE(name, output, ...) \
-  compare("MPI_" #name, PMPI_##name, output, [&](auto function, void* out) { return function(__VA_ARGS__); })
+#define COMPARE(name, output, ...)                    \
+  compare<decltype(MPI_##name)>("MPI_" #name, output, \
+                                [&](auto function, void* out) { return function(__VA_ARGS__); })
 
 int MPI_Bcast(void* data, int count, MPI_Datatype type, int root, MPI_Comm comm) {
   const Output output{data, count, type, rank_in(comm) == root};

@@ -48,7 +48,7 @@ class ProgramTest(unittest.TestCase):
     def run_through_tutti(self, program, ranks, operations, tuner, before=TUTTI_MPI):
         settings = {"TUTTI_REPORT_FILE": "report.json", "TUTTI_TUNER": tuner}
         job = self.run_job(program, ranks, before=before, settings=settings)
-        self.assertNotIn("tutti:", job.stderr)
+        self.assertNotRegex(job.stderr, r"(?m)^tutti\b")
         report = json.loads((self.folder / "report.json").read_text())
         taken, served = calls_in(report)
         account = f"taken {taken}, served {served}, passed on {report['passed_on']}"
