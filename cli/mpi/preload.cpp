@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 
@@ -36,9 +35,11 @@ std::string name_for_loader(const std::filesystem::path& library) {
   return library.filename();
 }
 
-bool is_address_sanitizer(std::string_view library) {
-  const std::string name = std::filesystem::path(library).filename();
-  return name.starts_with("libasan.") || name.starts_with("libclang_rt.asan");
+/// AddressSanitizer refuses to start behind another library, lest that replace malloc. The preload does not.
+void reassure_sanitizer() {
+  const std::string given = variable_value("ASAN_OPTIONS");
+  if (given.find("verify_asan_link_order") == std::string::npos)
+    set_variable("ASAN_OPTIONS", (given.empty() ? "" : given + ":") + "verify_asan_link_order=0");
 }
 
 }  // namespace
@@ -58,9 +59,10 @@ void add_preload() {
   const std::string inherited = variable_value("LD_PRELOAD");
   std::vector<std::string_view> libraries = core::split(inherited, " :");
   std::erase(libraries, ours);
-  // A preloaded MPI would take the calls if it came earlier. The sanitizer only starts if it comes first.
-  libraries.insert(std::ranges::find_if_not(libraries, is_address_sanitizer), ours);
+  // A preloaded MPI would take the calls if it came earlier.
+  libraries.insert(libraries.begin(), ours);
   set_variable("LD_PRELOAD", fmt::format("{}", fmt::join(libraries, ":")));
+  reassure_sanitizer();
 }
 
 }  // namespace tutti::cli

@@ -34,6 +34,13 @@ class CommandTest(unittest.TestCase):
         path.chmod(0o755)
         return path
 
+    def compiled(self, source, *flags):
+        program = self.folder / "app"
+        command = [*shlex.split(os.environ.get("CC", "cc")), "-xc", "-", "-o", program, *flags]
+        if subprocess.run(command, input=source, text=True).returncode != 0 and flags:
+            self.skipTest(f"the compiler lacks the libraries for {flags}")
+        return program
+
     def assert_fails(self, job, status, message):
         self.assertEqual((job.returncode, job.stdout), (status, ""), job.stderr)
         self.assertEqual(len(job.stderr.splitlines()), 1, job.stderr)
@@ -90,15 +97,12 @@ class Preload(CommandTest):
         self.assertEqual(job.stdout, f"{PRELOAD}:libm.so.6:libdl.so.2\n")
         self.assertEqual(job.stderr.count(WARNING), 1)
 
-    def test_the_address_sanitizer_stays_first(self):
-        # An empty library, since only the name counts.
-        library = self.folder / "libasan.so.8"
-        subprocess.run(
-            [*shlex.split(os.environ.get("CC", "cc")), "-shared", "-xc", os.devnull, "-o", library],
-            check=True,
-        )
-        job = tutti_mpi("printenv", "LD_PRELOAD", LD_PRELOAD=f"{library}:libm.so.6")
-        self.assertEqual(job.stdout, f"{library}:{PRELOAD}:libm.so.6\n")
+    def test_a_program_with_the_address_sanitizer_starts(self):
+        program = self.compiled("int main(void) { return 7; }", "-fsanitize=address")
+        # The sanitizers of g++ 12 cannot start where the kernel randomises addresses widely.
+        job = tutti_mpi("setarch", "-R", program, ASAN_OPTIONS="detect_leaks=0:atexit=1")
+        self.assertEqual(job.returncode, 7, job.stderr)
+        self.assertIn("AddressSanitizer exit stats", job.stderr)
 
     def test_it_is_found_through_a_link_and_in_a_folder_with_a_space(self):
         for name in "plain", "my tools":
@@ -166,13 +170,6 @@ class Transparency(CommandTest):
 
 
 class Warnings(CommandTest):
-    def compiled(self, source, *flags):
-        program = self.folder / "app"
-        command = [*shlex.split(os.environ.get("CC", "cc")), "-xc", "-", "-o", program, *flags]
-        if subprocess.run(command, input=source, text=True).returncode != 0 and "-static" in flags:
-            self.skipTest("the compiler has no static C library")
-        return program
-
     def assert_warns_once(self, job, cause):
         self.assertEqual(job.returncode, 0, job.stderr)
         warnings = [line for line in job.stderr.splitlines() if WARNING in line]
