@@ -94,7 +94,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help="only the programs whose names contain one")
     parser.add_argument("--build", type=Path, default=ROOT / "build" / "release", help="tutti's build folder")
     parser.add_argument(
-        "--seconds", type=float, default=15, help=f"for each program, but {FEWEST_PAIRS} pairs at least (15)"
+        "--seconds", type=float, default=12, help=f"for each program, but {FEWEST_PAIRS} pairs at least (12)"
     )
     options = parser.parse_args()
     tutti = options.build.resolve() / "bin" / "tutti"

@@ -100,8 +100,8 @@ std::string why_mpi_is_unseen(const std::string& program) {
   if (changes_identity(file))
     return name + " is set-user-ID or set-group-ID, so the loader ignores LD_PRELOAD";
   return name +
-         " never started MPI, or its MPI is static, or it is a wrapper that clears the environment or resets "
-         "LD_PRELOAD (then put `tutti mpi` inside the wrapper)";
+         " never started MPI by MPI_Init, or its MPI is static, or it is a wrapper that clears the "
+         "environment or resets LD_PRELOAD (then put `tutti mpi` inside the wrapper)";
 }
 
 }  // namespace tutti::cli
