@@ -8,6 +8,8 @@
 namespace tutti::mpi {
 
 tutti_operation operation_of(Call call);
+/// The setting that picks its algorithm.
+const char* setting_of(Call call);
 
 /// Each returns MPI's error code.
 int move_data(const Invocation& call, Twin& twin);
@@ -22,6 +24,6 @@ inline tutti_status run(const Invocation& call, Twin& twin, const tutti_call& tr
 }
 
 /// Fails the communicator on all ranks, so that none waits for this one.
-int fail(const Invocation& call, Twin& twin, const std::string& why);
+int fail(const Invocation& call, Twin& twin, tutti_status status, const std::string& why = core.last_error());
 
 }  // namespace tutti::mpi

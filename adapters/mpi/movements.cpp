@@ -100,7 +100,7 @@ class Movement {
   }
 
   [[gnu::cold]] int refuse_sizes(std::int64_t own_bytes) {
-    return fail(call_, twin_,
+    return fail(call_, twin_, TUTTI_ERROR_ARGUMENT,
                 "the rank's own block has " + std::to_string(own_bytes) +
                     " bytes on one side of the call and " + std::to_string(bytes_) +
                     " on the other, where MPI requires them to be equal");
@@ -139,13 +139,14 @@ class Movement {
       status = attempt(send, receive, own, true);
     }
     if (status != TUTTI_SUCCESS) [[unlikely]] {
-      if (reached_tutti_) return fail(call_, twin_, core.last_error());
+      if (reached_tutti_) return fail(call_, twin_, status);
       return status == TUTTI_ERROR_UNSUPPORTED
                  ? pass(call_, Reason::invalid)
-                 : fail(call_, twin_, "there is no memory for a packed copy of the data");
+                 : fail(call_, twin_, TUTTI_ERROR_SYSTEM, "there is no memory for a packed copy of the data");
     }
     if (twin_.ran_direct || receive.write()) return twin_.direct_code;
-    return fail(call_, twin_, "MPI cannot unpack into the receiving datatype; has it been committed?");
+    return fail(call_, twin_, TUTTI_ERROR_SYSTEM,
+                "MPI cannot unpack into the receiving datatype; has it been committed?");
   }
 
   const Invocation& call_;
@@ -178,10 +179,10 @@ int move_data(const Invocation& call, Twin& twin) {
       return movement.collect(0, 3, true, false);
     case Call::Alltoall:
       return movement.alltoall();
-    case Call::Barrier:
-      return run(call, twin, {sizeof(tutti_call), TUTTI_BARRIER}) == TUTTI_SUCCESS
-                 ? twin.direct_code
-                 : fail(call, twin, core.last_error());
+    case Call::Barrier: {
+      const tutti_status status = run(call, twin, {sizeof(tutti_call), TUTTI_BARRIER});
+      return status == TUTTI_SUCCESS ? twin.direct_code : fail(call, twin, status);
+    }
     default:
       return movement.alltoallv();
   }

@@ -16,23 +16,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t blocking_calls = static_cast<std::size_t>(Call::Exscan) + 1;
-constexpr std::array<const char*, TUTTI_BARRIER + 1> setting_names{"allreduce",
-                                                                   "reduce",
-                                                                   "broadcast",
-                                                                   "allgather",
-                                                                   "allgatherv",
-                                                                   "reduce_scatter",
-                                                                   "reduce_scatterv",
-                                                                   "reduce_scatter_padded",
-                                                                   "alltoall",
-                                                                   "alltoallv",
-                                                                   "gather",
-                                                                   "gatherv",
-                                                                   "scatter",
-                                                                   "scatterv",
-                                                                   "scan",
-                                                                   "exscan",
-                                                                   "barrier"};
 
 /// Set by MPI_Init once all else is in place, and cleared by MPI_Finalize.
 constinit std::atomic<bool> serving = false;
@@ -96,8 +79,7 @@ void find_always_passed(const tutti_config& config) {
   }
   for (std::size_t call = 0; call < blocking_calls; ++call) {
     // Wholly untranslated, so that this also serves a program whose calls tutti would refuse.
-    const bool forced =
-        core.value_of(config, setting_names[operation_of(static_cast<Call>(call))]) == "direct";
+    const bool forced = core.value_of(config, setting_of(static_cast<Call>(call))) == "direct";
     always_passed[call] = devices ? Reason::device_buffers : forced ? Reason::forced : Reason::none;
   }
 }
@@ -110,18 +92,27 @@ void finish(void* /*context*/) {
   beneath.Comm_free(&probed);
 }
 
+/// The user has been told why, so `tutti mpi` need not guess.
+int step_aside() {
+  tell_witness("intercepted");
+  return 0;
+}
+
 int start() {
   tell_witness("started");
   if (beneath.abi == Abi::unknown) {
     say("warning", std::string(beneath.path) +
                        " has neither Open MPI's binary interface nor MPICH's, so it keeps every call");
-    return 0;
+    return step_aside();
   }
   await_all_ranks();
   probed = private_copy(beneath.world);
   const std::string why_not = core.load();
   if (!why_not.empty()) say("warning", "MPI keeps every call, since tutti cannot be loaded: " + why_not);
-  if (on_any_rank(!why_not.empty())) return beneath.Comm_free(&probed);
+  if (on_any_rank(!why_not.empty())) {
+    beneath.Comm_free(&probed);
+    return step_aside();
+  }
 
   const tutti_candidate direct = world_twin().direct();
   const tutti_config config{.size = sizeof config,

@@ -75,7 +75,7 @@ int reduce(const Invocation& call, Twin& twin) {
   if (status == TUTTI_ERROR_ARGUMENT && !in_place) [[unlikely]]
     status = run_on_a_copy(call, twin, translated, buffers);
   if (status != TUTTI_SUCCESS) [[unlikely]]
-    return fail(call, twin, core.last_error());
+    return fail(call, twin, status);
   // In place, MPI wants the block at the start of the vector.
   if (in_place && extents.own_start > 0 && !twin.ran_direct)
     std::memmove(reinterpret_cast<void*>(receive), buffers.receive, extents.output * type.size);

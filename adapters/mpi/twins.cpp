@@ -156,8 +156,8 @@ tutti_candidate Twin::direct() {
     twin.direct_code = twin.current->pass();
     return TUTTI_SUCCESS;
   };
-  // Only reductions are rehearsed, and all of them take their two buffers first.
-  const auto rehearse = [](void* context, const tutti_call* call) {
+  // Only reductions are shadowed, and all of them take their two buffers first.
+  const auto shadow = [](void* context, const tutti_call* call) {
     const Twin& twin = *static_cast<Twin*>(context);
     thread_local std::vector<std::byte> output;
     if (output.size() < twin.reduced_bytes) output = std::vector<std::byte>(twin.reduced_bytes);
@@ -167,7 +167,7 @@ tutti_candidate Twin::direct() {
     static_cast<void>(copy.pass());
     return TUTTI_SUCCESS;
   };
-  return {sizeof(tutti_candidate), "direct", (2U << TUTTI_BARRIER) - 1, this, run, 1, rehearse};
+  return {sizeof(tutti_candidate), "direct", (2U << TUTTI_BARRIER) - 1, this, run, 1, shadow};
 }
 
 Twin& world_twin() {

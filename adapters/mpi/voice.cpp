@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
+#include <thread>
 
 #include "core.hpp"
 
@@ -42,9 +43,10 @@ void say(const char* level, const std::string& text) {
   std::fprintf(stderr, "tutti %s [pid %d]: %s\n", level, getpid(), text.c_str());
 }
 
-int raise(Handle comm, const std::string& text) {
+int raise(Handle comm, const std::string& text, unsigned seconds_first) {
   // The handler may end the job, and may cut the text short.
   say("error", text);
+  std::this_thread::sleep_for(std::chrono::seconds(seconds_first));
   static constinit std::mutex mutex;
   static constinit int own_code = 0;
   int code = beneath.error_other;

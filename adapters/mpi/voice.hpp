@@ -29,7 +29,7 @@ enum class Reason : std::uint8_t {
 /// A line on standard error, in the form of tutti's log.
 void say(const char* level, const std::string& text);
 /// Calls the communicator's error handler, and returns the code if that returns.
-int raise(Handle comm, const std::string& text);
+int raise(Handle comm, const std::string& text, unsigned seconds_first = 0);
 
 /// Counts it for the report.
 int pass(const Invocation& call, Reason reason);

@@ -1,22 +1,19 @@
 """tutti with no settings against Open MPI, with its defaults and at its best, on one network."""
 
-import os
 import subprocess
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
 from grid import KIB, Cell, Record
+from mpirun import mpirun
 from peers import OPEN_MPI
 from race import alternate, large_effort, race
 from ranks import Processes, Ranks, steered, tutti_job
 from testnet import Network
-from testnet.network import INTERFACE, SUBNET
 from tuners import Bench, settle, timer
 
-HERE = Path(__file__).resolve().parent
 HOSTS, SIZE, LAYOUTS = 6, 1536 * KIB, ("even", "racks")
 
 # Segments up to 32 KiB are sent at once; larger ones wait for the receiver.
@@ -47,24 +44,14 @@ def forced_settings(collective: str) -> list[str]:
 
 @contextmanager
 def mpi_job(network: Network, program: Path, cell: Cell, forcing: bool) -> Iterator[Ranks]:
-    names = {f"host{number}": host for number, host in enumerate(network.hosts)}
-    command = [str(OPEN_MPI.prefix / "bin" / "mpirun"), "--allow-run-as-root", "--bind-to", "none"]
-    command += ["-n", str(len(names)), "--host", ",".join(names)]
-    command += ["--prtemca", "plm_ssh_agent", str(HERE / "remote-shell")]
-    command += ["--prtemca", "plm_ssh_no_tree_spawn", "1", "--prtemca", "prte_if_include", f"{SUBNET}.0/24"]
-    command += ["--mca", "pml", "ob1", "--mca", "btl", "self,tcp", "--mca", "btl_tcp_if_include", INTERFACE]
-    command += ["--mca", "mpi_yield_when_idle", "1"]
-    if forcing:
-        command += ["--mca", "coll_tuned_use_dynamic_rules", "1"]
-
-    with tempfile.TemporaryDirectory(prefix="tutti-mpi-", ignore_cleanup_errors=True) as folder:
-        environment = os.environ | {f"TESTNET_{name}": str(host.pid) for name, host in names.items()}
-        environment |= {"TMPDIR": folder, "PATH": f"{OPEN_MPI.prefix / 'bin'}:{os.environ['PATH']}"}
+    words = ["--mca", "coll_tuned_use_dynamic_rules", "1"] if forcing else []
+    with ExitStack() as job:
 
         def start(board: str) -> Processes:
-            pipe = subprocess.PIPE
-            words = [*command, str(program), board]
-            return [network.switch.start(words, env=environment, stdin=pipe, stdout=pipe)]
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            return [
+                job.enter_context(mpirun(OPEN_MPI, network, [*words, str(program), board], 1, True, **pipes))
+            ]
 
         with steered(start) as ranks:
             ranks.warm(cell, "")

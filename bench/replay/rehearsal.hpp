@@ -26,8 +26,10 @@ class Rehearsal {
 
   /// Makes one call, and returns its cell.
   const Cell& call(Operation operation, std::uint64_t bytes) {
-    const Problem problem{
-        .operation = operation, .bytes = bytes, .where = {layout_, layout_.hosts() == 1, crowded}};
+    const Problem problem{.operation = operation,
+                          .bytes = bytes,
+                          .where = {layout_, layout_.hosts() == 1, crowded},
+                          .candidate = candidate};
     const Choice first = choose(problem, settings_);
     Cell& cell = tuner.cell_for(problem, first, settings_, 0, Tuner::Audience::all);
     for (auto need = tuner.prepare(cell, settings_); need != Tuner::Need::nothing;
@@ -49,7 +51,8 @@ class Rehearsal {
   Stage stage;
   Tuner tuner;
   bool crowded = false;
-  double seconds = 0;  ///< Of all calls, meetings and surveys.
+  std::string_view candidate;  ///< The name of the program's own, if one competes.
+  double seconds = 0;          ///< Of all calls, meetings and surveys.
   int meetings = 0;
   int surveys = 0;
 

@@ -7,30 +7,35 @@
 namespace versus {
 
 /// MPI's default error handler ends the job, so its results need no check.
-struct Mpi {
+template <bool preloaded>
+struct MpiCalls {
   /// In place, reduce_scatter leaves its result at the start of the vector.
   static constexpr bool scatters_to_front = true;
 
   static void allreduce(const float* in, float* out, int count, bool in_place) {
-    MPI_Allreduce(input(in, in_place), out, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    (preloaded ? MPI_Allreduce : PMPI_Allreduce)(input(in, in_place), out, count, MPI_FLOAT, MPI_SUM,
+                                                 MPI_COMM_WORLD);
   }
   static void reduce_scatter(const float* in, float* out, int block, bool in_place) {
-    MPI_Reduce_scatter_block(input(in, in_place), out, block, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    (preloaded ? MPI_Reduce_scatter_block : PMPI_Reduce_scatter_block)(input(in, in_place), out, block,
+                                                                       MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
   }
   static void allgather(const float* in, float* out, int block, bool in_place) {
-    MPI_Allgather(input(in, in_place), block, MPI_FLOAT, out, block, MPI_FLOAT, MPI_COMM_WORLD);
+    (preloaded ? MPI_Allgather : PMPI_Allgather)(input(in, in_place), block, MPI_FLOAT, out, block, MPI_FLOAT,
+                                                 MPI_COMM_WORLD);
   }
   static void alltoall(const float* in, float* out, int block, bool in_place) {
-    MPI_Alltoall(input(in, in_place), block, MPI_FLOAT, out, block, MPI_FLOAT, MPI_COMM_WORLD);
+    (preloaded ? MPI_Alltoall : PMPI_Alltoall)(input(in, in_place), block, MPI_FLOAT, out, block, MPI_FLOAT,
+                                               MPI_COMM_WORLD);
   }
   static void broadcast(float* data, int count, int root) {
-    MPI_Bcast(data, count, MPI_FLOAT, root, MPI_COMM_WORLD);
+    (preloaded ? MPI_Bcast : PMPI_Bcast)(data, count, MPI_FLOAT, root, MPI_COMM_WORLD);
   }
   static void send(const float* in, int count, int to) {
-    MPI_Send(in, count, MPI_FLOAT, to, 0, MPI_COMM_WORLD);
+    (preloaded ? MPI_Send : PMPI_Send)(in, count, MPI_FLOAT, to, 0, MPI_COMM_WORLD);
   }
   static void receive(float* out, int count, int from) {
-    MPI_Recv(out, count, MPI_FLOAT, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    (preloaded ? MPI_Recv : PMPI_Recv)(out, count, MPI_FLOAT, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   }
 
   /// An MPI may return with sends still queued, and moves them only inside another call.
@@ -42,6 +47,9 @@ struct Mpi {
  private:
   static const void* input(const float* in, bool in_place) { return in_place ? MPI_IN_PLACE : in; }
 };
+
+using Mpi = MpiCalls<false>;
+using Preload = MpiCalls<true>;
 
 /// tutti sees from the pointers whether a call is in place.
 struct Tutti {

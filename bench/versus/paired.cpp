@@ -1,7 +1,8 @@
 // Times an MPI and tutti in alternating batches within one job, so that both meet the same machine.
 // versus.py builds and starts it:
 //
-//   paired [--in-place] [--shared] [--crowded] [--self-check] [--settings=TEXT] OPERATION:BYTES...
+//   paired [--in-place] [--shared] [--crowded] [--self-check | --preload | --overhead]
+//          [--settings=TEXT] OPERATION:BYTES...
 //
 // For each pair of batches, rank 0 prints "pair OPERATION BYTES PEER_SECONDS TUTTI_SECONDS".
 #include <mpi.h>
@@ -30,6 +31,9 @@ using Clock = std::chrono::steady_clock;
 constexpr double batch_seconds = 0.015;
 constexpr double warm_up_seconds = 0.06;
 constexpr int warm_up_calls = 4;
+/// By then the tuner has given the MPI's own collective its trials.
+constexpr double settling_seconds = 0.3;
+constexpr int settling_calls = 100;
 constexpr int pairs = 7;
 
 struct Arguments {
@@ -37,6 +41,8 @@ struct Arguments {
   bool shared = false;
   bool crowded = false;
   bool self_check = false;
+  bool preload = false;   ///< tutti is reached through MPI's functions.
+  bool overhead = false;  ///< Those take the peer's place.
   std::string settings;
   std::vector<std::pair<Operation, std::size_t>> cells;
 };
@@ -53,6 +59,10 @@ Arguments parse(std::span<char*> words) {
       arguments.crowded = true;
     } else if (word == "--self-check") {
       arguments.self_check = true;
+    } else if (word == "--preload") {
+      arguments.preload = true;
+    } else if (word == "--overhead") {
+      arguments.overhead = true;
     } else if (word.starts_with("--settings=")) {
       arguments.settings = word.substr(word.find('=') + 1);
     } else if (name != operation_names.end()) {
@@ -78,7 +88,9 @@ class Side {
   Side(std::string_view name, Library library, Cell& cell, Gate& gate)
       : name_(name), library_(library), cell_(cell), gate_(gate), calls_(cell.cycle()) {
     double spent = 0;
-    for (int made = 0; spent < warm_up_seconds || made < warm_up_calls;) {
+    constexpr bool settles = std::is_same_v<Library, Preload>;
+    for (int made = 0; spent < (settles ? settling_seconds : warm_up_seconds) ||
+                       made < (settles ? settling_calls : warm_up_calls);) {
       const double round = run_batch().round;
       spent += round * calls_;
       made += calls_;
@@ -95,7 +107,7 @@ class Side {
     for (int i = 0; i < calls_; ++i) inside += run_round();
     std::array means{mean(inside) / cell_.trips(), mean(Clock::now() - start)};
     cell_.check<Library>(name_);
-    MPI_Allreduce(MPI_IN_PLACE, means.data(), 2, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    PMPI_Allreduce(MPI_IN_PLACE, means.data(), 2, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     gate_.pass(Mpi::progress);
     return {means[0], means[1]};
   }
@@ -124,7 +136,9 @@ class Side {
 };
 
 /// The times of each pair. The sides take turns to go first, so that drift favours neither.
-std::array<std::array<double, 2>, pairs> alternate(auto peer, auto other) {
+std::array<std::array<double, 2>, pairs> alternate(const auto& make_peer, const auto& make_other) {
+  auto peer = make_peer();
+  auto other = make_other();
   std::array<std::array<double, 2>, pairs> times{};
   for (int pair = 0; pair < pairs; ++pair) {
     if (pair % 2 == 0) times[pair][0] = peer.run_batch().call;
@@ -145,7 +159,7 @@ tutti::Communicator join(int rank, int ranks, const std::string& settings) {
 void run(const Arguments& arguments, int rank, int ranks) {
   Gate gate(rank, ranks, arguments.crowded);
   std::optional<tutti::Communicator> world;
-  if (!arguments.self_check) world = join(rank, ranks, arguments.settings);
+  if (!arguments.self_check && !arguments.preload) world = join(rank, ranks, arguments.settings);
 
   for (const auto& [operation, bytes] : arguments.cells) {
     // The sides use the very same pages where they can: placement in the caches differs between allocations.
@@ -154,9 +168,13 @@ void run(const Arguments& arguments, int rank, int ranks) {
     if (arguments.shared) shared.emplace(operation, bytes, rank, ranks, arguments.in_place, true);
     Cell& cell = shared ? *shared : ordinary;
 
-    const Side peer("the peer", Mpi{}, ordinary, gate);
-    const auto times = world ? alternate(peer, Side("tutti", Tutti{world->handle()}, cell, gate))
-                             : alternate(peer, Side("the peer", Mpi{}, cell, gate));
+    const auto peer = [&] { return Side("the peer", Mpi{}, ordinary, gate); };
+    const auto preload = [&] { return Side("the preload", Preload{}, ordinary, gate); };
+    const auto native = [&] { return Side("tutti", Tutti{world->handle()}, cell, gate); };
+    const auto times = arguments.overhead     ? alternate(preload, native)
+                       : arguments.preload    ? alternate(peer, preload)
+                       : arguments.self_check ? alternate(peer, peer)
+                                              : alternate(peer, native);
     if (rank != 0) continue;
     for (const auto& [peer_time, other_time] : times) {
       std::printf("pair %s %zu %.6e %.6e\n",

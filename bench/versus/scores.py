@@ -72,3 +72,15 @@ def table(runs: Sequence[Run], operation: str, self_check: bool) -> str:
     lines = ["  ".join(text.rjust(width) for text, width in zip(row, widths, strict=True)) for row in rows]
     lines.append(f"{operation}: geometric mean {geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}")
     return "\n".join(lines)
+
+
+def overhead_table(runs: Sequence[Run], operation: str) -> str:
+    """What the first side of a pair takes beyond the second: the median run, for each peer."""
+    lines = []
+    for cell in (cell for cell in runs[0] if cell[0] == operation):
+        words = []
+        for scores in zip(*(run[cell] for run in runs), strict=True):
+            extra = median(score.peer_seconds - score.tutti_seconds for score in scores)
+            words.append(f"{scores[0].peer} {extra * 1e9:+.0f} ns")
+        lines.append(f"{operation} of {size_text(cell[1])}: {', '.join(words)}")
+    return "\n".join(lines)

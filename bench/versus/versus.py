@@ -11,10 +11,16 @@ import re
 import subprocess
 import sys
 from collections.abc import Callable, Collection
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
+sys.path.append(str(Path(__file__).resolve().parent.parent / "network"))
+
+from mpirun import mpirun
 from peers import PEERS, Failure, Job, build_program, launcher, unfit
-from scores import Cell, Run, scores_of, table
+from scores import Cell, Run, overhead_table, scores_of, table
+from testnet import LAYOUTS, Network, NetworkError
 
 OPERATIONS = ("allreduce", "reduce_scatter", "allgather", "alltoall", "broadcast", "pingpong")
 GRIDS = {"short": "8,1K,16K,256K,4M,64M", "long": "8,200,1K,5000,16K,100000,256K,1500000,4M,64M"}
@@ -73,19 +79,29 @@ def parse_arguments() -> argparse.Namespace:
     add("--shared", action="store_true", help="tutti uses buffers from its allocator")
     add("--in-place", action="store_true", help="both libraries work in place")
     add("--tcp", action="store_true", help="both libraries use loopback TCP")
+    add("--network", choices=LAYOUTS, help="each rank is a host of the test network")
     add("--peers", type=names_from(PEERS), default="all", help=f"all, or of {', '.join(PEERS)}")
     add("--runs", type=positive, default=3, help="how many runs to take the median of (3)")
     add("--settings", default="", help='more settings for tutti: "name=value name=value"')
+    add = parser.add_mutually_exclusive_group().add_argument
     add(
         "--self-check",
         action="store_true",
         help="pair each peer with itself; the distance from 1 is the noise",
     )
+    add("--preload", action="store_true", help="tutti serves the peer's own functions, as under `tutti mpi`")
+    add("--overhead", action="store_true", help="pair the preload with native calls, both with tuner=off")
     arguments = parser.parse_args()
     if "pingpong" in arguments.operations and arguments.ranks % 2 != 0:
         parser.error("pingpong needs an even number of ranks")
     if arguments.self_check and (arguments.shared or arguments.settings):
         parser.error("--self-check does not call tutti, so it takes neither --shared nor --settings")
+    if arguments.preload and arguments.shared:
+        parser.error("--preload uses ordinary buffers, so it cannot take --shared")
+    if arguments.network and (arguments.tcp or not (arguments.preload or arguments.self_check)):
+        parser.error(
+            "--network needs --preload or --self-check, and no --tcp; `make network` measures the rest"
+        )
     return arguments
 
 
@@ -107,17 +123,36 @@ def program_arguments(arguments: argparse.Namespace, job: Job, cells: list[Cell]
         "--shared": arguments.shared,
         "--crowded": job.crowded,
         "--self-check": arguments.self_check,
+        "--preload": arguments.preload,
+        "--overhead": arguments.overhead,
     }
     settings = ["interface=lo", *(["transport=tcp"] if job.tcp else []), *arguments.settings.split()]
     words = [flag for flag, given in flags.items() if given] + [f"--settings={' '.join(settings)}"]
     return words + [f"{operation}:{size}" for operation, size in cells]
 
 
-def run_job(peer: str, job: Job, words: list[str], limit: int) -> str:
-    command, environment = launcher(peer, job)
-    with subprocess.Popen(
-        command + words, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
-    ) as process:
+def preloading(arguments: argparse.Namespace, build: Path) -> list[str]:
+    if not (arguments.preload or arguments.overhead):
+        return []
+    settings = arguments.settings.split() + ["tuner=off"] * arguments.overhead
+    settings += ["transport=mpi"] * (arguments.tcp and arguments.preload)
+    variables = [
+        f"TUTTI_{name.upper()}={value}" for name, _, value in (one.partition("=") for one in settings)
+    ]
+    return ["env", *variables, str(build / "bin" / "tutti"), "mpi"]
+
+
+def run_job(peer: str, job: Job, layout: str | None, words: list[str], limit: int) -> str:
+    with ExitStack() as stack:
+        streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+        if layout:
+            network = stack.enter_context(Network(job.ranks, layout, cap_bundles=False))
+            process = stack.enter_context(mpirun(PEERS[peer], network, words, crowded=job.crowded, **streams))
+        else:
+            command, environment = launcher(peer, job)
+            process = stack.enter_context(
+                subprocess.Popen(command + words, env=environment, text=True, **streams)
+            )
         try:
             output = process.communicate(timeout=limit)[0]
         except subprocess.TimeoutExpired as error:
@@ -145,13 +180,21 @@ def fit_peers(wanted: list[str], job: Job) -> list[str]:
 
 def heading(arguments: argparse.Namespace, job: Job, peers: list[str]) -> str:
     facts = ["fp32", f"{job.ranks} ranks on {usable_cores()} cores of {processor()}"]
-    facts += ["loopback TCP" if job.tcp else "shared memory"]
+    facts += [
+        f"the test network, {arguments.network}"
+        if arguments.network
+        else "loopback TCP"
+        if job.tcp
+        else "shared memory"
+    ]
     facts += ["tutti on its shared buffers" if arguments.shared else "ordinary buffers"]
     facts += ["in place"] if arguments.in_place else []
     facts += arguments.settings.split()
     facts += [f"{name}={value}" for name, value in os.environ.items() if name.startswith("TUTTI_")]
     versions = ", ".join(dict.fromkeys(f"{PEERS[peer].name} {PEERS[peer].version()}" for peer in peers))
     ratio = "peer / itself" if arguments.self_check else "best peer / tutti"
+    if arguments.preload or arguments.overhead:
+        ratio = "peer / peer with the preload, the worst" if arguments.preload else "preload / native calls"
     return f"{ratio}, median of {arguments.runs} run(s): {', '.join(facts)}\npeers: {versions}"
 
 
@@ -159,7 +202,7 @@ def compare(arguments: argparse.Namespace) -> None:
     build = arguments.build.resolve()
     if not (build / "lib" / "libtutti.so").exists():
         raise Failure(f"{build / 'lib' / 'libtutti.so'} does not exist: build tutti first, or give --build")
-    job = Job(arguments.ranks, arguments.ranks > usable_cores(), arguments.tcp)
+    job = Job(arguments.ranks, arguments.ranks > usable_cores(), arguments.tcp or bool(arguments.network))
     peers = fit_peers(arguments.peers, job)
     programs = {peer: build_program(PEERS[peer], build) for peer in peers}
     cells = [(operation, size) for operation in arguments.operations for size in arguments.sizes]
@@ -170,7 +213,8 @@ def compare(arguments: argparse.Namespace) -> None:
         runs.append({cell: [] for cell in cells})
         for peer in peers:
             print(f"versus: run {number} of {arguments.runs}, {peer}", file=sys.stderr)
-            output = run_job(peer, job, [str(programs[peer]), *words], SECONDS_PER_CELL * len(cells))
+            command = [*preloading(arguments, build), str(programs[peer]), *words]
+            output = run_job(peer, job, arguments.network, command, SECONDS_PER_CELL * len(cells))
             scores = scores_of(peer, output)
             if scores.keys() != set(cells):
                 raise Failure(f"the job with {peer} did not report every cell:\n{output}")
@@ -179,13 +223,20 @@ def compare(arguments: argparse.Namespace) -> None:
 
     print(heading(arguments, job, peers))
     for operation in arguments.operations:
-        print("\n" + table(runs, operation, arguments.self_check))
+        print(
+            "\n"
+            + (
+                overhead_table(runs, operation)
+                if arguments.overhead
+                else table(runs, operation, arguments.self_check)
+            )
+        )
 
 
 def main() -> None:
     try:
         compare(parse_arguments())
-    except Failure as failure:
+    except (Failure, NetworkError) as failure:
         sys.exit(f"versus: {failure}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -120,7 +120,7 @@ typedef struct tutti_candidate {
   int competes;
   /* May be NULL. Like `run`, but it leaves the call's buffers alone. Where sums must repeat, the candidate
    * cannot compete, and a report times this in its place. */
-  tutti_status (*rehearse)(void* comm_context, const tutti_call* call);
+  tutti_status (*shadow)(void* comm_context, const tutti_call* call);
 } tutti_candidate;
 
 /* Every function accepts NULL for the defaults. A new communicator inherits its parent's settings and

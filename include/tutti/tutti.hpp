@@ -176,6 +176,7 @@ class Communicator : public Calls<Timing::blocking> {
   ~Communicator() { tutti_destroy(comm_); }
 
   [[nodiscard]] tutti_comm* handle() const { return comm_; }
+  [[nodiscard]] int hosts() const { return tutti_hosts(comm_); }
 
   /// Ranks of one color form a communicator, ordered by key, then rank. TUTTI_NO_COLOR gives none.
   [[nodiscard]] std::optional<Communicator> split(int color, int key = 0, const char* settings = nullptr) {
@@ -211,6 +212,7 @@ class Communicator : public Calls<Timing::blocking> {
   friend Communicator join(const char*);
   friend Communicator join(const Id&, int, int, const char*);
   friend Communicator join(const tutti_store&, int, int, const char*);
+  friend Communicator join_mpi(auto, const char*);
   friend Id make_id(const char*);
 
   static tutti_config configured(const char* settings) {
@@ -239,6 +241,12 @@ class Communicator : public Calls<Timing::blocking> {
                                        const char* settings = nullptr) {
   return Communicator::make(tutti_join_store, settings, &store, rank, size);
 }
+/// A job of the ranks of an MPI_Comm.
+[[nodiscard]] Communicator join_mpi(auto mpi_comm, const char* settings) {
+  // A pointer in Open MPI, and an int in MPICH.
+  return Communicator::make(tutti_join_mpi, settings, (uintptr_t)mpi_comm);
+}
+[[nodiscard]] Communicator join_mpi(auto mpi_comm) { return join_mpi(mpi_comm, nullptr); }
 
 /// An id serves one job. The process that made it must live until all ranks have joined.
 [[nodiscard]] inline Id make_id(const char* settings = nullptr) {

@@ -85,13 +85,13 @@ class BorrowedRequest {
   tutti_request* request_;
 };
 
-/// False after a rehearsal, which leaves the call still to be run.
+/// False after a shadow, which leaves the call still to be run.
 bool run_candidate(const Communicator& own, const tutti_call& call, Request& request) {
   const tutti_candidate& candidate = own.office().candidate;
-  const bool rehearses = request.candidates_turn == Request::Turn::rehearsal;
-  const tutti_status status = (rehearses ? candidate.rehearse : candidate.run)(candidate.comm_context, &call);
+  const bool shadows = request.candidates_turn == Request::Turn::shadow;
+  const tutti_status status = (shadows ? candidate.shadow : candidate.run)(candidate.comm_context, &call);
   if (request.candidates_turn != Request::Turn::plain) own.endpoint().resume(own.channel(), request);
-  if (status == TUTTI_SUCCESS) return !rehearses;
+  if (status == TUTTI_SUCCESS) return !shadows;
   const Error error(
       static_cast<Status>(std::clamp<int>(status, TUTTI_ERROR_ARGUMENT, TUTTI_ERROR_FORKED)),
       fmt::format("the candidate {} failed on rank {}", own.office().candidate_name, own.rank()));

@@ -130,11 +130,13 @@ const Binding& Profile::bind_turn(const Call& call, Memo& memo) {
           memo.problem.where.layout.ranks(), memo.algorithm, memo.reason);
     }
   }
-  if (watched_ && office_.candidate.rehearse != nullptr && Tuner::take_rehearsal(cell)) {
+  if (watched_ && (cell.admits_candidate || office_.candidate.shadow != nullptr) &&
+      Tuner::take_shadow(cell)) {
     office_.trial = bind_choice(memo, {});
-    office_.trial.rehearsal = true;
-    return office_.steward.timed(office_.trial, cell, {Cell::rehearsal, true}, bytes_of(call, memo.problem),
-                                 "rehearsal");
+    office_.trial.shadow = !cell.admits_candidate;
+    announce(office_.candidate_name.c_str(), "timed for the report");
+    return office_.steward.timed(office_.trial, cell, {Cell::shadow, true}, bytes_of(call, memo.problem),
+                                 office_.candidate_name.c_str());
   }
   const Tuner::Turn turn = Tuner::take_turn(cell);
   const bool is_trial = turn.candidate != cell.leader;

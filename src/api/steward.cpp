@@ -125,7 +125,7 @@ void Steward::finish_call(Instant ended) {
   Cell& cell = *entry_.cell;
   entry_.ended = ended;
   if (cell.shared) minutes_.add(entry_);
-  if (entry_.turn.candidate != Cell::rehearsal) ++cell.clocked_calls;
+  if (!binding_.shadow) ++cell.clocked_calls;
   // With a report every call is clocked, so the errands before it count as they do for the program.
   cell.clocked_seconds += in_seconds(ended - (watches_ ? entry_.arrived : entry_.started));
   trace(name_of(cell.problem.operation), entry_.started, ended, algorithm_, entry_.bytes);

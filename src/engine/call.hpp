@@ -55,9 +55,9 @@ struct Binding {
   FoldKernel kernel = nullptr;   ///< Null for the user's function.
   bool stream = false;           ///< The output is too large to stay in the caches.
   Lending lending = Lending::shared;
-  bool express = false;    ///< The plan and the data are fit for that path.
-  bool timed = false;      ///< The binder is told when it is over.
-  bool rehearsal = false;  ///< The candidate only rehearses, and then the call is bound again.
+  bool express = false;  ///< The plan and the data are fit for that path.
+  bool timed = false;    ///< The binder is told when it is over.
+  bool shadow = false;   ///< The candidate only shadows the call, and then the call is bound again.
   /// tutti's own collective. It runs in the call's place, and then the call is bound again.
   const Call* errand = nullptr;
   Clock::time_point* arrivals = nullptr;  ///< By step: where to note when each receive ends.

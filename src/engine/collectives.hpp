@@ -56,11 +56,11 @@ class Collectives {
     history_[running_.sequence % history_.size()] = {binding.signature, running_.number()};
   }
   void leave_to_candidate(Request& request, const Binding& binding) {
-    request.candidates_turn = binding.rehearsal ? Request::Turn::rehearsal
-                              : binding.timed   ? Request::Turn::timed
-                                                : Request::Turn::plain;
+    request.candidates_turn = binding.shadow  ? Request::Turn::shadow
+                              : binding.timed ? Request::Turn::timed
+                                              : Request::Turn::plain;
     paused_ = binding.timed;
-    running_.errands += binding.rehearsal ? 1 : 0;
+    running_.errands += binding.shadow ? 1 : 0;
   }
   bool begin();
   void end();

@@ -26,7 +26,7 @@ struct Request {
   };
 
   /// What is left to the program's candidate.
-  enum class Turn : std::uint8_t { none, plain, timed, rehearsal };
+  enum class Turn : std::uint8_t { none, plain, timed, shadow };
 
   /// Where a point-to-point message stands.
   struct Transfer {

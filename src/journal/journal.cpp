@@ -38,6 +38,12 @@ std::optional<std::string> own_path(std::string path, Rank rank) {
   return path.replace(mark, 2, std::to_string(rank));
 }
 
+/// The program may change its folder before the file is written again.
+std::string anchored(const std::string& path) {
+  std::error_code unknown;
+  return path.empty() ? path : std::filesystem::absolute(path, unknown).string();
+}
+
 /// True the first time, so that a later job of the process adds to what an earlier one wrote.
 bool is_new_timeline(const std::string& path) {
   auto& files = per_process<ReportFiles>();
@@ -94,8 +100,9 @@ Journal::Journal(const Settings& settings, Rank job_rank, const Journal* outer)
     : rank_(outer != nullptr ? outer->rank_ : job_rank),
       prints_(settings.report == Reporters::all || (settings.report == Reporters::first && job_rank == 0)),
       leads_(job_rank == 0),
-      report_path_(own_path(settings.report_file, rank_).value_or(rank_ == 0 ? settings.report_file : "")),
-      tuning_path_(settings.tuning_file),
+      report_path_(
+          anchored(own_path(settings.report_file, rank_).value_or(rank_ == 0 ? settings.report_file : ""))),
+      tuning_path_(anchored(settings.tuning_file)),
       mode_(settings.tuning_mode),
       number_(per_process<ReportFiles>().journals++),
       writing_interval_(first_writing),

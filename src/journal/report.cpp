@@ -15,14 +15,15 @@ Json if_positive(double value) { return value > 0 ? Json(value) : Json(); }
 /// What the program's candidate takes; zero if that has not been measured.
 double candidates_seconds(const Cell& cell) {
   for (const Candidate& candidate : cell.candidates) {
-    if (candidate.choice.algorithm == nullptr) return candidate.times.typical();
+    if (candidate.choice.algorithm == nullptr && candidate.times.count() >= 3)
+      return candidate.times.typical();
   }
-  return cell.rehearsal_times.typical();
+  return cell.shadow_times.typical();
 }
 
 Json gain_of(const Cell& cell) {
   const double theirs = candidates_seconds(cell);
-  const double own = theirs > 0 ? cell.candidates[cell.leader].times.typical() : 0;
+  const double own = theirs > 0 ? cell.leaders_times().typical() : 0;
   return own > 0 ? Json{{"over", cell.problem.candidate}, {"seconds", own}, {"their_seconds", theirs}}
                  : Json();
 }
@@ -174,7 +175,7 @@ std::string gain_text(const Json& report) {
     }
   }
   if (calls == 0) return {};
-  return fmt::format("gain: at the measured speeds, {} take {} here and {} with {} ({:.2f} times)\n",
+  return fmt::format("gain: without waits for late ranks, {} take {} here and {} with {} ({:.2f} times)\n",
                      counted(calls, "call"), seconds_text(own), seconds_text(theirs), name, theirs / own);
 }
 

@@ -58,7 +58,7 @@ struct Cell {
   /// Not a candidate: what the settings or the fixed table say.
   static constexpr int untuned = -1;
   /// Nor is this: the program's candidate, timed for the report alone.
-  static constexpr int rehearsal = -2;
+  static constexpr int shadow = -2;
   static constexpr std::uint64_t never = UINT64_MAX;
 
   /// A round is `quiet` calls of the leader, then the timed calls of `script`, then a meeting.
@@ -74,6 +74,9 @@ struct Cell {
   Lateness& late_of(Rank rank);
   [[nodiscard]] bool is_measured() const {
     return leader != untuned && candidates[leader].times.count() >= 3;
+  }
+  [[nodiscard]] const Times& leaders_times() const {
+    return leader == untuned ? untuned_times : candidates[leader].times;
   }
   [[nodiscard]] const Choice& leading() const {
     return leader == untuned ? first : candidates[leader].choice;
@@ -109,9 +112,10 @@ struct Cell {
   bool settled = false;
 
   // For the report.
-  int rehearsals_due = 0;
-  std::uint64_t rehearsed_at = never;  ///< The value of `calls`.
-  Times rehearsal_times;
+  bool admits_candidate = false;  ///< Then its shadows are real calls.
+  int shadows_due = 0;
+  std::uint64_t shadowed_at = never;  ///< The value of `calls`.
+  Times shadow_times;
   std::vector<Change> changes;  ///< The latest.
   std::uint64_t change_count = 0;
   std::array<Lateness, 8> late;  ///< The worst ranks, in no order.

@@ -29,7 +29,7 @@ constexpr double least_patience = 8;
 constexpr double turns_allowed = 4;
 constexpr int most_second_looks = 4;
 constexpr int furthest_lesson = 2;
-constexpr int rehearsals = 6;
+constexpr int shadows = 6;
 
 /// Whether the settings fix a part of the choice. What is learnt under them holds nowhere else.
 bool restricts_choice(const Settings& settings, Operation operation) {
@@ -121,6 +121,8 @@ Cell& Tuner::cell_for(const Problem& problem, const Choice& first, const Setting
   cell.tuner = shared && !first.forced && layout_.ranks() > 1 ? settings.tuner : TunerChoice::off;
   cell.first = first;
   cell.leader_name = name_of(first, problem);
+  cell.admits_candidate = admits_candidate(problem, settings);
+  if (!problem.candidate.empty() && cell.tuner != TunerChoice::off && !frozen_) cell.shadows_due = shadows;
   return *(slot = &cell);
 }
 
@@ -218,8 +220,6 @@ void Tuner::list(Cell& cell, const Settings& settings) {
   std::vector<Choice> also = lesson != nullptr ? choices_in(*lesson, *model_) : std::vector<Choice>();
   also.push_back(table);
   cell.candidates = list_candidates(cell.problem, agreed, *model_, also);
-  if (!again && !cell.problem.candidate.empty() && !admits_candidate(cell.problem, settings))
-    cell.rehearsals_due = rehearsals;
   cell.wiring_version = wiring_version_;
   cell.wants_survey = false;
   cell.settled = cell.tuner == TunerChoice::model || (explores && frozen_);
@@ -277,10 +277,12 @@ Tuner::Turn Tuner::take_turn(Cell& cell) {
   return {cell.script[cell.position++], true};
 }
 
-bool Tuner::take_rehearsal(Cell& cell) {
-  if (cell.rehearsals_due == 0 || !cell.is_measured() || cell.rehearsed_at == cell.calls) return false;
-  cell.rehearsed_at = cell.calls;
-  --cell.rehearsals_due;
+bool Tuner::take_shadow(Cell& cell) {
+  if (cell.shadows_due == 0 || cell.leaders_times().count() < 3 || cell.shadowed_at == cell.calls)
+    return false;
+  cell.calls += cell.admits_candidate ? 1 : 0;
+  cell.shadowed_at = cell.calls;
+  --cell.shadows_due;
   ++cell.unheard;
   return true;
 }
@@ -305,7 +307,7 @@ void Tuner::record(Cell& cell, int candidate, Sample sample, std::uint64_t bytes
       (fixed + static_cast<double>(cell.problem.bytes)) / (fixed + static_cast<double>(bytes));
   sample = {std::max(sample.seconds * scale, 1e-9), std::max(sample.slowest * scale, 1e-9)};
   if (candidate == Cell::untuned) return cell.untuned_times.add(sample.seconds);
-  if (candidate == Cell::rehearsal) return cell.rehearsal_times.add(sample.seconds);
+  if (candidate == Cell::shadow) return cell.shadow_times.add(sample.seconds);
   Candidate& timed = cell.candidates[candidate];
   ++timed.calls;
   timed.last_call = cell.calls;

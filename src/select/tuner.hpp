@@ -51,8 +51,9 @@ class Tuner {
   /// What must happen before the cell's next call. Ask again after it has.
   Need prepare(Cell& cell, const Settings& settings);
   static Turn take_turn(Cell& cell);
-  /// True if the program's candidate should rehearse the next call first. Its sample goes to `record`.
-  static bool take_rehearsal(Cell& cell);
+  /// For a report: true if the program's candidate should shadow the next call, or take it. Its sample goes
+  /// to `record`.
+  static bool take_shadow(Cell& cell);
 
   void record(Cell& cell, int candidate, Sample sample, std::uint64_t bytes);
   /// After the records of a meeting. `seconds` is what an earlier one took, or zero.

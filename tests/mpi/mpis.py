@@ -140,6 +140,8 @@ class Mpi:
             )
         paths = f"-Wl,-rpath,{BUILD / 'lib'}:{self.library.parent}"
         link = [f"-L{BUILD / 'lib'}", *flags, self.library, "-pthread", "-Wl,--allow-shlib-undefined", paths]
+        if program.exists() and program.stat().st_mtime > unit.stat().st_mtime:
+            return program
         subprocess.run([*compiler, unit, "-o", program, *link], check=True)
         return program
 

@@ -17,11 +17,11 @@ struct Simulation {
       : random(seed),
         rehearsal(Layout::even(6, 1), settings, {{.network = {30e-6, 12e6, 5e-6}}, 0.03, 0.0003}) {
     rehearsal.stage.time = [this](const Choice& choice, const Problem& problem) {
-      const auto listed = units.find(choice.algorithm->name);
+      const auto listed = units.find(algorithm_name(choice, problem));
       const double seconds =
           unit * (listed == units.end() ? others : listed->second) * double(problem.bytes) / (64 * KiB) *
           std::uniform_real_distribution(1 - noise, 1 + noise)(random) * (random() % 1000 < stalls ? 20 : 1);
-      ++runs[choice.algorithm->name];
+      ++runs[algorithm_name(choice, problem)];
       return Sample{seconds, seconds};
     };
   }
@@ -50,6 +50,19 @@ TEST(Auto, FindsWhatTheModelMissesDespiteNoiseAndStalls) {
     simulation.stalls = 10;
     EXPECT_EQ(simulation.leader_after(1000), "circulant") << seed;
   }
+}
+
+TEST(Auto, KeepsTheProgramsCandidateOnlyWhileItIsFastest) {
+  Simulation simulation;
+  simulation.rehearsal.candidate = "direct";
+  simulation.units["direct"] = 0.7;
+  EXPECT_EQ(simulation.run(50).leader_name, "direct");
+  EXPECT_THAT(simulation.rehearsal.tuner.lessons_learnt(), ::testing::IsEmpty());
+  simulation.units["direct"] = 2;
+  EXPECT_EQ(simulation.run(1000).leading().algorithm, find_algorithm(Pattern::allreduce, "circulant"));
+  simulation.runs.clear();
+  simulation.run(2000);
+  EXPECT_LT(simulation.runs["direct"], 40);
 }
 
 TEST(Auto, LosesFarLessThanStarWhileItLearns) {

@@ -1,0 +1,43 @@
+"""Random calls give the same bytes through the preload as through the MPI beneath."""
+
+import unittest
+
+import mpis
+from served import for_each_mpi
+
+SEEDS = range(1, 6 if mpis.FULL else 2)
+OPERATIONS = 16
+
+
+class Differential:
+    def play(self, ranks, calls, threads, types, **settings):
+        # MPICH only spins, so it crawls when ranks outnumber cores.
+        if self.mpi is mpis.MPICH and ranks * threads > 2:
+            calls //= 4
+        for seed in SEEDS:
+            with self.subTest(seed=seed):
+                self.serve(ranks, "differential", seed * 10 + ranks, calls, threads, types, **settings)
+                self.assertEqual(len({cell["operation"] for cell in self.cells()}), OPERATIONS)
+
+    @property
+    def alike(self):
+        # Intel MPI's own collectives corrupt memory with some of the derived datatypes.
+        return "plain" if self.mpi is mpis.INTEL_MPI else "alike"
+
+    def test_ranks_describe_their_data_in_their_own_ways(self):
+        self.play(2, 2000, 1, "mixed", tuner="off")
+        self.play(5 if self.mpi is not mpis.MPICH else 3, 1000, 1, "mixed", tuner="off")
+
+    def test_direct_takes_turns_with_tutti(self):
+        self.play(2, 2000, 1, self.alike, tuner="star", tuner_trials=1)
+        tried = [one for cell in self.cells() for one in cell["candidates"] if one["algorithm"] == "direct"]
+        self.assertGreater(sum(one["calls"] for one in tried), 20)
+
+    def test_threads_over_the_transport_mpi(self):
+        self.play(3, 1000, 2, self.alike, transport="mpi")
+
+
+for_each_mpi(Differential, globals())
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,202 @@
+"""The preload in corners, and native programs over MPI."""
+
+import os
+import subprocess
+import sys
+import unittest
+
+import mpis
+from served import HERE, Case, for_each_mpi
+
+sys.path.insert(0, str(mpis.ROOT / "bench" / "network"))
+
+from mpirun import mpirun
+from testnet import Network, Unavailable
+
+PRELOAD = mpis.BUILD / "lib" / "libtutti_mpi.so"
+
+
+class OnEveryMpi:
+    def test_corners(self):
+        corners = "absolute_addresses reused_handles large_counts other_calls forking"
+        job = self.serve(
+            3, "scenarios", *corners.split(), "calls_in_finalize", "overlapping_buffers", tuner="off"
+        )
+        self.assertNotIn("tutti", job.stderr)
+        passed = self.passed_on()
+        self.assertEqual(passed["MPI_Allreduce", "it is on an inter-communicator"], 1)
+        self.assertEqual(passed["MPI_Iallreduce", "it does not block"], 1)
+        self.assertEqual(sum(cell["calls"] for cell in self.cells() if cell["operation"] == "broadcast"), 6)
+
+    def test_invalid_arguments_get_the_errors_of_the_mpi(self):
+        if self.mpi is mpis.MPICH:
+            self.skipTest("conda-forge's MPICH does not check arguments")
+        self.serve(2, "scenarios", "invalid_arguments")
+        self.assertEqual(self.passed_on()["MPI_Bcast", "an argument is invalid, which MPI reports"], 3)
+
+    def test_a_mismatch_reaches_the_error_handler_and_spares_other_communicators(self):
+        job = self.serve(2, "scenarios", "mismatch")
+        self.assertRegex(job.stderr, r"tutti error .*MPI_Allreduce on rank 0: .*8 x float32")
+
+    def test_a_rank_that_exits_is_left_for_the_launcher_to_report(self):
+        job = self.attempt(2, "scenarios", "sum", "exit")
+        self.assertNotEqual(job.returncode, 0)
+        self.assertNotRegex(job.stderr, "Abort|MPI_ERRORS_ARE_FATAL")
+
+    def test_freed_communicators_are_reused(self):
+        self.serve(2, "scenarios", "many_communicators")
+        report = self.report()
+        self.assertLess(len(report["communicators"]) + report["left_out"], 200)  # of 970
+
+    def test_native_programs(self):
+        program = self.mpi.compile(HERE / "native.cpp", "-ltutti")
+        for level, transport in (
+            ("single", "auto"),
+            ("single", "mpi"),
+            ("multiple", "mpi"),
+            ("single", "tcp"),
+        ):
+            with self.subTest(level=level, transport=transport):
+                job = self.mpi.run(3, program, level, settings={"TUTTI_TRANSPORT": transport})
+                self.assertEqual((job.returncode, job.stdout), (0, "hosts: 1\n"), job.stderr)
+                self.assertNotIn("tutti", job.stderr)
+
+    def test_between_hosts_it_goes_over_the_mpi(self):
+        if not self.mpi.peer:
+            self.skipTest("the test network starts only conda-forge's MPIs")
+        try:
+            network = Network(2, rate=2_000_000_000)
+        except Unavailable as why:
+            self.skipTest(str(why))
+        # tutti's own TCP would fail on this interface.
+        words = self.words("differential", 7, 150, 1, "plain", interface="nowhere")
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with network, mpirun(self.mpi.peer, network, list(map(str, words)), 2, **pipes) as job:
+            output = job.communicate(timeout=120)[0]
+        self.assertEqual(job.returncode, 0, output)
+        self.assertEqual(self.report()["communicators"][0]["hosts"], 2)
+
+    @unittest.skipUnless(mpis.FULL, "it takes 8 GiB, so only FULL_TESTS=1 runs it")
+    def test_an_element_of_over_two_gibibytes(self):
+        self.serve(2, "scenarios", "huge_element")
+        self.assertEqual([cell["largest"] for cell in self.cells()], [1 << 32])
+
+
+for_each_mpi(OnEveryMpi, globals())
+
+
+class OnOneMpi(Case):
+    def test_the_report_gives_the_gain(self):
+        job = self.serve(3, "scenarios", "steady_calls", report="on")
+        cells = {cell["operation"]: cell for cell in self.cells()}
+        for cell in cells.values():
+            self.assertEqual((cell["calls"], cell["gain"]["over"]), (3000, "direct"))
+        # On one host sums must repeat, so there the MPI's own is only timed.
+        competes = {
+            name: "direct" in [one["algorithm"] for one in cell["candidates"]] for name, cell in cells.items()
+        }
+        self.assertEqual(competes, {"broadcast": True, "allreduce": False})
+        self.assertRegex(job.stderr, r"gain: without waits for late ranks, 6000 calls take .* with direct")
+
+    def test_the_report_stays_where_the_job_started(self):
+        words = self.words("scenarios", "change_folder", "sum", report_file="report.json")
+        self.assertEqual(self.mpi.run(2, *words, cwd=self.folder).returncode, 0)
+        self.assertEqual(len(self.cells()), 1)
+
+    def test_deterministic_keeps_sums_from_direct(self):
+        self.serve(2, "scenarios", "steady_calls", deterministic="true")
+        cell = next(cell for cell in self.cells() if cell["operation"] == "allreduce")
+        self.assertNotIn("direct", [one["algorithm"] for one in cell["candidates"]])
+        self.assertGreater(len(cell["candidates"]), 0)
+
+    def test_direct_can_be_forced_for_some_sizes(self):
+        self.serve(2, "scenarios", "sum", "steady_calls", allreduce="direct:1K-max;two_shot:0-8")
+        sums = [cell["algorithm"] for cell in self.cells() if cell["operation"] == "allreduce"]
+        self.assertEqual(sums, ["two_shot", "direct"])
+
+    def test_a_call_that_mpi_forbids_fails_or_is_left_to_it(self):
+        job = self.attempt(2, "scenarios", "short_blocks")
+        self.assertNotEqual(job.returncode, 0)
+        self.assertIn("4 bytes on one side of the call and 8 on the other", job.stderr)
+        self.serve(2, "scenarios", "short_blocks", gather="direct")
+        self.assertEqual(self.passed_on(), {("MPI_Gather", "a setting forces direct"): 1})
+
+    def test_a_timeout_from_a_file_names_the_late_rank(self):
+        (self.folder / "settings").write_text("timeout = 1s\n")
+        for transport, state in (
+            ("auto", "running, but not in this call yet"),
+            ("mpi", "not in this call yet, or stopped"),
+        ):
+            job = self.attempt(
+                3, "scenarios", "late", settings_file=self.folder / "settings", transport=transport
+            )
+            self.assertNotEqual(job.returncode, 0)
+            self.assertIn(f"{state}: rank 1 (", job.stderr)
+
+    @unittest.skipUnless(mpis.FULL, "it waits for a minute, so only FULL_TESTS=1 runs it")
+    def test_a_long_stall_is_named_and_survived(self):
+        self.assertIn("not in this call yet: rank 1 (", self.serve(3, "scenarios", "very_late").stderr)
+
+    def test_a_bad_setting_on_one_rank_stops_all_with_its_name(self):
+        job = self.mpi.run(
+            1, *self.words("scenarios", "sum"), ":", "-n", 1, *self.words("scenarios", "sum", tunner="off")
+        )
+        self.assertNotEqual(job.returncode, 0)
+        self.assertRegex(job.stderr, "rank 1 cannot start: .*TUTTI_TUNNER.*TUTTI_TUNER")
+
+    def test_an_mpi_that_takes_gpu_buffers_keeps_its_calls(self):
+        aware = {"MPICH_GPU_SUPPORT_ENABLED": "1"}
+        job = self.mpi.run(2, *self.words("scenarios", "sum"), settings=aware)
+        self.assertIn("TUTTI_MPI_HOST_BUFFERS", job.stderr)
+        self.assertEqual((job.returncode, self.cells()), (0, []))
+        job = self.mpi.run(2, *self.words("scenarios", "sum", mpi_host_buffers=1), settings=aware)
+        self.assertEqual((job.returncode, job.stderr, len(self.cells())), (0, "", 1))
+
+    def test_without_the_library_mpi_keeps_its_calls(self):
+        (self.folder / "alone.so").write_bytes(PRELOAD.read_bytes())
+        program = self.mpi.compile(HERE / "scenarios.cpp")
+        job = self.mpi.run(2, "env", f"LD_PRELOAD={self.folder / 'alone.so'}", program, "sum")
+        self.assertEqual(job.returncode, 0)
+        self.assertIn("tutti cannot be loaded", job.stderr)
+
+    def test_a_program_without_mpi_can_go_over_it(self):
+        for mpi in mpis.ALL:
+            with self.subTest(mpi=mpi.name):
+                bench = (mpis.TUTTI, "bench", "allreduce", "--sizes", "1M")
+                job = mpi.run(2, *bench, settings={"TUTTI_TRANSPORT": "mpi"})
+                self.assertEqual(job.returncode, 0, job.stderr)
+                self.assertIn("2 ranks", job.stdout)
+
+    def test_a_job_that_mpi_did_not_start_is_told_so(self):
+        self.mpi.install()
+        environment = {**os.environ, "TUTTI_TRANSPORT": "mpi", "TUTTI_MPI_LIBRARY": str(self.mpi.library)}
+        job = mpis.run([mpis.TUTTI, "bench", "barrier", "-n", 2], environment)
+        self.assertIn("finds no others", job.stderr)
+        job = mpis.run(
+            [mpis.TUTTI, "bench", "barrier", "-n", 2], {**environment, "TUTTI_MPI_LIBRARY": "libm.so.6"}
+        )
+        self.assertIn("libm.so.6 is no MPI", job.stderr)
+
+
+class WithoutMpi(unittest.TestCase):
+    def test_a_process_that_never_starts_mpi_gets_nothing_else(self):
+        def state(environment):
+            text = mpis.run(["cat", "/proc/self/maps", "/proc/self/status"], environment).stdout
+            return {os.path.basename(word) for word in text.split() if ".so" in word}, "Threads:\t1\n" in text
+
+        plain, _ = state({})
+        for name in ("libtutti_openmpi.so", "libtutti_mpich.so"):
+            environment = {"LD_PRELOAD": str(PRELOAD.with_name(name)), "TUTTI_NONSENSE": "1"}
+            self.assertEqual(state(environment), (plain | {PRELOAD.name}, True))
+
+    def test_it_exports_only_the_functions_of_mpi(self):
+        table = subprocess.check_output(["nm", "--dynamic", "--defined-only", PRELOAD], text=True)
+        names = {line.split()[-1] for line in table.splitlines()}
+        self.assertIn("MPI_Allreduce", names)
+        self.assertEqual(
+            {name for name in names if not name.startswith(("MPI_", "PMPI_"))}, {"tutti_mpi_module_join"}
+        )
+
+
+if __name__ == "__main__":
+    unittest.main()
