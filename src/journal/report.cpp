@@ -56,12 +56,13 @@ Json report_of(const Cell& cell) {
              {"compared_calls", cell.compared_calls},
              {"late", Json::array()}};
   for (const Candidate& candidate : cell.candidates) {
-    value["candidates"].push_back({{"name", name_of(candidate.choice, cell.problem)},
-                                   {"algorithm", algorithm_name(candidate.choice, cell.problem)},
-                                   {"settings", settings_of(candidate.choice)},
-                                   {"predicted", candidate.predicted},
-                                   {"measured", if_positive(candidate.times.typical())},
-                                   {"calls", candidate.calls}});
+    value["candidates"].push_back(
+        {{"name", name_of(candidate.choice, cell.problem)},
+         {"algorithm", algorithm_name(candidate.choice, cell.problem)},
+         {"settings", settings_of(candidate.choice)},
+         {"predicted", candidate.choice.algorithm != nullptr ? Json(candidate.predicted) : Json()},
+         {"measured", if_positive(candidate.times.typical())},
+         {"calls", candidate.calls}});
   }
   for (const auto& [call, from, to, reason] : cell.changes)
     value["switches"].push_back({{"call", call}, {"from", from}, {"to", to}, {"reason", reason}});
