@@ -10,6 +10,7 @@
 #include "api/boundary.hpp"
 #include "api/profile.hpp"
 #include "bootstrap/allgather.hpp"
+#include "transport/datagram_link.hpp"
 
 namespace tutti::core {
 

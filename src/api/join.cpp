@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cmath>
+#include <cstdlib>
 #include <numeric>
 #include <set>
 #include <unordered_map>
@@ -11,6 +12,8 @@
 #include "engine/background.hpp"
 #include "topology/cores.hpp"
 #include "topology/domains.hpp"
+#include "transport/carrier_fabric.hpp"
+#include "transport/ofi/ofi.hpp"
 
 namespace tutti::core {
 namespace {
@@ -78,7 +81,8 @@ bool needs_fabric(const Settings& settings, const Layout& hosts) {
   return hosts.hosts() > 1 || (!settings.shared_memory && hosts.ranks() > 1);
 }
 
-std::string fabric_name(const Config& config) {
+std::string fabric_name(const Config& config, const OfiFabric* ofi) {
+  if (ofi != nullptr) return ofi->name();
   if (config.settings.transport == TransportChoice::mpi) return "mpi";
   return config.carrier ? "custom" : "tcp";
 }
@@ -189,12 +193,16 @@ Record offer_addresses(const Exchange& exchange, const Settings& settings, Switc
   return addresses;
 }
 
+Layout find_machines(const std::vector<Record>& cards) {
+  return group_by(cards, [](const Record& card) { return card[machine]; });
+}
+
 /// Where to look for each rank; nowhere if the program's transport reaches it.
 std::vector<Record> find_addresses(Exchange& exchange, const Config& config, Switchboard& switchboard,
                                    const std::vector<Record>& cards, const Layout& hosts) {
   const Settings& settings = config.settings;
   const Rank self = exchange.place().rank;
-  const Layout machines = group_by(cards, [](const Record& card) { return card[machine]; });
+  const Layout machines = find_machines(cards);
   std::vector<Record> offered;
   if (needs_fabric(settings, hosts) && !config.carrier) {
     offered = agree(exchange, 2,
@@ -211,6 +219,40 @@ std::vector<Record> find_addresses(Exchange& exchange, const Config& config, Swi
     }
   }
   return addresses;
+}
+
+struct OfiStart {
+  std::unique_ptr<OfiFabric> fabric;  ///< Null if the job has no use for one.
+  std::vector<Record> cards;
+};
+
+OfiStart open_ofi(Exchange& exchange, const Settings& settings, const std::vector<Record>& cards,
+                  const Layout& hosts) {
+  OfiStart start;
+  if (settings.transport != TransportChoice::ofi || !needs_fabric(settings, hosts)) return start;
+  start.cards = agree(exchange, OfiFabric::card_fields, [&] {
+    const auto route = exchange.route();
+    start.fabric = OfiFabric::open(
+        {cards.front()[key], hosts.ranks(), find_machines(cards).hosts() == 1, settings.interface, route ? route->host() : ""});
+    return start.fabric->card();
+  });
+  if (start.fabric->may_end_first()) {
+    // These run before any library's destructor.
+    [[maybe_unused]] static const int registered = std::atexit(Background::leave_all_at_exit);
+  }
+  return start;
+}
+
+/// Gives ofi the peers that TCP would have had. Their addresses now serve only to notice a death.
+void hand_to_ofi(Job& job, OfiStart start, const Site& site, Switchboard& switchboard) {
+  const int own_host = site.layout.host_of(job.credentials.rank);
+  std::vector<Record> addresses(job.addresses.size());
+  for (Rank rank = 0; rank < site.layout.ranks(); ++rank) {
+    if (!site.shared_memory || site.layout.host_of(rank) != own_host)
+      addresses[rank].swap(job.addresses[rank]);
+  }
+  start.fabric->meet(start.cards, switchboard, job.credentials, std::move(addresses));
+  job.fabric = std::move(start.fabric);
 }
 
 }  // namespace
@@ -237,6 +279,7 @@ std::shared_ptr<Communicator> join(Exchange& exchange, const Config& config) {
   std::vector<std::uint64_t> host_hashes(hosts.hosts());
   for (Rank rank = 0; rank < hosts.ranks(); ++rank)
     host_hashes[hosts.host_of(rank)] = hash_text(cards[rank][machine] + cards[rank][host]);
+  OfiStart ofi = open_ofi(exchange, settings, cards, hosts);
   const Site site{hosts,
                   settings.shared_memory,
                   std::find(crowded.begin(), crowded.end(), true) != crowded.end(),
@@ -245,12 +288,12 @@ std::shared_ptr<Communicator> join(Exchange& exchange, const Config& config) {
                   any_has(tuning_file),
                   settings.tuning_mode == TuningMode::freeze,
                   host_hashes,
-                  fabric_name(config)};
+                  fabric_name(config, ofi.fabric.get())};
 
   Job job{{cards.front()[key], place.rank, site.cell_size, settings.single_copy != Switch::off},
           find_addresses(exchange, config, background->switchboard(), cards, hosts),
           {},
-          needs_fabric(settings, hosts) ? config.carrier : std::nullopt,
+          config.carrier && needs_fabric(settings, hosts) ? make_carrier_fabric(*config.carrier) : nullptr,
           settings.timeout,
           settings.busy_wait,
           ranks_on[hosts.host_of(place.rank)],
@@ -261,6 +304,7 @@ std::shared_ptr<Communicator> join(Exchange& exchange, const Config& config) {
   // This last round also keeps anyone from calling a rank that is not ready.
   std::shared_ptr<Communicator> world;
   agree(exchange, 0, [&] {
+    if (ofi.fabric) hand_to_ofi(job, std::move(ofi), site, background->switchboard());
     auto endpoint = std::make_shared<Endpoint>(background, std::move(job));
     Membership membership{"world", place.rank, std::vector<Rank>(place.size),
                           std::vector(place.size, endpoint->new_channel_number())};

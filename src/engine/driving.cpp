@@ -229,6 +229,7 @@ void Endpoint::leave_at_exit() {
   const Lock lock = lock_at_exit();
   // With calls in flight, the buffers may be gone already, and peers should see a death.
   if (lock && active_.empty() && peers_.network().thread_safe()) leave();
+  if (lock) peers_.network().close_fabric();
 }
 
 }  // namespace tutti::core

@@ -235,6 +235,7 @@ void Endpoint::leave() noexcept {
   } catch (...) {
     log(LogLevel::warn, "cannot leave the job in good order: {}", current_error().what());
   }
+  network.close_fabric();
 }
 
 }  // namespace tutti::core

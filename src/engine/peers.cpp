@@ -13,7 +13,7 @@ constexpr std::size_t letters_reserved = 4;
 }  // namespace
 
 Peers::Peers(Switchboard& switchboard, Job job)
-    : network_(switchboard, job.credentials, std::move(job.addresses), job.carrier),
+    : network_(switchboard, job.credentials, std::move(job.addresses), std::move(job.fabric)),
       board_(job.credentials.cell_size, job.ranks_on_host),
       peers_(job.whereabouts.size()) {
   for (Rank peer = 0; peer < size(); ++peer) {

@@ -16,7 +16,7 @@ struct Job {
   Credentials credentials;
   std::vector<std::vector<std::string>> addresses;
   std::vector<std::string> whereabouts;  ///< Each rank's host and process, for messages.
-  std::optional<Carrier> carrier;
+  std::unique_ptr<Fabric> fabric;
   Duration timeout{};
   Duration busy_wait{};
   int ranks_on_host = 1;

@@ -5,27 +5,27 @@
 #include <array>
 
 #include "base/error.hpp"
+#include "transport/datagram_link.hpp"
 
 namespace tutti::core {
 namespace {
 constexpr Rank no_peer = -1;
-/// Peers that keep sending must not keep a pass from its calls.
-constexpr int most_datagrams = 32;
-/// A datagram that fills less of its buffer moves to a smaller one, so that credit bounds what is held.
-constexpr std::size_t most_slack = 16;
 }  // namespace
 
 Network::Network(Switchboard& switchboard, Credentials credentials,
-                 std::vector<std::vector<std::string>> addresses, std::optional<Carrier> carrier)
+                 std::vector<std::vector<std::string>> addresses, std::unique_ptr<Fabric> fabric)
     : switchboard_(switchboard),
       rank_(credentials.rank),
       lines_(addresses.size()),
       party_(std::move(credentials), addresses),
       events_(Fd::open("make an event queue", [] { return epoll_create1(EPOLL_CLOEXEC); })),
-      carrier_(carrier) {
-  for (std::size_t peer = 0; peer < lines_.size(); ++peer) lines_[peer].carried = addresses[peer].empty();
+      fabric_(std::move(fabric)) {
+  for (std::size_t peer = 0; peer < lines_.size(); ++peer)
+    lines_[peer].on_fabric = fabric_ && addresses[peer].empty();
+  line(rank_).on_fabric = false;
   known_.reserve(lines_.size());
   watch(EPOLL_CTL_ADD, party_.descriptor(), no_peer, false);
+  if (fabric_ && fabric_->descriptor() >= 0) watch(EPOLL_CTL_ADD, fabric_->descriptor(), no_peer, false);
   switchboard_.add(party_);
 }
 
@@ -41,9 +41,9 @@ void Network::watch(int operation, int descriptor, Rank peer, bool writing) {
 void Network::connect(Rank peer) {
   Line& wanted = line(peer);
   if (wanted.link || std::exchange(wanted.called, true)) return;
-  if (peer == rank_ || wanted.carried) {
+  if (peer == rank_ || wanted.on_fabric) {
     wanted.link =
-        std::make_unique<DatagramLink>(peer == rank_ || !carrier_ ? nullptr : &*carrier_, peer, pool_);
+        peer == rank_ ? std::make_unique<DatagramLink>(nullptr, peer, pool_) : fabric_->make_link(peer);
     known_.push_back(peer);
   } else {
     switchboard_.call(party_, peer);
@@ -67,36 +67,8 @@ bool Network::adopt_links() {
   return true;
 }
 
-bool Network::receive_datagrams() {
-  int count = 0;
-  while (carrier_ && count < most_datagrams && receive_datagram(*carrier_)) ++count;
-  return count > 0;
-}
-
-bool Network::receive_datagram(const Carrier& carrier) {
-  if (landing_ == nullptr) landing_ = &Datagram::take(pool_, carrier.max_bytes);
-  Rank peer = no_peer;
-  std::size_t bytes = carrier.max_bytes;
-  const int result = carrier.receive(carrier.context, &peer, landing_->data(), &bytes);
-  if (result == 0) return false;
-  if (result < 0 || peer < 0 || std::cmp_greater_equal(peer, lines_.size()) || !line(peer).carried ||
-      bytes > carrier.max_bytes) {
-    fail(Status::system, "the program's transport failed to receive");
-  }
-  connect(peer);
-  Datagram* datagram = nullptr;
-  if (bytes < carrier.max_bytes / most_slack) {
-    datagram = &Datagram::take(pool_, bytes);
-    std::memcpy(datagram->data(), landing_->data(), bytes);
-  } else {
-    datagram = std::exchange(landing_, nullptr);
-    datagram->size = bytes;
-  }
-  static_cast<DatagramLink&>(*link(peer)).post(*datagram);
-  return true;
-}
-
 void Network::gather_events() {
+  if (fabric_) fabric_->gather_events(*this);
   std::array<epoll_event, 64> events;
   const int count = epoll_wait(events_.get(), events.data(), events.size(), 0);
   for (const epoll_event& event : std::span(events).first(static_cast<std::size_t>(std::max(count, 0)))) {

@@ -2,19 +2,19 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <vector>
 
-#include "transport/datagram_link.hpp"
+#include "memory/host/pool.hpp"
+#include "transport/fabric.hpp"
 #include "transport/switchboard.hpp"
 
 namespace tutti::core {
 
 class Network {
  public:
-  /// Peers with no address are reached through `carrier`.
+  /// Peers with no address are reached through `fabric`.
   Network(Switchboard& switchboard, Credentials credentials, std::vector<std::vector<std::string>> addresses,
-          std::optional<Carrier> carrier);
+          std::unique_ptr<Fabric> fabric);
   Network(const Network&) = delete;
   Network& operator=(const Network&) = delete;
   ~Network();
@@ -23,17 +23,24 @@ class Network {
   [[nodiscard]] Link* link(Rank peer) const { return lines_[static_cast<std::size_t>(peer)].link.get(); }
   void connect(Rank peer);
   void refuse_connections() { switchboard_.remove(party_); }
+  /// As the rank's last act.
+  void close_fabric() noexcept {
+    if (fabric_) fabric_->close(*this);
+  }
+  /// False for any number that is no rank.
+  [[nodiscard]] bool is_on_fabric(Rank peer) const {
+    return peer >= 0 && std::cmp_less(peer, lines_.size()) &&
+           lines_[static_cast<std::size_t>(peer)].on_fabric;
+  }
   /// The peers that have a link, or for which none could be made.
   [[nodiscard]] const std::vector<Rank>& known() const { return known_; }
   /// Why the peer cannot be reached any more; empty if it can.
   [[nodiscard]] const std::string& fault(Rank peer) const;
 
-  /// Takes in new links and datagrams. It is cheap when there are none.
-  bool gather_news() { return (party_.has_news() && adopt_links()) || (carrier_ && receive_datagrams()); }
+  /// Takes in new links, and what the fabric has brought. It is cheap when there are none.
+  bool gather_news() { return (party_.has_news() && adopt_links()) || (fabric_ && fabric_->receive(*this)); }
   /// False while the carrier needs this rank in order to deliver what has been sent.
-  bool flush_carrier() {
-    return !carrier_ || carrier_->flush == nullptr || carrier_->flush(carrier_->context) != 0;
-  }
+  bool flush_carrier() { return !fabric_ || fabric_->flush(); }
   /// Asks the kernel which links have been knocked on or closed.
   void gather_events();
   /// Stops watching a dead link, which would otherwise fire for ever.
@@ -44,24 +51,22 @@ class Network {
   void arm();
   void disarm();
 
-  /// The program's transport cannot wake anyone.
-  [[nodiscard]] bool must_poll() const { return carrier_.has_value(); }
-  [[nodiscard]] bool thread_safe() const { return !carrier_ || carrier_->thread_safe; }
+  /// Whether the descriptor may miss news, as it does with a program's transport.
+  [[nodiscard]] bool must_poll() const { return fabric_ && fabric_->must_poll(); }
+  [[nodiscard]] bool thread_safe() const { return !fabric_ || fabric_->thread_safe(); }
 
  private:
   struct Line {
     std::unique_ptr<Link> link;
     std::string fault;
     bool called = false;
-    bool carried = false;
+    bool on_fabric = false;
     bool forgotten = false;
     bool watched_for_writing = false;
   };
 
   Line& line(Rank peer) { return lines_[static_cast<std::size_t>(peer)]; }
   bool adopt_links();
-  bool receive_datagrams();
-  bool receive_datagram(const Carrier& carrier);
   void watch(int operation, int descriptor, Rank peer, bool writing);
 
   Switchboard& switchboard_;
@@ -70,9 +75,8 @@ class Network {
   std::vector<Rank> known_;
   Party party_;
   Fd events_;
-  std::optional<Carrier> carrier_;
-  Pool pool_;                    ///< Of datagrams.
-  Datagram* landing_ = nullptr;  ///< For the next one that the carrier brings.
+  std::unique_ptr<Fabric> fabric_;
+  Pool pool_;  ///< For what the rank sends to itself.
 };
 
 }  // namespace tutti::core

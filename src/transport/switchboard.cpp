@@ -191,7 +191,7 @@ bool Switchboard::try_next(Outgoing& call, std::string_view outcome, bool absent
   if (call.attempt < rounds * addresses.size()) return false;
   call.party->deliver(
       {call.peer, nullptr,
-       fmt::format("{} ({})", call.absent ? "it no longer listens" : "it cannot be reached", call.attempts)});
+       fmt::format("{} ({})", call.absent ? absent_fault : "it cannot be reached", call.attempts)});
   return true;
 }
 

@@ -21,6 +21,9 @@ struct Connection {
   std::string fault;
 };
 
+/// How the fault starts if every address has said that the peer is not there.
+inline constexpr const char* absent_fault = "it no longer listens";
+
 /// One rank of one job.
 class Party {
  public:

@@ -225,6 +225,7 @@ void sweep(const std::vector<Case>& cases, unsigned one_in, const std::string& j
   ASSERT_FALSE(cases.empty());
   unsigned turn = 0;
   for (const Link link : {Link::shm, Link::tcp, Link::mixed}) {
+    if (link == Link::shm && over_ofi()) continue;
     for (int size = 1; size <= 9; ++size, ++turn) {
       const Ranks ranks = turn % 2 == 0 ? Ranks::threads : Ranks::processes;
       run({size, link, ranks, job_settings}, [&](Member& me) {

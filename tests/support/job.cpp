@@ -90,13 +90,14 @@ std::string settings_of(const Job& job, int rank) {
   // Uneven and interleaved, so that nothing can rely on a host's ranks being neighbours.
   constexpr std::string_view hosts = "abaacbbca";
   std::string settings = "interface=lo";
-  if (job.link == Link::tcp) settings += " transport=tcp";
+  if (job.link == Link::tcp) settings += over_ofi() ? " transport=ofi" : " transport=tcp";
+  if (job.link == Link::mixed && over_ofi()) settings += " transport=shm,ofi";
   if (job.link == Link::mixed) settings += std::string(" host=") + hosts[rank % hosts.size()];
   return job.settings.empty() ? settings : settings + " " + job.settings;
 }
 
 std::string text_of(const Job& job) {
-  constexpr std::array links{"shm", "tcp", "mixed"};
+  const std::array links{"shm", over_ofi() ? "ofi" : "tcp", "mixed"};
   return std::to_string(job.size) + (job.ranks == Ranks::threads ? " threads on " : " processes on ") +
          links.at(static_cast<std::size_t>(job.link)) + " " + job.settings;
 }
@@ -140,6 +141,7 @@ void run(const Job& job, const Body& body) {
 
 void run_on_each_link(Job job, const Body& body) {
   for (const Link link : {Link::shm, Link::tcp, Link::mixed}) {
+    if (link == Link::shm && over_ofi()) continue;
     job.link = link;
     run(job, body);
   }

@@ -1,0 +1,41 @@
+// What reaches many peers at once, in place of tutti's own sockets. The engine's lock guards it.
+#pragma once
+
+#include <memory>
+
+#include "transport/link.hpp"
+
+namespace tutti::core {
+
+class Network;
+
+class Fabric {
+ public:
+  Fabric() = default;
+  Fabric(const Fabric&) = delete;
+  Fabric& operator=(const Fabric&) = delete;
+  virtual ~Fabric() = default;
+
+  /// Once for each peer. The link is usable at once.
+  virtual std::unique_ptr<Link> make_link(Rank peer) = 0;
+  /// Hands a bounded number of arrivals to their links, which it has `network` make. True if anything moved.
+  virtual bool receive(Network& network) = 0;
+  /// False while it needs this rank in order to deliver sends that its links count as done.
+  virtual bool flush() { return true; }
+
+  /// Readable when there is news since the last `gather_events`; negative if there is no such descriptor.
+  [[nodiscard]] virtual int descriptor() const { return -1; }
+  virtual void gather_events(Network& /*network*/) {}
+  /// Whether there may be work that the descriptor will not show.
+  [[nodiscard]] virtual bool must_poll() const { return true; }
+  /// Whether the background thread may use it. It never changes.
+  [[nodiscard]] virtual bool thread_safe() const { return true; }
+
+  /// Gives up what the end of the process would not. From then on its links carry nothing.
+  virtual void close(Network& /*network*/) noexcept {}
+};
+
+/// Peers that keep sending must not keep a pass from its calls.
+inline constexpr std::size_t most_arrivals_in_pass = 32;
+
+}  // namespace tutti::core

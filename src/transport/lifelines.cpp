@@ -1,0 +1,39 @@
+#include "transport/lifelines.hpp"
+
+#include <algorithm>
+
+namespace tutti::core {
+namespace {
+
+/// So that the switchboard tells a lifeline from a link. Each half stays the secret of its side.
+Credentials for_lifelines(Credentials credentials) {
+  const auto middle = credentials.key.begin() + key_length / 2;
+  std::reverse(credentials.key.begin(), middle);
+  std::reverse(middle, credentials.key.end());
+  return credentials;
+}
+
+}  // namespace
+
+Lifelines::Lifelines(Switchboard& switchboard, Credentials credentials,
+                     std::vector<std::vector<std::string>> addresses)
+    : broken_(addresses.size()),
+      network_(switchboard, for_lifelines(std::move(credentials)), std::move(addresses), nullptr) {}
+
+std::vector<Lifelines::Break> Lifelines::take_breaks() {
+  std::vector<Break> breaks;
+  network_.gather_news();
+  for (const Rank peer : network_.known()) {
+    if (broken_[peer]) continue;
+    Link* line = network_.link(peer);
+    if (Frame frame; line != nullptr && line->peek(frame)) line->set_fault(malformed_fault);
+    const std::string& fault = network_.fault(peer);
+    if (fault.empty()) continue;
+    broken_[peer] = true;
+    network_.forget(peer);
+    breaks.push_back({peer, fault, line != nullptr || fault.starts_with(absent_fault)});
+  }
+  return breaks;
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,32 @@
+// Idle TCP connections that show a peer's death, for a fabric that does not. One is made only when there is
+// cause to doubt the peer, so a job that never stalls has none.
+#pragma once
+
+#include "transport/network.hpp"
+
+namespace tutti::core {
+
+class Lifelines {
+ public:
+  struct Break {
+    Rank peer;
+    std::string fault;
+    bool certain;  ///< Otherwise TCP does not get through, which the fabric may.
+  };
+
+  /// `credentials` are the job's.
+  Lifelines(Switchboard& switchboard, Credentials credentials,
+            std::vector<std::vector<std::string>> addresses);
+
+  void make(Rank peer) { network_.connect(peer); }
+  /// Readable when there may be breaks.
+  [[nodiscard]] int descriptor() const { return network_.descriptor(); }
+  /// Each is given once.
+  std::vector<Break> take_breaks();
+
+ private:
+  std::vector<bool> broken_;
+  Network network_;
+};
+
+}  // namespace tutti::core

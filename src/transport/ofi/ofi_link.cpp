@@ -1,0 +1,155 @@
+#include "transport/ofi/ofi_link.hpp"
+
+#include <bit>
+
+#include "base/copy.hpp"
+#include "base/error.hpp"
+
+namespace tutti::core {
+namespace {
+
+/// Bounds the memory that a slow peer ties up.
+constexpr std::size_t most_unfinished_packets = 16;
+/// Longer than a provider takes to connect, or an idle peer to look at its links.
+constexpr Duration doubt_after = std::chrono::milliseconds(100);
+
+}  // namespace
+
+OfiLink::OfiLink(OfiCommons& commons, Rank peer)
+    : Link(commons.port.longest_payload(), false), commons_(commons), port_(commons.port), peer_(peer) {}
+
+Packet& OfiLink::labelled(std::uint64_t number, const Header& header, std::size_t size) {
+  Packet& packet = port_.take(size);
+  packet.size = size;
+  packet.destination = peer_;
+  packet.label = {commons_.secret, number, admitted_, commons_.rank, header};
+  return packet;
+}
+
+Sent OfiLink::send(const Header& header, std::span<const Bytes> pieces, Lending /*lending*/) {
+  if (header.kind() == Kind::question) [[unlikely]]
+    doubt();
+  if (!flush() || !fault().empty() || !port_.is_open()) return {};
+  if (unfinished_ >= most_unfinished_packets) {
+    doubt_if_slow();
+    return {};
+  }
+  // A copy, since a provider cannot be made to let go of the bytes of a call that has failed.
+  const std::size_t bytes = std::min<std::size_t>(header.size, frame_limit());
+  Packet& packet = labelled(sent_ + 1, header, bytes);
+  ++sent_;
+  gather_bytes(packet.payload(), pieces, bytes);
+  if (header.kind() == Kind::goodbye && goodbye_ == 0) goodbye_ = sent_;
+  submit(packet);
+  // The last frame's ticket covers the others, which therefore overlap.
+  return {true, bytes, bytes == header.size && !done(sent_) ? sent_ : 0};
+}
+
+void OfiLink::submit(Packet& packet) {
+  unsent_.push(packet);
+  ++commons_.unsent;
+  ++unfinished_;
+  flush();
+}
+
+bool OfiLink::flush() {
+  for (; !unsent_.empty(); --commons_.unsent) {
+    if (!port_.is_open()) return false;
+    const ssize_t result = fault().empty() ? port_.send(*unsent_.front()) : -FI_ECANCELED;
+    if (result == -FI_EAGAIN) {
+      doubt_if_slow();
+      return false;
+    }
+    Packet& packet = *unsent_.pop();
+    in_flight_.push(packet);
+    held_up_since_ = {};
+    if (result != 0 || port_.injects(packet)) complete(packet, static_cast<int>(-result));
+  }
+  return true;
+}
+
+void OfiLink::complete(Packet& packet, int error) {
+  if (error != 0) [[unlikely]] {
+    set_fault(fmt::format("libfabric could not send to it: {}", Libfabric::get().strerror(error)));
+    if (packet.label.number != 0) first_lost_ = std::min(first_lost_, packet.label.number);
+  }
+  in_flight_.extract([&](const Packet& other) { return &other == &packet; });
+  --unfinished_;
+  if (&packet == receipt_) receipt_ = nullptr;
+  port_.give(packet);
+}
+
+bool OfiLink::done(Ticket ticket) {
+  if (ticket <= acknowledged_) return true;
+  const auto is_covered = [&](const Packet& packet) {
+    return packet.label.number != 0 && packet.label.number <= ticket;
+  };
+  return ticket < first_lost_ && in_flight_.find(is_covered) == nullptr &&
+         unsent_.find(is_covered) == nullptr;
+}
+
+/// A completion may mean no more than that the provider has the bytes, so only the peer can tell.
+bool OfiLink::delivered() {
+  if (acknowledged_ >= (goodbye_ != 0 ? goodbye_ : sent_)) return true;
+  if (goodbye_ == 0) send({kind_and_call(Kind::goodbye)}, {}, Lending::never);
+  doubt_if_slow();
+  return false;
+}
+
+void OfiLink::arrive(Packet& packet) {
+  heard_since_doubt_ = true;
+  const OfiLabel& label = packet.label;
+  const bool is_whole = packet.size == label.header.size;
+  const bool is_part = packet.size < label.header.size && may_split(label.header.kind());
+  if ((label.number != 0 && label.number <= admitted_) || label.acknowledged > sent_ || !(is_whole || is_part)) {
+    set_fault(malformed_fault);
+    return port_.give(packet);
+  }
+  acknowledged_ = std::max(acknowledged_, label.acknowledged);
+  if (label.number == 0) {
+    port_.give(packet);
+  } else if (label.number > admitted_ + 1) {
+    overtakers_.push(packet);
+  } else {
+    const auto is_next = [&](const Packet& other) { return other.label.number == admitted_ + 1; };
+    for (Packet* next = &packet; next != nullptr; next = overtakers_.extract(is_next)) admit(*next);
+  }
+}
+
+void OfiLink::admit(Packet& packet) {
+  ++admitted_;
+  inbox_.push(packet);
+  if (packet.label.header.kind() == Kind::goodbye && receipt_ == nullptr) {
+    receipt_ = &labelled(0, {}, 0);
+    submit(*receipt_);
+  }
+}
+
+bool OfiLink::peek(Frame& frame) {
+  Packet* packet = inbox_.front();
+  if (packet != nullptr) frame = {packet->label.header, packet->payload(), packet->size, true};
+  return packet != nullptr;
+}
+
+Loan OfiLink::borrow() { return std::bit_cast<Loan>(inbox_.pop()); }
+
+void OfiLink::give_back(Loan loan) { port_.give(*std::bit_cast<Packet*>(loan)); }
+
+void OfiLink::doubt() {
+  if (std::exchange(doubted_, true)) return;
+  heard_since_doubt_ = false;
+  commons_.lifelines.make(peer_);
+}
+
+void OfiLink::doubt_if_slow() {
+  if (doubted_) return;
+  const Clock::time_point now = Clock::now();
+  if (held_up_since_ == Clock::time_point()) held_up_since_ = now;
+  if (now - held_up_since_ >= doubt_after) doubt();
+}
+
+void OfiLink::lose(const Lifelines::Break& lifeline) {
+  if (lifeline.certain || !heard_since_doubt_) set_fault(lifeline.fault);
+}
+
+}  // namespace tutti::core

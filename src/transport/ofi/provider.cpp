@@ -1,0 +1,95 @@
+#include "transport/ofi/provider.hpp"
+
+#include <netdb.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace tutti::core {
+namespace {
+
+/// Null if no provider fits. libfabric itself applies FI_PROVIDER.
+OfiInfo list_providers(bool one_machine) {
+  const Libfabric& library = Libfabric::get();
+  const OfiInfo hints(library.dupinfo(nullptr));
+  if (!hints) throw std::bad_alloc();
+  hints->ep_attr->type = FI_EP_RDM;
+  // No ordering is asked for: completions may come in any order anyway, so packets are numbered.
+  hints->caps = FI_MSG | (one_machine ? 0 : FI_REMOTE_COMM);
+  hints->mode = FI_CONTEXT | FI_CONTEXT2;
+  fi_domain_attr& domain = *hints->domain_attr;
+  // The last two concern only remote access, which tutti never grants.
+  domain.mr_mode = FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR;
+  domain.threading = FI_THREAD_DOMAIN;
+  domain.data_progress = FI_PROGRESS_MANUAL;
+  domain.resource_mgmt = FI_RM_ENABLED;
+  const auto version =
+      std::min<std::uint32_t>(library.version(), FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION));
+  fi_info* first = nullptr;
+  const int result = library.getinfo(version, nullptr, nullptr, 0, hints.get(), &first);
+  if (result == -FI_ENODATA) return nullptr;
+  library.check(result, "list its providers");
+  return OfiInfo(first);
+}
+
+/// As Address::host; empty if the provider's addresses are not IP's.
+std::string ip_host_of(const fi_info& info) {
+  if (info.src_addr == nullptr || (info.addr_format != FI_SOCKADDR && info.addr_format != FI_SOCKADDR_IN &&
+                                   info.addr_format != FI_SOCKADDR_IN6)) {
+    return "";
+  }
+  std::array<char, NI_MAXHOST> name{};
+  getnameinfo(static_cast<const sockaddr*>(info.src_addr), static_cast<socklen_t>(info.src_addrlen),
+              name.data(), name.size(), nullptr, 0, NI_NUMERICHOST);
+  return name.data();
+}
+
+/// The first provider that can use one of `addresses`, on the earliest that it can.
+const fi_info* best_on(const fi_info* first, const std::vector<Address>& addresses) {
+  const fi_info* best = nullptr;
+  std::size_t best_place = addresses.size();
+  for (const fi_info* info = first; info != nullptr; info = info->next) {
+    if (best != nullptr && std::strcmp(info->fabric_attr->prov_name, best->fabric_attr->prov_name) != 0)
+      break;
+    const std::string host = ip_host_of(*info);
+    if (host.empty()) return best != nullptr ? best : info;
+    const auto place =
+        static_cast<std::size_t>(std::ranges::find(addresses, host, &Address::host) - addresses.begin());
+    if (place >= best_place) continue;
+    best = info;
+    best_place = place;
+  }
+  return best;
+}
+
+}  // namespace
+
+OfiInfo choose_provider(const OfiWishes& wishes) {
+  const OfiInfo all = list_providers(wishes.one_machine);
+  std::vector<Address> addresses = Address::of_interfaces(wishes.interface);
+  const fi_info* best = nullptr;
+  if (wishes.interface.empty()) {
+    if (wishes.one_machine) best = best_on(all.get(), {Address::loopback()});
+    std::ranges::stable_partition(addresses,
+                                  [&](const Address& address) { return address.host() == wishes.route; });
+  }
+  if (best == nullptr) best = best_on(all.get(), addresses);
+  if (best == nullptr) {
+    const char* filter = std::getenv("FI_PROVIDER");  // NOLINT(concurrency-mt-unsafe)
+    fail(Status::setting,
+         "libfabric has no provider of reliable endpoints{}{}{}; `fi_info -t FI_EP_RDM` lists those that it "
+         "has",
+         wishes.one_machine ? "" : " between hosts",
+         wishes.interface.empty() || !all ? "" : " on interface=" + in_quotes(wishes.interface),
+         filter == nullptr ? "" : " with FI_PROVIDER=" + in_quotes(filter));
+  }
+  OfiInfo chosen(Libfabric::get().dupinfo(best));
+  if (!chosen) throw std::bad_alloc();
+  return chosen;
+}
+
+}  // namespace tutti::core
