@@ -232,8 +232,8 @@ OfiStart open_ofi(Exchange& exchange, const Settings& settings, const std::vecto
   if (settings.transport != TransportChoice::ofi || !needs_fabric(settings, hosts)) return start;
   start.cards = agree(exchange, OfiFabric::card_fields, [&] {
     const auto route = exchange.route();
-    start.fabric = OfiFabric::open(
-        {cards.front()[key], hosts.ranks(), find_machines(cards).hosts() == 1, settings.interface, route ? route->host() : ""});
+    start.fabric = OfiFabric::open({cards.front()[key], hosts.ranks(), find_machines(cards).hosts() == 1,
+                                    settings.interface, route ? route->host() : ""});
     return start.fabric->card();
   });
   if (start.fabric->may_end_first()) {

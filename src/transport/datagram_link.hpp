@@ -52,7 +52,7 @@ class DatagramLink final : public Link {
   Loan borrow() override;
   void give_back(Loan loan) override;
   bool flush() override;
-  bool delivered() override { return flush(); }
+  bool delivered() override { return flush() || !fault().empty(); }
 
  private:
   const Carrier* carrier_;

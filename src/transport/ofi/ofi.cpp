@@ -53,7 +53,7 @@ class PortFabric final : public OfiFabric {
  public:
   explicit PortFabric(const OfiWishes& wishes)
       : shared_port_(std::make_shared<OfiPort>(choose_provider(wishes), wishes.ranks)),
- siblings_(Siblings::join(wishes.key, shared_port_)),
+        siblings_(Siblings::join(wishes.key, shared_port_)),
         events_(Fd::open("make an event queue", [] { return epoll_create1(EPOLL_CLOEXEC); })) {}
 
   [[nodiscard]] std::string name() const override {

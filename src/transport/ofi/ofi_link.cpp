@@ -29,7 +29,9 @@ Packet& OfiLink::labelled(std::uint64_t number, const Header& header, std::size_
 Sent OfiLink::send(const Header& header, std::span<const Bytes> pieces, Lending /*lending*/) {
   if (header.kind() == Kind::question) [[unlikely]]
     doubt();
-  if (!flush() || !fault().empty() || !port_.is_open()) return {};
+  if (!port_.is_open()) [[unlikely]]
+    set_fault("this process is exiting, and has closed libfabric");
+  if (!flush() || !fault().empty()) return {};
   if (unfinished_ >= most_unfinished_packets) {
     doubt_if_slow();
     return {};
@@ -101,7 +103,8 @@ void OfiLink::arrive(Packet& packet) {
   const OfiLabel& label = packet.label;
   const bool is_whole = packet.size == label.header.size;
   const bool is_part = packet.size < label.header.size && may_split(label.header.kind());
-  if ((label.number != 0 && label.number <= admitted_) || label.acknowledged > sent_ || !(is_whole || is_part)) {
+  if ((label.number != 0 && label.number <= admitted_) || label.acknowledged > sent_ ||
+      !(is_whole || is_part)) {
     set_fault(malformed_fault);
     return port_.give(packet);
   }

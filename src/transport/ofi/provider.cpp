@@ -19,7 +19,7 @@ OfiInfo list_providers(bool one_machine) {
   if (!hints) throw std::bad_alloc();
   hints->ep_attr->type = FI_EP_RDM;
   // No ordering is asked for: completions may come in any order anyway, so packets are numbered.
-  hints->caps = FI_MSG | (one_machine ? 0 : FI_REMOTE_COMM);
+  hints->caps = FI_MSG | (one_machine ? 0 : FI_LOCAL_COMM | FI_REMOTE_COMM);
   hints->mode = FI_CONTEXT | FI_CONTEXT2;
   fi_domain_attr& domain = *hints->domain_attr;
   // The last two concern only remote access, which tutti never grants.
