@@ -4,6 +4,17 @@ tutti_test(operations
   LIBRARIES tutti_test_support)
 tutti_compile_as_one(test_operations)
 
+# The same over libfabric: all of it in a full run, and otherwise a sample, since its jobs are slow to start.
+set(ofi_sample *InOneJob:PointToPoint.RoundARing*:PointToPoint.AFlood*:Requests.Advance*)
+foreach(provider tcp shm)
+  add_test(NAME operations_ofi_${provider} COMMAND sh -c
+    "[ \"$FULL_TESTS\" = 1 ] || export GTEST_FILTER='${ofi_sample}'; exec \"$0\" --gtest_brief=1"
+    $<TARGET_FILE:test_operations>)
+  set_tests_properties(operations_ofi_${provider} PROPERTIES TIMEOUT 3000
+    ENVIRONMENT "OVER_OFI=1;FI_PROVIDER=${provider};FI_OFI_RXM_MSG_RX_SIZE=128"
+    DISABLED $<NOT:$<TARGET_EXISTS:libfabric_for_tests>>)
+endforeach()
+
 # A program of its own, because it replaces malloc.
 tutti_test(allocations SOURCES allocations.cpp LIBRARIES tutti_test_support)
 set_target_properties(test_allocations PROPERTIES ENABLE_EXPORTS ON)

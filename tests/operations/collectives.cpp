@@ -59,6 +59,13 @@ TEST(Collectives, EveryTypeAndOperatorInSlices) { sweep(every_type_and_operator(
 
 TEST(Collectives, SmallCounts) { sweep(in_and_out_of_place({0, 1, 2, 5, 8, 13, 23, 24, 25, 257}), 4); }
 
+/// The one test of all collectives that starts few enough jobs for the sample over libfabric.
+TEST(Collectives, EachSmallAndLargeInOneJob) {
+  run_on_each_link({.size = 5}, [](Member& me) {
+    for (const Case& test : in_and_out_of_place({3, 40'009})) check_case(me.comm, test);
+  });
+}
+
 TEST(Collectives, CountsRoundInternalLimits) {
   std::vector<Case> cases;
   for (const std::uint64_t bytes : {std::uint64_t{96}, 64 * KiB, 128 * KiB}) {

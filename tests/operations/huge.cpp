@@ -16,6 +16,7 @@ TEST(Huge, AllreducePastFourGibibytes) {
   // The high bits count too, so that an offset cut to 32 bits meets other data.
   const auto pattern = [](std::uint64_t i) { return i + (i >> 11) + (i >> 22) + 5 * (i >> 32); };
   for (const Link link : {Link::shm, Link::tcp}) {
+    if (link == Link::shm && over_ofi()) continue;
     run({2, link, Ranks::processes}, [&](Member& me) {
       std::vector<std::uint8_t> data(count);
       std::uint8_t* bytes = data.data();

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "protocol/report.hpp"
 #include "support/checker.hpp"
 
 namespace tutti::testing {
@@ -78,7 +79,7 @@ std::uint64_t bytes_received_on_wire() {
   return bytes;
 }
 
-TEST(Hosts, TwoRanksOnEachOfTwoStartFromAnAddress) {
+void run_two_ranks_on_each_of_two_hosts(const std::string& transport, const char* fabric) {
   const Counter unavailable;
   spawn(Ranks::processes, 1, [&](int) {
     TestHosts hosts;
@@ -86,8 +87,8 @@ TEST(Hosts, TwoRanksOnEachOfTwoStartFromAnAddress) {
     constexpr std::uint64_t large = 70'001;
     spawn(Ranks::processes, 4, [&](int rank) {
       ASSERT_TRUE(hosts.enter(rank / 2));
-      const std::string settings =
-          "size=4 job_key=secret address=" + TestHosts::address(0) + ":7000 rank=" + std::to_string(rank);
+      const std::string settings = "size=4 job_key=secret address=" + TestHosts::address(0) +
+                                   ":7000 rank=" + std::to_string(rank) + " transport=" + transport;
       const tutti_config config{sizeof config, settings.c_str()};
       tutti_comm* comm = nullptr;
       MUST(tutti_join(&config, &comm));
@@ -97,11 +98,19 @@ TEST(Hosts, TwoRanksOnEachOfTwoStartFromAnAddress) {
           check_case(comm, {.operation = operation, .count = count, .root = 3});
         }
       }
+      EXPECT_TRUE(section_of(comm).at("transport").get<std::string>().starts_with(fabric));
     });
     EXPECT_GT(bytes_received_on_wire(), large * sizeof(float));
   });
   if (unavailable.value() > 0)
     GTEST_SKIP() << "needs the ip program and the right to make network namespaces";
+}
+
+TEST(Hosts, TwoRanksOnEachOfTwoStartFromAnAddress) { run_two_ranks_on_each_of_two_hosts("auto", "tcp"); }
+
+TEST(Hosts, TwoRanksOnEachOfTwoUseOfiBetweenThem) {
+  if (std::string_view(STRICT_PROVIDER).empty()) GTEST_SKIP() << "the build found no libfabric";
+  run_two_ranks_on_each_of_two_hosts("shm,ofi", "ofi/");
 }
 
 TEST(Hosts, ForwardingReachesHostsThatNoPayloadReachesDirectly) {
