@@ -1,6 +1,7 @@
 #include "transport/ofi/port.hpp"
 
 #include <rdma/fi_cm.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <bit>
@@ -103,6 +104,10 @@ void OfiPort::add_slab() {
   slabs_.reserve(slabs_.size() + 1);
   const int mode = info_->domain_attr->mr_mode;
   if ((mode & FI_MR_LOCAL) != 0) {
+    // After a fork, an old kernel would give the parent copies of the pages, and leave the device the old
+    // ones.
+    if (madvise(slab.data(), slab.size(), MADV_DONTFORK) != 0)
+      fail_system("keep packets from forked children");
     if ((mode & FI_MR_ALLOCATED) != 0) std::memset(slab.data(), 0, slab.size());
     // The key must differ within the domain, unless the provider picks its own.
     const std::uint64_t key = regions_.size();
