@@ -14,6 +14,8 @@ foreach(provider tcp shm)
     ENVIRONMENT "OVER_OFI=1;FI_PROVIDER=${provider};FI_OFI_RXM_MSG_RX_SIZE=128"
     DISABLED $<NOT:$<TARGET_EXISTS:libfabric_for_tests>>)
 endforeach()
+# Under a sanitizer this provider is very slow to start, so those runs leave it out.
+set_tests_properties(operations_ofi_tcp PROPERTIES LABELS project)
 
 # A program of its own, because it replaces malloc.
 tutti_test(allocations SOURCES allocations.cpp LIBRARIES tutti_test_support)

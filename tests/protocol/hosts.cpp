@@ -11,6 +11,7 @@
 
 #include "protocol/report.hpp"
 #include "support/checker.hpp"
+#include "support/sanitizers.hpp"
 
 namespace tutti::testing {
 namespace {
@@ -110,6 +111,7 @@ TEST(Hosts, TwoRanksOnEachOfTwoStartFromAnAddress) { run_two_ranks_on_each_of_tw
 
 TEST(Hosts, TwoRanksOnEachOfTwoUseOfiBetweenThem) {
   if (std::string_view(STRICT_PROVIDER).empty()) GTEST_SKIP() << "the build found no libfabric";
+  if (sanitized) GTEST_SKIP() << "under a sanitizer the provider tcp takes too long to start";
   run_two_ranks_on_each_of_two_hosts("shm,ofi", "ofi/");
 }
 

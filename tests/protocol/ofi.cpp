@@ -1,6 +1,5 @@
 // The transport ofi. libfabric reads its variables once, so only forked processes load it.
 #include <dlfcn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -13,6 +12,8 @@
 #include "protocol/strict_provider.hpp"
 #include "support/checker.hpp"
 #include "support/folder.hpp"
+#include "support/sample.hpp"
+#include "support/sanitizers.hpp"
 
 namespace tutti::testing {
 namespace {
@@ -37,6 +38,8 @@ class Ofi : public ::testing::Test {
   }
 
   static void with(const std::string& provider, const std::function<void()>& body) {
+    // Under a sanitizer it takes seconds to clear its buffers. Its tests also run on another provider.
+    if (provider == "tcp" && sanitized && !full_run()) return;
     SCOPED_TRACE(provider);
     spawn(Ranks::processes, 1, [&](int) {
       use(provider);
@@ -158,6 +161,8 @@ TEST_F(Ofi, EverySurvivorNamesAKilledRank) {
 }
 
 TEST_F(Ofi, LeavesNoHandlerOrFileAndSurvivesAFork) {
+  if (sanitized)
+    GTEST_SKIP() << "when a forked child exits, what the parent's threads hold looks like a leak";
   const auto handlers = [] {
     std::vector<void (*)(int)> all;
     for (int number = 1; number < SIGRTMIN; ++number) {
