@@ -12,6 +12,7 @@ foreach(provider tcp shm)
     $<TARGET_FILE:test_operations>)
   set_tests_properties(operations_ofi_${provider} PROPERTIES TIMEOUT 3000
     ENVIRONMENT "OVER_OFI=1;FI_PROVIDER=${provider};FI_OFI_RXM_MSG_RX_SIZE=128"
+    SKIP_REGULAR_EXPRESSION "cannot link ranks that share a process"
     DISABLED $<NOT:$<TARGET_EXISTS:libfabric_for_tests>>)
 endforeach()
 # Under a sanitizer this provider is very slow to start, so those runs leave it out.

@@ -2,7 +2,10 @@
 
 #include <sys/epoll.h>
 
+#include <algorithm>
 #include <charconv>
+#include <cstring>
+#include <map>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -37,6 +40,9 @@ class Siblings {
     std::erase_if(jobs.by_key, [](const auto& entry) { return entry.second.expired(); });
     std::shared_ptr<Siblings> siblings = jobs.by_key[key].lock();
     if (!siblings) jobs.by_key[key] = siblings = std::make_shared<Siblings>();
+    // In 2.6 it follows a bad pointer as soon as two such ports exchange a large message.
+    if (!siblings->ports_.empty() && port->provider() == "shm" && FI_MAJOR(Libfabric::get().version()) >= 2)
+      fail(Status::unsupported, "the provider shm of libfabric 2 cannot link ranks that share a process");
     siblings->ports_.push_back(std::move(port));
     return siblings;
   }
