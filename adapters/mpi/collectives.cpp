@@ -35,7 +35,7 @@ const char* setting_of(Call call) {
   return setting_names[operation_of(call)];
 }
 
-int fail(const Invocation& call, Twin& twin, tutti_status status, const std::string& why) {
+[[gnu::noinline]] int fail(const Invocation& call, Twin& twin, tutti_status status, const char* why) {
   std::string text = name_of(call.entry.call) + (" on rank " + std::to_string(twin.rank)) + ": " + why;
   core.abort(twin.comm, text.c_str());
   twin.id = 0;

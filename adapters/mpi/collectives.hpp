@@ -24,6 +24,6 @@ inline tutti_status run(const Invocation& call, Twin& twin, const tutti_call& tr
 }
 
 /// Fails the communicator on all ranks, so that none waits for this one.
-int fail(const Invocation& call, Twin& twin, tutti_status status, const std::string& why = core.last_error());
+int fail(const Invocation& call, Twin& twin, tutti_status status, const char* why = core.last_error());
 
 }  // namespace tutti::mpi

@@ -224,10 +224,11 @@ void learn_datatypes() {
 
 void forget_datatypes() { beneath.Comm_free(&alone); }
 
+const Datatype& predefined_type(Word word) { return slot_of(beneath.handle(word)); }
+
 Datatype datatype_of(Word word) {
-  const Handle handle = beneath.handle(word);
-  const Datatype& known = slot_of(handle);
-  return known.handle != 0 ? known : ask_about(handle);
+  const Datatype& known = predefined_type(word);
+  return known.handle != 0 ? known : ask_about(beneath.handle(word));
 }
 
 Reason read_operator(Word word, const Datatype& type, tutti_operator& op) {

@@ -24,6 +24,8 @@ struct Datatype {
 void learn_datatypes();
 void forget_datatypes();
 
+/// Any other type has no family and a negative size.
+const Datatype& predefined_type(Word word);
 Datatype datatype_of(Word word);
 /// Why tutti cannot reduce so; if it can, it sets `op`.
 Reason read_operator(Word word, const Datatype& type, tutti_operator& op);

@@ -1,4 +1,6 @@
 // The calls that only move data. tutti gets them as bytes.
+#include <algorithm>
+
 #include "collectives.hpp"
 
 namespace tutti::mpi {
@@ -100,10 +102,10 @@ class Movement {
   }
 
   [[gnu::cold]] int refuse_sizes(std::int64_t own_bytes) {
-    return fail(call_, twin_, TUTTI_ERROR_ARGUMENT,
-                "the rank's own block has " + std::to_string(own_bytes) +
-                    " bytes on one side of the call and " + std::to_string(bytes_) +
-                    " on the other, where MPI requires them to be equal");
+    const std::string why = "the rank's own block has " + std::to_string(own_bytes) +
+                            " bytes on one side of the call and " + std::to_string(bytes_) +
+                            " on the other, where MPI requires them to be equal";
+    return fail(call_, twin_, TUTTI_ERROR_ARGUMENT, why.c_str());
   }
 
   [[nodiscard]] std::byte* own_block(const Buffer& all) const {
@@ -158,9 +160,7 @@ class Movement {
   bool reached_tutti_ = false;
 };
 
-}  // namespace
-
-int move_data(const Invocation& call, Twin& twin) {
+[[gnu::noinline]] int move_in_general(const Invocation& call, Twin& twin) {
   Movement movement(call, twin);
   switch (call.entry.call) {
     case Call::Bcast:
@@ -179,13 +179,54 @@ int move_data(const Invocation& call, Twin& twin) {
       return movement.collect(0, 3, true, false);
     case Call::Alltoall:
       return movement.alltoall();
-    case Call::Barrier: {
-      const tutti_status status = run(call, twin, {sizeof(tutti_call), TUTTI_BARRIER});
-      return status == TUTTI_SUCCESS ? twin.direct_code : fail(call, twin, status);
-    }
     default:
       return movement.alltoallv();
   }
+}
+
+/// Zero unless the three arguments at `first` are a buffer of a predefined type, with an int's worth of
+/// elements.
+std::int64_t plain_bytes(const Invocation& call, int first) {
+  const std::int64_t count = call.count(call.words[first + 1]);
+  const bool is_buffer = call.words[first] != 0 && call.words[first] != beneath.in_place;
+  return is_buffer && count > 0 && count <= INT32_MAX
+             ? count * std::max<std::int64_t>(predefined_type(call.words[first + 2]).size, 0)
+             : 0;
+}
+
+/// The usual small calls, in a third of the instructions. It gives a count of zero for any other.
+tutti_buffers read_plainly(const Invocation& call, const Twin& twin, int& root) {
+  const Call kind = call.entry.call;
+  auto* const first = reinterpret_cast<std::byte*>(call.words[0]);
+  if (kind == Call::Bcast) {
+    root = static_cast<int>(call.words[3]);
+    return {first, first, static_cast<std::uint64_t>(plain_bytes(call, 0))};
+  }
+  const bool has_root = kind == Call::Gather || kind == Call::Scatter;
+  if (!has_root && kind != Call::Allgather && kind != Call::Alltoall) return {};
+  auto* const second = reinterpret_cast<std::byte*>(call.words[3]);
+  root = has_root ? static_cast<int>(call.words[6]) : 0;
+  const int own = kind == Call::Scatter ? 3 : 0;
+  if (has_root && twin.rank != root)
+    return {first, second, static_cast<std::uint64_t>(plain_bytes(call, own))};
+  const std::int64_t bytes = plain_bytes(call, 3 - own);
+  if (call.words[0] == beneath.in_place && own == 0 && bytes > 0)
+    return {second + (kind == Call::Alltoall ? 0 : bytes * twin.rank), second,
+            static_cast<std::uint64_t>(bytes)};
+  return {first, second, static_cast<std::uint64_t>(bytes == plain_bytes(call, own) ? bytes : 0)};
+}
+
+}  // namespace
+
+int move_data(const Invocation& call, Twin& twin) {
+  int root = 0;
+  const tutti_buffers buffers = read_plainly(call, twin, root);
+  if (buffers.count == 0 && call.entry.call != Call::Barrier) return move_in_general(call, twin);
+  const tutti_status status = run(
+      call, twin, {sizeof(tutti_call), operation_of(call.entry.call), TUTTI_UINT8, {}, root, 0, &buffers, 1});
+  if (status == TUTTI_SUCCESS) [[likely]]
+    return twin.direct_code;
+  return status == TUTTI_ERROR_ARGUMENT ? move_in_general(call, twin) : fail(call, twin, status);
 }
 
 }  // namespace tutti::mpi

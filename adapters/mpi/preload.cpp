@@ -141,7 +141,7 @@ int initialise(const Invocation& call) {
   return code == 0 && is_first ? start() : code;
 }
 
-int intercept(const Invocation& call, Word comm) {
+[[gnu::flatten]] int intercept(const Invocation& call, Word comm) {
   if (!serving.load(std::memory_order_acquire)) return call.pass();
   if (!has_intercepted.load(std::memory_order_relaxed) && !has_intercepted.exchange(true)) [[unlikely]]
     tell_witness("intercepted");

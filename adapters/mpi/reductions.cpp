@@ -14,7 +14,7 @@ struct Extents {
 };
 
 /// Fills the twin's counts, `width` numbers to an element. The input is negative if MPI would refuse them.
-Extents read_counts(const Invocation& call, Twin& twin, Word counts, std::int64_t width) {
+[[gnu::noinline]] Extents read_counts(const Invocation& call, Twin& twin, Word counts, std::int64_t width) {
   Extents extents{};
   twin.sent.counts.resize(twin.size);
   for (int rank = 0; rank < twin.size; ++rank) {
@@ -40,7 +40,7 @@ Extents read_counts(const Invocation& call, Twin& twin, Word counts, std::int64_
 int reduce(const Invocation& call, Twin& twin) {
   const auto [send, receive, counts, type_word, op_word, root_word] = call.first<6>();
   const Call kind = call.entry.call;
-  const Datatype type = datatype_of(type_word);
+  const Datatype& type = predefined_type(type_word);
   tutti_buffers buffers{};
   tutti_call translated{sizeof translated, operation_of(kind), type.numbers, {}, 0, 0, &buffers, 1};
   if (const Reason reason = read_operator(op_word, type, translated.op); reason != Reason::none)

@@ -58,7 +58,7 @@ int raise(Handle comm, const std::string& text, unsigned seconds_first) {
   return code;
 }
 
-int pass(const Invocation& call, Reason reason) {
+[[gnu::noinline]] int pass(const Invocation& call, Reason reason) {
   tally[static_cast<std::size_t>(call.entry.call)][static_cast<std::size_t>(reason)].fetch_add(
       1, std::memory_order_relaxed);
   return call.pass();
@@ -73,7 +73,7 @@ void report_passed(tutti_comm* world) {
   }
 }
 
-void tell_witness(const char* event) {
+[[gnu::noinline]] void tell_witness(const char* event) {
   const char* name = getenv("LIBTUTTI_MPI_WITNESS");  // NOLINT(concurrency-mt-unsafe)
   sockaddr_un address{AF_UNIX};
   if (name == nullptr || std::strlen(name) >= sizeof address.sun_path) return;
