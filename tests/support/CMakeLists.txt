@@ -1,5 +1,5 @@
 # Shared by the black-box suites, which see only the public interface.
-add_library(tutti_test_support STATIC calls.cpp checker.cpp job.cpp layout.cpp reference.cpp shared.cpp)
+add_library(tutti_test_support STATIC calls.cpp checker.cpp job.cpp launched.cpp layout.cpp reference.cpp shared.cpp)
 target_include_directories(tutti_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(tutti_test_support PUBLIC tutti GTest::gtest Threads::Threads)
 target_compile_options(tutti_test_support PRIVATE -O1)

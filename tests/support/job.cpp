@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "support/launched.hpp"
 #include "support/sample.hpp"
 #include "support/sanitizers.hpp"
 
@@ -131,6 +132,7 @@ void spawn(Ranks ranks, int size, const RankBody& body, int killed) {
 
 void run(const Job& job, const Body& body) {
   SCOPED_TRACE(text_of(job));
+  if (is_launched()) return run_launched(job, body);
   const Store store;
   const auto member = [&](int rank) {
     SCOPED_TRACE(job.ranks == Ranks::threads ? text_of(job) : "");  // Threads inherit no trace.
