@@ -29,6 +29,15 @@ bool Buffer::place_slowly(bool copies) {
   return data_ != nullptr || total == 0;
 }
 
+bool Buffer::read_block(int rank, int ranks) const {
+  if (!copy_) return true;
+  const Region& region = regions_[blocks_ != nullptr ? rank : 0];
+  const std::int64_t count = blocks_ != nullptr ? region.count : region.count / ranks;
+  const std::int64_t before = blocks_ != nullptr ? 0 : count * rank;
+  return pack(reinterpret_cast<void*>(region.address + static_cast<Word>(before * region.type.extent)), count,
+              region.type, data_ + (blocks_ != nullptr ? blocks_->offsets[rank] : before * region.type.size));
+}
+
 bool Buffer::convert(bool packs) const {
   std::byte* packed = data_;
   return std::ranges::all_of(regions_, [&](const Region& region) {

@@ -28,13 +28,15 @@ inline Region region_of(Word address, std::int64_t count, const Datatype& type) 
   Region region{address, count, type};
   if (count == 0) return region;
   if (count < 0 || region.type.size < 0 || __builtin_mul_overflow(count, region.type.size, &region.bytes) ||
-      address == beneath.in_place || (region.bytes > 0 && address + region.type.start == 0))
+      (region.bytes > 0 && address + region.type.start == 0))
     region.bytes = -1;
   return region;
 }
 
 inline Region region_of(Word address, std::int64_t count, Word type) {
-  return count == 0 ? Region() : region_of(address, count, datatype_of(type));
+  return count == 0                    ? Region()
+         : address == beneath.in_place ? Region{.bytes = -1}
+                                       : region_of(address, count, datatype_of(type));
 }
 
 /// A region for each rank, and the counts and offsets that tutti gets for them.
@@ -66,6 +68,8 @@ class Buffer {
   }
   /// Fills the copy, if there is one, and empties it. False if MPI refuses.
   [[nodiscard]] bool read() const { return !copy_ || convert(true); }
+  /// Only that of one rank, of `ranks`.
+  [[nodiscard]] bool read_block(int rank, int ranks) const;
   [[nodiscard]] bool write() const { return !copy_ || convert(false); }
 
   [[nodiscard]] std::byte* data() const { return data_; }

@@ -92,8 +92,8 @@ constexpr auto predefined_operators = std::to_array<PredefinedOperator>({
     {"maxloc", 0x5800000c, TUTTI_USER, 0},
 });
 
-/// Larger elements are packed, rather than probed.
-constexpr std::int64_t largest_probe = std::int64_t{1} << 24;
+/// Probing a larger element would cost a short-lived type more than packing does.
+constexpr std::int64_t largest_probe = 4096;
 
 // Written only by learn_datatypes.
 constinit std::array<Datatype, 256> known_types{};  ///< Open addressing.
@@ -131,14 +131,44 @@ void probe(Datatype& type) {
   type.plain = true;
   for (int shift = 0; type.plain && (shift == 0 || (type.size - 1) >> shift > 0); shift += 8) {
     for (std::int64_t i = 0; i < type.size; ++i) spread[i] = static_cast<std::byte>(i >> shift);
-    if (!pack(reinterpret_cast<void*>(reinterpret_cast<Word>(spread.data()) - type.start), 1, type,
-              packed.data())) {
-      type = {};
-      return;
-    }
-    type.plain = spread == packed;
+    // An inner type may not have been committed, and then MPI refuses.
+    const Word address = reinterpret_cast<Word>(spread.data()) - type.start;
+    type.plain = pack(reinterpret_cast<void*>(address), 1, type, packed.data()) && spread == packed;
   }
-  beneath.Type_set_attr(type.handle, plainness_key, type.plain ? &plainness_key : nullptr);
+}
+
+/// For a type without gaps. False unless it only repeats, copies or resizes another, whose order it then has.
+bool take_order_from_inner(Datatype& type) {
+  // The plain forms fail on a type that was made with large counts.
+  using Envelope = int(Handle, std::int64_t*, std::int64_t*, std::int64_t*, std::int64_t*, int*);
+  using Contents = int(Handle, std::int64_t, std::int64_t, std::int64_t, std::int64_t, int*, std::int64_t*,
+                       std::int64_t*, Handle*);
+  static auto* const large_envelope = reinterpret_cast<Envelope*>(beneath.symbol("PMPI_Type_get_envelope_c"));
+  static auto* const large_contents = reinterpret_cast<Contents*>(beneath.symbol("PMPI_Type_get_contents_c"));
+  enum Combiner { named = 0, dup = 1, contiguous = 2, resized = 17 };
+  const auto combiner_of = [](Handle handle) {
+    int combiner = -1;
+    int small = 0;
+    std::int64_t large = 0;
+    large_envelope != nullptr ? large_envelope(handle, &large, &large, &large, &large, &combiner)
+                              : beneath.Type_get_envelope(handle, &small, &small, &small, &combiner);
+    return combiner - (beneath.abi == Abi::mpich ? 1 : 0);
+  };
+
+  const int combiner = combiner_of(type.handle);
+  if (combiner != dup && combiner != contiguous && combiner != resized) return false;
+  Handle handle = 0;
+  int count = 0;
+  std::array<std::int64_t, 2> bounds{};
+  const int code =
+      large_contents != nullptr
+          ? large_contents(type.handle, 1, 2, 2, 1, &count, bounds.data(), bounds.data(), &handle)
+          : beneath.Type_get_contents(type.handle, 1, 2, 1, &count, bounds.data(), &handle);
+  if (code != 0) return false;
+  const Datatype inner = datatype_of(handle);
+  type.plain = inner.plain && (inner.size == type.size || inner.extent == inner.size);
+  if (combiner_of(handle) != named) beneath.Type_free(&handle);
+  return true;
 }
 
 [[gnu::noinline]] Datatype ask_about(Handle handle) {
@@ -148,11 +178,14 @@ void probe(Datatype& type) {
   if (handle == 0 || handle == beneath.no_type || beneath.Type_size_x(handle, &type.size) != 0) return {};
   beneath.Type_get_extent_x(handle, &lower_bound, &type.extent);
   beneath.Type_get_true_extent_x(handle, &type.start, &span);
-  if (span != type.size || type.size == 0 || type.size > largest_probe) return type;
+  if (span != type.size || type.size == 0) return type;
   void* verdict = nullptr;
   int found = 0;
   beneath.Type_get_attr(handle, plainness_key, static_cast<void*>(&verdict), &found);
-  found != 0 ? void(type.plain = verdict != nullptr) : probe(type);
+  type.plain = found != 0 && verdict != nullptr;
+  if (found != 0) return type;
+  if (!take_order_from_inner(type) && type.size <= largest_probe) probe(type);
+  beneath.Type_set_attr(handle, plainness_key, type.plain ? &plainness_key : nullptr);
   return type;
 }
 

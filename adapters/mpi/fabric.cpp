@@ -8,9 +8,7 @@ namespace tutti::mpi {
 namespace {
 
 constexpr std::size_t posted_receives = 16;
-/// Past the first figure each send looks for parcels that are free again, and at the second it must wait.
-constexpr std::size_t usual_sends = 16;
-constexpr std::size_t most_sends = 256;
+constexpr std::size_t most_sends_to_one = 32;
 
 }  // namespace
 
@@ -18,6 +16,7 @@ Fabric::Fabric(Handle comm) : comm_(comm) {
   int size = 0;
   beneath.Comm_size(comm_, &size);
   sent_.resize(size);
+  outgoing_.resize(size);
 }
 
 tutti_transport Fabric::transport(bool thread_safe) {
@@ -36,38 +35,34 @@ tutti_transport Fabric::transport(bool thread_safe) {
           [](void* own, int* rank, void* data, std::size_t* bytes) {
             return locked(own, &Fabric::receive, rank, data, bytes);
           },
-          [](void* own) { return locked(own, &Fabric::flush); }};
+          [](void* own, int rank) { return locked(own, &Fabric::pending, rank); }};
 }
 
 int Fabric::send(int rank, const void* data, std::size_t bytes) {
-  if (under_way_ >= usual_sends && flush() < 0) return -1;
-  if (under_way_ == most_sends) return 0;
-  if (under_way_ == outgoing_.size()) outgoing_.emplace_back();
-  Parcel& parcel = outgoing_[under_way_];
+  if (outgoing_[rank].size() == most_sends_to_one) return pending(rank) < 0 ? -1 : 0;
+  if (spare_.empty()) spare_.emplace_back();
+  Parcel& parcel = spare_.back();
   std::memcpy(parcel.data.get(), data, bytes);
   if (beneath.Isend(parcel.data.get(), static_cast<int>(bytes), beneath.byte, rank, 0, comm_,
                     &parcel.request) != 0)
     return -1;
-  ++under_way_;
+  outgoing_[rank].push_back(std::move(parcel));
+  spare_.pop_back();
   ++sent_[rank];
   return 1;
 }
 
-int Fabric::flush() {
-  // Each test that fails runs MPI's whole progress loop, so a few are enough unless room is short.
-  int misses_left = under_way_ == most_sends ? most_sends : 2;
-  for (std::size_t i = 0; i < under_way_ && misses_left > 0;) {
+int Fabric::pending(int rank) {
+  std::vector<Parcel>& parcels = outgoing_[rank];
+  while (!parcels.empty()) {
     int done = 0;
     Status status;
-    if (beneath.Test(&outgoing_[i].request, &done, &status) != 0) return -1;
-    if (done != 0) {
-      std::swap(outgoing_[i], outgoing_[--under_way_]);
-    } else {
-      ++i;
-      --misses_left;
-    }
+    if (beneath.Test(&parcels.front().request, &done, &status) != 0) return -1;
+    if (done == 0) break;
+    spare_.push_back(std::move(parcels.front()));
+    parcels.erase(parcels.begin());
   }
-  return under_way_ == 0 ? 1 : 0;
+  return static_cast<int>(parcels.size());
 }
 
 bool Fabric::post(Parcel& parcel) const {
@@ -98,13 +93,16 @@ void Fabric::close() {
   closed_ = true;
   std::int64_t expected = 0;
   beneath.Reduce_scatter_block(sent_.data(), &expected, 1, beneath.int64, beneath.sum, comm_);
-  for (const Parcel waste; received_ < expected || under_way_ > 0; sched_yield()) {
+  for (const Parcel waste; received_ < expected; sched_yield()) {
     int rank = 0;
     std::size_t bytes = 0;
-    if (receive(&rank, waste.data.get(), &bytes) < 0 || flush() < 0) return;
+    if (receive(&rank, waste.data.get(), &bytes) < 0) return;
+  }
+  Status status;
+  for (std::vector<Parcel>& parcels : outgoing_) {
+    for (Parcel& parcel : parcels) beneath.Wait(&parcel.request, &status);
   }
   for (Parcel& parcel : incoming_) {
-    Status status;
     beneath.Cancel(&parcel.request);
     beneath.Wait(&parcel.request, &status);
   }

@@ -32,14 +32,14 @@ class Fabric {
   // As in tutti_transport, with the lock held.
   int send(int rank, const void* data, std::size_t bytes);
   int receive(int* rank, void* data, std::size_t* bytes);
-  int flush();
+  int pending(int rank);
   bool post(Parcel& parcel) const;
 
   std::mutex mutex_;
   Handle comm_;
   bool closed_ = false;
-  std::vector<Parcel> outgoing_;  ///< The first `under_way_` are, in no order.
-  std::size_t under_way_ = 0;
+  std::vector<std::vector<Parcel>> outgoing_;  ///< By rank, oldest first.
+  std::vector<Parcel> spare_;
   std::vector<Parcel> incoming_;  ///< A ring, read in the order of posting, which keeps each sender's order.
   std::int64_t received_ = 0;
   std::vector<std::int64_t> sent_;  ///< By rank.

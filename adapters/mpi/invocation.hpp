@@ -41,10 +41,12 @@ namespace tutti::mpi {
 #define TUTTI_ENUMERATE(name, ...) name,
 #define TUTTI_SPELL(name, ...) "MPI_" #name,
 enum class Call : std::uint8_t {
-  Barrier, TUTTI_BLOCKING_CALLS(TUTTI_ENUMERATE) TUTTI_OTHER_CALLS(TUTTI_ENUMERATE) Init, Init_thread
+  Barrier, TUTTI_BLOCKING_CALLS(TUTTI_ENUMERATE) TUTTI_OTHER_CALLS(TUTTI_ENUMERATE)
+  Init, Init_thread, Comm_free, Comm_disconnect
 };
 inline constexpr std::array call_names{
-  "MPI_Barrier", TUTTI_BLOCKING_CALLS(TUTTI_SPELL) TUTTI_OTHER_CALLS(TUTTI_SPELL) "MPI_Init", "MPI_Init_thread"
+  "MPI_Barrier", TUTTI_BLOCKING_CALLS(TUTTI_SPELL) TUTTI_OTHER_CALLS(TUTTI_SPELL)
+  "MPI_Init", "MPI_Init_thread", "MPI_Comm_free", "MPI_Comm_disconnect"
 };
 #undef TUTTI_ENUMERATE
 #undef TUTTI_SPELL

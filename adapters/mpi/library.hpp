@@ -52,6 +52,7 @@ using DeleteAttribute = int(Handle object, int key, void* value, void* context);
   X(Get_count, const Status*, Handle, int*)                                                       \
   X(Group_free, Handle*)                                                                          \
   X(Group_translate_ranks, Handle, int, const int*, Handle, int*)                                 \
+  X(Iallreduce, const void*, void*, int, Handle, Handle, Handle, Handle*)                         \
   X(Ibarrier, Handle, Handle*)                                                                    \
   X(Init_thread, int*, char***, int, int*)                                                        \
   X(Initialized, int*)                                                                            \
@@ -68,6 +69,8 @@ using DeleteAttribute = int(Handle object, int key, void* value, void* context);
   X(Type_create_keyval, CopyAttribute*, DeleteAttribute*, int*, void*)                            \
   X(Type_free, Handle*)                                                                           \
   X(Type_get_attr, Handle, int, void*, int*)                                                      \
+  X(Type_get_contents, Handle, int, int, int, int*, std::int64_t*, Handle*)                       \
+  X(Type_get_envelope, Handle, int*, int*, int*, int*)                                            \
   X(Type_get_extent_x, Handle, std::int64_t*, std::int64_t*)                                      \
   X(Type_get_true_extent_x, Handle, std::int64_t*, std::int64_t*)                                 \
   X(Type_set_attr, Handle, int, void*)                                                            \

@@ -21,11 +21,16 @@ class Movement {
     return in_place_ ? carry_out(buffer, nothing, Own::in_send) : carry_out(nothing, buffer, Own::apart);
   }
 
-  /// Gather, scatter and allgather, and their forms with a count for each rank. `own` and `all` are where the
-  /// arguments of each side start.
-  int collect(int own, int all, bool has_counts, bool has_root) {
+  /// Gather, scatter and allgather, and their forms with a count for each rank.
+  int collect() {
     const auto& words = call_.words;
-    const bool gathers = own < all;
+    const Call kind = call_.entry.call;
+    const bool gathers = kind != Call::Scatter && kind != Call::Scatterv;
+    const bool has_counts = kind == Call::Gatherv || kind == Call::Scatterv || kind == Call::Allgatherv;
+    const bool has_root = kind != Call::Allgather && kind != Call::Allgatherv;
+    // Where the arguments start for the side with the rank's own block, and for the side with all.
+    const int own = gathers ? 0 : has_counts ? 4 : 3;
+    const int all = gathers ? 3 : 0;
     root_ = has_root ? static_cast<int>(words[has_counts ? 7 : 6]) : 0;
     const bool has_all = !has_root || twin_.rank == root_;
     in_place_ = has_all && words[own] == beneath.in_place;
@@ -113,10 +118,13 @@ class Movement {
     return all.data() + (all.offsets() != nullptr ? all.offsets()[twin_.rank] : bytes_ * twin_.rank);
   }
 
-  tutti_status attempt(Buffer& send, Buffer& receive, Own own, bool copies) {
-    const bool reads_output = own == Own::in_receive || own == Own::all_in_receive;
-    if (!send.place(copies) || !receive.place(copies)) return TUTTI_ERROR_SYSTEM;
-    if (!send.read() || (reads_output && !receive.read())) return TUTTI_ERROR_UNSUPPORTED;
+  /// Fills the packed copies that there are. False if MPI refuses.
+  [[nodiscard]] bool read(const Buffer& send, const Buffer& receive, Own own) const {
+    return own == Own::in_receive ? receive.read_block(twin_.rank, twin_.size)
+                                  : (own == Own::all_in_receive ? receive : send).read();
+  }
+
+  tutti_status attempt(const Buffer& send, const Buffer& receive, Own own) {
     const Buffer& input = own == Own::all_in_receive ? receive : send;
     const tutti_buffers buffers{own == Own::in_receive ? own_block(receive) : input.data(),
                                 own == Own::in_send ? own_block(send) : receive.data(),
@@ -125,7 +133,6 @@ class Movement {
                                 input.offsets(),
                                 receive.counts(),
                                 receive.offsets()};
-    reached_tutti_ = true;
     return run(call_, twin_,
                {sizeof(tutti_call), operation_of(call_.entry.call), TUTTI_UINT8, {}, root_, 0, &buffers, 1});
   }
@@ -134,18 +141,16 @@ class Movement {
     if (!send.is_valid() || !receive.is_valid() || root_ < 0 || root_ >= twin_.size) [[unlikely]]
       return pass(call_, Reason::invalid);
     if (bytes_ == 0 && may_skip_) return pass(call_, Reason::empty);
-    tutti_status status = attempt(send, receive, own, false);
+    tutti_status status = TUTTI_ERROR_ARGUMENT;
     // MPI forbids buffers that overlap, but few check, so programs that get away with it must here too.
-    if (status == TUTTI_ERROR_ARGUMENT) [[unlikely]] {
-      reached_tutti_ = false;
-      status = attempt(send, receive, own, true);
+    for (const bool copies : {false, true}) {
+      if (!send.place(copies) || !receive.place(copies))
+        return fail(call_, twin_, TUTTI_ERROR_SYSTEM, "there is no memory for a packed copy of the data");
+      if (!read(send, receive, own)) return pass(call_, Reason::invalid);
+      status = attempt(send, receive, own);
+      if (status != TUTTI_ERROR_ARGUMENT) break;
     }
-    if (status != TUTTI_SUCCESS) [[unlikely]] {
-      if (reached_tutti_) return fail(call_, twin_, status);
-      return status == TUTTI_ERROR_UNSUPPORTED
-                 ? pass(call_, Reason::invalid)
-                 : fail(call_, twin_, TUTTI_ERROR_SYSTEM, "there is no memory for a packed copy of the data");
-    }
+    if (status != TUTTI_SUCCESS) return fail(call_, twin_, status);
     if (twin_.ran_direct || receive.write()) return twin_.direct_code;
     return fail(call_, twin_, TUTTI_ERROR_SYSTEM,
                 "MPI cannot unpack into the receiving datatype; has it been committed?");
@@ -157,7 +162,6 @@ class Movement {
   std::int64_t bytes_ = 0;  ///< Of this rank's block.
   bool in_place_ = false;
   bool may_skip_ = true;  ///< If this rank's block is empty, so are all.
-  bool reached_tutti_ = false;
 };
 
 [[gnu::noinline]] int move_in_general(const Invocation& call, Twin& twin) {
@@ -165,22 +169,13 @@ class Movement {
   switch (call.entry.call) {
     case Call::Bcast:
       return movement.broadcast();
-    case Call::Gather:
-      return movement.collect(0, 3, false, true);
-    case Call::Gatherv:
-      return movement.collect(0, 3, true, true);
-    case Call::Scatter:
-      return movement.collect(3, 0, false, true);
-    case Call::Scatterv:
-      return movement.collect(4, 0, true, true);
-    case Call::Allgather:
-      return movement.collect(0, 3, false, false);
-    case Call::Allgatherv:
-      return movement.collect(0, 3, true, false);
     case Call::Alltoall:
       return movement.alltoall();
-    default:
+    case Call::Alltoallv:
+    case Call::Alltoallw:
       return movement.alltoallv();
+    default:
+      return movement.collect();
   }
 }
 

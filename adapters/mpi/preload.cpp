@@ -1,19 +1,14 @@
 #include "preload.hpp"
 
-#include <sched.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <cstdlib>
-#include <thread>
 
 #include "collectives.hpp"
 #include "job.hpp"
 
 namespace tutti::mpi {
 namespace {
-
-using namespace std::chrono_literals;
 
 constexpr std::size_t blocking_calls = static_cast<std::size_t>(Call::Exscan) + 1;
 
@@ -27,21 +22,6 @@ void keep_mpi_moving(void* /*context*/) {
   int found = 0;
   Status status;
   beneath.Iprobe(beneath.any_source, any_tag, probed, &found, &status);
-}
-
-/// A rank without the preload never comes, and that must not be a silent hang.
-void await_all_ranks() {
-  Handle request = 0;
-  Status status;
-  beneath.Ibarrier(beneath.world, &request);
-  const auto start = std::chrono::steady_clock::now();
-  bool warned = false;
-  for (int done = 0; beneath.Test(&request, &done, &status) == 0 && done == 0;) {
-    const auto waited = std::chrono::steady_clock::now() - start;
-    waited < 10ms ? void(sched_yield()) : std::this_thread::sleep_for(200us);
-    if (waited > 10s && !std::exchange(warned, true))
-      say("warning", "MPI_Init has waited 10 s for other ranks to start tutti; every rank needs the preload");
-  }
 }
 
 /// tutti would read a GPU's memory as the host's, and one rank cannot pass a call on alone.
@@ -105,7 +85,9 @@ int start() {
                        " has neither Open MPI's binary interface nor MPICH's, so it keeps every call");
     return step_aside();
   }
-  await_all_ranks();
+  Handle request = 0;
+  beneath.Ibarrier(beneath.world, &request);
+  await(request, 10, "MPI_Init is waiting for other ranks to start tutti; every rank needs the preload");
   probed = private_copy(beneath.world);
   const std::string why_not = core.load();
   if (!why_not.empty()) say("warning", "MPI keeps every call, since tutti cannot be loaded: " + why_not);
@@ -117,7 +99,7 @@ int start() {
   const tutti_candidate direct = world_twin().direct();
   const tutti_config config{.size = sizeof config,
                             .candidate = &direct,
-                            .defaults = "timeout=none busy_wait=1s",
+                            .defaults = "timeout=none busy_wait=1000h",
                             .progress = keep_mpi_moving};
   // Every call blocks, so tutti's own thread has no need of MPI.
   const Joined joined = join(beneath.world, config, false);
@@ -155,6 +137,8 @@ int initialise(const Invocation& call) {
   if (twin->passes != Reason::none) return pass(call, twin->passes);
   return kind >= Call::Reduce ? reduce(call, *twin) : move_data(call, *twin);
 }
+
+int watch_free(const Invocation& call) { return serving ? free_communicator(call) : call.pass(); }
 
 int count_and_pass(const Invocation& call) {
   return pass(call, call.entry.call >= Call::Neighbor_allgather ? Reason::neighbours : Reason::not_blocking);

@@ -19,7 +19,10 @@ struct Extents {
   twin.sent.counts.resize(twin.size);
   for (int rank = 0; rank < twin.size; ++rank) {
     const std::int64_t count = counts == 0 ? -1 : call.count_in(counts, rank);
-    if (rank == twin.rank) extents = {extents.input, count, extents.input};
+    if (rank == twin.rank) {
+      extents.output = count;
+      extents.own_start = extents.input;
+    }
     if (count < 0 || __builtin_add_overflow(extents.input, count, &extents.input)) return {-1};
     twin.sent.counts[rank] = static_cast<std::uint64_t>(count) * width;
   }

@@ -34,12 +34,19 @@ Registry& registry() {
 
 constinit std::array<std::atomic<Twin*>, 256> recent_twins{};
 
-int park(Handle /*comm*/, int /*key*/, void* value, void* /*context*/) {
-  auto* twin = static_cast<Twin*>(value);
-  twin->handle = 0;
+std::atomic<Twin*>& recent_for(Handle comm) { return recent_twins[comm * 0x9e3779b97f4a7c15 >> 56]; }
+
+/// The communicators that this thread is freeing, innermost first.
+struct Freeing {
+  Handle comm;
+  const Freeing* outer;
+};
+constinit thread_local const Freeing* freeing = nullptr;
+
+void park(Twin& twin) {
+  twin.handle = 0;
   const std::scoped_lock lock(registry().mutex);
-  (twin->comm != nullptr ? registry().parked : registry().blank).push_back(twin);
-  return 0;
+  (twin.comm != nullptr ? registry().parked : registry().blank).push_back(&twin);
 }
 
 Twin& take_blank() {
@@ -63,7 +70,7 @@ Twin* take_parked(const std::vector<int>& members) {
 
 void discard(Twin& twin) {
   core.destroy(std::exchange(twin.comm, nullptr));
-  park(0, 0, &twin, nullptr);
+  park(twin);
 }
 
 void discard_oldest() {
@@ -102,7 +109,11 @@ Twin* agree_on_twin(Handle comm, std::vector<int> members, int& code) {
   }();
   const std::array own{offer, -offer, fresh_id};
   std::array<std::int64_t, own.size()> most{};
-  code = beneath.Allreduce(own.data(), most.data(), own.size(), beneath.int64, beneath.max, comm);
+  Handle request = 0;
+  code = beneath.Iallreduce(own.data(), most.data(), own.size(), beneath.int64, beneath.max, comm, &request);
+  if (code == 0)
+    code =
+        await(request, 60, "some ranks have not come to the first collective of a communicator for a minute");
   if (code == 0 && parked != nullptr && most[0] == -most[1]) return parked;
   // Some member has lost it, or has it in use.
   if (parked != nullptr) discard(*parked);
@@ -128,6 +139,10 @@ Twin* agree_on_twin(Handle comm, std::vector<int> members, int& code) {
 
 [[gnu::noinline]] Twin* find_twin(Handle comm, int& code) {
   if (comm == beneath.world) return &world_twin();
+  for (const Freeing* one = freeing; one != nullptr; one = one->outer) {
+    static auto* const none = new Twin{.passes = Reason::being_freed};
+    if (one->comm == comm) return none;
+  }
   Twin* twin = nullptr;
   int found = 0;
   if (comm == 0 || comm == beneath.no_comm ||
@@ -182,7 +197,11 @@ void start_twins() {
   beneath.Comm_size(beneath.world, &world.size);
   if (world.size == 1) world.passes = Reason::one_rank;
   beneath.Comm_group(beneath.world, &registry().world_group);
-  beneath.Comm_create_keyval(never_copy, park, &registry().key, nullptr);
+  const auto on_free = [](Handle, int, void* twin, void*) {
+    park(*static_cast<Twin*>(twin));
+    return 0;
+  };
+  beneath.Comm_create_keyval(never_copy, on_free, &registry().key, nullptr);
 }
 
 void destroy_twins() {
@@ -190,8 +209,17 @@ void destroy_twins() {
   beneath.Group_free(&registry().world_group);
 }
 
+int free_communicator(const Invocation& call) {
+  const Freeing own{call.words[0] != 0 ? beneath.handle_in(call.words[0], 0) : 0, freeing};
+  recent_for(own.comm) = nullptr;
+  freeing = &own;
+  const int code = call.pass();
+  freeing = own.outer;
+  return code;
+}
+
 Twin* twin_of(Handle comm, int& code) {
-  std::atomic<Twin*>& recent = recent_twins[comm * 0x9e3779b97f4a7c15 >> 56];
+  std::atomic<Twin*>& recent = recent_for(comm);
   Twin* twin = recent.load(std::memory_order_acquire);
   if (twin != nullptr && twin->handle.load(std::memory_order_acquire) == comm && comm != 0) [[likely]]
     return twin;

@@ -37,6 +37,10 @@ Twin& world_twin();
 void start_twins();
 void destroy_twins();
 
+/// MPI_Comm_free or MPI_Comm_disconnect. The program's attributes may make collectives as they are deleted,
+/// and a twin that began then would never learn of the end.
+int free_communicator(const Invocation& call);
+
 /// Collective at the first call on a communicator. Null after an error, whose code is then in `code`; or if
 /// the handle is invalid, which leaves `code` alone.
 Twin* twin_of(Handle comm, int& code);

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "core.hpp"
 
@@ -22,6 +23,7 @@ constexpr std::array reason_texts{
     "it is on an inter-communicator",
     "the communicator has processes of another MPI_COMM_WORLD",
     "the communicator has one rank",
+    "the communicator is being freed",
     "this MPI takes GPU buffers (see mpi_host_buffers)",
     "a setting forces direct",
     "it has no data",
@@ -56,6 +58,19 @@ int raise(Handle comm, const std::string& text, unsigned seconds_first) {
   }
   beneath.Comm_call_errhandler(comm, code);
   return code;
+}
+
+int await(Handle& request, int seconds, const char* warning) {
+  using namespace std::chrono_literals;
+  const auto start = std::chrono::steady_clock::now();
+  for (bool warned = false;;) {
+    int done = 0;
+    Status status;
+    if (const int code = beneath.Test(&request, &done, &status); code != 0 || done != 0) return code;
+    const auto waited = std::chrono::steady_clock::now() - start;
+    if (waited > 30us) std::this_thread::yield();
+    if (waited > seconds * 1s && !std::exchange(warned, true)) say("warning", warning);
+  }
 }
 
 [[gnu::noinline]] int pass(const Invocation& call, Reason reason) {

@@ -17,6 +17,7 @@ enum class Reason : std::uint8_t {
   inter,
   outsiders,
   one_rank,
+  being_freed,
   device_buffers,
   forced,
   empty,
@@ -30,6 +31,9 @@ enum class Reason : std::uint8_t {
 void say(const char* level, const std::string& text);
 /// Calls the communicator's error handler, and returns the code if that returns.
 int raise(Handle comm, const std::string& text, unsigned seconds_first = 0);
+
+/// MPI_Wait, but one that lasts is not silent.
+int await(Handle& request, int seconds, const char* warning);
 
 /// Counts it for the report.
 int pass(const Invocation& call, Reason reason);

@@ -93,7 +93,7 @@ typedef struct tutti_call tutti_call;
 typedef int (*tutti_idle_callback)(void* context);
 
 /* Carries datagrams between the ranks of a job, reliably and in order for each pair. It replaces TCP.
- * No function may block or call tutti; each returns 1 if done, 0 to be tried again, -1 on failure.
+ * No function may block or call tutti. The first two return 1 if done, 0 to be tried again, -1 on failure.
  * `receive` is given room for max_bytes. `context` must live until the job's last communicator is gone. */
 typedef struct tutti_transport {
   size_t size;
@@ -102,9 +102,9 @@ typedef struct tutti_transport {
   int thread_safe;  /* zero: only threads that are inside a tutti call use it */
   int (*send)(void* context, int rank, const void* data, size_t bytes);
   int (*receive)(void* context, int* rank, void* data, size_t* bytes);
-  /* May be NULL. It returns 0 while something sent still needs this rank to move it; until then, no wait
-   * returns. */
-  int (*flush)(void* context);
+  /* May be NULL. The number of datagrams to `rank` from the oldest that still needs this rank to move it on,
+   * or -1 on failure. No call ends while one of its own is among them. */
+  int (*pending)(void* context, int rank);
 } tutti_transport;
 
 /* An algorithm of the caller's, which settings can name. It serves blocking, unfused calls, on the

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "base/error.hpp"
+#include "base/floats.hpp"
 #include "base/types.hpp"
 
 namespace tutti::core {
@@ -21,6 +22,7 @@ tutti_status remember_current_error() noexcept;
 
 /// No exception may cross into C.
 tutti_status guarded(auto&& work) noexcept {
+  const StandardFloats floats;
   try {
     work();
     return TUTTI_SUCCESS;

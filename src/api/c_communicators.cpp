@@ -168,6 +168,7 @@ tutti_status tutti_abort(tutti_comm* comm, const char* reason) {
 }
 
 tutti_status tutti_destroy(tutti_comm* comm) {
+  const StandardFloats floats;
   if (comm != nullptr && !comm->communicator->is_inherited()) delete comm;
   return TUTTI_SUCCESS;
 }

@@ -67,7 +67,7 @@ Config::Config(const tutti_config* given) {
     fail(Status::argument, "transport.max_bytes is {}, but must be at least 1024", transport.max_bytes);
   carrier = {transport.context,          std::min(transport.max_bytes, MiB),
              transport.thread_safe != 0, transport.send,
-             transport.receive,          transport.flush};
+             transport.receive,          transport.pending};
 }
 
 Config::Config(const tutti_config* given, const Settings& parents_settings, IdleHook parents_idle)

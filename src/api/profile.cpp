@@ -19,6 +19,14 @@ std::uint64_t bytes_of(const Call& call, const Problem& problem) {
   return std::ranges::max(counts) * call.shape.element_size;
 }
 
+/// A NaN may win or lose, narrow integers may wrap or saturate, and a lone truth value may keep its bits.
+bool is_disputed(const Shape& shape) {
+  if (!reduces(shape.operation)) return false;
+  if (is_float(shape.type)) return is_one_of(shape.op, Operator::min, Operator::max);
+  return is_logical(shape.op) ? is_scan(shape.operation)
+                              : shape.element_size < 4 && shape.op <= Operator::product;
+}
+
 }  // namespace
 
 Profile::Profile(Office& office, Settings settings, bool internal)
@@ -66,8 +74,10 @@ Profile::Memo& Profile::add(const Shape& shape) {
   fresh.first = choose(fresh.problem, settings(), office_.candidate_name);
   const bool can_serve =
       (office_.candidate.operations >> index_of(shape.operation) & 1) != 0 && shape.blocking && !shape.fused;
-  if (can_serve && (fresh.first.algorithm == nullptr || office_.candidate.competes != 0))
+  if (can_serve && (fresh.first.algorithm == nullptr || office_.candidate.competes != 0)) {
     fresh.problem.candidate = office_.candidate_name;
+    fresh.problem.disputed = is_disputed(shape);
+  }
   if (fresh.first.algorithm == nullptr && !can_serve) {
     fail(Status::setting,
          "the candidate {} cannot serve this {}: it takes blocking, unfused calls of the operations that it "
@@ -92,7 +102,9 @@ void Profile::find_cell(Memo& memo) {
       !internal_ && memo.shape.group_size == 0 && memo.first.reach == 0 && memo.first.algorithm != nullptr;
   Problem problem = memo.problem;
   if (shared && has_private_counts(problem.operation)) problem.bytes = tuner.agreed_bytes(problem.operation);
-  Cell& cell = tuner.cell_for(problem, memo.first, settings(), settings_hash_ + problem.candidate.size(),
+  // Calls with other candidates belong in other cells.
+  const int rivalry = problem.candidate.empty() ? 0 : problem.disputed ? 1 : 2;
+  Cell& cell = tuner.cell_for(problem, memo.first, settings(), settings_hash_ + rivalry,
                               internal_ ? Tuner::Audience::none
                               : shared  ? Tuner::Audience::all
                                         : Tuner::Audience::own);

@@ -223,8 +223,9 @@ std::vector<Setting> make_table() {
        "every call to an MPI that takes such buffers.",
        two_way(&Values::mpi_host_buffers)},
       {"busy_wait", "a time such as 300us or 1s", "300us", job, local,
-       "How long a rank with a core of its own polls before it sleeps. The preload's default is 1s, since "
-       "MPI's own traffic moves only while it is polled.",
+       "How long a rank with a core of its own polls before it sleeps. In the preload it keeps polling by "
+       "default, as "
+       "MPI does, whose traffic moves only meanwhile.",
        read_busy_wait},
       {"timeout", "a time such as 90, 500ms or 10min; or none", "30min", call, local,
        "How long a call or the start-up may go without progress before it fails.", read_timeout},

@@ -75,8 +75,8 @@ bool Endpoint::test(Request& request) {
 
 void Endpoint::wait(Channel& channel, Request& request, bool cancel_if_unmatched) {
   Lock lock(mutex_);
-  if (request.state == Request::State::idle && peers_.network().flush_carrier()) return;
-  if (cancel_if_unmatched && request.state != Request::State::idle) channel.cancel(request);
+  if (request.state == Request::State::idle) return;
+  if (cancel_if_unmatched) channel.cancel(request);
   drive(lock, channel, request);
 }
 
@@ -88,8 +88,7 @@ void Endpoint::drive(Lock& lock, Channel& channel, Request& request) {
   const auto poll = [&] {
     const bool moved = pass();
     report(lock);
-    if (request.state == Request::State::idle && (request.error || peers_.network().flush_carrier()))
-      return Progress::done;
+    if (request.state == Request::State::idle) return Progress::done;
     if (++passes % passes_per_turn == 0 && (mutex_.is_contended() || passes % passes_per_review == 0))
         [[unlikely]] {
       // A wait that never stalls must still serve other threads, other peers and the idle callback.
@@ -136,7 +135,7 @@ void Endpoint::sleep(Lock& lock, const Request& request, Duration longest) {
   } catch (...) {
     return fail_all(current_error());
   }
-  if (!review() && (request.state != Request::State::idle || !network.flush_carrier()) && !must_report()) {
+  if (!review() && request.state != Request::State::idle && !must_report()) {
     std::unique_ptr<Sleeper> sleeper = std::move(spare_sleepers_.back());
     spare_sleepers_.pop_back();
     sleeper->request = &request;

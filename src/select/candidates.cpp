@@ -122,7 +122,7 @@ bool admits_candidate(const Problem& problem, const Settings& settings) {
   if (problem.candidate.empty() || !reduces(problem.operation)) return !problem.candidate.empty();
   const Layout& layout = problem.where.layout;
   // Two inputs have one sum in any order.
-  return !settings.deterministic && (layout.hosts() > 1 || layout.ranks() == 2);
+  return !settings.deterministic && !problem.disputed && (layout.hosts() > 1 || layout.ranks() == 2);
 }
 
 std::vector<Candidate> list_candidates(const Problem& problem, const Settings& settings, const Model& model,

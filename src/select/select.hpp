@@ -23,6 +23,7 @@ struct Problem {
   std::uint64_t bytes = 0;  ///< Of the whole vector; zero where counts are private.
   Surroundings where;
   std::string_view candidate;  ///< The name of the program's own, if it competes for this call.
+  bool disputed = false;       ///< Libraries differ on some of its results, in whatever order they reduce.
 };
 
 struct Choice {

@@ -20,8 +20,6 @@ class CarrierFabric final : public Fabric {
     return count > 0;
   }
 
-  bool flush() override { return carrier_.flush == nullptr || carrier_.flush(carrier_.context) != 0; }
-
   [[nodiscard]] bool thread_safe() const override { return carrier_.thread_safe; }
 
  private:

@@ -39,7 +39,15 @@ Sent DatagramLink::send(const Header& header, std::span<const Bytes> pieces, Len
     return {true, bytes};
   }
   backlog_ = &datagram;
-  return {true, bytes, flush() ? 0 : ++last_ticket_};
+  const Ticket ticket = ++last_ticket_;
+  return {true, bytes, done(ticket) ? 0 : ticket};
+}
+
+bool DatagramLink::done(Ticket ticket) {
+  const Ticket handed_over = last_ticket_ - (flush() ? 0 : 1);
+  const int pending = carrier_->pending != nullptr ? carrier_->pending(carrier_->context, peer_) : 0;
+  if (pending < 0) set_fault("the program's transport could not send to it");
+  return pending >= 0 && ticket + static_cast<Ticket>(pending) <= handed_over;
 }
 
 bool DatagramLink::flush() {

@@ -16,7 +16,7 @@ struct Carrier {
   bool thread_safe = true;
   int (*send)(void* context, int rank, const void* data, std::size_t bytes) = nullptr;
   int (*receive)(void* context, int* rank, void* data, std::size_t* bytes) = nullptr;
-  int (*flush)(void* context) = nullptr;
+  int (*pending)(void* context, int rank) = nullptr;
 };
 
 /// The start of a pool's buffer that holds one frame. The payload follows, on a cache line of its own.
@@ -46,7 +46,7 @@ class DatagramLink final : public Link {
   }
 
   Sent send(const Header& header, std::span<const Bytes> pieces, Lending lending) override;
-  bool done(Ticket ticket) override { return ticket < last_ticket_ || flush(); }
+  bool done(Ticket ticket) override;
   bool peek(Frame& frame) override;
   void pop() override { give_back(borrow()); }
   Loan borrow() override;

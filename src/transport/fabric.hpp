@@ -20,8 +20,6 @@ class Fabric {
   virtual std::unique_ptr<Link> make_link(Rank peer) = 0;
   /// Hands a bounded number of arrivals to their links, which it has `network` make. True if anything moved.
   virtual bool receive(Network& network) = 0;
-  /// False while it needs this rank in order to deliver sends that its links count as done.
-  virtual bool flush() { return true; }
 
   /// Readable when there is news since the last `gather_events`; negative if there is no such descriptor.
   [[nodiscard]] virtual int descriptor() const { return -1; }

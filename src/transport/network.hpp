@@ -39,8 +39,6 @@ class Network {
 
   /// Takes in new links, and what the fabric has brought. It is cheap when there are none.
   bool gather_news() { return (party_.has_news() && adopt_links()) || (fabric_ && fabric_->receive(*this)); }
-  /// False while the carrier needs this rank in order to deliver what has been sent.
-  bool flush_carrier() { return !fabric_ || fabric_->flush(); }
   /// Asks the kernel which links have been knocked on or closed.
   void gather_events();
   /// Stops watching a dead link, which would otherwise fire for ever.

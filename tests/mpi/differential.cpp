@@ -25,7 +25,7 @@ namespace {
 using Memory = std::vector<int>;
 
 /// Every block holds a multiple of this many ints, so that each description can cover it.
-constexpr int unit = 6;
+constexpr int unit = 12;
 constexpr int margin = 16;
 
 enum class Types : std::uint8_t { plain, alike, mixed };
@@ -57,6 +57,8 @@ std::vector<Description> describe_ints() {
   add(1, [](auto* type) { MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), type); });
   add(3, [&](auto* type) { MPI_Type_create_indexed_block(3, 1, backwards.data(), MPI_INT, type); });
   add(2, [&](auto* type) { MPI_Type_create_indexed_block(2, 1, shifted.data(), MPI_INT, type); });
+  for (const int inner : {4, 6, 7})
+    add(2 * all[inner].ints, [&](auto* type) { MPI_Type_contiguous(2, all[inner].type, type); });
   all.push_back({MPI_2INT, 2, 2});
   return all;
 }
@@ -188,7 +190,7 @@ class Player {
       root_ = pick(shared_, size_);
       in_place_ = pick(shared_, 3) == 0;
       const int scale = pick(shared_, 40);
-      most_ = scale == 0 ? 20'000 : scale < 8 ? 500 : 4;
+      most_ = scale == 0 ? 10'000 : scale < 8 ? 500 : 4;
       pick(shared_, 5) < 2 ? reduce(pick(shared_, 6)) : move(pick(shared_, 11));
     }
     for (std::size_t i = 1; i < comms.size(); ++i) MPI_Comm_free(&comms[i]);

@@ -7,11 +7,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cfenv>
 #include <cstdio>
 #include <filesystem>
 #include <map>
 #include <numeric>
 #include <string>
+#include <thread>
 #include <vector>
 
 #define CHECK(...) check((__VA_ARGS__), #__VA_ARGS__)
@@ -195,15 +197,50 @@ void calls_in_finalize() {
   MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
 }
 
+/// A communicator that then gets the same handle must not be taken for the old one.
+void calls_while_freeing() {
+  int key = 0;
+  const auto last_words = [](MPI_Comm comm, int, void*, void*) { return MPI_Barrier(comm); };
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, last_words, &key, nullptr);
+  for (const bool used : {false, true}) {
+    MPI_Comm comm{};
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_set_attr(comm, key, nullptr);
+    CHECK(!used || sums_right(comm));
+    MPI_Comm_free(&comm);
+    MPI_Comm_split(MPI_COMM_WORLD, rank < 2 ? 0 : rank, 0, &comm);
+    CHECK(sum_of_ranks(comm) == std::max(rank, 1));
+    MPI_Comm_free(&comm);
+  }
+}
+
+/// Rank 0's one thread sends rank 1 more than it has receives for, while rank 1 waits for the other thread.
+void crossing_threads() {
+  MPI_Comm first{};
+  MPI_Comm second{};
+  MPI_Comm_split(MPI_COMM_WORLD, rank == 2, 0, &first);
+  MPI_Comm_split(MPI_COMM_WORLD, rank == 1, 0, &second);
+  for (const MPI_Comm comm : {first, second}) MPI_Barrier(comm);
+  std::vector data(500'000, rank);
+  int token = 0;
+  std::jthread other([&] {
+    usleep(100'000);
+    if (rank != 1) MPI_Barrier(second);
+    if (rank == 0) MPI_Send(&token, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
+  });
+  if (rank == 1) MPI_Recv(&token, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  MPI_Bcast(data.data(), data.size(), MPI_INT, 0, first);
+  CHECK(data.back() == (rank == 2 ? 2 : 0));
+}
+
 /// Enough for the tuner to try the MPI's own.
 void steady_calls() {
   std::vector<float> data(4096, 1);
   for (int call = 0; call < 3000; ++call) {
     MPI_Bcast(data.data(), data.size(), MPI_FLOAT, call % size, MPI_COMM_WORLD);
     data[0] = 1;
-    MPI_Allreduce(MPI_IN_PLACE, data.data(), data.size(), MPI_FLOAT, call % 2 == 0 ? MPI_SUM : MPI_MIN,
-                  MPI_COMM_WORLD);
-    CHECK(data[0] == (call % 2 == 0 ? size : 1));
+    MPI_Allreduce(MPI_IN_PLACE, data.data(), data.size(), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    CHECK(data[0] == size);
     std::ranges::fill(data, 1);
   }
 }
@@ -248,9 +285,20 @@ int main(int argc, char** argv) {
       {"huge_element", huge_element},
       {"change_folder", [] { std::filesystem::current_path("/"); }},
       {"exit", [] { rank == 1 ? _exit(44) : void(sum_of_ranks()); }},
+      {"calls_while_freeing", calls_while_freeing},
+      {"crossing_threads", crossing_threads},
+      {"odd_floats",
+       [] {
+         rank == 0 ? std::fesetround(FE_UPWARD) : feenableexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW);
+       }},
       {"late", [] { be_late(20); }},
       {"very_late", [] { be_late(63); }}};
-  MPI_Init(&argc, &argv);
+  int level = 0;
+  if (std::string(argv[1]) == "crossing_threads") {
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
+  } else {
+    MPI_Init(&argc, &argv);
+  }
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   for (int i = 1; i < argc; ++i) scenarios.at(argv[i])();

@@ -18,7 +18,7 @@ PRELOAD = mpis.BUILD / "lib" / "libtutti_mpi.so"
 
 class OnEveryMpi:
     def test_corners(self):
-        corners = "absolute_addresses reused_handles large_counts other_calls forking"
+        corners = "absolute_addresses reused_handles large_counts other_calls forking calls_while_freeing"
         job = self.serve(
             3, "scenarios", *corners.split(), "calls_in_finalize", "overlapping_buffers", tuner="off"
         )
@@ -42,6 +42,9 @@ class OnEveryMpi:
         job = self.attempt(2, "scenarios", "sum", "exit")
         self.assertNotEqual(job.returncode, 0)
         self.assertNotRegex(job.stderr, "Abort|MPI_ERRORS_ARE_FATAL")
+
+    def test_threads_do_not_wait_for_each_others_sends(self):
+        self.serve(3, "scenarios", "crossing_threads", transport="mpi", timeout="20s")
 
     def test_freed_communicators_are_reused(self):
         self.serve(2, "scenarios", "many_communicators")
@@ -86,8 +89,8 @@ for_each_mpi(OnEveryMpi, globals())
 
 
 class OnOneMpi(Case):
-    def test_the_report_gives_the_gain(self):
-        job = self.serve(3, "scenarios", "steady_calls", report="on")
+    def test_the_report_gives_the_gain_whatever_the_programs_rounding_and_traps(self):
+        job = self.serve(3, "scenarios", "odd_floats", "steady_calls", report="on")
         cells = {cell["operation"]: cell for cell in self.cells()}
         for cell in cells.values():
             self.assertEqual((cell["calls"], cell["gain"]["over"]), (3000, "direct"))

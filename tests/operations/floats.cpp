@@ -1,6 +1,7 @@
 // What tutti promises about the order, rounding and range of float reductions.
 #include <algorithm>
 #include <array>
+#include <cfenv>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -117,6 +118,20 @@ TEST(Floats, SixteenBitMeansNeitherOverflowNorUnderflow) {
       }
     });
   }
+}
+
+TEST(Floats, TheProgramsRoundingReachesNoSum) {
+  run_on_each_link({}, [](Member& me) {
+    const int mode = me.rank == 0 ? FE_UPWARD : FE_TONEAREST;
+    std::fesetround(mode);
+    float value = me.rank == 0 ? 1 : 0x1p-30F;
+    MUST(tutti_allreduce(me.comm, &value, &value, 1, TUTTI_FLOAT32, TUTTI_SUM));
+    const volatile float tiny = 0x1p-30F;
+    const volatile float own_sum = 1 + tiny;
+    std::fesetround(FE_TONEAREST);
+    EXPECT_EQ(value, 1);
+    EXPECT_EQ(own_sum > 1, mode == FE_UPWARD);
+  });
 }
 
 TEST(Floats, NanWinsMinAndMaxWhoeverHoldsIt) {

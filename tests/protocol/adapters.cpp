@@ -159,6 +159,20 @@ TEST(Rival, IsTriedOnlyOnCallsThatItCanServe) {
   });
 }
 
+TEST(Rival, IsNotTriedWhereLibrariesDifferOnResults) {
+  run({}, [](Member& me) {
+    Rival rival{me.comm};
+    const OwnedComm comm = rival.offer();
+    for (int call = 0; call < 40; ++call) {
+      check_case(comm.get(), {.op = TUTTI_MAX});
+      check_case(comm.get(), {.type = TUTTI_UINT8});
+    }
+    EXPECT_EQ(rival.runs, 0);
+    for (int call = 0; call < 40; ++call) check_case(comm.get(), {});
+    EXPECT_GE(rival.runs, 2);
+  });
+}
+
 TEST(Rival, OnlyShadowsSumsThatMustRepeat) {
   const TemporaryFolder folder;
   run({.size = 3, .settings = "report_file=" + folder.file("report")}, [](Member& me) {
