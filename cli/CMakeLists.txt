@@ -21,7 +21,7 @@ tutti_compile_as_one(tutti_explain)
 file(GLOB command_sources CONFIGURE_DEPENDS commands/*.cpp)
 add_executable(tutti_cli main.cpp ${command_sources})
 set_target_properties(tutti_cli PROPERTIES OUTPUT_NAME tutti)
-target_link_libraries(tutti_cli PRIVATE tutti_launch tutti_bench tutti_explain CLI11::CLI11)
+target_link_libraries(tutti_cli PRIVATE tutti_launch tutti_bench tutti_explain tutti_bootstrap CLI11::CLI11)
 tutti_compile_as_one(tutti_cli)
 # CLI11 is slow to optimise, and nothing in these files is timed.
 target_compile_options(tutti_cli PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)

@@ -20,7 +20,7 @@ find_path(HWLOC_INCLUDE_DIR hwloc.h REQUIRED)
 find_library(HWLOC_LIBRARY hwloc REQUIRED)
 tutti_layer(topology tutti_base ${HWLOC_LIBRARY})
 target_include_directories(tutti_topology SYSTEM PUBLIC ${HWLOC_INCLUDE_DIR})
-tutti_layer(bootstrap tutti_base)
+tutti_layer(bootstrap tutti_base ${CMAKE_DL_LIBS})
 tutti_layer(memory tutti_base)
 tutti_layer(transport tutti_memory ${CMAKE_DL_LIBS})
 # libfabric is loaded at run time, so only its headers are needed. Through a link, those of the system can

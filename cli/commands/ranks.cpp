@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 
 #include "bootstrap/launchers.hpp"
@@ -13,12 +11,7 @@
 namespace tutti::cli {
 
 /// Joining to find out would start a thread, too early to fork.
-bool in_job() {
-  // NOLINTNEXTLINE(concurrency-mt-unsafe)
-  const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
-  return is_set("TUTTI_SIZE") ||
-         std::ranges::any_of(core::launcher_variables, is_set, &core::LauncherVariables::size);
-}
+bool in_job() { return core::is_launched(); }
 
 int ranks_to_start(const std::optional<std::string>& typed) {
   return typed ? number_value("-n", *typed, 1, core::max_ranks) : 2;

@@ -48,7 +48,7 @@ struct Store {
 
 std::unique_ptr<Exchange> meet_alone();
 
-/// At the address that the launcher's variables or the settings give.
+/// In the way that the settings or the innermost launcher offer.
 std::unique_ptr<Exchange> meet_by_launcher(const Settings& settings, const Deadline& deadline);
 
 /// Opens a meeting point in this process, and returns an id of at most `longest` letters that leads to it.

@@ -1,5 +1,7 @@
 #include "bootstrap/hub.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
 
@@ -31,8 +33,14 @@ const std::string& process_token() {
   return per_process<Token>().text;
 }
 
-Hub::Hub(std::vector<Fd> listeners, std::string key)
-    : listeners_(std::move(listeners)), key_(std::move(key)) {}
+bool Pass::allows_user(const Fd& socket) const {
+  ucred peer{};
+  socklen_t length = sizeof peer;
+  return !same_user ||
+         (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 && peer.uid == geteuid());
+}
+
+Hub::Hub(std::vector<Fd> listeners, Pass pass) : listeners_(std::move(listeners)), pass_(std::move(pass)) {}
 
 void Hub::serve() {
   try {
@@ -58,7 +66,11 @@ bool Hub::sleep() {
 
 void Hub::accept_guests() {
   for (const Fd& listener : listeners_) {
-    while (Fd socket = accept_from(listener)) guests_.push_back({std::move(socket)});
+    while (Fd socket = accept_from(listener)) {
+      if (pass_.allows_user(socket) &&
+          send_letter(socket, {std::string(protocol_name), pass_.label}, Deadline(0s)))
+        guests_.push_back({std::move(socket)});
+    }
     if (errno == EMFILE || errno == ENFILE) fail_system("admit another rank");
   }
 }
@@ -88,7 +100,7 @@ void Hub::admit(Guest& guest, const Record& greeting) {
   if (greeting.size() != 6 || greeting[0] != protocol_name) {
     fail(Status::setting, "the job at this address runs another version of tutti");
   }
-  if (!key_.empty() && !same_secret(greeting[1], key_)) {
+  if (!pass_.key.empty() && !same_secret(greeting[1], pass_.key)) {
     has_refused_key_ = true;
     fail(Status::setting,
          "the job at this address has another key: give every rank the same TUTTI_JOB_KEY, and "
@@ -103,7 +115,7 @@ void Hub::admit(Guest& guest, const Record& greeting) {
     admitted_.resize(*size);
     warn_at_ = Clock::now() + start_up_warning;
   }
-  const Status conflict = key_.empty() ? Status::setting : Status::mismatch;
+  const Status conflict = pass_.key.empty() && !pass_.same_user ? Status::setting : Status::mismatch;
   if (*size != admitted_.size()) {
     fail(conflict, "rank {} says that the job's size is {}, but another rank says {}", *rank, *size,
          admitted_.size());
@@ -145,6 +157,8 @@ void Hub::finish_round() {
     fail(Status::timeout, "{} did not join within {}{}", ranks_text(missing), duration_text(timeout_),
          stranger);
   }
+  // A rank that soon joins again must not find this hub.
+  listeners_.clear();
   for (const Guest* guest : waiting) answer.push_back(guest->text.value_or(""));
   tell_all(answer);
 }

@@ -1,7 +1,8 @@
 // The meeting point of a job: it admits each rank once, then answers rounds of gathering.
 //
-// A guest greets with {protocol, key, rank, size, milliseconds of patience, process token} and then sends
-// {text} once a round. The hub answers {"ok"}, {"ok", every text...} or {"error", status, message}.
+// The hub opens with {protocol, label}, so that a guest who searches shows its key to no other job. A guest
+// greets with {protocol, key, rank, size, milliseconds of patience, process token} and then sends {text} once
+// a round. The hub answers {"ok"}, {"ok", every text...} or {"error", status, message}.
 #pragma once
 
 #include <list>
@@ -16,10 +17,21 @@ namespace tutti::core {
 /// Tells this process from all others.
 const std::string& process_token();
 
+/// What a hub and its guests know of each other beforehand.
+struct Pass {
+  /// With none, anyone is admitted.
+  std::string key;
+  /// Tells the job from others that may be at the same address. It is no secret.
+  std::string label;
+  /// For a local socket whose name anyone could work out.
+  bool same_user = false;
+
+  [[nodiscard]] bool allows_user(const Fd& socket) const;
+};
+
 class Hub {
  public:
-  /// With an empty key, anyone is admitted.
-  Hub(std::vector<Fd> listeners, std::string key);
+  Hub(std::vector<Fd> listeners, Pass pass);
 
   /// Returns when the ranks have left, the start-up has failed, or `stop` was called.
   void serve();
@@ -44,7 +56,7 @@ class Hub {
   void tell_all(const Record& letter);
 
   std::vector<Fd> listeners_;
-  std::string key_;
+  Pass pass_;
   Alarm stop_;
   std::list<Guest> guests_;
   std::vector<bool> admitted_;

@@ -1,21 +1,37 @@
-// Other launchers' variables for a process's rank and the job's size.
+// Which launcher started this process, and what it offers for finding the other ranks.
 #pragma once
 
-#include <array>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "bootstrap/launcher_store.hpp"
 
 namespace tutti::core {
 
-struct LauncherVariables {
-  const char* rank;
-  const char* size;
+/// The ways to meet are tried in the order of these fields. Every rank must arrive at the same one.
+struct Launch {
+  Place place;
+  /// What gave the size, for messages.
+  std::string origin;
+  /// The settings of these names, unless they are an outer job's.
+  std::string address;
+  std::string key;
+  /// No other job on these hosts has it. It is no secret, and is empty if the launcher gives none.
+  std::string job;
+  bool one_host = false;
+  std::function<std::unique_ptr<LauncherStore>(const Deadline&)> store;
+  /// A host that all ranks know by name, and whether this is the one rank there that opens the hub.
+  std::string host;
+  std::optional<bool> opens_hub;
+  /// What else would have led to the others, for messages.
+  std::string sought;
 };
 
-/// The innermost launcher comes first: torchrun is often started by one of the others.
-inline constexpr auto launcher_variables = std::to_array<LauncherVariables>({
-    {"RANK", "WORLD_SIZE"},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-    {"PMI_RANK", "PMI_SIZE"},
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
-});
+/// Whether a launcher's variables make this process a rank. It starts no thread.
+bool is_launched();
+
+/// As the innermost launcher describes it. A process that has none is a job of one.
+Launch find_launch(const Settings& settings, const Deadline& deadline);
 
 }  // namespace tutti::core

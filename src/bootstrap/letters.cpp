@@ -7,6 +7,7 @@
 
 #include "base/socket.hpp"
 #include "base/text.hpp"
+#include "bootstrap/stream.hpp"
 
 namespace tutti::core {
 namespace {
@@ -15,16 +16,7 @@ constexpr std::size_t length_digits = 10;
 
 bool send_letter(const Fd& socket, const Record& record, const Deadline& deadline) {
   const std::string body = pack(record);
-  const std::string text = fmt::format("{:0{}}", body.size(), length_digits) + body;
-  for (std::string_view rest = text; !rest.empty();) {
-    const ssize_t sent = send(socket.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
-    if (sent >= 0) {
-      rest.remove_prefix(static_cast<std::size_t>(sent));
-    } else if (!would_block() || !deadline.await(socket.get(), POLLOUT)) {
-      return false;
-    }
-  }
-  return true;
+  return send_all(socket, fmt::format("{:0{}}", body.size(), length_digits) + body, deadline);
 }
 
 std::optional<Record> LetterReader::read(const Fd& socket, std::size_t longest) {

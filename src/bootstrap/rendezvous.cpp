@@ -1,11 +1,11 @@
-// Meeting at a hub, which is found through the launcher's variables or a unique id.
+// Finding the hub: by what the launcher offers, or by a unique id.
+#include <unistd.h>
+
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
 
 #include "base/text.hpp"
 #include "bootstrap/exchange.hpp"
-#include "bootstrap/hub.hpp"
+#include "bootstrap/guest.hpp"
 #include "bootstrap/launchers.hpp"
 
 namespace tutti::core {
@@ -13,9 +13,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// The hub knows which ranks are missing, so its verdict is awaited for a little longer.
-constexpr Duration grace = 2s;
-constexpr Duration attempt_time = 5s;
+constexpr std::size_t key_digits = 32;
 
 class Alone final : public Exchange {
  public:
@@ -23,184 +21,207 @@ class Alone final : public Exchange {
   Record gather(const std::string& text) override { return {text}; }
 };
 
-/// A hub that runs for as long as its owner needs it.
-class OwnHub {
+std::string digest_of(std::string_view text) { return fmt::format("{:016x}", hash_text(text)); }
+
+/// Listens on this host and, if asked, beyond it. Adds to `words` as many of the addresses as fit.
+std::vector<Fd> listen_anywhere(const Settings& settings, bool beyond_host, std::string& words,
+                                char separator, std::size_t longest) {
+  const Address local = Address::random_local();
+  words += separator + local.text();
+  std::vector<Fd> listeners;
+  listeners.push_back(listen_on(local));
+  auto outside = beyond_host ? Address::of_interfaces(settings.interface) : std::vector<Address>();
+  if (outside.empty()) return listeners;
+  if (!settings.interface.empty()) outside.erase(outside.begin() + 1, outside.end());
+  listeners.push_back(
+      listen_on(settings.interface.empty() ? Address::wildcard() : outside.front(), settings.port_range));
+  for (const Address& address : outside) {
+    const std::string text = address.with_port(Address::bound_to(listeners.back()).port()).text();
+    if (words.size() + 1 + text.size() <= longest) words += separator + text;
+  }
+  return listeners;
+}
+
+std::vector<Address> resolve_each(std::span<const std::string_view> words) {
+  std::vector<Address> addresses;
+  for (const std::string_view word : words) addresses.push_back(Address::resolve(word).front());
+  return addresses;
+}
+
+/// One rank's way to the hub of a job that a launcher has started.
+class Meeting {
  public:
-  OwnHub(std::vector<Fd> listeners, std::string key)
-      : hub_(std::move(listeners), std::move(key)),
-        thread_(start_thread("tutti-hub", [this] { hub_.serve(); })) {}
-  OwnHub(const OwnHub&) = delete;
-  OwnHub& operator=(const OwnHub&) = delete;
-  ~OwnHub() {
-    hub_.stop();
-    thread_.join();
+  Meeting(const Launch& launch, const Settings& settings, const Deadline& deadline)
+      : launch_(launch),
+        settings_(settings),
+        deadline_(deadline),
+        guest_(std::make_unique<HubGuest>(launch.place, deadline)) {}
+
+  std::unique_ptr<Exchange> at_address() {
+    const std::vector<Address> addresses = Address::resolve(launch_.address);
+    const Pass pass{launch_.key};
+    if (launch_.place.rank == 0) {
+      // A host's own name often resolves to loopback there and to its real address elsewhere.
+      const Address& own = addresses.front();
+      const bool exact =
+          own.is_local() || launch_.address == own.text() || launch_.address.starts_with("localhost:");
+      open_hub(listen_on(exact ? own : Address::wildcard().with_port(own.port())), pass);
+    }
+    return enter_at(addresses, pass);
+  }
+
+  /// This leaves the launcher's connection to the program's MPI.
+  std::unique_ptr<Exchange> on_this_host() {
+    const Pass pass{launch_.key, digest_of(fmt::format("{} {}", geteuid(), launch_.job)), true};
+    const std::vector<Address> addresses = Address::resolve("@tutti-" + pass.label);
+    if (launch_.place.rank == 0) open_hub(listen_on(addresses.front()), pass);
+    return enter_at(addresses, pass);
+  }
+
+  /// The invitation is "LABEL,KEY,ADDRESS,...".
+  std::unique_ptr<Exchange> by_invitation() {
+    guest_->store = launch_.store(deadline_);
+    std::optional<std::string> own;
+    // A store may be open to all, so a key of the user's is needed as well, and does not go there.
+    if (launch_.place.rank == 0) {
+      const std::string label = random_text(8);
+      const std::string key = random_text(key_digits);
+      own = label + "," + key;
+      guest_->own_hub = std::make_unique<OwnHub>(
+          listen_anywhere(settings_, true, *own, ',', longest_invitation), Pass{key + launch_.key, label});
+      guest_->store->post(*own);
+    }
+    return keep_trying([&](std::string& attempts) {
+      const auto invitation = own ? own : guest_->store->look();
+      attempts = "it has left no invitation in the launcher's store";
+      if (!invitation) return false;
+      const auto words = split(*invitation, ",");
+      if (words.size() < 3)
+        fail(Status::system, "the launcher's store holds {}, which is no invitation", in_quotes(*invitation));
+      return guest_->enter(resolve_each(std::span(words).subspan(2)),
+                           {std::string(words[1]) + launch_.key, std::string(words[0])}, attempts);
+    });
+  }
+
+  /// The hub takes the first free port of a few that follow from the job's name, and guests try them all.
+  std::unique_ptr<Exchange> at_known_host() {
+    const Pass pass{launch_.key, digest_of(launch_.job)};
+    const PortRange ports = ports_of_job();
+    const std::vector<Address> resolved = resolve_host(ports.first);
+    if (launch_.opens_hub.value_or(launch_.place.rank == 0)) {
+      const Address& own = resolved.front();
+      const bool stays_here =
+          own.is_loopback() && (launch_.host == "localhost" || launch_.host == own.host());
+      const Address wanted = (stays_here ? own : Address::wildcard()).with_port(0);
+      Fd listener = listen_on(wanted, ports);
+      const Address door =
+          (stays_here ? own : Address::loopback()).with_port(Address::bound_to(listener).port());
+      open_hub(std::move(listener), pass);
+      return enter_at({door}, pass);
+    }
+    std::vector<Address> addresses;
+    for (int port = ports.first; port <= ports.last; ++port) {
+      for (const Address& address : resolved) addresses.push_back(address.with_port(port));
+    }
+    return enter_at(addresses, pass);
   }
 
  private:
-  Hub hub_;
-  std::thread thread_;
-};
+  /// Below those that Linux gives to connections, and below PyTorch's 29400 and 29500.
+  [[nodiscard]] PortRange ports_of_job() const {
+    constexpr int count = 8;
+    constexpr int lowest = 20000;
+    constexpr int runs = 1100;
+    const PortRange allowed = settings_.port_range;
+    // The ranks' own listeners fill a range from its start.
+    if (allowed.last != 0)
+      return {static_cast<std::uint16_t>(std::max<int>(allowed.first, allowed.last - count + 1)),
+              allowed.last};
+    const auto first = static_cast<std::uint16_t>(lowest + hash_text(launch_.job) % runs * count);
+    return {first, static_cast<std::uint16_t>(first + count - 1)};
+  }
 
-class HubGuest final : public Exchange {
- public:
-  HubGuest(Place place, const Deadline& deadline, std::unique_ptr<OwnHub> hub = nullptr)
-      : Exchange(place), deadline_(deadline), hub_(std::move(hub)) {}
+  [[nodiscard]] std::vector<Address> resolve_host(std::uint16_t port) const {
+    try {
+      return Address::resolve(fmt::format("{}:{}", launch_.host, port));
+    } catch (const Error& error) {
+      fail(Status::setting,
+           "the launcher names rank 0's host, but tutti {}; set TUTTI_ADDRESS to HOST:PORT there",
+           error.what());
+    }
+  }
 
-  /// Tries each address once. False, with the reasons in `attempts`, if none led to the hub.
-  bool enter(const std::vector<Address>& addresses, const std::string& key, std::string& attempts) {
-    attempts.clear();
-    std::optional<Error> refusal;
-    for (const Address& address : addresses) {
-      int error = connect_to(address);
-      try {
-        if (error == 0 && greet(key)) return true;
-      } catch (const Error& reason) {
-        if (reason.status() != Status::setting) throw;
-        refusal = Error(Status::setting, fmt::format("cannot join at {}: {}", address.text(), reason.what()));
+  void open_hub(Fd listener, const Pass& pass) {
+    if (pass.key.empty() && !pass.same_user)
+      warn_once("no key", "TUTTI_JOB_KEY is not set, so the first process to claim each rank is admitted");
+    std::vector<Fd> listeners;
+    listeners.push_back(std::move(listener));
+    guest_->own_hub = std::make_unique<OwnHub>(std::move(listeners), pass);
+  }
+
+  std::unique_ptr<Exchange> enter_at(const std::vector<Address>& addresses, const Pass& pass) {
+    return keep_trying([&](std::string& attempts) { return guest_->enter(addresses, pass, attempts); });
+  }
+
+  std::unique_ptr<Exchange> keep_trying(const std::function<bool(std::string& attempts)>& enter) {
+    // However many ranks wait, together they ask about 5,000 times a second at most.
+    const Duration least_pause = std::max<Duration>(500us, launch_.place.size * 200us);
+    const Duration longest_pause = std::max<Duration>(200ms, least_pause);
+    auto warn_at = Clock::now() + start_up_warning;
+    std::string attempts;
+    for (Duration pause = least_pause; !enter(attempts); pause = std::min(pause * 3 / 2, longest_pause)) {
+      if (deadline_.passed()) {
+        fail(Status::timeout, "rank 0 could not be reached within {} ({})",
+             duration_text(deadline_.timeout()), attempts);
       }
-      attempts += fmt::format("{}{}: {}", attempts.empty() ? "" : "; ", address.text(),
-                              error == 0 ? "no answer from tutti" : system_message(error));
+      if (Clock::now() >= warn_at) {
+        warn_at = Clock::time_point::max();
+        log(LogLevel::warn, "rank {} of {} (by {}) is still looking for rank 0 ({})", launch_.place.rank,
+            launch_.place.size, launch_.origin, attempts);
+      }
+      deadline_.sleep({}, pause);
     }
-    if (refusal) throw Error(*refusal);
-    return false;
+    return std::move(guest_);
   }
 
-  Record gather(const std::string& text) override {
-    const Deadline patience = deadline_.extended(grace);
-    auto answer = ask({text}, patience);
-    if (answer && std::cmp_equal(answer->size(), place().size)) return std::move(*answer);
-    if (patience.passed()) fail(Status::timeout, "the process that hosts the start-up has stopped answering");
-    fail(Status::peer, "the process that hosts the start-up (rank 0, or the maker of the id) has gone");
-  }
-
-  [[nodiscard]] std::optional<Address> route() const override {
-    const Address own = Address::bound_to(socket_);
-    return own.is_local() || own.is_loopback() ? std::nullopt : std::optional(own);
-  }
-
- private:
-  int connect_to(const Address& address) {
-    socket_ = start_connect(address);
-    if (!socket_) return errno;
-    return deadline_.within(attempt_time).await(socket_.get(), POLLOUT) ? connect_error(socket_) : ETIMEDOUT;
-  }
-
-  bool greet(const std::string& key) {
-    const auto patience = std::chrono::ceil<std::chrono::milliseconds>(deadline_.timeout());
-    return ask({std::string(protocol_name), key, std::to_string(place().rank), std::to_string(place().size),
-                std::to_string(patience.count()), process_token()},
-               deadline_.extended(grace))
-        .has_value();
-  }
-
-  /// The fields of the hub's answer; nothing if it gave none.
-  std::optional<Record> ask(const Record& letter, const Deadline& deadline) {
-    // Even if this fails, the hub may have left its reason behind.
-    send_letter(socket_, letter, deadline);
-    LetterReader reader;
-    std::optional<Record> answer;
-    while (!(answer = reader.read(socket_, GiB))) {
-      if (reader.broken() || !deadline.await(socket_.get(), POLLIN)) return std::nullopt;
-    }
-    if (answer->front() == "ok") return Record(answer->begin() + 1, answer->end());
-    const auto status = answer->size() == 3 ? parse_number(answer->at(1)) : std::nullopt;
-    if (!status || *status == 0 || *status > index_of(Status::internal)) return std::nullopt;
-    throw Error(static_cast<Status>(*status), answer->at(2));
-  }
-
-  Deadline deadline_;
-  std::unique_ptr<OwnHub> hub_;
-  Fd socket_;
+  const Launch& launch_;
+  const Settings& settings_;
+  const Deadline& deadline_;
+  std::unique_ptr<HubGuest> guest_;
 };
-
-/// Rank and size from the settings, or else from the variables of a launcher that started several ranks.
-Place find_place(const Settings& settings, std::string& origin) {
-  if (settings.rank && settings.size) {
-    origin = "TUTTI_SIZE";
-    return {*settings.rank, *settings.size};
-  }
-  if (settings.rank || settings.size) fail(Status::setting, "TUTTI_RANK and TUTTI_SIZE must be set together");
-  const auto variable = [](const char* name) {
-    const char* text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-    return parse_number(text == nullptr ? "" : text);
-  };
-  for (const auto& [rank_name, size_name] : launcher_variables) {
-    const auto rank = variable(rank_name);
-    const auto size = variable(size_name);
-    if (!rank || !size) continue;
-    if (*size > max_ranks)
-      fail(Status::setting, "{} is {}, above the limit of {}", size_name, *size, max_ranks);
-    origin = size_name;
-    return {static_cast<Rank>(std::min<std::uint64_t>(*rank, max_ranks)), static_cast<int>(*size)};
-  }
-  if (!settings.address.empty())
-    fail(Status::setting, "TUTTI_ADDRESS is set, but not TUTTI_RANK and TUTTI_SIZE");
-  return {};
-}
-
-/// A host's own name often resolves to loopback there and to its real address elsewhere.
-Address listening_address(std::string_view text, const Address& resolved) {
-  const bool exact = resolved.is_local() || text == resolved.text() || text.starts_with("localhost:");
-  return exact ? resolved : Address::wildcard().with_port(resolved.port());
-}
 
 }  // namespace
+
+void fail_at_barrier(const Deadline& deadline) {
+  fail(Status::timeout, "not all ranks reached the launcher's barrier within {}, and it does not say which",
+       duration_text(deadline.timeout()));
+}
 
 std::unique_ptr<Exchange> meet_alone() { return std::make_unique<Alone>(); }
 
 std::unique_ptr<Exchange> meet_by_launcher(const Settings& settings, const Deadline& deadline) {
-  std::string origin;
-  const Place place = find_place(settings, origin);
-  if (place.rank >= place.size)
-    fail(Status::setting, "the rank is {}, but {} is {}", place.rank, origin, place.size);
-  if (place.size == 1) return meet_alone();
-  if (settings.address.empty()) {
-    fail(Status::setting,
-         "{} says that this process is one of {}, but not where to meet the others: set TUTTI_ADDRESS to "
-         "HOST:PORT on rank 0's host, or start the job with `tutti run`",
-         origin, place.size);
-  }
-  const std::vector<Address> addresses = Address::resolve(settings.address);
-  std::unique_ptr<OwnHub> hub;
-  if (place.rank == 0) {
-    if (settings.job_key.empty()) {
-      warn_once("no key", "TUTTI_JOB_KEY is not set, so the first process to claim each rank is admitted");
-    }
-    std::vector<Fd> listeners;
-    listeners.push_back(listen_on(listening_address(settings.address, addresses.front())));
-    hub = std::make_unique<OwnHub>(std::move(listeners), settings.job_key);
-  }
-  auto guest = std::make_unique<HubGuest>(place, deadline, std::move(hub));
-  std::string attempts;
-  for (Duration pause = 500us; !guest->enter(addresses, settings.job_key, attempts);
-       pause = std::min<Duration>(pause * 3 / 2, 200ms)) {
-    if (deadline.passed()) {
-      fail(Status::timeout, "rank 0 could not be reached within {} ({})", duration_text(deadline.timeout()),
-           attempts);
-    }
-    deadline.sleep({}, pause);
-  }
-  return guest;
+  const Launch launch = find_launch(settings, deadline);
+  if (launch.place.size == 1) return meet_alone();
+  const auto by = [&](std::string_view way) {
+    log(LogLevel::debug, "rank {} of {} (by {}) meets the others {}", launch.place.rank, launch.place.size,
+        launch.origin, way);
+    return Meeting(launch, settings, deadline);
+  };
+  if (!launch.address.empty()) return by("at TUTTI_ADDRESS").at_address();
+  if (launch.one_host && !launch.job.empty()) return by("on this host").on_this_host();
+  if (launch.store) return by("through the launcher's store").by_invitation();
+  if (!launch.host.empty() && !launch.job.empty()) return by("at a port of the first host").at_known_host();
+  fail(Status::setting,
+       "{} says that this process is one of {}, but not where to meet the others{}: set TUTTI_ADDRESS to "
+       "HOST:PORT on rank 0's host, or start the job with `tutti run`",
+       launch.origin, launch.place.size, launch.sought.empty() ? "" : " (looked for " + launch.sought + ")");
 }
 
 std::string make_id(const Settings& settings, std::size_t longest) {
-  const std::string key = random_text(32);
-  const Address local = Address::random_local();
-  std::string id = fmt::format("{} {} {}", protocol_name, key, local.text());
-  std::vector<Fd> listeners;
-  listeners.push_back(listen_on(local));
-  std::vector<Address> outside;
-  if (settings.transport != TransportChoice::shm) outside = Address::of_interfaces(settings.interface);
-  if (!outside.empty()) {
-    if (!settings.interface.empty()) outside.erase(outside.begin() + 1, outside.end());
-    listeners.push_back(
-        listen_on(settings.interface.empty() ? Address::wildcard() : outside.front(), settings.port_range));
-    for (const Address& address : outside) {
-      const std::string text = address.with_port(Address::bound_to(listeners.back()).port()).text();
-      if (id.size() + 1 + text.size() <= longest) id += " " + text;
-    }
-  }
-  auto hub = std::make_shared<Hub>(std::move(listeners), key);
+  const std::string key = random_text(key_digits);
+  std::string id = fmt::format("{} {}", protocol_name, key);
+  auto hub = std::make_shared<Hub>(
+      listen_anywhere(settings, settings.transport != TransportChoice::shm, id, ' ', longest), Pass{key});
   start_thread("tutti-hub", [hub] { hub->serve(); }).detach();
   return id;
 }
@@ -210,10 +231,9 @@ std::unique_ptr<Exchange> meet_by_id(std::string_view id, Place place, const Dea
   if (words.size() < 3 || words[0] != protocol_name) {
     fail(Status::argument, "id was not made by tutti_make_id of this version of tutti");
   }
-  std::vector<Address> addresses;
-  for (std::size_t i = 2; i < words.size(); ++i) addresses.push_back(Address::resolve(words[i]).front());
   auto guest = std::make_unique<HubGuest>(place, deadline);
-  if (std::string attempts; !guest->enter(addresses, std::string(words[1]), attempts)) {
+  if (std::string attempts;
+      !guest->enter(resolve_each(std::span(words).subspan(2)), {std::string(words[1])}, attempts)) {
     fail(Status::peer, "the process that made the id cannot be reached, or the id has been used ({})",
          attempts);
   }

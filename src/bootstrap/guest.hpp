@@ -1,0 +1,55 @@
+// A rank's side of a hub.
+#pragma once
+
+#include <thread>
+
+#include "bootstrap/exchange.hpp"
+#include "bootstrap/hub.hpp"
+#include "bootstrap/launcher_store.hpp"
+
+namespace tutti::core {
+
+/// A hub that runs for as long as its owner needs it.
+class OwnHub {
+ public:
+  OwnHub(std::vector<Fd> listeners, Pass pass)
+      : hub_(std::move(listeners), std::move(pass)),
+        thread_(start_thread("tutti-hub", [this] { hub_.serve(); })) {}
+  OwnHub(const OwnHub&) = delete;
+  OwnHub& operator=(const OwnHub&) = delete;
+  ~OwnHub() {
+    hub_.stop();
+    thread_.join();
+  }
+
+ private:
+  Hub hub_;
+  std::thread thread_;
+};
+
+class HubGuest final : public Exchange {
+ public:
+  HubGuest(Place place, const Deadline& deadline) : Exchange(place), deadline_(deadline) {}
+
+  /// Tries each address once. False, with the reasons in `attempts`, if none led to the hub.
+  bool enter(const std::vector<Address>& addresses, const Pass& pass, std::string& attempts);
+
+  Record gather(const std::string& text) override;
+  [[nodiscard]] std::optional<Address> route() const override;
+
+  // These last as long as the start-up.
+  std::unique_ptr<OwnHub> own_hub;
+  std::unique_ptr<LauncherStore> store;
+
+ private:
+  /// Why this is not the way in; empty once admitted.
+  std::string_view greet(const Pass& pass);
+  std::optional<Record> hear(std::size_t longest, const Deadline& deadline);
+  /// The fields of the hub's answer; nothing if it gave none.
+  std::optional<Record> ask(const Record& letter, const Deadline& deadline);
+
+  Deadline deadline_;
+  Fd socket_;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,51 @@
+// A launcher's store carries one short text for each start-up: the invitation to rank 0's hub.
+//
+// All else goes through the hub, which can name the ranks that are missing. A launcher's barrier cannot, so a
+// store uses one only where it has no other way.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "bootstrap/exchange.hpp"
+
+namespace tutti::core {
+
+/// What PMI's name service allows.
+inline constexpr std::size_t longest_invitation = 255;
+
+class LauncherStore {
+ public:
+  LauncherStore() = default;
+  LauncherStore(const LauncherStore&) = delete;
+  LauncherStore& operator=(const LauncherStore&) = delete;
+  /// Withdraws what was posted, where the store can.
+  virtual ~LauncherStore() = default;
+
+  /// On rank 0. The text has no space and no '='.
+  virtual void post(const std::string& invitation) = 0;
+  /// On the other ranks. It may give nothing yet, or the invitation of an earlier start-up.
+  virtual std::optional<std::string> look() = 0;
+};
+
+/// PMI-1, on PMI_FD or PMI_PORT. Without a name service it uses a barrier.
+std::unique_ptr<LauncherStore> pmi_store(bool has_name_service, const Deadline& deadline);
+/// For PMI_PORT, whose launcher sets no variables for the place.
+Place pmi_place(const Deadline& deadline);
+
+std::unique_ptr<LauncherStore> pmix_store(bool has_name_service, const Deadline& deadline);
+struct PmixJob {
+  Place place;
+  bool one_host;
+};
+PmixJob pmix_job();
+
+/// The TCPStore that torchrun's agent keeps at `address`.
+std::unique_ptr<LauncherStore> torch_store(const std::string& address, const std::string& run,
+                                           const Deadline& deadline);
+
+/// For a launcher's barrier that has outlasted the deadline.
+[[noreturn]] void fail_at_barrier(const Deadline& deadline);
+
+}  // namespace tutti::core

@@ -1,0 +1,274 @@
+#include "bootstrap/launchers.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "bootstrap/lineage.hpp"
+#include "bootstrap/program_mpi.hpp"
+
+namespace tutti::core {
+namespace {
+
+bool is_set(const char* name) { return !variable(name).empty(); }
+bool is_after_first(const char* rank) { return parse_number(variable(rank)).value_or(0) > 0; }
+bool equals_size(const char* name, const Launch& launch) {
+  return parse_number(variable(name)) == static_cast<std::uint64_t>(launch.place.size);
+}
+
+/// The values of these variables as one name; empty without the first.
+std::string job_named_by(std::initializer_list<const char*> names) {
+  std::string job;
+  for (const char* name : names) job += fmt::format("{}={} ", name, variable(name));
+  return is_set(*names.begin()) ? job : "";
+}
+
+Launch placed_by(const char* rank_name, const char* size_name) {
+  const auto rank = number_variable(rank_name, max_ranks - 1);
+  const auto size = number_variable(size_name, max_ranks);
+  if (!rank || !size) {
+    fail(Status::setting, "{} says that this process is part of a job, but {} is not set",
+         rank ? rank_name : size_name, rank ? size_name : rank_name);
+  }
+  return {{*rank, *size}, size_name};
+}
+
+bool has_pmi() { return is_set("PMI_FD") || is_set("PMI_PORT"); }
+
+void offer_store(Launch& launch, decltype(pmi_store)* open, bool has_name_service) {
+  launch.store = [=](const Deadline& deadline) { return open(has_name_service, deadline); };
+}
+
+/// The first of a list such as "gpu[007-009,12]-ib,cpu3".
+std::string first_host(std::string_view list) {
+  std::string host;
+  for (std::size_t at = 0; at < list.size() && list[at] != ','; ++at) {
+    if (list[at] != '[') {
+      host += list[at];
+      continue;
+    }
+    const std::size_t close = list.find(']', at);
+    if (close == std::string_view::npos)
+      fail(Status::setting, "SLURM_STEP_NODELIST is {}, which is not a list of hosts", in_quotes(list));
+    host += list.substr(at + 1, list.find_first_of(",-]", at) - at - 1);
+    at = close;
+  }
+  return host;
+}
+
+/// What reading a launcher's variables may need.
+struct Scene {
+  const Settings& settings;
+  const Deadline& deadline;
+};
+
+Launch read_settings(const Scene& scene) {
+  const Settings& settings = scene.settings;
+  if (!settings.rank || !settings.size)
+    fail(Status::setting, "TUTTI_RANK and TUTTI_SIZE must be set together");
+  return {{*settings.rank, *settings.size}, "TUTTI_SIZE"};
+}
+
+Launch read_torch(const Scene& /*scene*/) {
+  Launch launch = placed_by("RANK", "WORLD_SIZE");
+  launch.sought = "MASTER_ADDR with MASTER_PORT";
+  if (!is_set("MASTER_ADDR") || !is_set("MASTER_PORT")) return launch;
+  launch.host = variable("MASTER_ADDR");
+  launch.job = job_named_by({"MASTER_PORT", "TORCHELASTIC_RUN_ID"});
+  launch.one_host = equals_size("LOCAL_WORLD_SIZE", launch);
+  // Otherwise the port is kept for a store that the program may open.
+  if (variable("TORCHELASTIC_USE_AGENT_STORE") == "True") {
+    launch.store = [](const Deadline& deadline) {
+      return torch_store(variable("MASTER_ADDR") + ":" + variable("MASTER_PORT"),
+                         variable("TORCHELASTIC_RUN_ID"), deadline);
+    };
+  }
+  return launch;
+}
+
+/// Open MPI 4 has few names for jobs, but each server on a host has its own port.
+std::string pmix_job_name() { return job_named_by({"PMIX_NAMESPACE", "PMIX_SERVER_URI2"}); }
+
+Launch read_open_mpi(const Scene& /*scene*/) {
+  Launch launch = placed_by("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE");
+  launch.sought = "PMIX_NAMESPACE";
+  launch.job = pmix_job_name();
+  launch.one_host = equals_size("OMPI_COMM_WORLD_LOCAL_SIZE", launch);
+  if (is_set("PMIX_NAMESPACE")) offer_store(launch, pmix_store, true);
+  return launch;
+}
+
+Launch read_pmi(const Scene& scene) {
+  const bool must_ask = is_set("PMI_PORT") && !is_set("PMI_FD") && !is_set("PMI_RANK");
+  Launch launch = must_ask ? Launch{pmi_place(scene.deadline), "the launcher at PMI_PORT"}
+                           : placed_by("PMI_RANK", "PMI_SIZE");
+  launch.sought = "PMI_FD, PMI_PORT";
+  if (has_pmi()) offer_store(launch, pmi_store, false);
+  return launch;
+}
+
+Launch read_hydra(const Scene& scene) {
+  Launch launch = read_pmi(scene);
+  if (has_pmi()) offer_store(launch, pmi_store, true);
+  const auto line = ancestors();
+  const auto proxy = std::ranges::find(line, "hydra_pmi_proxy", &Ancestor::name);
+  if (proxy != line.end()) launch.job = fmt::format("hydra {} {}", proxy->pid, launch.place.size);
+  // PMI_FD also reaches into a container that has a network of its own.
+  launch.one_host = equals_size("MPI_LOCALNRANKS", launch) && proxy != line.end() && proxy->shares_network();
+  return launch;
+}
+
+Launch read_slurm(const Scene& /*scene*/) {
+  Launch launch =
+      placed_by("SLURM_PROCID", is_set("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS");
+  launch.sought = "PMIX_NAMESPACE, PMI_FD, SLURM_JOB_ID with SLURM_STEP_NODELIST";
+  launch.job = job_named_by({"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_CLUSTER_NAME"});
+  launch.one_host = variable("SLURM_STEP_NUM_NODES") == "1";
+  if (variable("PMIX_NAMESPACE").starts_with("slurm.pmix.")) {
+    offer_store(launch, pmix_store, false);
+  } else if (is_set("PMI_FD") && is_set("PMI_JOBID") && program_mpi_state() == MpiState::absent) {
+    // Slurm's server takes one greeting from each rank, which an MPI would need.
+    offer_store(launch, pmi_store, true);
+  }
+  launch.host = first_host(variable("SLURM_STEP_NODELIST"));
+  // With --distribution=arbitrary, rank 0 may be on any node.
+  if (is_set("SLURM_NODEID") && is_set("SLURM_LOCALID"))
+    launch.opens_hub = variable("SLURM_NODEID") == "0" && variable("SLURM_LOCALID") == "0";
+  return launch;
+}
+
+Launch read_pmix(const Scene& /*scene*/) {
+  const PmixJob job = pmix_job();
+  Launch launch{job.place, "the PMIx server", {}, {}, pmix_job_name(), job.one_host};
+  offer_store(launch, pmix_store, false);
+  return launch;
+}
+
+Launch read_pals(const Scene& scene) {
+  if (is_set("PMIX_NAMESPACE")) return read_pmix(scene);
+  if (!is_set("PMI_SIZE") && !scene.settings.size) {
+    fail(Status::setting,
+         "PALS_RANKID says that this process is part of a job, but neither PMIX_NAMESPACE nor PMI_SIZE gives "
+         "its size: use `mpiexec --pmi=pmix`, or set TUTTI_SIZE");
+  }
+  Launch launch =
+      is_set("PMI_SIZE")
+          ? placed_by("PALS_RANKID", "PMI_SIZE")
+          : Launch{{number_variable("PALS_RANKID", max_ranks - 1).value_or(0), *scene.settings.size},
+                   "TUTTI_SIZE"};
+  launch.sought = "PMIX_NAMESPACE, PMI_FD, PALS_APID with a PALS_LOCAL_SIZE of all ranks";
+  launch.job = job_named_by({"PALS_APID"});
+  launch.one_host = equals_size("PALS_LOCAL_SIZE", launch);
+  if (is_set("PMI_FD")) offer_store(launch, pmi_store, false);
+  return launch;
+}
+
+bool is_slurm_daemon(const Ancestor& ancestor) { return ancestor.name == "slurmstepd"; }
+
+/// A batch script has SLURM_PROCID and SLURM_NTASKS too, and the rest if it was submitted from a step.
+bool in_slurm_step() {
+  if (!is_set("SLURM_PROCID")) return false;
+  // Slurm numbers the steps of its own, such as the shell of salloc, from here.
+  constexpr std::uint64_t first_special_step = 0xfffffff0;
+  if (parse_number(variable("SLURM_STEP_ID")).value_or(0) >= first_special_step) return false;
+  const auto line = ancestors();
+  const auto daemon = std::ranges::find_if(line, is_slurm_daemon);
+  if (daemon != line.end() && daemon->file("cmdline").find(".batch]") != std::string::npos) return false;
+  return is_set("SLURM_STEP_NUM_TASKS") || is_set("SLURM_STEP_ID") || is_after_first("SLURM_PROCID");
+}
+
+struct Launcher {
+  bool (*is_present)();
+  /// The process that started this one's job is the nearest ancestor that differs in any of these.
+  std::array<const char*, 3> marks;
+  Launch (*read)(const Scene&);
+  /// Its own process starts the ranks. So if Slurm's daemon did, srun has only passed its variables on.
+  bool starts_ranks = false;
+};
+
+/// Where ancestry does not tell which is innermost, the first one is.
+constexpr auto known_launchers = std::to_array<Launcher>({
+    {[] { return is_set("TUTTI_RANK") || (is_set("TUTTI_SIZE") && !is_set("PALS_RANKID")); },
+     {"TUTTI_RANK", "TUTTI_SIZE", "TUTTI_ADDRESS"},
+     read_settings},
+    {[] { return is_set("TORCHELASTIC_RUN_ID") && is_set("RANK"); },
+     {"TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE"},
+     read_torch,
+     true},
+    {[] { return is_set("OMPI_COMM_WORLD_RANK") || is_set("OMPI_COMM_WORLD_SIZE"); },
+     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE"},
+     read_open_mpi,
+     true},
+    {[] { return is_set("MPI_LOCALNRANKS") && (is_set("PMI_RANK") || is_set("PMI_PORT")); },
+     {"MPI_LOCALNRANKS", "PMI_RANK", "PMI_ID"},
+     read_hydra,
+     true},
+    {in_slurm_step, {"SLURM_PROCID", "SLURM_JOB_ID", "SLURM_STEP_ID"}, read_slurm},
+    {[] { return is_set("PALS_RANKID"); }, {"PALS_RANKID", "PALS_APID", "PALS_LOCAL_RANKID"}, read_pals},
+    {[] { return is_set("PMI_RANK") || is_set("PMI_SIZE") || is_set("PMI_PORT"); },
+     {"PMI_RANK", "PMI_SIZE", "PMI_ID"},
+     read_pmi},
+    {[] { return is_set("PMIX_RANK"); }, {"PMIX_RANK", "PMIX_NAMESPACE", "PMIX_ID"}, read_pmix},
+    // A batch script often exports WORLD_SIZE for the steps that it will start.
+    {[] { return (is_set("RANK") && is_set("WORLD_SIZE")) || is_after_first("RANK"); },
+     {"RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID"},
+     read_torch},
+});
+constexpr const Launcher* own_launcher = &known_launchers.front();
+constexpr const Launcher* plain_variables = &known_launchers.back();
+
+/// Innermost first.
+std::vector<const Launcher*> present_launchers() {
+  std::vector<const Launcher*> present;
+  for (const Launcher& launcher : known_launchers) {
+    if (launcher.is_present()) present.push_back(&launcher);
+  }
+  if (present.size() < 2) return present;
+  const auto line = ancestors();
+  std::ranges::stable_sort(present, {}, [&](const Launcher* launcher) {
+    const auto starter = std::ranges::find_if_not(
+        line, [&](const Ancestor& ancestor) { return ancestor.shares(launcher->marks); });
+    return std::pair(starter, launcher->starts_ranks && starter != line.end() && is_slurm_daemon(*starter));
+  });
+  return present;
+}
+
+Launch read_innermost(const std::vector<const Launcher*>& present, const Scene& scene) {
+  // A script that copies its launcher's rank and size into RANK and WORLD_SIZE starts no job of its own.
+  if (present.size() > 1 && present.front() == plain_variables) {
+    Launch outer = present[1]->read(scene);
+    if (equals_size("WORLD_SIZE", outer)) {
+      outer.place = placed_by("RANK", "WORLD_SIZE").place;
+      return outer;
+    }
+  }
+  return present.front()->read(scene);
+}
+
+}  // namespace
+
+bool is_launched() { return !present_launchers().empty(); }
+
+Launch find_launch(const Settings& settings, const Deadline& deadline) {
+  const Scene scene{settings, deadline};
+  auto present = present_launchers();
+  const bool placed_by_program =
+      (settings.rank || settings.size) && !is_set("TUTTI_RANK") && !is_set("TUTTI_SIZE");
+  if (placed_by_program) present = {own_launcher};
+  if (present.empty()) {
+    if (!settings.address.empty())
+      fail(Status::setting, "TUTTI_ADDRESS is set, but not TUTTI_RANK and TUTTI_SIZE");
+    return {};
+  }
+  Launch launch = read_innermost(present, scene);
+  if (launch.place.rank >= launch.place.size)
+    fail(Status::setting, "the rank is {}, but {} is {}", launch.place.rank, launch.origin,
+         launch.place.size);
+  const bool inside_own_job = is_set("TUTTI_RANK") && launch.origin != "TUTTI_SIZE";
+  if (!inside_own_job) launch.address = settings.address;
+  if (!inside_own_job) launch.key = settings.job_key;
+  return launch;
+}
+
+}  // namespace tutti::core

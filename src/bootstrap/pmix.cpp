@@ -1,0 +1,243 @@
+// A client of PMIx, through a libpmix that is loaded at run time.
+//
+// libpmix counts its users, so tutti and the program's MPI can overlap if they share one copy. tutti is a user
+// only during a start-up where it can be, since Open MPI 5 cannot start in a process that already is one.
+#include <dlfcn.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "bootstrap/launcher_store.hpp"
+#include "bootstrap/lineage.hpp"
+#include "bootstrap/pmix_abi.hpp"
+#include "bootstrap/program_mpi.hpp"
+
+namespace tutti::core {
+namespace {
+
+constexpr const char* pmix_file = "libpmix.so.2";
+
+/// The server's own copy suits it best, and is the one that its MPI will ask for.
+std::vector<std::string> pmix_candidates() {
+  std::vector<std::string> paths;
+  for (const Ancestor& ancestor : ancestors()) {
+    const std::string maps = ancestor.file("maps");
+    const std::size_t name = maps.find(std::string("/") + pmix_file);
+    if (name == std::string::npos) continue;
+    const std::size_t start = maps.find('/', maps.rfind('\n', name) + 1);
+    paths.push_back(maps.substr(start, maps.find('\n', name) - start));
+    break;
+  }
+  if (const std::string folder = variable("OMPI_LIBDIR_LOC"); !folder.empty())
+    paths.push_back(folder + "/" + pmix_file);
+  paths.emplace_back(pmix_file);
+  return paths;
+}
+
+void* load_pmix() {
+  if (void* shared = dlopen(pmix_file, RTLD_NOW | RTLD_NOLOAD)) return shared;
+  if (program_mpi_state() == MpiState::started) {
+    fail(Status::setting,
+         "the program's MPI has started without {}, and a second PMIx client would cut it off: set "
+         "TUTTI_ADDRESS to HOST:PORT on rank 0's host",
+         pmix_file);
+  }
+  std::string attempts;
+  for (const std::string& path : pmix_candidates()) {
+    if (void* library = dlopen(path.c_str(), RTLD_NOW)) return library;
+    attempts +=
+        fmt::format("{}{}", attempts.empty() ? "" : "; ", dlerror());  // NOLINT(concurrency-mt-unsafe)
+  }
+  fail(Status::setting,
+       "the launcher speaks PMIx, but its library cannot be loaded ({}): put {} on LD_LIBRARY_PATH, or set "
+       "TUTTI_ADDRESS to HOST:PORT on rank 0's host",
+       attempts, pmix_file);
+}
+
+/// Frees what libpmix has allocated for the value.
+std::optional<std::string> take_text(const pmix::Value& value) {
+  if (value.type != pmix::Type::text || value.text == nullptr) return std::nullopt;
+  const std::unique_ptr<char, void (*)(void*)> owner(value.text, std::free);
+  return value.text;
+}
+
+pmix::Value lend_text(const std::string& text) {
+  pmix::Value value{pmix::Type::text};
+  value.text = const_cast<char*>(text.c_str());
+  return value;
+}
+
+/// One use of the process's connection to the server.
+class PmixSession {
+ public:
+  PmixSession() {
+    require<pmix::Init>("PMIx_Init", &self_, nullptr, 0);
+    if (can_return() || per_process<Shared>().stays.exchange(true)) return;
+    // A forked child has none of this.
+    per_process<Shared>().lasting = std::make_unique<PmixSession>();
+    // mpirun takes an exit with an open connection for a crash.
+    std::atexit([] { per_process<Shared>().lasting.reset(); });
+  }
+  PmixSession(const PmixSession&) = delete;
+  PmixSession& operator=(const PmixSession&) = delete;
+  ~PmixSession() { finalize_(nullptr, 0); }
+
+  template <class Function>
+  int call(const char* name, auto... arguments) const {
+    return function<Function>(name)(arguments...);
+  }
+
+  template <class Function>
+  void require(const char* name, auto... arguments) const {
+    check(name, call<Function>(name, arguments...));
+  }
+
+  void check(const char* name, int status) const {
+    if (status == pmix::success || status == pmix::done_at_once) return;
+    fail(Status::system, "{} failed in the job {} of PMIX_NAMESPACE: {}", name,
+         in_quotes(variable("PMIX_NAMESPACE")), function<pmix::ErrorText>("PMIx_Error_string")(status));
+  }
+
+  [[nodiscard]] pmix::Value get(std::uint32_t rank, const char* key) const {
+    pmix::Process owner = self_;
+    owner.rank = rank;
+    pmix::Value* value = nullptr;
+    require<pmix::Get>("PMIx_Get", &owner, key, nullptr, 0, &value);
+    const std::unique_ptr<pmix::Value, void (*)(void*)> holder(value, std::free);
+    return value == nullptr ? pmix::Value{} : *value;
+  }
+
+  [[nodiscard]] const pmix::Process& self() const { return self_; }
+  /// Keys cannot be put twice.
+  static int next_start_up() { return ++per_process<Shared>().start_ups; }
+
+ private:
+  struct Shared {
+    std::atomic<bool> stays;
+    std::unique_ptr<PmixSession> lasting;
+    std::atomic<int> start_ups;
+  };
+
+  /// Before version 5, clients may read the job from a "dstore", which the server deletes when they have left.
+  [[nodiscard]] bool can_return() const {
+    const std::string_view version = function<pmix::Version>("PMIx_Get_version")();
+    const std::size_t start = std::min(version.find_first_of("123456789"), version.size());
+    const auto major = parse_number(version.substr(start, version.find('.', start) - start));
+    return major.value_or(0) >= 5 || variable("PMIX_GDS_MODULE").find("ds") == std::string::npos;
+  }
+
+  template <class Function>
+  Function* function(const char* name) const {
+    void* symbol = dlsym(library_, name);
+    if (symbol == nullptr) fail(Status::system, "{} lacks {}", pmix_file, name);
+    return reinterpret_cast<Function*>(symbol);
+  }
+
+  void* library_ = load_pmix();
+  pmix::Finalize* finalize_ = function<pmix::Finalize>("PMIx_Finalize");
+  pmix::Process self_{};
+};
+
+class PmixNames final : public LauncherStore {
+ public:
+  ~PmixNames() override {
+    std::array<char*, 2> keys{key_.data(), nullptr};
+    if (posted_) session_.call<pmix::Unpublish>("PMIx_Unpublish", keys.data(), nullptr, 0);
+  }
+
+  void post(const std::string& invitation) override {
+    pmix::Info entry{.value = lend_text(invitation)};
+    key_.copy(entry.key, sizeof entry.key - 1);
+    session_.require<pmix::Publish>("PMIx_Publish", &entry, 1);
+    posted_ = true;
+  }
+
+  std::optional<std::string> look() override {
+    pmix::Published entry{};
+    key_.copy(entry.key, sizeof entry.key - 1);
+    const int status = session_.call<pmix::Lookup>("PMIx_Lookup", &entry, 1, nullptr, 0);
+    if (status == pmix::not_found) return std::nullopt;
+    session_.check("PMIx_Lookup", status);
+    return take_text(entry.value);
+  }
+
+ private:
+  PmixSession session_;
+  std::string key_ = fmt::format("{}-{}", protocol_name, session_.self().space);
+  bool posted_ = false;
+};
+
+class PmixKeys final : public LauncherStore {
+ public:
+  explicit PmixKeys(const Deadline& deadline) : deadline_(deadline) {}
+
+  void post(const std::string& invitation) override {
+    pmix::Value value = lend_text(invitation);
+    session_.require<pmix::Put>("PMIx_Put", pmix::global_scope, key_.c_str(), &value);
+    session_.require<pmix::Commit>("PMIx_Commit");
+    fence();
+  }
+
+  std::optional<std::string> look() override {
+    if (!invitation_) {
+      fence();
+      invitation_ = take_text(session_.get(0, key_.c_str()));
+    }
+    return invitation_;
+  }
+
+ private:
+  /// libpmix's thread may use it after a wait has given up.
+  struct Pending {
+    pmix::Info collect{};
+    Alarm done;
+    std::atomic<int> status;
+  };
+
+  void fence() {
+    const auto pending = std::make_shared<Pending>();
+    std::string_view(pmix::collect_key).copy(pending->collect.key, sizeof pending->collect.key - 1);
+    pending->collect.value.type = pmix::Type::flag;
+    pending->collect.value.flag = true;
+    const auto finish = [](int status, void* context) {
+      const std::unique_ptr<std::shared_ptr<Pending>> own(static_cast<std::shared_ptr<Pending>*>(context));
+      (*own)->status = status;
+      (*own)->done.ring();
+    };
+    void* context = new std::shared_ptr(pending);
+    const int status =
+        session_.call<pmix::Fence>("PMIx_Fence_nb", nullptr, 0, &pending->collect, 1, +finish, context);
+    if (status != pmix::success) finish(status, context);
+    if (!deadline_.await(pending->done.descriptor(), POLLIN)) fail_at_barrier(deadline_);
+    session_.check("PMIx_Fence_nb", pending->status);
+  }
+
+  Deadline deadline_;
+  PmixSession session_;
+  std::string key_ = fmt::format("{}-{}", protocol_name, PmixSession::next_start_up());
+  std::optional<std::string> invitation_;
+};
+
+}  // namespace
+
+std::unique_ptr<LauncherStore> pmix_store(bool has_name_service, const Deadline& deadline) {
+  if (has_name_service) return std::make_unique<PmixNames>();
+  return std::make_unique<PmixKeys>(deadline);
+}
+
+PmixJob pmix_job() {
+  const PmixSession session;
+  const auto count = [&](const char* key) {
+    const pmix::Value value = session.get(pmix::every_rank, key);
+    if (value.type != pmix::Type::number || value.number > max_ranks)
+      fail(Status::setting, "the launcher's {} is not a number up to {}", key, max_ranks);
+    return static_cast<int>(value.number);
+  };
+  const int size = count(pmix::job_size_key);
+  return {{static_cast<Rank>(std::min<std::uint32_t>(session.self().rank, max_ranks)), size},
+          count(pmix::local_size_key) == size};
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,12 @@
+// The program's own MPI, with which tutti shares the connection to the launcher.
+#pragma once
+
+#include <cstdint>
+
+namespace tutti::core {
+
+enum class MpiState : std::uint8_t { absent, loaded, started };
+
+MpiState program_mpi_state();
+
+}  // namespace tutti::core
