@@ -40,6 +40,8 @@ struct PmixJob {
   bool one_host;
 };
 PmixJob pmix_job();
+/// Open MPI 5 cannot start in a process that is a client already, nor reliably in one that has been.
+bool pmix_would_break_mpi();
 
 /// The TCPStore that torchrun's agent keeps at `address`.
 std::unique_ptr<LauncherStore> torch_store(const std::string& address, const std::string& run,

@@ -125,7 +125,7 @@ Launch read_slurm(const Scene& /*scene*/) {
   launch.sought = "PMIX_NAMESPACE, PMI_FD, SLURM_JOB_ID with SLURM_STEP_NODELIST";
   launch.job = job_named_by({"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_CLUSTER_NAME"});
   launch.one_host = variable("SLURM_STEP_NUM_NODES") == "1";
-  if (variable("PMIX_NAMESPACE").starts_with("slurm.pmix.")) {
+  if (variable("PMIX_NAMESPACE").starts_with("slurm.pmix.") && !pmix_would_break_mpi()) {
     offer_store(launch, pmix_store, false);
   } else if (is_set("PMI_FD") && is_set("PMI_JOBID") && program_mpi_state() == MpiState::absent) {
     // Slurm's server takes one greeting from each rank, which an MPI would need.
@@ -164,7 +164,7 @@ Launch read_pals(const Scene& scene) {
   return launch;
 }
 
-bool is_slurm_daemon(const Ancestor& ancestor) { return ancestor.name == "slurmstepd"; }
+bool is_slurm_daemon(const Ancestor& ancestor) { return ancestor.name.starts_with("slurmstepd"); }
 
 /// A batch script has SLURM_PROCID and SLURM_NTASKS too, and the rest if it was submitted from a step.
 bool in_slurm_step() {

@@ -1,11 +1,12 @@
 // A client of PMIx, through a libpmix that is loaded at run time.
 //
-// libpmix counts its users, so tutti and the program's MPI can overlap if they share one copy. tutti is a user
-// only during a start-up where it can be, since Open MPI 5 cannot start in a process that already is one.
+// libpmix counts its users, so tutti and the program's MPI can overlap if they share one copy. tutti stays a
+// user until the process exits: once a client has left, servers forget the job or miscount their barriers.
 #include <dlfcn.h>
 
 #include <array>
 #include <cstdlib>
+#include <mutex>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -37,6 +38,12 @@ std::vector<std::string> pmix_candidates() {
 }
 
 void* load_pmix() {
+  if (pmix_would_break_mpi()) {
+    fail(Status::setting,
+         "the other ranks must be found through PMIx, after which this program's Open MPI could not start: "
+         "call "
+         "MPI_Init before tutti_join, or set TUTTI_ADDRESS to HOST:PORT on rank 0's host");
+  }
   if (void* shared = dlopen(pmix_file, RTLD_NOW | RTLD_NOLOAD)) return shared;
   if (program_mpi_state() == MpiState::started) {
     fail(Status::setting,
@@ -69,20 +76,17 @@ pmix::Value lend_text(const std::string& text) {
   return value;
 }
 
-/// One use of the process's connection to the server.
 class PmixSession {
  public:
-  PmixSession() {
+  void open() {
+    const std::scoped_lock lock(mutex_);
+    if (is_open_) return;
+    library_ = load_pmix();
     require<pmix::Init>("PMIx_Init", &self_, nullptr, 0);
-    if (can_return() || per_process<Shared>().stays.exchange(true)) return;
-    // A forked child has none of this.
-    per_process<Shared>().lasting = std::make_unique<PmixSession>();
-    // mpirun takes an exit with an open connection for a crash.
-    std::atexit([] { per_process<Shared>().lasting.reset(); });
+    is_open_ = true;
+    // mpirun takes an exit without this for a crash. A forked child finds a session that is not open.
+    std::atexit([] { per_process<PmixSession>().close(); });
   }
-  PmixSession(const PmixSession&) = delete;
-  PmixSession& operator=(const PmixSession&) = delete;
-  ~PmixSession() { finalize_(nullptr, 0); }
 
   template <class Function>
   int call(const char* name, auto... arguments) const {
@@ -111,23 +115,9 @@ class PmixSession {
 
   [[nodiscard]] const pmix::Process& self() const { return self_; }
   /// Keys cannot be put twice.
-  static int next_start_up() { return ++per_process<Shared>().start_ups; }
+  int next_start_up() { return ++start_ups_; }
 
  private:
-  struct Shared {
-    std::atomic<bool> stays;
-    std::unique_ptr<PmixSession> lasting;
-    std::atomic<int> start_ups;
-  };
-
-  /// Before version 5, clients may read the job from a "dstore", which the server deletes when they have left.
-  [[nodiscard]] bool can_return() const {
-    const std::string_view version = function<pmix::Version>("PMIx_Get_version")();
-    const std::size_t start = std::min(version.find_first_of("123456789"), version.size());
-    const auto major = parse_number(version.substr(start, version.find('.', start) - start));
-    return major.value_or(0) >= 5 || variable("PMIX_GDS_MODULE").find("ds") == std::string::npos;
-  }
-
   template <class Function>
   Function* function(const char* name) const {
     void* symbol = dlsym(library_, name);
@@ -135,10 +125,22 @@ class PmixSession {
     return reinterpret_cast<Function*>(symbol);
   }
 
-  void* library_ = load_pmix();
-  pmix::Finalize* finalize_ = function<pmix::Finalize>("PMIx_Finalize");
+  void close() {
+    if (std::exchange(is_open_, false)) call<pmix::Finalize>("PMIx_Finalize", nullptr, 0);
+  }
+
+  std::mutex mutex_;
+  void* library_ = nullptr;
   pmix::Process self_{};
+  bool is_open_ = false;
+  std::atomic<int> start_ups_ = 0;
 };
+
+PmixSession& open_pmix() {
+  auto& session = per_process<PmixSession>();
+  session.open();
+  return session;
+}
 
 class PmixNames final : public LauncherStore {
  public:
@@ -164,7 +166,7 @@ class PmixNames final : public LauncherStore {
   }
 
  private:
-  PmixSession session_;
+  PmixSession& session_ = open_pmix();
   std::string key_ = fmt::format("{}-{}", protocol_name, session_.self().space);
   bool posted_ = false;
 };
@@ -215,8 +217,8 @@ class PmixKeys final : public LauncherStore {
   }
 
   Deadline deadline_;
-  PmixSession session_;
-  std::string key_ = fmt::format("{}-{}", protocol_name, PmixSession::next_start_up());
+  PmixSession& session_ = open_pmix();
+  std::string key_ = fmt::format("{}-{}", protocol_name, session_.next_start_up());
   std::optional<std::string> invitation_;
 };
 
@@ -227,8 +229,12 @@ std::unique_ptr<LauncherStore> pmix_store(bool has_name_service, const Deadline&
   return std::make_unique<PmixKeys>(deadline);
 }
 
+bool pmix_would_break_mpi() {
+  return program_mpi_state() == MpiState::loaded && program_mpi_symbol("ompi_mpi_instance_init") != nullptr;
+}
+
 PmixJob pmix_job() {
-  const PmixSession session;
+  const PmixSession& session = open_pmix();
   const auto count = [&](const char* key) {
     const pmix::Value value = session.get(pmix::every_rank, key);
     if (value.type != pmix::Type::number || value.number > max_ranks)

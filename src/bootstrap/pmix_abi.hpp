@@ -56,6 +56,5 @@ using Publish = int(const Info*, std::size_t);
 using Lookup = int(Published*, std::size_t, const Info*, std::size_t);
 using Unpublish = int(char**, const Info*, std::size_t);
 using ErrorText = const char*(int);
-using Version = const char*();
 
 }  // namespace tutti::core::pmix

@@ -2,11 +2,11 @@
 
 #include <dlfcn.h>
 
+#include <initializer_list>
+
 namespace tutti::core {
 
-MpiState program_mpi_state() {
-  // A preload defines the MPI_ names without being an MPI.
-  const char* const name = "PMPI_Initialized";
+void* program_mpi_symbol(const char* name) {
   void* symbol = dlsym(RTLD_DEFAULT, name);
   // Python keeps the symbols of its modules' libraries out of that scope.
   for (const char* file : {"libmpi.so.40", "libmpi.so.12", "libmpich.so.12"}) {
@@ -15,6 +15,12 @@ MpiState program_mpi_state() {
       dlclose(library);
     }
   }
+  return symbol;
+}
+
+MpiState program_mpi_state() {
+  // A preload defines the MPI_ names without being an MPI.
+  void* symbol = program_mpi_symbol("PMPI_Initialized");
   if (symbol == nullptr) return MpiState::absent;
   int started = 0;
   reinterpret_cast<int (*)(int*)>(symbol)(&started);

@@ -17,7 +17,7 @@ from testnet.network import SWITCH_ADDRESS  # noqa: E402
 MEMBER = mpis.BUILD / "bin" / "launched_member"
 full_only = unittest.skipUnless(mpis.FULL, "slow: FULL_TESTS=1 runs it")
 
-LAUNCHERS = r"(OMPI|PMIX?|SLURM|PALS|TUTTI|TORCHELASTIC|MASTER|MPI)_|(LOCAL_)?(RANK|WORLD_SIZE)$"
+LAUNCHERS = r"(OMPI|PMIX?|SLURM|PALS|TUTTI|TORCHELASTIC|MASTER|MPI|GLOO)_|(LOCAL_)?(RANK|WORLD_SIZE)$"
 # The tests themselves may have been started by a launcher.
 CLEAN = {name: value for name, value in os.environ.items() if not re.match(LAUNCHERS, name)}
 CLEAN |= {"TUTTI_TIMEOUT": "60", "TUTTI_LOG_LEVEL": "debug"}
@@ -46,7 +46,9 @@ class Case(unittest.TestCase):
         report = f"{job.args}\n{job.stdout}\n{job.stderr}"
         self.assertEqual(job.returncode, 0, report)
         lines = [f"rank {rank} of {ranks} has {ranks * (ranks + 1) // 2}" for rank in range(ranks)]
-        expected = [f"tutti: {line}" for line in lines] * joins + [f"mpi: {line}" for line in lines] * mpi_sums
+        expected = [f"tutti: {line}" for line in lines] * joins + [
+            f"mpi: {line}" for line in lines
+        ] * mpi_sums
         self.assertCountEqual(re.findall(r"\w+: rank \d+ of \d+ has \d+", job.stdout), expected, report)
         if way:
             self.assertEqual(re.findall("meets the others (.*)", job.stderr), [way] * ranks * joins, report)

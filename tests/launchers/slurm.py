@@ -30,7 +30,7 @@ StateSaveLocation={folder}
 SlurmctldPidFile={folder}/controller.pid
 SlurmdPidFile={folder}/%n.pid
 SlurmdSpoolDir={folder}/%n
-TmpFS={folder}
+TmpFS={folder}/%n
 MailProg=/bin/true
 ProctrackType=proctrack/pgid
 TaskPlugin=task/none
@@ -75,7 +75,9 @@ class Cluster:
             self.controller = network.switch.start([f"{daemons}/slurmctld-wlm", "-D", "-c"], **options)
             self.wait_for(lambda: len(self.states()) == len(self.nodes))
             for name, host in zip(self.nodes, network.hosts, strict=True):
-                host.start([f"{daemons}/slurmd-wlm", "-D", "-N", name, "-d", f"{daemons}/slurmstepd-wlm"], **options)
+                host.start(
+                    [f"{daemons}/slurmd-wlm", "-D", "-N", name, "-d", f"{daemons}/slurmstepd-wlm"], **options
+                )
         self.wait_for(lambda: set(self.states()) == {"idle"})
 
     def states(self):

@@ -47,7 +47,9 @@ class Launcher:
         return cls.mpi.compile(HERE / "mpi_member.cpp", "-ltutti")
 
     def environment(self, settings):
-        return self.mpi.launcher(2)[1] | {"TUTTI_TIMEOUT": "60", "TUTTI_LOG_LEVEL": "debug"} | (settings or {})
+        return (
+            self.mpi.launcher(2)[1] | {"TUTTI_TIMEOUT": "60", "TUTTI_LOG_LEVEL": "debug"} | (settings or {})
+        )
 
     def here(self, ranks, *program, settings=None):
         return mpis.run([*self.mpi.launcher(ranks)[0], *self.options, *program], self.environment(settings))
@@ -66,13 +68,13 @@ class Launcher:
         self.assert_summed(self.across(3, MEMBER, "join", "fork", "join"), 3, BY_STORE, joins=2)
 
     def test_before_mpi_on_two_hosts(self):
-        job = self.across(2, self.mpi_member(), "join", "init", "sum", "join", "finalize")
-        self.assert_summed(job, 2, BY_STORE, joins=2, mpi_sums=1)
+        job = self.across(3, self.mpi_member(), "join", "init", "sum", "join", "finalize")
+        self.assert_summed(job, 3, BY_STORE, joins=2, mpi_sums=1)
 
     @full_only
     def test_after_mpi_on_two_hosts(self):
-        job = self.across(2, self.mpi_member(), "init", "join", "sum", "join", "finalize")
-        self.assert_summed(job, 2, BY_STORE, joins=2, mpi_sums=1)
+        job = self.across(3, self.mpi_member(), "init", "join", "sum", "join", "finalize")
+        self.assert_summed(job, 3, BY_STORE, joins=2, mpi_sums=1)
 
     @full_only
     def test_beside_mpi_on_one_host(self):
@@ -102,8 +104,19 @@ class OpenMpi(Launcher, Case):
 
     def remotely(self, hosts, shell):
         options = ["--host", hosts, "--bind-to", "none", "--prtemca", "plm_ssh_agent", shell]
-        options += ["--prtemca", "plm_ssh_no_tree_spawn", "1", "--prtemca", "prte_if_include", f"{SUBNET}.0/24"]
-        return options, {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,tcp"}
+        options += [
+            "--prtemca",
+            "plm_ssh_no_tree_spawn",
+            "1",
+            "--prtemca",
+            "prte_if_include",
+            f"{SUBNET}.0/24",
+        ]
+        return options, {
+            "OMPI_MCA_pml": "ob1",
+            "OMPI_MCA_btl": "self,tcp",
+            "OMPI_MCA_mpi_yield_when_idle": "1",
+        }
 
     def test_tutti_run_inside_and_outside(self):
         inner = (mpis.TUTTI, "run", "-n", 3, MEMBER, "join")
@@ -122,13 +135,22 @@ class OpenMpi(Launcher, Case):
         self.assert_summed(self.here(3, "sh", "-c", line), 3, ON_THIS_HOST)
 
     def test_programs_in_turn(self):
-        self.assert_summed(self.here(3, "sh", "-c", f"{MEMBER} join; {MEMBER} join"), 3, ON_THIS_HOST, joins=2)
+        self.assert_summed(
+            self.here(3, "sh", "-c", f"{MEMBER} join; {MEMBER} join"), 3, ON_THIS_HOST, joins=2
+        )
+
+    def test_before_mpi_on_two_hosts(self):
+        """This one cannot start after another client of PMIx, so tutti refuses to be one."""
+        job = self.across(4, self.mpi_member(), "try", "init", "join", "sum", "finalize")
+        self.assertEqual(job.stderr.count("call MPI_Init before tutti_join"), 4, job.stderr)
+        job.stderr = ""
+        self.assert_summed(job, 4, mpi_sums=1)
 
     def test_a_launcher_that_only_speaks_pmix(self):
         bare = ("env", "-u", "OMPI_COMM_WORLD_RANK", "-u", "OMPI_COMM_WORLD_SIZE")
         self.assert_summed(self.here(3, *bare, MEMBER, "join"), 3, ON_THIS_HOST)
-        job = self.across(3, *bare, "PALS_RANKID=0", MEMBER, "join", "join")
-        self.assert_summed(job, 3, BY_STORE, joins=2)
+        job = self.across(3, *bare, "PALS_RANKID=0", MEMBER, *["join"] * 5)
+        self.assert_summed(job, 3, BY_STORE, joins=5)
 
 
 class DebianOpenMpi(Launcher, Case):

@@ -1,11 +1,15 @@
 """Lets env:// start under `tutti run`, mpirun and srun. It steps in only where PyTorch would give up."""
 
+import contextlib
+import functools
+import hashlib
 import os
+import re
 import socket
 import struct
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlparse
@@ -20,6 +24,11 @@ _PLACES = (
     ("PMI_RANK", "PMI_SIZE"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 )
+_LOOPBACK = "127.0.0.1"
+# The same ports as in src/bootstrap/rendezvous.cpp.
+_LOWEST_PORT, _PORT_RUNS, _PORTS_TRIED = 20000, 1100, 8
+# Seconds to wait for one peer, which may be a stranger.
+_PATIENCE = 5
 
 
 def install() -> None:
@@ -36,18 +45,24 @@ def install() -> None:
         query = dict(parse_qsl(urlparse(url).query))
         launched = next(((env[a], env[b]) for a, b in _PLACES if env.get(a) and env.get(b)), None)
         if launched is None:
-            yield from original(url, **options)
+            # A batch script has SLURM_PROCID without a step.
+            if env.get("SLURM_PROCID") == "0" and not query and "RANK" not in env:
+                yield dist.HashStore(), 0, 1
+            else:
+                yield from original(url, **options)
             return
         rank = int(query.setdefault("rank", env.get("RANK") or launched[0]))
         size = int(query.setdefault("world_size", env.get("WORLD_SIZE") or launched[1]))
         address = env.get("TUTTI_ADDRESS", "")
+        timeout = options.get("timeout", dist.default_pg_timeout)
         if env.get("MASTER_ADDR") and env.get("MASTER_PORT"):
             yield from original(f"env://?{urlencode(query)}", **options)
         elif address and not address.startswith("@"):
             yield from handlers["tcp"](f"tcp://{address}?{urlencode(query)}", **options)
         elif job := address[1:] or _job_on_this_host(size):
-            timeout = options.get("timeout", dist.default_pg_timeout)
             yield _local_store(f"\0{job}-torch", rank, size, timeout), rank, size
+        elif env.get("SLURM_STEP_NODELIST") and env.get("SLURM_STEP_NUM_TASKS") == str(size):
+            yield _slurm_store(rank, size, timeout), rank, size
         else:
             yield from original(f"env://?{urlencode(query)}", **options)
 
@@ -60,6 +75,10 @@ def _peer(connection: socket.socket) -> tuple[int, int]:
     return process, user
 
 
+def _slurm_step() -> str:
+    return f"tutti-slurm-{os.environ.get('SLURM_JOB_ID')}-{os.environ.get('SLURM_STEP_ID')}"
+
+
 def _job_on_this_host(size: int) -> str | None:
     """A name that only this job's ranks arrive at, if its launcher put them all on one host."""
     env = os.environ
@@ -70,49 +89,109 @@ def _job_on_this_host(size: int) -> str | None:
         with socket.socket(fileno=os.dup(int(env["PMI_FD"]))) as connection:
             return f"tutti-hydra-{_peer(connection)[0]}"
     if env.get("SLURM_STEP_NUM_NODES") == "1" and env.get("SLURM_STEP_NUM_TASKS") == str(size):
-        return f"tutti-slurm-{env.get('SLURM_JOB_ID')}-{env.get('SLURM_STEP_ID')}"
+        return _slurm_step()
     return None
 
 
 def _local_store(name: str, rank: int, size: int, timeout: timedelta) -> Any:
     """A store on any free port of loopback. Rank 0 tells the port through the abstract socket `name`."""
-    host = "127.0.0.1"
-    if rank != 0:
-        return dist.TCPStore(host, _ask_port(name, timeout), size, False, timeout)
-    listener = socket.create_server((host, 0), backlog=size)
-    port = listener.getsockname()[1]
-    store = dist.TCPStore(
-        host, port, size, True, timeout, wait_for_workers=False, master_listen_fd=listener.detach()
-    )
-    _tell_port(name, port, size - 1, timeout)
-    return store
+    door = _Door(name, rank, size, timeout)
+    if rank == 0:
+        with socket.socket(socket.AF_UNIX) as server:
+            server.bind(name)
+            server.listen(size)
+            return door.open_store(server, socket.create_server((_LOOPBACK, 0), backlog=size))
 
-
-def _tell_port(name: str, port: int, others: int, timeout: timedelta) -> None:
-    with socket.socket(socket.AF_UNIX) as server:
-        server.bind(name)
-        server.listen(others)
-        server.settimeout(timeout.total_seconds())
-        while others:
-            try:
-                connection, _ = server.accept()
-            except TimeoutError:
-                raise dist.DistStoreError(
-                    f"tutti: {others} of the ranks did not start in {timeout}"
-                ) from None
-            with connection:
-                if _peer(connection)[1] == os.geteuid():
-                    connection.sendall(struct.pack("H", port))
-                    others -= 1
-
-
-def _ask_port(name: str, timeout: timedelta) -> int:
-    deadline = time.monotonic() + timeout.total_seconds()
-    while time.monotonic() < deadline:
+    def connect() -> socket.socket:
         with socket.socket(socket.AF_UNIX) as connection:
-            connection.settimeout(timeout.total_seconds())
-            mine = connection.connect_ex(name) == 0 and _peer(connection)[1] == os.geteuid()
-            if mine and (answer := connection.recv(2)):
-                return int(struct.unpack("H", answer)[0])
-        time.sleep(0.01)
-    raise dist.DistStoreError(f"tutti: rank 0 did not start in {timeout}")
+            connection.connect(name)
+            return connection.dup()
+
+    return door.find_store([connect], "rank 0")
+
+
+def _slurm_store(rank: int, size: int, timeout: timedelta) -> Any:
+    """A store on the step's first node. Its port is told at one of a few that follow from the step's name."""
+    env = os.environ
+    door = _Door(_slurm_step(), rank, size, timeout)
+    first = _LOWEST_PORT + int.from_bytes(door.label, "big") % _PORT_RUNS * _PORTS_TRIED
+    ports = range(first, first + _PORTS_TRIED)
+    # With --distribution=arbitrary, rank 0 may be on any node.
+    if env.get("SLURM_NODEID") == env.get("SLURM_LOCALID") == "0":
+        for port in ports:
+            try:
+                server = _listen_everywhere(port, size)
+            except OSError:
+                continue
+            with server:
+                return door.open_store(server, _listen_everywhere(0, size))
+        raise dist.DistStoreError(
+            f"tutti: ports {first} to {ports[-1]} are taken: set MASTER_ADDR and MASTER_PORT"
+        )
+    # "gpu[007-009,12]-ib,cpu3" starts with gpu007-ib.
+    host = re.sub(r"\[(\d+)[^]]*]", r"\1", env["SLURM_STEP_NODELIST"]).split(",")[0]
+    ways = [functools.partial(socket.create_connection, (host, port), _PATIENCE) for port in ports]
+    return door.find_store(ways, f"{host}, the first of SLURM_STEP_NODELIST, at ports {first} to {ports[-1]}")
+
+
+def _listen_everywhere(port: int, backlog: int) -> socket.socket:
+    both = socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if both else socket.AF_INET
+    return socket.create_server(("", port), family=family, backlog=backlog, dualstack_ipv6=both)
+
+
+def _is_welcome(connection: socket.socket) -> bool:
+    return connection.family != socket.AF_UNIX or _peer(connection)[1] == os.geteuid()
+
+
+class _Door:
+    """Where one rank tells the others the port of its store. The label tells this job from others."""
+
+    _OFFER = struct.Struct("!8sH")
+    _RECEIPT = struct.Struct("!8sI")
+
+    def __init__(self, job: str, rank: int, size: int, timeout: timedelta) -> None:
+        self.label = hashlib.sha256(job.encode()).digest()[:8]
+        self._rank, self._size, self._timeout = rank, size, timeout
+        self._deadline = time.monotonic() + timeout.total_seconds()
+
+    def open_store(self, server: socket.socket, listener: socket.socket) -> Any:
+        port = listener.getsockname()[1]
+        options: dict[str, Any] = {"wait_for_workers": False, "master_listen_fd": listener.detach()}
+        store = dist.TCPStore(_LOOPBACK, port, self._size, True, self._timeout, **options)
+        missing = set(range(self._size)) - {self._rank}
+        server.settimeout(_PATIENCE)
+        while missing:
+            if time.monotonic() > self._deadline:
+                raise dist.DistStoreError(f"tutti: ranks {sorted(missing)} did not start in {self._timeout}")
+            with contextlib.suppress(OSError, struct.error), server.accept()[0] as connection:
+                if _is_welcome(connection):
+                    connection.sendall(self._OFFER.pack(self.label, port))
+                    label, rank = self._hear(connection, self._RECEIPT)
+                    missing -= {rank} if label == self.label else set()
+        return store
+
+    def find_store(self, ways: Sequence[Callable[[], socket.socket]], where: str) -> Any:
+        cause, pause = "no answer", 0.01
+        while time.monotonic() < self._deadline:
+            for connect in ways:
+                try:
+                    with connect() as connection:
+                        label, port = self._hear(connection, self._OFFER)
+                        if label != self.label or not _is_welcome(connection):
+                            continue
+                        connection.sendall(self._RECEIPT.pack(label, self._rank))
+                        is_local = connection.family == socket.AF_UNIX
+                        host = _LOOPBACK if is_local else connection.getpeername()[0]
+                except (OSError, struct.error) as error:
+                    cause = str(error)
+                else:
+                    return dist.TCPStore(host, port, self._size, False, self._timeout)
+            time.sleep(pause := min(pause * 1.5, 0.5))
+        raise dist.DistStoreError(f"tutti: {where} did not answer in {self._timeout} ({cause})")
+
+    @staticmethod
+    def _hear(connection: socket.socket, form: struct.Struct) -> tuple[Any, ...]:
+        connection.settimeout(_PATIENCE)
+        with connection.makefile("rb") as stream:
+            return form.unpack(stream.read(form.size))
