@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <cstring>
+#include <utility>
 
 namespace tutti::mpi {
 namespace {
@@ -71,6 +72,12 @@ bool Fabric::post(Parcel& parcel) const {
 }
 
 int Fabric::receive(int* rank, void* data, std::size_t* bytes) {
+  // Posting again, and a test that fails, would each take a microsecond before the caller saw the last
+  // datagram.
+  if (std::exchange(has_just_received_, false)) return 0;
+  for (; reposted_ < received_; ++reposted_) {
+    if (!post(incoming_[reposted_ % posted_receives])) return -1;
+  }
   while (incoming_.size() < posted_receives) {
     if (!post(incoming_.emplace_back())) return -1;
   }
@@ -85,7 +92,8 @@ int Fabric::receive(int* rank, void* data, std::size_t* bytes) {
   *bytes = static_cast<std::size_t>(count);
   std::memcpy(data, parcel.data.get(), *bytes);
   ++received_;
-  return post(parcel) ? 1 : -1;
+  has_just_received_ = true;
+  return 1;
 }
 
 void Fabric::close() {
@@ -102,7 +110,9 @@ void Fabric::close() {
   for (std::vector<Parcel>& parcels : outgoing_) {
     for (Parcel& parcel : parcels) beneath.Wait(&parcel.request, &status);
   }
-  for (Parcel& parcel : incoming_) {
+  for (std::int64_t index = received_;
+       !incoming_.empty() && index < reposted_ + std::int64_t{posted_receives}; ++index) {
+    Parcel& parcel = incoming_[index % posted_receives];
     beneath.Cancel(&parcel.request);
     beneath.Wait(&parcel.request, &status);
   }

@@ -42,6 +42,8 @@ class Fabric {
   std::vector<Parcel> spare_;
   std::vector<Parcel> incoming_;  ///< A ring, read in the order of posting, which keeps each sender's order.
   std::int64_t received_ = 0;
+  std::int64_t reposted_ = 0;
+  bool has_just_received_ = false;
   std::vector<std::int64_t> sent_;  ///< By rank.
 };
 

@@ -12,18 +12,9 @@ constexpr std::size_t shown_late_ranks = 3;
 
 Json if_positive(double value) { return value > 0 ? Json(value) : Json(); }
 
-/// What the program's candidate takes; zero if that has not been measured.
-double candidates_seconds(const Cell& cell) {
-  for (const Candidate& candidate : cell.candidates) {
-    if (candidate.choice.algorithm == nullptr && candidate.times.count() >= 3)
-      return candidate.times.typical();
-  }
-  return cell.shadow_times.typical();
-}
-
 Json gain_of(const Cell& cell) {
-  const double theirs = candidates_seconds(cell);
-  const double own = theirs > 0 ? cell.leaders_times().typical() : 0;
+  const double theirs = cell.candidates_times.typical();
+  const double own = theirs > 0 ? cell.seconds_of(cell.leader) : 0;
   return own > 0 ? Json{{"over", cell.problem.candidate}, {"seconds", own}, {"their_seconds", theirs}}
                  : Json();
 }
@@ -61,7 +52,7 @@ Json report_of(const Cell& cell) {
          {"algorithm", algorithm_name(candidate.choice, cell.problem)},
          {"settings", settings_of(candidate.choice)},
          {"predicted", candidate.choice.algorithm != nullptr ? Json(candidate.predicted) : Json()},
-         {"measured", if_positive(candidate.times.typical())},
+         {"measured", if_positive(cell.seconds_of(static_cast<int>(&candidate - cell.candidates.data())))},
          {"calls", candidate.calls}});
   }
   for (const auto& [call, from, to, reason] : cell.changes)

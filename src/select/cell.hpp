@@ -78,6 +78,13 @@ struct Cell {
   [[nodiscard]] const Times& leaders_times() const {
     return leader == untuned ? untuned_times : candidates[leader].times;
   }
+  /// What a call of it takes; zero if none has been timed.
+  [[nodiscard]] double seconds_of(int candidate) const {
+    if (candidate == untuned) return untuned_times.typical();
+    return (candidates[candidate].choice.algorithm == nullptr ? candidates_times
+                                                              : candidates[candidate].times)
+        .typical();
+  }
   [[nodiscard]] const Choice& leading() const {
     return leader == untuned ? first : candidates[leader].choice;
   }
@@ -115,8 +122,8 @@ struct Cell {
   bool admits_candidate = false;  ///< Then its shadows are real calls.
   int shadows_due = 0;
   std::uint64_t shadowed_at = never;  ///< The value of `calls`.
-  Times shadow_times;
-  std::vector<Change> changes;  ///< The latest.
+  Times candidates_times;             ///< The program's, without the head start that it has in `candidates`.
+  std::vector<Change> changes;        ///< The latest.
   std::uint64_t change_count = 0;
   std::array<Lateness, 8> late;  ///< The worst ranks, in no order.
   std::uint64_t compared_calls = 0;

@@ -102,6 +102,11 @@ class Explorer final : public Method {
   }
 
  private:
+  /// While the program's own candidate leads, tutti gains nothing, so it should cost next to nothing.
+  [[nodiscard]] double budget_for(const Cell& cell) const {
+    return cell.leading().algorithm == nullptr ? budget_ / 4 : budget_;
+  }
+
   /// Takes in the leader's latest times. True while they seem to show a change that has yet to last.
   bool watch(Cell& cell) {
     const Times fresh = std::exchange(fresh_, {});
@@ -137,7 +142,8 @@ class Explorer final : public Method {
 
   void keep_account(const Cell& cell, double seconds, double meeting_seconds) {
     if (paid_until_ == 0) born_ = paid_until_ = cell.calls;
-    account_ += budget_ * seconds * static_cast<double>(cell.calls - std::exchange(paid_until_, cell.calls)) -
+    account_ += budget_for(cell) * seconds *
+                    static_cast<double>(cell.calls - std::exchange(paid_until_, cell.calls)) -
                 meeting_seconds;
     const double loan = calls_lent * seconds + meetings_lent * meeting_seconds +
                         std::min(short_calls_lent * seconds, short_time_lent);
@@ -180,9 +186,12 @@ class Explorer final : public Method {
         !std::exchange(cell.candidates[winner].nominated, true))
       return theirs.clear();
     for (Candidate& candidate : cell.candidates) candidate.nominated = false;
-    cell.lead_with(winner, "the fastest in trials on this communicator",
-                   fmt::format("it took {} in trials, against {}{}", seconds_text(theirs.typical()),
-                               seconds_text(own.typical()), std::exchange(cause_, {})));
+    const char* reason = cell.candidates[winner].choice.algorithm != nullptr
+                             ? "the fastest in trials on this communicator"
+                             : "nothing was clearly faster in trials on this communicator";
+    cell.lead_with(winner, reason,
+                   fmt::format("it took {} in trials, against {}{}", seconds_text(cell.seconds_of(winner)),
+                               seconds_text(cell.seconds_of(cell.leader)), std::exchange(cause_, {})));
     ++wins_;
     lookout_ = {};
   }
@@ -202,7 +211,7 @@ class Explorer final : public Method {
     cell.settled = !heat.urgent && cell.is_measured();
 
     // Watching takes a part of the budget. On one host it can be small, since many calls pass in no time.
-    const double watching = budget_ / (cell.problem.where.layout.hosts() == 1 ? 16 : 2);
+    const double watching = budget_for(cell) / (cell.problem.where.layout.hosts() == 1 ? 16 : 2);
     // Private counts may change at any call, and only a meeting shows that.
     const double longest = has_private_counts(cell.problem.operation) ? 256 : 1e6;
     const double period = std::clamp(meeting_seconds / (watching * seconds), 1.0, longest);

@@ -38,6 +38,10 @@ bool restricts_choice(const Settings& settings, Operation operation) {
          !settings.scale_out_rules.at(index_of(plain_operation(pattern_of(operation)))).empty();
 }
 
+/// The program would have had its own candidate without tutti, so that one wins a near tie; besides, another
+/// library is cold in a short trial. Not so for the briefest calls, to which the way through tutti adds much.
+double with_head_start(double seconds) { return std::min(seconds, 0.85 * seconds + 0.3e-6); }
+
 int find_choice(const Cell& cell, const Choice& choice) {
   const auto found = std::ranges::find_if(
       cell.candidates, [&](const Candidate& one) { return same_choice(one.choice, choice); });
@@ -307,8 +311,12 @@ void Tuner::record(Cell& cell, int candidate, Sample sample, std::uint64_t bytes
       (fixed + static_cast<double>(cell.problem.bytes)) / (fixed + static_cast<double>(bytes));
   sample = {std::max(sample.seconds * scale, 1e-9), std::max(sample.slowest * scale, 1e-9)};
   if (candidate == Cell::untuned) return cell.untuned_times.add(sample.seconds);
-  if (candidate == Cell::shadow) return cell.shadow_times.add(sample.seconds);
+  if (candidate == Cell::shadow) return cell.candidates_times.add(sample.seconds);
   Candidate& timed = cell.candidates[candidate];
+  if (timed.choice.algorithm == nullptr) {
+    cell.candidates_times.add(sample.seconds);
+    sample.seconds = with_head_start(sample.seconds);
+  }
   ++timed.calls;
   timed.last_call = cell.calls;
   cell.method ? cell.method->record(cell, candidate, sample) : timed.times.add(sample.seconds);

@@ -65,6 +65,15 @@ TEST(Auto, KeepsTheProgramsCandidateOnlyWhileItIsFastest) {
   EXPECT_LT(simulation.runs["direct"], 40);
 }
 
+TEST(Auto, GivesANearTieToTheProgramsCandidate) {
+  Simulation simulation;
+  simulation.rehearsal.candidate = "direct";
+  simulation.units["direct"] = 1.03;
+  const Cell& cell = simulation.run(1000);
+  EXPECT_EQ(cell.leader_name, "direct");
+  EXPECT_NEAR(cell.seconds_of(cell.leader), 1.03 * unit, 0.04 * unit);
+}
+
 TEST(Auto, LosesFarLessThanStarWhileItLearns) {
   std::map<std::string, double> lost;
   for (const char* tuner : {"auto", "star", "star_pruned"}) {
