@@ -102,7 +102,7 @@ constinit int plainness_key = 0;
 constinit Handle alone = 0;  ///< A private communicator of this rank.
 
 Datatype& slot_of(Handle handle) {
-  std::size_t index = handle * 0x9e3779b97f4a7c15 >> 56;
+  std::size_t index = index_for(handle, 8);
   while (known_types[index].handle != handle && known_types[index].handle != 0)
     index = (index + 1) % known_types.size();
   return known_types[index];

@@ -8,21 +8,27 @@
 namespace tutti::mpi {
 namespace {
 
+bool lies_in_a_binding(void* address) {
+  Dl_info found{};
+  std::string_view name = dladdr(address, &found) != 0 ? found.dli_fname : "";
+  name.remove_prefix(name.rfind('/') + 1);
+  const auto holds = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
+  return name.starts_with("libmpi") && (holds("mpifh") || holds("usempi") || holds("fort"));
+}
+
 /// Open MPI's Fortran bindings call the PMPI_ functions of C, with their arguments already translated. Any
 /// other caller of those, such as a profiler or MPI itself, means the MPI beneath.
 bool is_fortran_binding(void* caller) {
-  static constinit std::array<std::atomic<Word>, 64> verdicts{};
+  // dladdr takes tens of microseconds, so no caller's verdict may push out another's.
+  static constinit std::array<std::atomic<Word>, 1024> verdicts{};
   const auto address = reinterpret_cast<Word>(caller);
-  std::atomic<Word>& known = verdicts[address * 0x9e3779b97f4a7c15 >> 58];
-  if (const Word verdict = known.load(std::memory_order_relaxed); verdict >> 1 == address)
-    return (verdict & 1) != 0;
-  Dl_info found{};
-  std::string_view name = dladdr(caller, &found) != 0 ? found.dli_fname : "";
-  name.remove_prefix(name.rfind('/') + 1);
-  const auto holds = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
-  const bool is_binding = name.starts_with("libmpi") && (holds("mpifh") || holds("usempi") || holds("fort"));
-  known.store(address << 1 | (is_binding ? 1 : 0), std::memory_order_relaxed);
-  return is_binding;
+  for (std::size_t step = 0; step < verdicts.size(); ++step) {
+    std::atomic<Word>& slot = verdicts[(index_for(address, 10) + step) % verdicts.size()];
+    Word verdict = slot.load(std::memory_order_relaxed);
+    if (verdict == 0) slot = verdict = address << 1 | (lies_in_a_binding(caller) ? 1 : 0);
+    if (verdict >> 1 == address) return (verdict & 1) != 0;
+  }
+  return lies_in_a_binding(caller);
 }
 
 }  // namespace

@@ -13,6 +13,9 @@ using Word = std::uintptr_t;
 using Handle = Word;
 static_assert(sizeof(Word) == 8 && std::endian::native == std::endian::little);
 
+/// A place for it in a table of 2^bits.
+inline std::size_t index_for(Word key, int bits) { return key * 0x9e3779b97f4a7c15 >> (64 - bits); }
+
 enum class Abi : std::uint8_t { unknown, openmpi, mpich };
 
 inline constexpr int undefined = -32766;

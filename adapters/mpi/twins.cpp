@@ -34,7 +34,7 @@ Registry& registry() {
 
 constinit std::array<std::atomic<Twin*>, 256> recent_twins{};
 
-std::atomic<Twin*>& recent_for(Handle comm) { return recent_twins[comm * 0x9e3779b97f4a7c15 >> 56]; }
+std::atomic<Twin*>& recent_for(Handle comm) { return recent_twins[index_for(comm, 8)]; }
 
 /// The communicators that this thread is freeing, innermost first.
 struct Freeing {
