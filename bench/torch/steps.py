@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 from paired import Variant, measure, median_ratio, say
 from torch import nn
+from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
@@ -55,6 +56,13 @@ def ddp(backend: str, synchronise: bool = True, shared: bool = False, view: bool
     return stepper(model, synchronise, shared)
 
 
+def ddp_without_sums(view: bool) -> Variant:
+    """What DDP's own copies cost, which no backend can save."""
+    model = DistributedDataParallel(make_model(), process_group=groups["gloo"], gradient_as_bucket_view=view)
+    model.register_comm_hook(None, noop_hook)
+    return stepper(model)
+
+
 def fsdp(backend: str) -> Variant:
     model, mesh = make_model(), DeviceMesh.from_group(groups[backend], "cpu")
     for module in [*model, model]:
@@ -84,6 +92,8 @@ if {"ddp", "shared"} & set(arguments.kinds):
         variants["tutti, shared"] = ddp("tutti", shared=True)
         variants["gloo, views"] = ddp("gloo", view=True)
         variants["tutti, shared, views"] = ddp("tutti", shared=True, view=True)
+        variants["no sums"] = ddp_without_sums(view=False)
+        variants["no sums, views"] = ddp_without_sums(view=True)
     compare(variants)
 if "fsdp" in arguments.kinds:
     say("FSDP2")
