@@ -43,7 +43,7 @@ def options_for(
     options += ["--prtemca", "plm_ssh_agent", REMOTE_SHELL, "--prtemca", "plm_ssh_no_tree_spawn", "1"]
     options += ["--prtemca", "prte_if_include", f"{SUBNET}.0/24", "--mca", "btl_tcp_if_include", INTERFACE]
     options += ["--mca", "pml", "ob1", "--mca", "btl", "self,tcp"]
-    return options + ["--mca", "mpi_yield_when_idle", str(int(crowded))], {}
+    return [*options, "--mca", "mpi_yield_when_idle", str(int(crowded))], {}
 
 
 @contextmanager

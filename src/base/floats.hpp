@@ -1,5 +1,5 @@
-// Ranks must get the same bits from the same numbers, whatever rounding the program has chosen for itself. And
-// infinities are ordinary values here, also in a program that traps them.
+// Ranks must get the same bits from the same numbers, whatever rounding the program has chosen for itself.
+// And infinities are ordinary values here, also in a program that traps them.
 #pragma once
 
 #include <cstdint>

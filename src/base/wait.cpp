@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 
 namespace tutti::core {
 
@@ -16,7 +17,12 @@ bool sleep_on(std::span<pollfd> descriptors, Duration longest) {
 }
 
 bool Deadline::sleep(std::span<pollfd> descriptors, Duration longest) const {
-  const bool ready = sleep_on(descriptors, std::min({longest, idle_.period, end_ - Clock::now()}));
+  const bool ready =
+      sleep_on(descriptors, std::min({longest, idle_.period, end_ - Clock::now(), warn_at_ - Clock::now()}));
+  if (Clock::now() >= warn_at_) {
+    warn_at_ = Clock::time_point::max();
+    log(LogLevel::warn, "{}", warning_);
+  }
   if (idle_.interrupts()) fail(Status::interrupted, "the idle callback interrupted the start-up");
   return ready;
 }

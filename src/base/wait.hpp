@@ -109,6 +109,14 @@ class Deadline {
     return Deadline(std::min(end_ - Clock::now(), limit), idle_);
   }
 
+  /// The same, but it says once that a wait has lasted so long.
+  [[nodiscard]] Deadline warning_after(Duration time, const char* warning) const {
+    Deadline copy = *this;
+    copy.warn_at_ = Clock::now() + time;
+    copy.warning_ = warning;
+    return copy;
+  }
+
   /// One sleep, as sleep_on. Throws if the idle hook interrupts it.
   bool sleep(std::span<pollfd> descriptors, Duration longest = forever) const;
   /// False if the deadline passes before the descriptor is ready.
@@ -118,6 +126,8 @@ class Deadline {
   Duration timeout_;
   Clock::time_point end_;
   IdleHook idle_;
+  mutable Clock::time_point warn_at_ = Clock::time_point::max();
+  const char* warning_ = "";
 };
 
 /// A descriptor that any thread can make readable, to end a sleep.

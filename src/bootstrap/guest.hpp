@@ -38,6 +38,7 @@ class HubGuest final : public Exchange {
   [[nodiscard]] std::optional<Address> route() const override;
 
   // These last as long as the start-up.
+  Fd claim;  ///< On the job's name.
   std::unique_ptr<OwnHub> own_hub;
   std::unique_ptr<LauncherStore> store;
 

@@ -47,6 +47,8 @@ bool pmix_would_break_mpi();
 std::unique_ptr<LauncherStore> torch_store(const std::string& address, const std::string& run,
                                            const Deadline& deadline);
 
+/// The deadline for a wait at a launcher's barrier.
+Deadline at_barrier(const Deadline& deadline);
 /// For a launcher's barrier that has outlasted the deadline.
 [[noreturn]] void fail_at_barrier(const Deadline& deadline);
 

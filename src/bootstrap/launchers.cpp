@@ -166,6 +166,10 @@ Launch read_pals(const Scene& scene) {
 
 bool is_slurm_daemon(const Ancestor& ancestor) { return ancestor.name.starts_with("slurmstepd"); }
 
+bool starts_batch_script(const Ancestor& ancestor) {
+  return is_slurm_daemon(ancestor) && ancestor.file("cmdline").find(".batch]") != std::string::npos;
+}
+
 /// A batch script has SLURM_PROCID and SLURM_NTASKS too, and the rest if it was submitted from a step.
 bool in_slurm_step() {
   if (!is_set("SLURM_PROCID")) return false;
@@ -174,7 +178,7 @@ bool in_slurm_step() {
   if (parse_number(variable("SLURM_STEP_ID")).value_or(0) >= first_special_step) return false;
   const auto line = ancestors();
   const auto daemon = std::ranges::find_if(line, is_slurm_daemon);
-  if (daemon != line.end() && daemon->file("cmdline").find(".batch]") != std::string::npos) return false;
+  if (daemon != line.end() && starts_batch_script(*daemon)) return false;
   return is_set("SLURM_STEP_NUM_TASKS") || is_set("SLURM_STEP_ID") || is_after_first("SLURM_PROCID");
 }
 
@@ -210,13 +214,25 @@ constexpr auto known_launchers = std::to_array<Launcher>({
      {"PMI_RANK", "PMI_SIZE", "PMI_ID"},
      read_pmi},
     {[] { return is_set("PMIX_RANK"); }, {"PMIX_RANK", "PMIX_NAMESPACE", "PMIX_ID"}, read_pmix},
+    {[] { return is_set("MV2_COMM_WORLD_RANK"); },
+     {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "PMI_ID"},
+     [](const Scene&) { return placed_by("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"); }},
     // A batch script often exports WORLD_SIZE for the steps that it will start.
-    {[] { return (is_set("RANK") && is_set("WORLD_SIZE")) || is_after_first("RANK"); },
+    {[] {
+       return (is_set("WORLD_SIZE") && (is_set("RANK") || is_after_first("LOCAL_RANK"))) ||
+              is_after_first("RANK");
+     },
      {"RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID"},
      read_torch},
 });
 constexpr const Launcher* own_launcher = &known_launchers.front();
 constexpr const Launcher* plain_variables = &known_launchers.back();
+
+/// How many ancestors lie between this process and the one that started the launcher's job.
+std::size_t depth_of(const Launcher* launcher, const std::vector<Ancestor>& line) {
+  const auto is_in_job = [&](const Ancestor& ancestor) { return ancestor.shares(launcher->marks); };
+  return static_cast<std::size_t>(std::ranges::find_if_not(line, is_in_job) - line.begin());
+}
 
 /// Innermost first.
 std::vector<const Launcher*> present_launchers() {
@@ -224,12 +240,21 @@ std::vector<const Launcher*> present_launchers() {
   for (const Launcher& launcher : known_launchers) {
     if (launcher.is_present()) present.push_back(&launcher);
   }
-  if (present.size() < 2) return present;
+  // Wrappers copy a rank alone, or fill in a size of one for when there is no launcher.
+  if (present.size() > 1 && !(parse_number(variable("WORLD_SIZE")) > 1 && is_set("RANK")))
+    std::erase(present, plain_variables);
+  if (present.size() < 2 && !is_set("SLURM_JOB_ID")) return present;
   const auto line = ancestors();
+  const auto is_started_by = [&](const Launcher* launcher, auto* is_it) {
+    const std::size_t depth = depth_of(launcher, line);
+    return depth < line.size() && is_it(line[depth]);
+  };
+  // A batch script inherits the variables of whatever job submitted it.
+  std::erase_if(present,
+                [&](const Launcher* launcher) { return is_started_by(launcher, starts_batch_script); });
   std::ranges::stable_sort(present, {}, [&](const Launcher* launcher) {
-    const auto starter = std::ranges::find_if_not(
-        line, [&](const Ancestor& ancestor) { return ancestor.shares(launcher->marks); });
-    return std::pair(starter, launcher->starts_ranks && starter != line.end() && is_slurm_daemon(*starter));
+    return std::pair(depth_of(launcher, line),
+                     launcher->starts_ranks && is_started_by(launcher, is_slurm_daemon));
   });
   return present;
 }
@@ -240,10 +265,19 @@ Launch read_innermost(const std::vector<const Launcher*>& present, const Scene& 
     Launch outer = present[1]->read(scene);
     if (equals_size("WORLD_SIZE", outer)) {
       outer.place = placed_by("RANK", "WORLD_SIZE").place;
+      // If it does start jobs of that size, they must not mix.
+      if (!outer.job.empty()) outer.job += job_named_by({"MASTER_PORT"});
       return outer;
     }
   }
-  return present.front()->read(scene);
+  Launch launch = present.front()->read(scene);
+  if (launch.place.size > 1 || present.front() == own_launcher ||
+      std::ranges::count(present, plain_variables) == 0)
+    return launch;
+  // Where ancestry cannot tell, a process is rather one of many than alone.
+  const auto line = ancestors();
+  return depth_of(plain_variables, line) == depth_of(present.front(), line) ? plain_variables->read(scene)
+                                                                            : launch;
 }
 
 }  // namespace

@@ -240,7 +240,7 @@ class PmiKeys final : public LauncherStore {
  private:
   void barrier() {
     try {
-      session_.require("cmd=barrier_in", "barrier_out", deadline_);
+      session_.require("cmd=barrier_in", "barrier_out", at_barrier(deadline_));
     } catch (const Error& error) {
       if (error.status() == Status::timeout) fail_at_barrier(deadline_);
       throw;

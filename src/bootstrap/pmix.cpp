@@ -212,7 +212,7 @@ class PmixKeys final : public LauncherStore {
     const int status =
         session_.call<pmix::Fence>("PMIx_Fence_nb", nullptr, 0, &pending->collect, 1, +finish, context);
     if (status != pmix::success) finish(status, context);
-    if (!deadline_.await(pending->done.descriptor(), POLLIN)) fail_at_barrier(deadline_);
+    if (!at_barrier(deadline_).await(pending->done.descriptor(), POLLIN)) fail_at_barrier(deadline_);
     session_.check("PMIx_Fence_nb", pending->status);
   }
 

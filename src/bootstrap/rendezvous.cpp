@@ -113,6 +113,7 @@ class Meeting {
       const bool stays_here =
           own.is_loopback() && (launch_.host == "localhost" || launch_.host == own.host());
       const Address wanted = (stays_here ? own : Address::wildcard()).with_port(0);
+      guest_->claim = claim_name(pass.label);
       Fd listener = listen_on(wanted, ports);
       const Address door =
           (stays_here ? own : Address::loopback()).with_port(Address::bound_to(listener).port());
@@ -127,6 +128,16 @@ class Meeting {
   }
 
  private:
+  /// Two jobs of one name would take each other's ranks.
+  [[nodiscard]] Fd claim_name(const std::string& label) const {
+    try {
+      return listen_on(Address::resolve("@tutti-claim-" + label).front());
+    } catch (const Error& error) {
+      fail(Status::setting, "another job with {}seems to be starting on this host ({})", launch_.job,
+           error.what());
+    }
+  }
+
   /// Below those that Linux gives to connections, and below PyTorch's 29400 and 29500.
   [[nodiscard]] PortRange ports_of_job() const {
     constexpr int count = 8;
@@ -191,6 +202,11 @@ class Meeting {
 };
 
 }  // namespace
+
+Deadline at_barrier(const Deadline& deadline) {
+  return deadline.warning_after(start_up_warning,
+                                "still waiting at the launcher's barrier, which does not say for whom");
+}
 
 void fail_at_barrier(const Deadline& deadline) {
   fail(Status::timeout, "not all ranks reached the launcher's barrier within {}, and it does not say which",

@@ -2,9 +2,11 @@
 
 import os
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import unittest
 from concurrent.futures import ThreadPoolExecutor
@@ -68,6 +70,9 @@ class Places(Case):
             ("SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2 SLURM_STEP_NODELIST=a[1", "not a list of hosts"),
             ("PALS_RANKID=0 PALS_LOCAL_SIZE=1", "PALS_RANKID", "TUTTI_SIZE"),
             ("PALS_RANKID=0 PALS_LOCAL_SIZE=1 PALS_APID=1 PMI_SIZE=2", "one of 2", "PMIX_NAMESPACE"),
+            ("LOCAL_RANK=1 WORLD_SIZE=2", "RANK is not set"),
+            ("MV2_COMM_WORLD_RANK=1 MV2_COMM_WORLD_SIZE=2", "one of 2"),
+            ("OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1 RANK=1 WORLD_SIZE=2", "one of 2"),
             ("TUTTI_SIZE=2", "must be set together"),
         ):
             with self.subTest(variables):
@@ -78,6 +83,20 @@ class Places(Case):
             with self.subTest(size):
                 job = job_with("PALS_RANKID={rank} PALS_LOCAL_SIZE=3 PALS_APID={job} " + size)
                 self.assert_summed(job, 3, ON_THIS_HOST)
+
+    def test_a_wrappers_own_variables_do_not_split_the_job(self):
+        pals = "PALS_RANKID={rank} PALS_LOCAL_SIZE=3 PALS_APID={job} PMI_SIZE=3"
+        for exports in ("RANK=0 WORLD_SIZE=1", "RANK=$PALS_RANKID"):
+            with self.subTest(exports):
+                wrapper = ("sh", "-c", f"export {exports}; {MEMBER} join; true")
+                self.assert_summed(job_with(pals, 3, lambda rank, words=wrapper: words), 3, ON_THIS_HOST)
+
+    def test_a_batch_script_is_no_part_of_the_job_that_submitted_it(self):
+        with tempfile.TemporaryDirectory() as folder:
+            daemon = shutil.copy("/bin/sh", f"{folder}/slurmstepd")
+            script = f"SLURM_JOB_ID=7 PMI_RANK=1 PMI_SIZE=2 PMIX_RANK=1 {MEMBER} join; true"
+            self.assert_summed(rank_with("", daemon, "-c", script, "[7.batch]"), 1)
+            self.assert_refused(rank_with("", daemon, "-c", script, "[7.0]"), "one of 2")
 
     def test_an_address_beats_the_launchers_own_ways(self):
         job = job_with("PALS_RANKID={rank} TUTTI_SIZE=3 TUTTI_ADDRESS=@tutti-test-{job} TUTTI_JOB_KEY=k")
@@ -140,6 +159,11 @@ class OnHosts(Case):
         job = self.spread("RANK={rank} WORLD_SIZE=3 MASTER_ADDR=192.0.2.1 MASTER_PORT=29500")
         self.assert_summed(job, 3, BY_PORT)
         self.assertIsNone(store.poll())
+
+    def test_two_jobs_of_one_name_do_not_start_together(self):
+        script = "RANK=0 WORLD_SIZE=2 MASTER_ADDR=192.0.2.1 MASTER_PORT=29500 TUTTI_TIMEOUT=2"
+        job = job_with(script, 2, lambda rank: (*self.network.hosts[0].enter(), MEMBER, "join"))
+        self.assert_refused(job, "another job with MASTER_PORT=29500")
 
     def test_a_job_on_one_host_opens_no_port(self):
         wait = "until grep -q @tutti- /proc/net/unix; do sleep 0.02; done"

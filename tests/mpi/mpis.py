@@ -125,7 +125,8 @@ class Mpi:
         folder.mkdir(parents=True, exist_ok=True)
         unit = folder / f"{source.stem}-{'mpich' if self.name == 'intelmpi' else self.name}.o"
         program = folder / f"{source.stem}-{self.name}"
-        compiler = os.environ.get("CXX", "c++").split() + [
+        compiler = [
+            *os.environ.get("CXX", "c++").split(),
             "-std=c++20",
             "-DOMPI_SKIP_MPICXX",
             "-DMPICH_SKIP_MPICXX",

@@ -15,7 +15,9 @@ class Operations:
         ranks = 2 if self.mpi is mpis.MPICH else 9 if mpis.FULL and self.mpi is mpis.OPEN_MPI else 4
         program = (
             mpis.BUILD / "bin" / "test_operations",
-            "--gtest_brief=1", "--gtest_color=no", "--gtest_break_on_failure",
+            "--gtest_brief=1",
+            "--gtest_color=no",
+            "--gtest_break_on_failure",
             f"--gtest_filter={SUITES}-{LEFT_OUT}",
         )
         job = self.mpi.run(ranks, *program, settings={"OVER_MPI": "1"}, timeout=1200)

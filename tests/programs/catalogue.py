@@ -1,4 +1,4 @@
-"""Real MPI programs: installing each, and its command line. The tests and bench/programs.py run them."""
+"""Real MPI programs: installing each, and its command line. The tests and bench/programs run them."""
 
 import functools
 import os

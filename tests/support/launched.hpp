@@ -1,5 +1,5 @@
-// With OVER_MPI=1, an MPI's launcher has started the test program on several processes. They are then the ranks of
-// every job, and talk over the transport mpi.
+// With OVER_MPI=1, an MPI's launcher has started the test program on several processes. They are then the
+// ranks of every job, and talk over the transport mpi.
 #pragma once
 
 #include "support/job.hpp"

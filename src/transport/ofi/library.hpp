@@ -50,7 +50,8 @@ class KeptSignals {
   ~KeptSignals();
 
  private:
-  static constexpr std::array numbers{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGINT, SIGSEGV, SIGTERM};
+  static constexpr std::array numbers{SIGABRT, SIGBUS,  SIGFPE,  SIGHUP, SIGILL,
+                                      SIGINT,  SIGQUIT, SIGSEGV, SIGTERM};
 
   std::unique_lock<std::mutex> lock_;
   std::array<struct sigaction, numbers.size()> before_{};
