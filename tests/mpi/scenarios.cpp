@@ -261,7 +261,7 @@ void huge_element() {
 
 void be_late(unsigned seconds) {
   MPI_Barrier(MPI_COMM_WORLD);
-  if (rank == 1) sleep(seconds);
+  if (rank == 1) std::this_thread::sleep_for(std::chrono::seconds(seconds));
   CHECK(sums_right());
 }
 
