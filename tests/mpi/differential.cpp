@@ -408,6 +408,11 @@ int main(int /*argc*/, char** argv) {
     std::fprintf(stderr, "the thread level is %d, not %d\n", queried, wanted);
     MPI_Abort(MPI_COMM_WORLD, 1);
   }
+  // Open MPI sets up its topologies at their first use, and crashes if two threads come at once.
+  const int one = 1;
+  MPI_Comm ring{};
+  MPI_Cart_create(MPI_COMM_SELF, 1, &one, &one, 0, &ring);
+  MPI_Comm_free(&ring);
   for (unsigned i = 0; i < threads.size(); ++i) {
     MPI_Comm world{};
     MPI_Comm_dup(MPI_COMM_WORLD, &world);
