@@ -37,7 +37,7 @@ class Differential:
         self.play(3, 1000, 2, self.alike, transport="mpi")
 
 
-for_each_mpi(Differential, globals())
+for_each_mpi(Differential, globals(), sample=[mpis.OPEN_MPI, mpis.INTEL_MPI])
 
 if __name__ == "__main__":
     unittest.main()

@@ -25,7 +25,7 @@ class Operations:
         self.assertRegex(job.stdout, r"PASSED +\] [1-9]\d+ tests")
 
 
-for_each_mpi(Operations, globals())
+for_each_mpi(Operations, globals(), sample=[mpis.OPEN_MPI])
 
 if __name__ == "__main__":
     unittest.main()

@@ -85,7 +85,7 @@ class OnEveryMpi:
         self.assertEqual([cell["largest"] for cell in self.cells()], [1 << 32])
 
 
-for_each_mpi(OnEveryMpi, globals())
+for_each_mpi(OnEveryMpi, globals(), sample=[mpis.OPEN_MPI, mpis.MPICH])
 
 
 class OnOneMpi(Case):

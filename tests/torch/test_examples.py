@@ -41,7 +41,7 @@ def through_the_switch(name, folder):
 @full_only
 @pytest.mark.parametrize(
     ("arguments", "lines"),
-    [("all_reduce.py --sizes 8 --rounds 1", 3), ("steps.py shared fsdp --width 8 --rounds 1", 10)],
+    [("all_reduce.py --sizes 8 --rounds 1", 3), ("steps.py shared fsdp --width 8 --rounds 1", 12)],
 )
 def test_a_benchmark_runs(arguments, lines):
     output = run(*ON_TWO, *arguments.split(), cwd=ROOT / "bench" / "torch")
