@@ -61,8 +61,6 @@ void close_all_but(std::initializer_list<int> kept) {
 void keep_watch(const Descriptor& mailbox, const Watched& watched, const std::string& program) {
   prctl(PR_SET_NAME, "tutti-witness");
   close_all_but({STDERR_FILENO, mailbox.get(), watched.status.get(), watched.ending.get()});
-  // Launchers send these to the whole process group, and programs live on.
-  for (const int number : {SIGUSR1, SIGUSR2}) std::signal(number, SIG_IGN);
 
   // Found now, so that the warning follows the program's end at once.
   std::string cause = why_mpi_is_unseen(program);
@@ -103,6 +101,9 @@ Witness::Witness(const std::string& program) {
   // Forked twice, or a program that waits for all its children would wait for ever.
   const pid_t child = fork();
   if (child == 0) {
+    // Launchers send these to the whole process group, and programs live on. Here, the program has yet to
+    // start.
+    for (const int number : {SIGUSR1, SIGUSR2}) std::signal(number, SIG_IGN);
     try {
       if (fork() == 0) keep_watch(mailbox, watched, program);
     } catch (const std::exception&) {
