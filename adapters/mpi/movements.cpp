@@ -17,8 +17,8 @@ class Movement {
     Buffer nothing;
     root_ = static_cast<int>(root);
     bytes_ = whole.bytes;
-    in_place_ = twin_.rank == root_;
-    return in_place_ ? carry_out(buffer, nothing, Own::in_send) : carry_out(nothing, buffer, Own::apart);
+    const bool in_place = twin_.rank == root_;
+    return in_place ? carry_out(buffer, nothing, Own::in_send) : carry_out(nothing, buffer, Own::apart);
   }
 
   /// Gather, scatter and allgather, and their forms with a count for each rank.
@@ -33,45 +33,45 @@ class Movement {
     const int all = gathers ? 3 : 0;
     root_ = has_root ? static_cast<int>(words[has_counts ? 7 : 6]) : 0;
     const bool has_all = !has_root || twin_.rank == root_;
-    in_place_ = has_all && words[own] == beneath.in_place;
+    const bool in_place = has_all && words[own] == beneath.in_place;
     may_skip_ = !has_counts;
 
     const Region own_region =
-        in_place_ ? Region() : region_of(words[own], call_.count(words[own + 1]), words[own + 2]);
+        in_place ? Region() : region_of(words[own], call_.count(words[own + 1]), words[own + 2]);
     const Region whole =
         has_all && !has_counts ? even_blocks(words[all], words[all + 1], words[all + 2]) : Region();
-    Buffer own_side = in_place_ ? Buffer() : Buffer(own_region);
+    Buffer own_side = in_place ? Buffer() : Buffer(own_region);
     Buffer all_side = !has_all     ? Buffer()
                       : has_counts ? Buffer(read_blocks(twin_.received, all))
                                    : Buffer(whole);
     bytes_ = !has_all     ? own_region.bytes
              : has_counts ? twin_.received.regions[twin_.rank].bytes
                           : whole.bytes / twin_.size;
-    if (!in_place_ && own_region.bytes != bytes_ && own_side.is_valid() && all_side.is_valid()) [[unlikely]]
+    if (!in_place && own_region.bytes != bytes_ && own_side.is_valid() && all_side.is_valid()) [[unlikely]]
       return refuse_sizes(own_region.bytes);
-    return gathers ? carry_out(own_side, all_side, in_place_ ? Own::in_receive : Own::apart)
-                   : carry_out(all_side, own_side, in_place_ ? Own::in_send : Own::apart);
+    return gathers ? carry_out(own_side, all_side, in_place ? Own::in_receive : Own::apart)
+                   : carry_out(all_side, own_side, in_place ? Own::in_send : Own::apart);
   }
 
   int alltoall() {
     const auto [send, send_count, send_type, receive, receive_count, receive_type] = call_.first<6>();
-    in_place_ = send == beneath.in_place;
-    const Region input = in_place_ ? Region() : even_blocks(send, send_count, send_type);
+    const bool in_place = send == beneath.in_place;
+    const Region input = in_place ? Region() : even_blocks(send, send_count, send_type);
     const Region output = even_blocks(receive, receive_count, receive_type);
-    Buffer send_side = in_place_ ? Buffer() : Buffer(input);
+    Buffer send_side = in_place ? Buffer() : Buffer(input);
     Buffer receive_side(output);
     bytes_ = output.bytes / twin_.size;
-    if (!in_place_ && input.bytes != output.bytes && input.bytes >= 0 && output.bytes >= 0) [[unlikely]]
+    if (!in_place && input.bytes != output.bytes && input.bytes >= 0 && output.bytes >= 0) [[unlikely]]
       return refuse_sizes(input.bytes / twin_.size);
-    return carry_out(send_side, receive_side, in_place_ ? Own::all_in_receive : Own::apart);
+    return carry_out(send_side, receive_side, in_place ? Own::all_in_receive : Own::apart);
   }
 
   int alltoallv() {
-    in_place_ = call_.words[0] == beneath.in_place;
+    const bool in_place = call_.words[0] == beneath.in_place;
     may_skip_ = false;
-    Buffer send_side = in_place_ ? Buffer() : Buffer(read_blocks(twin_.sent, 0));
+    Buffer send_side = in_place ? Buffer() : Buffer(read_blocks(twin_.sent, 0));
     Buffer receive_side(read_blocks(twin_.received, 4));
-    return carry_out(send_side, receive_side, in_place_ ? Own::all_in_receive : Own::apart);
+    return carry_out(send_side, receive_side, in_place ? Own::all_in_receive : Own::apart);
   }
 
  private:
@@ -160,8 +160,7 @@ class Movement {
   Twin& twin_;
   int root_ = 0;
   std::int64_t bytes_ = 0;  ///< Of this rank's block.
-  bool in_place_ = false;
-  bool may_skip_ = true;  ///< If this rank's block is empty, so are all.
+  bool may_skip_ = true;    ///< If this rank's block is empty, so are all.
 };
 
 [[gnu::noinline]] int move_in_general(const Invocation& call, Twin& twin) {

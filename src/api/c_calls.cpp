@@ -123,7 +123,7 @@ tutti_status tutti_run(tutti_comm* comm, const tutti_call* call) {
     BorrowedRequest borrowed;
     tutti_request& request = *borrowed;
     request.describe(own, versioned(call, "call"), true);
-    do {  // NOLINT(cppcoreguidelines-avoid-do-while)
+    do {
       endpoint.run(own.channel(), request);
     } while (request.candidates_turn != Request::Turn::none && !run_candidate(own, *call, request));
     return request.outcome();

@@ -26,14 +26,17 @@ Place checked_place(int rank, int size) {
 }
 
 /// `meet(settings, deadline)` gives the exchange.
+tutti_comm* meet_and_join(const Config& config, auto&& meet) {
+  set_log_level(config.settings.log_level);
+  auto world = join(*meet(config.settings, Deadline(config.settings.timeout, config.idle)), config);
+  world->endpoint().set_progress(config.progress);
+  return handle_for(std::move(world));
+}
+
 tutti_status join_through(const tutti_config* given, tutti_comm** comm, auto&& meet) {
   return guarded([&] {
     required(comm, "comm") = nullptr;
-    const Config config(given);
-    set_log_level(config.settings.log_level);
-    auto world = join(*meet(config.settings, Deadline(config.settings.timeout, config.idle)), config);
-    world->endpoint().set_progress(config.progress);
-    *comm = handle_for(std::move(world));
+    *comm = meet_and_join(Config(given), meet);
   });
 }
 
@@ -83,14 +86,12 @@ tutti_status tutti_setting(const tutti_config* config, const char* name, const c
 }
 
 tutti_status tutti_join(const tutti_config* config, tutti_comm** comm) {
-  bool over_mpi = false;
-  const tutti_status status = guarded([&] {
+  return guarded([&] {
     required(comm, "comm") = nullptr;
     const Config checked(config);
-    over_mpi = checked.settings.transport == TransportChoice::mpi && !checked.carrier;
-    if (over_mpi) *comm = join_mpi(0, config);
+    const bool over_mpi = checked.settings.transport == TransportChoice::mpi && !checked.carrier;
+    *comm = over_mpi ? join_mpi(0, config) : meet_and_join(checked, meet_by_launcher);
   });
-  return status != TUTTI_SUCCESS || over_mpi ? status : join_through(config, comm, meet_by_launcher);
 }
 
 tutti_status tutti_join_mpi(uintptr_t mpi_comm, const tutti_config* config, tutti_comm** comm) {
