@@ -1,7 +1,8 @@
 /* The whole binary interface of tutti. docs/api.md is its manual.
  *
  * Counts and offsets are in elements. A struct that starts with `size` may grow: set that field to
- * sizeof the struct and zero every field that you do not use. */
+ * sizeof the struct and zero every field that you do not use. Fields beyond `size` count as zero, so a
+ * program that was compiled against an earlier version keeps working. */
 #ifndef TUTTI_TUTTI_H
 #define TUTTI_TUTTI_H
 
@@ -121,6 +122,12 @@ typedef struct tutti_candidate {
   /* May be NULL. Like `run`, but it leaves the call's buffers alone. Where sums must repeat, the candidate
    * cannot compete, and a report times this in its place. */
   tutti_status (*shadow)(void* comm_context, const tutti_call* call);
+  /* Non-zero: the tuner makes ranks wait for each other only within calls that do so anyway. Those are a
+   * barrier, and an ALLREDUCE, ALLGATHER, ALLTOALL or REDUCE_SCATTER with a count above zero. */
+  int adds_no_waits;
+  /* Sums of floats must repeat, so a candidate that competes takes either all of those that cross hosts
+   * (non-zero), or none but sums of two ranks, which have one order. All ranks must give the same. */
+  int takes_sums_between_hosts;
 } tutti_candidate;
 
 /* Every function accepts NULL for the defaults. A new communicator inherits its parent's settings and

@@ -22,13 +22,18 @@ tutti_status remember_current_error() noexcept {
   }
 }
 
-void check_struct_size(const void* data, std::size_t size, std::size_t known, const char* name) {
-  if (size < known || size > 4 * KiB)
-    fail(Status::argument, "{}.size is {}; set it to the size of the struct, {}", name, size, known);
-  const Bytes unknown = Bytes(static_cast<const std::byte*>(data), size).subspan(known);
-  if (std::ranges::any_of(unknown, [](std::byte byte) { return byte != std::byte{}; })) {
+void convert_struct(const void* given, std::size_t size, std::span<std::byte> known, const char* name) {
+  // No struct is its size alone, so that is the size of a pointer to it, by mistake.
+  if (size <= sizeof size || size % sizeof(int) != 0 || size > 4 * KiB)
+    fail(Status::argument, "{}.size is {}; set it to the size of the struct, {}", name, size, known.size());
+  const Bytes all(static_cast<const std::byte*>(given), size);
+  const std::size_t common = std::min(size, known.size());
+  if (std::ranges::any_of(all.subspan(common), [](std::byte byte) { return byte != std::byte{}; }))
     fail(Status::unsupported, "{} uses fields of a later version of tutti than {}", name, tutti_version());
-  }
+  std::ranges::fill(known, std::byte{});
+  std::ranges::copy(all.first(common), known.begin());
+  const std::size_t own_size = known.size();
+  std::memcpy(known.data(), &own_size, sizeof own_size);
 }
 
 }  // namespace tutti::core

@@ -46,21 +46,39 @@ int enum_value(const auto& enumeration) {
   return value;
 }
 
-void check_struct_size(const void* data, std::size_t size, std::size_t known, const char* name);
+/// Copies a struct of another version's size into `known`, with zeros for the fields that it lacks.
+void convert_struct(const void* given, std::size_t size, std::span<std::byte> known, const char* name);
 
-/// A struct from a program that may have been built against a later tutti.
+/// A struct from a program that may have been built against an earlier or a later tutti. Only then is it
+/// copied.
 template <class T>
-const T& versioned(const T* argument, const char* name) {
-  if (required(argument, name).size != sizeof(T)) [[unlikely]]
-    check_struct_size(argument, argument->size, sizeof(T), name);
-  return *argument;
+class Versioned {
+ public:
+  Versioned(const T* argument, const char* name) : value_(argument) {
+    if (required(argument, name).size != sizeof(T)) [[unlikely]] {
+      convert_struct(argument, argument->size, std::as_writable_bytes(std::span(&converted_, 1)), name);
+      value_ = &converted_;
+    }
+  }
+  Versioned(const Versioned&) = delete;
+  Versioned& operator=(const Versioned&) = delete;
+
+  const T& operator*() const { return *value_; }
+
+ private:
+  const T* value_;
+  T converted_;
+};
+
+template <class T>
+const T* or_zeros(const T* argument) {
+  static constexpr T zeros{.size = sizeof(T)};
+  return argument == nullptr ? &zeros : argument;
 }
 
-/// The same, with zeros for NULL.
 template <class T>
-const T& versioned_or_default(const T* argument, const char* name) {
-  static constexpr T zeros{};
-  return argument == nullptr ? zeros : versioned(argument, name);
+T versioned(const T* argument, const char* name) {
+  return *Versioned(argument, name);
 }
 
 inline std::string_view text_of(const char* text) { return text == nullptr ? std::string_view() : text; }

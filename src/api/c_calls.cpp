@@ -33,12 +33,13 @@ tutti_status run(tutti_comm* comm, const tutti_call* call) {
     Communicator& own = *required(comm, "comm").communicator;
     Endpoint& endpoint = own.endpoint();
     BlockingRequest borrowed;
-    ProgramsRequest& request = borrowed.describe(own, versioned(call, "call"));
+    const Versioned given(call, "call");
+    ProgramsRequest& request = borrowed.describe(own, *given);
     if (request.call.dock != nullptr) [[unlikely]]
       request.order = {request.record_stream()};
     do {
       endpoint.run(own.channel(), request);
-    } while (request.candidates_turn != Request::Turn::none && !run_candidate(own, *call, request));
+    } while (request.candidates_turn != Request::Turn::none && !run_candidate(own, *given, request));
     return request.outcome();
   });
 }

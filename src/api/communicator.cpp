@@ -69,7 +69,7 @@ std::string checked_name(std::string_view name) {
 }  // namespace
 
 Config::Config(const tutti_config* given, bool joins) {
-  const tutti_config& config = versioned_or_default(given, "config");
+  const tutti_config config = versioned(or_zeros(given), "config");
   settings = load_with_options(text_of(config.settings), text_of(config.defaults));
   try {
     inheritance = inherit(settings);
@@ -83,7 +83,7 @@ Config::Config(const tutti_config* given, bool joins) {
   if (config.transport == nullptr) return;
   if (settings.entry("transport").source == Source::inherited)
     settings.set("transport", "auto", {Source::program});
-  const tutti_transport& transport = versioned(config.transport, "transport");
+  const tutti_transport transport = versioned(config.transport, "transport");
   if (transport.send == nullptr || transport.receive == nullptr)
     fail(Status::argument, "transport needs both send and receive");
   if (transport.max_bytes < KiB)
@@ -95,7 +95,7 @@ Config::Config(const tutti_config* given, bool joins) {
 
 Config::Config(const tutti_config* given, const Settings& parents_settings, IdleHook parents_idle)
     : idle(parents_idle) {
-  const tutti_config& config = versioned_or_default(given, "config");
+  const tutti_config config = versioned(or_zeros(given), "config");
   if (config.transport != nullptr || config.defaults != nullptr || config.progress != nullptr ||
       config.name != nullptr) {
     fail(Status::argument, "{} can be given only when joining the job",
@@ -184,7 +184,7 @@ Config Communicator::config_for_part(const tutti_config* given) const {
   for (std::vector<Rule>& rules : inherited.rules) {
     for (Rule& rule : rules) {
       if (rule.algorithm == office_.candidate_name && rule.dialect == Dialect::tutti &&
-          versioned_or_default(given, "config").candidate == nullptr)
+          versioned(or_zeros(given), "config").candidate == nullptr)
         rule.algorithm = "auto";
     }
   }

@@ -12,7 +12,8 @@ namespace tutti::core {
 struct ProgramsRequest : Request {
   /// Checks the call and makes it this request's.
   void describe(Communicator& own, const tutti_call& given, bool blocking) {
-    const tutti_options& options = versioned_or_default(given.options, "options");
+    const Versioned given_options(or_zeros(given.options), "options");
+    const tutti_options& options = *given_options;
     arguments.translate(given, options, own.rank(), own.size(), call);
     call.dock = nullptr;
     if (arguments.memory() != MemoryKind::host) [[unlikely]]

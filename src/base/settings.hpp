@@ -99,6 +99,7 @@ struct Values {
   int max_transfers = 0;
   Switch board{};
   bool deterministic = false;
+  Switch reorder{};
   Switch forwarding{};
   int reach = 0;
   std::string graph_folder;

@@ -314,6 +314,10 @@ std::vector<Setting> make_table() {
        "Reduce in rank order and round once, so that the bits of a result depend only on the inputs and "
        "their ranks.",
        two_way(&Values::deterministic)},
+      {"reorder", "auto, on or off", "auto", call, agreed,
+       "Whether the tuner may try any order of summing floats, so that their last bits can change from call "
+       "to call. auto is on only under tuner=star and star_pruned.",
+       three_way(&Values::reorder)},
       {"forwarding", "auto, true or false", "auto", call, agreed,
        "Store and forward: the ranks in between pass on a collective's messages that would go beyond "
        "`reach`. auto does so if `reach` is set.",
