@@ -15,6 +15,8 @@ namespace {
 
 constexpr std::string_view prefix = "TUTTI_";
 constexpr std::size_t longest_text = MiB;
+/// A list of ranges may be as long as a file, and each forced choice quotes its setting.
+constexpr std::size_t longest_shown = 400;
 
 /// The table's size if there is none.
 std::size_t index_of_setting(std::string_view name) {
@@ -97,7 +99,9 @@ std::string Settings::as_given(std::string_view name) const {
 
 std::string Settings::as_given(const Setting& setting, const Entry& entry) const {
   const std::string& name = entry.source == Source::environment ? setting.variable() : setting.name;
-  return (entry.origin.empty() ? name + "=" + entry.text : entry.origin) +
+  const std::string value =
+      entry.text.size() > longest_shown ? entry.text.substr(0, longest_shown) + "..." : entry.text;
+  return (entry.origin.empty() ? name + "=" + value : entry.origin) +
          (entry.source == Source::file ? " in " + settings_file : "");
 }
 

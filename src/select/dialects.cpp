@@ -11,16 +11,15 @@ namespace {
 std::uint64_t compared_bytes(Dialect dialect, const Problem& problem) {
   const std::uint64_t ranks = problem.where.layout.ranks();
   if (dialect == Dialect::oneccl && has_blocks(pattern_of(problem.operation))) return problem.bytes / ranks;
-  if (dialect == Dialect::openmpi && is_scan(problem.operation)) return ranks * size_of(problem.type);
-  return problem.bytes;
+  if (dialect != Dialect::openmpi) return problem.bytes;
+  if (is_scan(problem.operation)) return ranks * size_of(problem.type);
+  return problem.operation == Operation::allgatherv ? problem.bytes / ranks : problem.bytes;
 }
 
-bool applies(const Rule& rule, const Problem& problem) {
-  const Layout& layout = problem.where.layout;
-  const std::uint64_t bytes = compared_bytes(rule.dialect, problem);
+bool fits_ranks(const Rule& rule, const Layout& layout) {
   const int hosts = rule.spread == Spread::one_host ? 1 : layout.ranks();
-  return rule.smallest <= bytes && bytes <= rule.largest && rule.least_ranks <= layout.ranks() &&
-         layout.ranks() <= rule.most_ranks && (rule.spread == Spread::any || layout.hosts() == hosts);
+  return rule.least_ranks <= layout.ranks() && layout.ranks() <= rule.most_ranks &&
+         (rule.spread == Spread::any || layout.hosts() == hosts);
 }
 
 std::optional<Fallback> if_fewer_elements(const Problem& problem, unsigned least,
@@ -46,8 +45,12 @@ std::optional<Fallback> openmpi_fallback(std::string_view name, const Problem& p
 }  // namespace
 
 const Rule* rule_for(std::span<const Rule> rules, const Problem& problem) {
-  const auto rule =
-      std::find_if(rules.rbegin(), rules.rend(), [&](const Rule& one) { return applies(one, problem); });
+  if (rules.empty()) return nullptr;
+  // One setting's rules are all of one dialect.
+  const std::uint64_t bytes = compared_bytes(rules.front().dialect, problem);
+  const auto rule = std::find_if(rules.rbegin(), rules.rend(), [&](const Rule& one) {
+    return one.smallest <= bytes && bytes <= one.largest && fits_ranks(one, problem.where.layout);
+  });
   return rule == rules.rend() ? nullptr : &*rule;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <set>
 
 #include "algorithms/openmpi_ids.hpp"
 #include "base/error.hpp"
@@ -227,15 +228,17 @@ Verdict judge(const Problem& problem, const Settings& settings, std::string_view
 void check_rules(const Settings& settings, std::string_view candidate) {
   for (std::size_t index = 0; index < collective_count; ++index) {
     const auto operation = static_cast<Operation>(index);
-    for (const Rule& rule : settings.rules.at(index)) {
-      // The readers of other dialects check their own names.
-      if (rule.dialect == Dialect::tutti && (candidate.empty() || rule.algorithm != candidate))
-        check_name(rule.algorithm, operation, settings.as_given(name_of(operation)));
-    }
-    for (const Rule& rule : settings.scale_out_rules.at(index)) {
-      if (rule.dialect == Dialect::tutti)
-        check_name(rule.algorithm, operation, settings.as_given(scale_out_setting(operation)));
-    }
+    const auto check = [&](std::span<const Rule> rules, std::string_view setting, std::string_view spared) {
+      std::set<std::string_view> names;
+      for (const Rule& rule : rules) {
+        // The readers of other dialects check their own names.
+        if (rule.dialect == Dialect::tutti && (spared.empty() || rule.algorithm != spared) &&
+            names.insert(rule.algorithm).second)
+          check_name(rule.algorithm, operation, settings.as_given(setting));
+      }
+    };
+    check(settings.rules.at(index), name_of(operation), candidate);
+    check(settings.scale_out_rules.at(index), scale_out_setting(operation), {});
   }
 }
 

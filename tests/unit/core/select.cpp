@@ -1,6 +1,9 @@
 #include "select/select.hpp"
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
+
+#include "select/dialects.hpp"
 
 namespace tutti::core {
 namespace {
@@ -41,6 +44,39 @@ TEST(Select, AnIdOfOpenMpiIsAnsweredWithItsName) {
   EXPECT_THAT(
       [] { check_rules(Settings().with("allreduce=4"), {}); },
       ::testing::ThrowsMessage<std::runtime_error>(::testing::HasSubstr("Open MPI's allreduce 4 is ring")));
+}
+
+TEST(Select, AReasonQuotesOnlyTheStartOfALongListOfRanges) {
+  std::string text = "allreduce=";
+  for (int size = 0; size < 55'000; ++size)
+    text += fmt::format("{}:{}-{};", size % 2 == 0 ? "ring" : "2d", size, size);
+  const Settings settings = Settings().with(text);
+  check_rules(settings, {});
+  const Problem problem{.bytes = 4000, .where = {Layout::even(4, 4)}};
+  EXPECT_EQ(choose(problem, settings).algorithm->name, "ring");
+  EXPECT_LT(explain(problem, settings).size(), 500U);
+}
+
+TEST(Select, OpenMpisRulesCompareTheSizesThatItDoes) {
+  using enum Operation;
+  for (const auto& [operation, compared] :
+       std::initializer_list<std::pair<Operation, std::uint64_t>>{{allgather, 4000},
+                                                                  {allgatherv, 1000},
+                                                                  {allreduce, 4000},
+                                                                  {alltoall, 4000},
+                                                                  {broadcast, 4000},
+                                                                  {gather, 4000},
+                                                                  {reduce, 4000},
+                                                                  {reduce_scatter, 4000},
+                                                                  {reduce_scatterv, 4000},
+                                                                  {scatter, 4000},
+                                                                  {scan, 16},
+                                                                  {exscan, 16}}) {
+    const Rule rule{.smallest = compared, .largest = compared, .dialect = Dialect::openmpi};
+    EXPECT_NE(rule_for({&rule, 1}, {.operation = operation, .bytes = 4000, .where = {Layout::even(4, 4)}}),
+              nullptr)
+        << name_of(operation);
+  }
 }
 
 TEST(Select, SumsOnOneHostHaveOneOrder) {
