@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <fstream>
+#include <set>
 
 #include "base/text.hpp"
 
@@ -48,19 +49,26 @@ std::string hardware_name() {
 
 bool is_same_venue(const Venue& a, const Venue& b) { return remoteness(a, b) == 0; }
 
-bool is_same_kind(const Lesson& a, const Lesson& b) {
-  return a.operation == b.operation && a.arithmetic == b.arithmetic &&
-         size_class_of(a.bytes) == size_class_of(b.bytes);
+LessonKind kind_of(const Lesson& lesson) {
+  return {lesson.operation, lesson.arithmetic, size_class_of(lesson.bytes)};
 }
 
 void Memory::learn(const Venue& venue, const std::vector<Lesson>& lessons) {
   if (lessons.empty()) return;
-  auto shelf =
-      std::ranges::find_if(shelves_, [&](const Shelf& one) { return is_same_venue(one.venue, venue); });
-  if (shelf == shelves_.end()) shelf = shelves_.insert(shelf, {venue, {}});
+  std::vector<std::size_t>& alike = index_[{lower_case(trimmed(venue.hardware)), venue.transport, venue.hosts,
+                                            venue.ranks_per_host, venue.racks}];
+  auto place =
+      std::ranges::find_if(alike, [&](std::size_t one) { return is_same_venue(shelves_[one].venue, venue); });
+  if (place == alike.end()) {
+    place = alike.insert(place, shelves_.size());
+    shelves_.push_back({venue, {}});
+  }
+  std::map<LessonKind, const Lesson*> latest;
+  for (const Lesson& lesson : lessons) latest[kind_of(lesson)] = &lesson;
+  std::vector<Lesson>& kept = shelves_[*place].lessons;
+  std::erase_if(kept, [&](const Lesson& old) { return latest.contains(kind_of(old)); });
   for (const Lesson& lesson : lessons) {
-    std::erase_if(shelf->lessons, [&](const Lesson& old) { return is_same_kind(old, lesson); });
-    shelf->lessons.push_back(lesson);
+    if (latest[kind_of(lesson)] == &lesson) kept.push_back(lesson);
   }
 }
 
@@ -71,11 +79,10 @@ Memory::Recollection Memory::recall(const Venue& venue) const {
   }
   std::ranges::stable_sort(near, {}, [&](const Shelf* shelf) { return remoteness(shelf->venue, venue); });
   Recollection found{.exact = !near.empty() && is_same_venue(near.front()->venue, venue)};
+  std::set<LessonKind> kinds;
   for (const Shelf* shelf : near) {
     for (const Lesson& lesson : shelf->lessons) {
-      if (std::ranges::none_of(found.lessons,
-                               [&](const Lesson& nearer) { return is_same_kind(nearer, lesson); }))
-        found.lessons.push_back(lesson);
+      if (kinds.insert(kind_of(lesson)).second) found.lessons.push_back(lesson);
     }
   }
   return found;

@@ -2,7 +2,9 @@
 // out other hosts every day.
 #pragma once
 
+#include <map>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "select/tuner.hpp"
@@ -23,8 +25,9 @@ std::string hardware_name();
 
 /// Whether what holds in one should hold in the other.
 bool is_same_venue(const Venue& a, const Venue& b);
-/// Whether one replaces the other.
-bool is_same_kind(const Lesson& a, const Lesson& b);
+/// A lesson replaces another of its kind.
+using LessonKind = std::tuple<Operation, Arithmetic, int>;
+LessonKind kind_of(const Lesson& lesson);
 
 struct Shelf {
   Venue venue;
@@ -46,6 +49,8 @@ class Memory {
 
  private:
   std::vector<Shelf> shelves_;
+  /// Places in `shelves_`, by all of a venue but its bandwidth, which need not be equal.
+  std::map<std::tuple<std::string, std::string, int, int, int>, std::vector<std::size_t>> index_;
 };
 
 }  // namespace tutti::core

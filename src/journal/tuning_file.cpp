@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/file.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "journal/json.hpp"
 
@@ -13,6 +14,7 @@ namespace {
 constexpr std::string_view tuning_format = "tutti tuning";
 constexpr int tuning_version = 1;
 constexpr std::size_t longest_tuning_file = 4 * MiB;
+constexpr std::size_t most_warnings = 8;
 
 Json parse_tuning(const std::string& content, const std::string& path) {
   if (trimmed(content).empty())
@@ -35,39 +37,63 @@ Json parse_for_saving(const std::string& path) {
   return file;
 }
 
-Shelf shelf_in(const Json& value, const std::string& where) {
+Venue venue_in(const Json& value, const std::string& where) {
   const auto count = [&](const char* name) {
     const double number = number_in(value, name, where);
     if (number < 1 || number > max_ranks)
       fail(Status::setting, R"({}: expected "{}" from 1 to {})", where, name, max_ranks);
     return static_cast<int>(number);
   };
-  Shelf shelf{{text_in(value, "hardware", where), lower_case(trimmed(text_in(value, "transport", where))),
-               count("hosts"), count("ranks_per_host"), count("racks"),
-               number_in(value, "bandwidth", where)}};
-  for (const Json& lesson : list_in(value, "lessons", where))
-    shelf.lessons.push_back(lesson_in(lesson, fmt::format("{}.lessons[{}]", where, shelf.lessons.size())));
-  return shelf;
+  return {text_in(value, "hardware", where),
+          lower_case(trimmed(text_in(value, "transport", where))),
+          count("hosts"),
+          count("ranks_per_host"),
+          count("racks"),
+          number_in(value, "bandwidth", where)};
 }
 
-std::vector<Shelf> shelves_in(const Json& file, const std::string& path) {
-  std::vector<Shelf> shelves;
-  for (const Json& venue : list_in(file, "venues", path))
-    shelves.push_back(shelf_in(venue, fmt::format("{}: venues[{}]", path, shelves.size())));
-  return shelves;
+/// A shelf, and where the file has it.
+struct Listed {
+  Shelf shelf;
+  std::size_t place = 0;
+  std::map<LessonKind, std::size_t> lesson_places{};  ///< Of the last of each kind, which is what counts.
+};
+
+struct Contents {
+  std::vector<Listed> shelves;
+  std::vector<std::string> faults;  ///< Of the venues and lessons that are left out.
+};
+
+Contents contents_of(const Json& file, const std::string& path) {
+  Contents contents;
+  const auto read_each = [&](const Json& list, const std::string& name, auto&& read) {
+    for (std::size_t place = 0; place < list.size(); ++place) {
+      try {
+        read(list[place], fmt::format("{}[{}]", name, place), place);
+      } catch (const Error& error) {
+        contents.faults.emplace_back(error.what());
+      }
+    }
+  };
+  read_each(list_in(file, "venues", path), path + ": venues",
+            [&](const Json& venue, const std::string& where, std::size_t place) {
+              Listed listed{{venue_in(venue, where), {}}, place};
+              read_each(list_in(venue, "lessons", where), where + ".lessons",
+                        [&](const Json& lesson, const std::string& at, std::size_t index) {
+                          listed.shelf.lessons.push_back(lesson_in(lesson, at));
+                          listed.lesson_places[kind_of(listed.shelf.lessons.back())] = index;
+                        });
+              contents.shelves.push_back(std::move(listed));
+            });
+  return contents;
 }
 
 /// In place, so that whatever else people have written there stays.
-void merge_into(Json& list, std::vector<Lesson>& known, const std::vector<Lesson>& news) {
+void merge_into(Json& list, Listed& known, const std::vector<Lesson>& news) {
   for (const Lesson& lesson : news) {
-    const auto old =
-        std::ranges::find_if(known, [&](const Lesson& one) { return is_same_kind(one, lesson); });
-    if (old != known.end()) {
-      list[old - known.begin()].update(json_of(lesson));
-    } else {
-      list.push_back(json_of(lesson));
-      known.push_back(lesson);
-    }
+    const auto [old, is_new] = known.lesson_places.try_emplace(kind_of(lesson), list.size());
+    if (is_new) list.push_back(Json::object());
+    list[old->second].update(json_of(lesson));
   }
 }
 
@@ -75,30 +101,36 @@ void merge_into(Json& list, std::vector<Lesson>& known, const std::vector<Lesson
 
 std::optional<Memory> read_tuning_file(const std::string& path) {
   if (std::error_code error; !std::filesystem::exists(path, error) && !error) return std::nullopt;
+  const auto [shelves, faults] =
+      contents_of(parse_tuning(read_text_file(path, longest_tuning_file, "tuning file"), path), path);
+  for (const std::string& fault : std::span(faults).first(std::min(faults.size(), most_warnings)))
+    warn_once(fault, fault + "; that entry is left out");
+  if (faults.size() > most_warnings)
+    warn_once(path, fmt::format("{}: {} more entries are left out", path, faults.size() - most_warnings));
   Memory memory;
-  for (const Shelf& shelf :
-       shelves_in(parse_tuning(read_text_file(path, longest_tuning_file, "tuning file"), path), path))
-    memory.learn(shelf.venue, shelf.lessons);
+  for (const Listed& listed : shelves) memory.learn(listed.shelf.venue, listed.shelf.lessons);
   return memory;
 }
 
 void check_can_save(const std::string& path) {
   const Fd made = lock_file(path, Duration::zero());
-  shelves_in(parse_for_saving(path), path);
+  list_in(parse_for_saving(path), "venues", path);
 }
 
 bool add_to_tuning_file(const std::string& path, const Memory& news, Duration patience) {
   const Fd lock = lock_file(path, patience);
   if (!lock) return false;
   Json file = parse_for_saving(path);
-  std::vector<Shelf> shelves = shelves_in(file, path);
+  std::vector<Listed> shelves = contents_of(file, path).shelves;
   Json& venues = file["venues"];
   for (const auto& [venue, lessons] : news.shelves()) {
     const Venue& wanted = venue;
-    auto shelf =
-        std::ranges::find_if(shelves, [&](const Shelf& one) { return is_same_venue(one.venue, wanted); });
-    if (shelf == shelves.end()) {
-      shelf = shelves.insert(shelf, {venue, {}});
+    // Of a venue that is listed twice, the later lessons count.
+    auto shelf = std::find_if(shelves.rbegin(), shelves.rend(),
+                              [&](const Listed& one) { return is_same_venue(one.shelf.venue, wanted); });
+    if (shelf == shelves.rend()) {
+      shelves.push_back({{venue, {}}, venues.size()});
+      shelf = shelves.rbegin();
       venues.push_back({{"hardware", venue.hardware},
                         {"transport", venue.transport},
                         {"hosts", venue.hosts},
@@ -107,7 +139,7 @@ bool add_to_tuning_file(const std::string& path, const Memory& news, Duration pa
                         {"bandwidth", std::llround(venue.bandwidth)},
                         {"lessons", Json::array()}});
     }
-    merge_into(venues[shelf - shelves.begin()]["lessons"], shelf->lessons, lessons);
+    merge_into(venues[shelf->place]["lessons"], *shelf, lessons);
   }
   const std::string content = json_text(file, 1) + "\n";
   if (content.size() > longest_tuning_file)

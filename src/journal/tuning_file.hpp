@@ -5,7 +5,8 @@
 
 namespace tutti::core {
 
-/// Nothing if there is no such file. Throws if it is damaged, and says where.
+/// Nothing if there is no such file. Leaves out a damaged venue or lesson with a warning, which saving keeps
+/// as it is. Throws if the file is damaged as a whole. Both say where.
 std::optional<Memory> read_tuning_file(const std::string& path);
 
 /// Adds to what the file holds, also while other jobs do. Throws rather than overwrite a damaged file. False

@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/file.hpp"
+#include "journal/json.hpp"
 #include "support/folder.hpp"
 
 namespace tutti::core {
@@ -14,6 +15,7 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 using tutti::testing::content_of;
+using tutti::testing::TemporaryFolder;
 
 Venue sample_venue() { return {"Some CPU", "tcp", 8, 2, 1, 1.25e9}; }
 
@@ -34,7 +36,7 @@ class TuningFile : public ::testing::Test {
  protected:
   void write(const std::string& content) const { std::ofstream(path, std::ios::binary) << content; }
 
-  const tutti::testing::TemporaryFolder folder;
+  const TemporaryFolder folder;
   const std::string path = folder.file("tuning.json");
   const std::string sample = content_of(SAMPLES "/tuning-1.json");
 };
@@ -59,11 +61,6 @@ TEST_F(TuningFile, ThatIsDamagedSaysWhereAndIsNotOverwritten) {
   for (const auto& [content, place] : std::vector<std::pair<std::string, std::string>>{
            {sample.substr(0, 200), "line 12"},
            {with(sample, "120", "120 7"), "line 19"},
-           {with(sample, "=topo", "=tpoo"), "venues[0].lessons[0].settings"},
-           {with(sample, "allreduce=topo", "tuner=off"), "expected one algorithm"},
-           {with(sample, "\"allreduce\"", "\"alreduce\""), "did you mean allreduce"},
-           {with(sample, "\"hosts\": 8", "\"hosts\": 0"), "venues[0]: expected \"hosts\""},
-           {with(sample, "1048576", "\"1M\""), "lessons[0]: expected \"bytes\""},
            {with(sample, "1048576", "1e999"), "1e999"},
            {with(sample, "\"version\": 1", "\"version\": 2"), "version 2"},
            {"[1, 2]", "no tuning file"},
@@ -76,6 +73,41 @@ TEST_F(TuningFile, ThatIsDamagedSaysWhereAndIsNotOverwritten) {
     EXPECT_THROW(add_to_tuning_file(path, memory_of(sample_venue(), KiB)), Error);
     EXPECT_TRUE(content_of(path) == content) << place;
   }
+}
+
+TEST_F(TuningFile, LosesOnlyTheEntryThatIsDamagedAndSaysWhere) {
+  Venue other = sample_venue();
+  other.hosts = 100;
+  for (const auto& [old, fresh, place] : std::vector<std::array<std::string, 3>>{
+           {"=topo", "=tpoo", "venues[0].lessons[0].settings"},
+           {"allreduce=topo", "tuner=off", "expected one algorithm"},
+           {" slice_size=262144", "", "slice_size"},
+           {"\"allreduce\"", "\"alreduce\"", "did you mean allreduce"},
+           {"\"hosts\": 8", "\"hosts\": 0", "venues[0]: expected \"hosts\""},
+           {"1048576", "\"1M\"", "lessons[0]: expected \"bytes\""}}) {
+    const TemporaryFolder own;
+    const std::string file = own.file("tuning.json");
+    std::ofstream(file) << with(sample, old, fresh);
+    add_to_tuning_file(file, memory_of(sample_venue(), KiB));
+    add_to_tuning_file(file, memory_of(other, KiB));
+    add_to_tuning_file(file, memory_of(sample_venue(), KiB, "one_shot"));
+    ::testing::internal::CaptureStderr();
+    const Memory memory = read_tuning_file(file).value();
+    EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr(place));
+    const std::vector<Lesson> lessons = memory.recall(sample_venue()).lessons;
+    ASSERT_EQ(lessons.size(), 1U) << place;
+    EXPECT_EQ(choice_in(lessons[0]).algorithm->name, "one_shot");
+    EXPECT_EQ(memory.recall(other).lessons.size(), 1U);
+    EXPECT_THAT(content_of(file), ::testing::AllOf(HasSubstr(fresh), HasSubstr("circulant")));
+  }
+}
+
+TEST_F(TuningFile, GivesBackWhatWasSavedThoughItListsAVenueTwice) {
+  Json file = Json::parse(sample);
+  file["venues"].push_back(file["venues"][0]);
+  write(file.dump());
+  add_to_tuning_file(path, memory_of(sample_venue(), MiB));
+  EXPECT_EQ(choice_in(read_tuning_file(path)->recall(sample_venue()).lessons.at(0)).algorithm->name, "ring");
 }
 
 TEST_F(TuningFile, KeepsOtherLessonsAndNotesWhenOneIsReplaced) {
