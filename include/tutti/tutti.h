@@ -328,6 +328,12 @@ typedef struct tutti_options {
   void* completion_context;
   tutti_memory memory;
   int detached; /* non-zero: later work on the stream does not wait for a request */
+  /* With TUTTI_UINT8, in a call that does not reduce: the type that this rank takes the bytes for. Ranks may
+   * differ. A process warns once if it receives bytes that their sender took for another type, and both
+   * types are wider than a byte. */
+  tutti_type content;
+  /* Non-zero: like a receive, a send that nothing has matched times out only while a thread blocks on it. */
+  int stands_by;
 } tutti_options;
 
 /* tutti copies the description, so only the data and `received` must outlive the call. */

@@ -28,6 +28,11 @@ void read_elements(const tutti_call& given, const tutti_options& options, Call& 
          options.element_size, largest_element);
   }
   shape.element_size = shape.type == Type::opaque ? options.element_size : size_of(shape.type);
+  if (enum_value(options.content) != 0) [[unlikely]] {
+    if (reduces(shape.operation) || shape.type != Type::uint8)
+      fail(Status::argument, "content applies only to the type uint8, in a call that does not reduce");
+    shape.op = content_field(checked_enum<Type>(options.content, type_names, "content"));
+  }
   if (!reduces(shape.operation)) return;
 
   shape.op = checked_enum<Operator>(given.op, operator_names, "op");
@@ -67,6 +72,7 @@ Role read_peer(const tutti_call& given, const tutti_options& options, int ranks,
   if (options.group_size != 0) fail(Status::argument, "group_size applies to collectives only");
   call.peer = given.rank;
   call.tag = given.tag;
+  call.stands_by = !sends || options.stands_by != 0;
   return sends ? Role{Pattern::reduce, 2, 1, 0} : Role{Pattern::broadcast, 2, 1, 0};
 }
 
@@ -244,6 +250,7 @@ class BufferReader {
                                            int ranks, Call& call) {
   Shape& shape = call.shape;
   shape = {checked_enum<Operation>(given.operation, operation_names, "operation")};
+  call.stands_by = false;
   call.longest_share = 0;
   call.padding.clear();
   ranges_.clear();

@@ -25,7 +25,8 @@ struct Piece {
 struct Shape {
   Operation operation = Operation::barrier;
   Type type = Type::uint8;
-  Operator op = Operator::sum;
+  Operator op =
+      Operator::sum;  ///< Where nothing is reduced, a `content_field`, which may differ between ranks.
   bool commutative = true;
   bool in_place = false;  ///< May differ between ranks, so it picks the plan but never the algorithm.
   bool blocking = true;   ///< Likewise.
@@ -38,6 +39,8 @@ struct Shape {
   /// As the caller gave it, summed over buffers and, for a list of counts, ranks. Zero for private counts.
   std::uint64_t count = 0;
   std::uint64_t counts_hash = 0;
+
+  [[nodiscard]] Type content() const { return content_of(operation, type, op); }
 };
 static_assert(std::has_unique_object_representations_v<Shape>);
 
@@ -116,6 +119,7 @@ struct Call {
   Binder* binder = nullptr;
   Rank peer = 0;  ///< Point-to-point; negative for any.
   int tag = 0;
+  bool stands_by = false;  ///< Until it is matched, a message times out only while a thread blocks on it.
   double scale = 1;
   UserFunction function = nullptr;
   void* function_context = nullptr;

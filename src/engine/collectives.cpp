@@ -117,7 +117,7 @@ bool Collectives::poll_peers() {
 void Collectives::compare(Rank peer, std::uint32_t sequence, Signature theirs) const {
   const Past* own = past(sequence);
   if (has_private_counts(theirs.operation())) theirs = theirs.with_count(0);
-  if (own != nullptr && theirs != own->signature) [[unlikely]]
+  if (own != nullptr && !own->signature.agrees_with(theirs)) [[unlikely]]
     throw Disagreement{sequence, own->number, own->signature, peer, theirs, !own->is_grouped};
 }
 

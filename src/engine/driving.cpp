@@ -90,7 +90,7 @@ void Endpoint::wait(Channel& channel, Request& request, bool cancel_if_unmatched
 
 void Endpoint::drive(Lock& lock, Channel& channel, Request& request) {
   request.awaited = request.blocks_a_thread = true;
-  if (request.call.shape.operation == Operation::receive) Health::end_stall(request, peers_);
+  if (request.call.stands_by) Health::end_stall(request, peers_);
   ++drivers_;
   unsigned passes = 0;
   const auto poll = [&] {

@@ -23,9 +23,9 @@ bool from_anyone(const Request& request) {
 }
 
 /// A receive may stand by for a message that rarely comes, so it is overdue only while a thread blocks on it.
+/// A send may ask for the same.
 bool is_due(const Request& request) {
-  return request.blocks_a_thread || request.call.shape.operation != Operation::receive ||
-         request.transfer.accepted;
+  return request.blocks_a_thread || !request.call.stands_by || request.transfer.accepted;
 }
 
 Duration timeout_of(const Request& request) { return request.call.binder->settings().timeout; }

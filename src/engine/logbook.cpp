@@ -27,10 +27,10 @@ std::string Logbook::Entry::text(std::string_view communicator) const {
     return fmt::format("call {} on {} ({})", number, communicator,
                        Signature::of(operation, type, op, rank, count, 0).text());
   }
-  return fmt::format("a {} on {} ({} x {} {} {}, {})", core::name_of(operation), communicator, count,
-                     core::name_of(type), operation == Operation::send ? "to" : "from",
-                     rank < 0 ? "any rank" : fmt::format("rank {}", rank),
-                     tag < 0 ? "any tag" : fmt::format("tag {}", tag));
+  return fmt::format(
+      "a {} on {} ({} {} {}, {})", core::name_of(operation), communicator,
+      amount_text(count, type, content_of(operation, type, op)), operation == Operation::send ? "to" : "from",
+      rank < 0 ? "any rank" : fmt::format("rank {}", rank), tag < 0 ? "any tag" : fmt::format("tag {}", tag));
 }
 
 std::string Logbook::Page::name_of(std::uint32_t channel) const {

@@ -10,6 +10,15 @@ namespace {
 /// In an offer's `call`, above its type: it took credit; it needs an accept.
 constexpr std::uint32_t charged = 1 << 4;
 constexpr std::uint32_t incomplete = 1 << 5;
+/// Above those is the `content_field`.
+constexpr int content_shift = 6;
+
+std::uint32_t type_and_content(const Shape& shape) {
+  return static_cast<std::uint32_t>(index_of(shape.type) | index_of(shape.op) << content_shift);
+}
+
+/// A receive takes a whole number of its elements, or of those that it takes its bytes for.
+std::size_t unit_of(const Shape& shape) { return std::max(shape.element_size, size_of(shape.content())); }
 
 /// Of a message that an offer cannot carry whole. More would only delay the accept.
 constexpr std::size_t offered_start = 16 * KiB;
@@ -56,8 +65,7 @@ bool Messages::run_express(Request& request, const Patience& patience, const Mut
   Peers& peers = members_.peers();
   Member& member = members_[call.peer];
   const std::uint64_t size = call.longest_share * call.shape.element_size;
-  const std::uint32_t whole_offer =
-      kind_and_call(Kind::offer, static_cast<std::uint32_t>(call.shape.type) | charged);
+  const std::uint32_t whole_offer = kind_and_call(Kind::offer, type_and_content(call.shape) | charged);
   if (call.shape.operation == Operation::send) {
     Link* link = peers.shared_link(member.job_rank);
     std::int64_t& credit = member.credit[index_of(Lane::messages)];
@@ -76,7 +84,7 @@ bool Messages::run_express(Request& request, const Patience& patience, const Mut
     if (!offers_.empty() || !await_frame(peers, member.job_rank, size, frame, patience, engine) ||
         offer.kind_and_call != whole_offer || offer.channel != members_[members_.self()].channel ||
         !matches(request, call.peer, offer) || frame.size > size || frame.size != offer.extent ||
-        (frame.size != size && frame.size % call.shape.element_size != 0)) {
+        (frame.size != size && frame.size % unit_of(call.shape) != 0)) {
       return false;
     }
     copy_bytes(call.pieces.front().out, frame.data, frame.size);
@@ -204,8 +212,7 @@ void Messages::offer(Request& send, Link& link) {
     const Piece& piece = send.call.pieces[i];
     pieces_.emplace_back(piece.in, std::min(piece.count * send.call.shape.element_size, left));
   }
-  const auto call =
-      static_cast<std::uint32_t>(send.call.shape.type) | (eager ? charged : 0) | (complete ? 0 : incomplete);
+  const auto call = type_and_content(send.call.shape) | (eager ? charged : 0) | (complete ? 0 : incomplete);
   const Sent sent = members_.peers().porter().send(
       member.job_rank, link,
       {kind_and_call(Kind::offer, call), transfer.size, member.channel, transfer.number,
@@ -359,13 +366,18 @@ void Messages::match(Request& receive, Rank source, Arrival& offer) {
   const Header header = offer.header();
   const Shape& shape = receive.call.shape;
   const auto type = static_cast<Type>(std::min<std::size_t>(header.call() & 15, index_of(Type::opaque)));
-  if (header.extent > receive.transfer.size || header.extent % shape.element_size != 0 ||
+  const Type content =
+      content_of(Operation::send, type, static_cast<Operator>(header.call() >> content_shift & 15));
+  if (header.extent > receive.transfer.size || header.extent % unit_of(shape) != 0 ||
       !types_agree(type, shape.type) || header.size > header.extent) {
-    fail(Status::mismatch, "on {}, rank {} sends {} x {} with tag {}, but rank {} receives at most {} x {}",
-         members_.name(), source, header.extent / std::max<std::size_t>(size_of(type), 1),
-         type == Type::opaque ? "byte" : name_of(type), header.tag, members_.self(),
-         receive.call.longest_share, name_of(shape.type));
+    fail(Status::mismatch, "on {}, rank {} sends {} with tag {}, but rank {} receives at most {}",
+         members_.name(), source,
+         type == Type::opaque ? fmt::format("{} x byte", header.extent)
+                              : amount_text(header.extent / size_of(type), type, content),
+         header.tag, members_.self(), amount_text(receive.call.longest_share, shape.type, shape.content()));
   }
+  if (content != shape.content()) [[unlikely]]
+    compare_contents(shape.operation, members_.self(), shape.content(), source, content);
   posted_.extract([&](const Request& posted) { return &posted == &receive; });
   receive.transfer = {source, static_cast<int>(header.tag), header.sequence, true, true, header.extent};
   const bool is_incomplete = (header.call() & incomplete) != 0;

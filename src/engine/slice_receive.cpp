@@ -18,8 +18,13 @@ void Slice::deliver(Rank source, Arrival& arrival) {
   const Plan::Step& step = plan_->steps[index];
   State& state = states_[index];
   if (const Signature theirs{header.call(), header.extent}; theirs != signature_of(step)) [[unlikely]] {
-    disagree(fmt::format("rank {} sends {} elements to rank {}, which expects {}", source, theirs.count(),
-                         members_->self(), signature_of(step).count()));
+    const Signature own = signature_of(step);
+    if (!own.agrees_with(theirs)) {
+      const bool in_bytes = own.content() != own.type() || theirs.content() != theirs.type();
+      disagree(fmt::format("rank {} sends {} {} to rank {}, which expects {}", source, theirs.count(),
+                           in_bytes ? "bytes" : "elements", members_->self(), own.count()));
+    }
+    compare_contents(own.operation(), members_->self(), own.content(), source, theirs.content());
   }
   if (!state.begun) state.size = size_of(step);
   if (header.size != state.size - state.moved || (state.begun && header.size == 0) || is_skipped(step))
