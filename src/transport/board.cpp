@@ -24,7 +24,7 @@ bool Board::is_free(Notice& notice) {
 
 bool Board::set_up() {
   try {
-    std::byte* memory = Heap::instance().allocate(notices_.size() * notice_size_);
+    std::byte* memory = Heap::instance().allocate(notices_.size() * notice_size_, Heap::Owner::library);
     for (Notice& notice : notices_) {
       notice.data = std::exchange(memory, memory + notice_size_);
       notice.readers.reserve(static_cast<std::size_t>(most_readers_));

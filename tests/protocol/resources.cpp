@@ -1,12 +1,15 @@
 // Descriptors, threads and memory across forks and over a long life.
 #include <malloc.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
+#include <span>
 
 #include "support/job.hpp"
 #include "support/sample.hpp"
@@ -76,7 +79,7 @@ TEST(Fork, TheChildFailsCleanlyAndTheParentGoesOn) {
   run_on_each_link({.size = 3, .ranks = Ranks::processes}, [](Member& me) {
     void* memory = nullptr;
     MUST(tutti_allocate(sizeof(int), &memory));
-    int* value = new (memory) int(0);
+    int* value = new (memory) int(1);
     const Call sum{.buffers = {value, value, 1}};
     const OwnedRequest request = sum.prepare(me.comm);
     expect_working(me.comm);
@@ -84,6 +87,7 @@ TEST(Fork, TheChildFailsCleanlyAndTheParentGoesOn) {
       EXPECT_ERROR(sum.run(me.comm), TUTTI_ERROR_FORKED);
       EXPECT_ERROR(tutti_request_start(request.get()), TUTTI_ERROR_FORKED);
       EXPECT_ERROR(tutti_abort(me.comm, "from the child"), TUTTI_ERROR_FORKED);
+      EXPECT_EQ(*value, 1);
       *value = 5;
       tutti_destroy(me.comm);
       // With the destructors of static objects. A sanitizer would take the parent's threads for leaks.
@@ -91,8 +95,54 @@ TEST(Fork, TheChildFailsCleanlyAndTheParentGoesOn) {
     });
     MUST(sum.run(me.comm));
     me.leave();
-    EXPECT_EQ(*value, 15);
+    EXPECT_EQ(*value, 3);
     MUST(tutti_free(memory));
+  });
+}
+
+std::span<int> shared_buffer(std::size_t count, int value) {
+  void* memory = nullptr;
+  MUST(tutti_allocate(count * sizeof(int), &memory));
+  const std::span buffer(static_cast<int*>(memory), count);
+  std::ranges::fill(buffer, value);
+  return buffer;
+}
+
+bool holds_only(std::span<int> buffer, int value) {
+  return std::ranges::count(buffer, value) == std::ssize(buffer);
+}
+
+TEST(Fork, AChildHasSharedBuffersAsTheyWereAndForItself) {
+  run({.ranks = Ranks::processes}, [](Member& me) {
+    const std::span small = shared_buffer(3, 1);
+    const std::span freed = shared_buffer(50'000, 2);
+    const std::span large = shared_buffer(300'007, 3);
+    MUST(tutti_free(freed.data()));
+    const Counter written;
+    const pid_t child = fork();
+    if (child == 0) {
+      written.await(1);
+      EXPECT_TRUE(holds_only(small, 1) && holds_only(large, 3));
+      std::ranges::fill(large, 7);
+      const std::span own = shared_buffer(1000, 8);
+      spawn(Ranks::processes, 1, [&](int) {
+        EXPECT_TRUE(holds_only(large, 7) && holds_only(own, 8));
+        large[0] = own[0] = 9;
+      });
+      EXPECT_TRUE(holds_only(large, 7) && holds_only(own, 8));
+      EXPECT_EQ(tutti_free(large.data()), TUTTI_SUCCESS);
+      _exit(HasFailure() ? 1 : 0);
+    }
+    std::ranges::fill(large, 4);
+    MUST(tutti_free(small.data()));
+    const std::span reused = shared_buffer(3, 5);
+    written.add();
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0);
+    // The peer reads this one where it is.
+    MUST(Call{.buffers = {large.data(), large.data(), large.size()}}.run(me.comm));
+    EXPECT_TRUE(holds_only(large, 8) && holds_only(reused, 5));
   });
 }
 

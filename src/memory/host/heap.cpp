@@ -1,11 +1,14 @@
 #include "memory/host/heap.hpp"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 
 namespace tutti::core {
@@ -81,8 +84,54 @@ bool Heap::is_inherited(const void* memory) {
   return false;
 }
 
-std::byte* Heap::allocate(std::size_t bytes) {
+Mapping Heap::private_copy() const {
+  std::size_t end = 0;
+  for (const auto& [offset, allocation] : live_) {
+    if (allocation.owner == Owner::program) end = std::max(end, offset + allocation.bytes);
+  }
+  Mapping copy = end == 0 ? Mapping() : Mapping(end);
+  for (const auto& [offset, allocation] : live_) {
+    if (allocation.owner == Owner::program)
+      std::memcpy(copy.data() + offset, mapping_.data() + offset, allocation.bytes);
+  }
+  return copy;
+}
+
+/// vfork and posix_spawn, and so system and popen, run no such handlers.
+void Heap::copy_at_forks() {
+  // Of the fork in progress, which holds the heap's lock.
+  struct Fork {
+    Heap* heap = nullptr;
+    Mapping copy;
+  };
+  static auto* const current = new Fork;
+  const auto before = [] {
+    Heap& heap = instance();
+    heap.mutex_.lock();
+    current->heap = &heap;
+    try {
+      current->copy = heap.private_copy();
+    } catch (const Error& error) {
+      log(LogLevel::warn, "the forked child gets no copy of the shared buffers, and must not touch them: {}",
+          error.what());
+    }
+  };
+  const auto in_parent = [] {
+    current->copy = {};
+    current->heap->mutex_.unlock();
+  };
+  const auto in_child = [] {
+    if (const Mapping& shared = current->heap->mapping_; shared.data() != nullptr)
+      shared.replace_pages(std::move(current->copy));
+    current->heap->mutex_.unlock();
+  };
+  [[maybe_unused]] static const int registered = pthread_atfork(before, in_parent, in_child);
+}
+
+std::byte* Heap::allocate(std::size_t bytes, Owner owner) {
+  // In this order, so that a fork takes the heap's lock before that of the descriptors, as `file` does.
   file();
+  if (owner == Owner::program) copy_at_forks();
   const std::scoped_lock lock(mutex_);
   if (mapping_.data() == nullptr) map();
   if (bytes > physical_memory()) {
@@ -106,7 +155,7 @@ std::byte* Heap::allocate(std::size_t bytes) {
       throw;
     }
   }
-  live_.emplace(*offset, bytes);
+  live_.emplace(*offset, Allocation{bytes, owner});
   return mapping_.data() + *offset;
 }
 
@@ -115,8 +164,8 @@ bool Heap::free(const std::byte* memory) {
   const std::scoped_lock lock(mutex_);
   const auto found = offset ? live_.find(*offset) : live_.end();
   if (found == live_.end()) return false;
-  give(pooled_, found->first, found->second);
-  pooled_bytes_ += found->second;
+  give(pooled_, found->first, found->second.bytes);
+  pooled_bytes_ += found->second.bytes;
   live_.erase(found);
   trim_pool();
   return true;

@@ -1,4 +1,7 @@
 // The process's heap of shared buffers: one sparse file, which each peer on the host maps to read from.
+//
+// A forked child gets a private copy of the program's buffers, at the same addresses. It cannot be made on
+// write, since the parent must go on writing to the pages that its peers read.
 #pragma once
 
 #include <atomic>
@@ -17,7 +20,10 @@ class Heap {
  public:
   static Heap& instance() { return per_process<Heap>(); }
 
-  std::byte* allocate(std::size_t bytes);
+  /// A child has no use for the library's own buffers.
+  enum class Owner : std::uint8_t { program, library };
+
+  std::byte* allocate(std::size_t bytes, Owner owner = Owner::program);
   /// False if `memory` is not a live allocation of this heap.
   bool free(const std::byte* memory);
 
@@ -39,6 +45,14 @@ class Heap {
  private:
   using Extents = std::map<std::size_t, std::size_t>;  ///< Offset to length.
 
+  struct Allocation {
+    std::size_t bytes;
+    Owner owner;
+  };
+
+  static void copy_at_forks();
+  /// The program's buffers, at their offsets.
+  [[nodiscard]] Mapping private_copy() const;
   void map();
   void trim_pool();
 
@@ -48,7 +62,7 @@ class Heap {
   /// Published once `mapping_` is set, which never changes again.
   std::atomic<std::byte*> base_ = nullptr;
   const Heap* inherited_ = nullptr;
-  std::unordered_map<std::size_t, std::size_t> live_;
+  std::unordered_map<std::size_t, Allocation> live_;
   Extents pooled_;  ///< Free, with their pages in place.
   Extents unused_;  ///< Free, and perhaps without pages.
   std::size_t pooled_bytes_ = 0;

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <map>
 #include <mutex>
+#include <tuple>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -37,6 +38,14 @@ Mapping::Mapping(const Fd& file, std::size_t bytes, bool writable)
 
 Mapping::~Mapping() {
   if (data_ != nullptr) munmap(data_, size_);
+}
+
+void Mapping::replace_pages(Mapping start) const noexcept {
+  // Neither call needs more address space than the process has already.
+  std::ignore = mmap(data_, size_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
+  if (start.data_ != nullptr &&
+      mremap(start.data_, start.size_, start.size_, MREMAP_MAYMOVE | MREMAP_FIXED, data_) != MAP_FAILED)
+    start.data_ = nullptr;
 }
 
 std::optional<std::size_t> address_space_limit() {

@@ -29,6 +29,10 @@ class Mapping {
   [[nodiscard]] std::byte* data() const { return data_; }
   [[nodiscard]] std::size_t size() const { return size_; }
 
+  /// Drops its pages and keeps its addresses. Those of `start`, which may be empty, move to the first of
+  /// them; the rest become inaccessible.
+  void replace_pages(Mapping start) const noexcept;
+
  private:
   std::byte* data_ = nullptr;
   std::size_t size_ = 0;
