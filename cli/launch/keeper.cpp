@@ -26,7 +26,10 @@ class Keeper {
   Keeper(const Signals& signals, const Descriptor& launcher) : signals_(signals), launcher_(launcher) {}
   Keeper(const Keeper&) = delete;
   Keeper& operator=(const Keeper&) = delete;
-  ~Keeper() { kill_children(); }
+  /// After a clean end, what the ranks have started may still be writing their results.
+  ~Keeper() {
+    if (!has_ended_cleanly_) kill_children();
+  }
 
   void start(const std::vector<std::string>& command, const RankSetup& setup) {
     const auto rank = static_cast<core::Rank>(running_.size());
@@ -38,6 +41,7 @@ class Keeper {
     wait_until([&] { return all_ended() || !failures_.empty(); }, std::nullopt);
     wait_until(all_ended, grace);
     Outcome outcome = failures_so_far();
+    has_ended_cleanly_ = all_ended() && failures_.empty();
     if (!all_ended()) {
       outcome.failures.push_back(fmt::format("ended {}, still running {} later",
                                              core::ranks_text(running_ranks()), core::duration_text(grace)));
@@ -130,6 +134,7 @@ class Keeper {
   const Signals& signals_;
   const Descriptor& launcher_;
   bool launcher_lives_ = true;
+  bool has_ended_cleanly_ = false;
   std::map<pid_t, core::Rank> running_;
   std::vector<Failure> failures_;
 };

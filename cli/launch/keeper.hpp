@@ -20,8 +20,8 @@ int shell_status(int wait_status);
 /// "exited with status 3", "died of signal 11 (Segmentation fault)".
 std::string ending_text(int wait_status);
 
-/// Runs the ranks, and returns when nothing that they started is left. Each byte from the `launcher` pipe is
-/// a signal for the ranks; its end means that the launcher has died.
+/// Runs the ranks. Unless all succeed, it kills whatever they have started. Each byte from the `launcher`
+/// pipe is a signal for the ranks; its end means that the launcher has died.
 Outcome keep(const std::vector<std::string>& command, std::vector<RankSetup> setups, core::Duration grace,
              const Signals& signals, const Descriptor& launcher);
 

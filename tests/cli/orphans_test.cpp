@@ -14,8 +14,21 @@ using ::testing::HasSubstr;
 constexpr const char* stubborn_job = R"(trap '' TERM; exec tutti run -n 2 sh -c '
     sleep 300 & (setsid sh -c "echo $PPID ready; exec sleep 300" &); wait')";
 
-TEST(Orphans, NoneAfterSuccess) {
-  EXPECT_EQ(run("tutti run -n 2 sh -c 'sleep 300 & (setsid sleep 300 &)'").status, 0);
+TEST(Orphans, NoneAfterAFailure) {
+  EXPECT_EQ(run("tutti run -n 2 sh -c 'sleep 300 & (setsid sleep 300 &); exit 3'").status, 3);
+}
+
+TEST(Orphans, MayOutliveTheLauncherAfterSuccess) {
+  for (const std::string detach : {"setsid", ""}) {
+    const Result result = run("export LAUNCHER=$$; exec tutti run -n 2 sh -c '" + detach + R"( sh -c "
+        while grep -qs \"^State:.[^Z]\" /proc/$LAUNCHER/status; do sleep 0.05; done; echo saved" &')");
+    EXPECT_EQ(result.status, 0);
+    EXPECT_EQ(result.output, "saved\nsaved\n");
+  }
+}
+
+TEST(Orphans, KeepTheirLabelsAfterSuccess) {
+  EXPECT_EQ(run("tutti run -n 1 --label sh -c '(sleep 0.8; echo saved) &'").output, "[0] saved\n");
 }
 
 TEST(Orphans, NoneAfterTheLauncherIsKilled) {
