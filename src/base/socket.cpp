@@ -114,6 +114,13 @@ Address Address::bound_to(const Fd& socket) {
   return {&storage, length};
 }
 
+std::optional<Address> Address::peer_of(const Fd& socket) {
+  sockaddr_storage storage{};
+  socklen_t length = sizeof storage;
+  if (getpeername(socket.get(), reinterpret_cast<sockaddr*>(&storage), &length) != 0) return std::nullopt;
+  return Address(&storage, length);
+}
+
 std::vector<Interface> interfaces() {
   ifaddrs* first = nullptr;
   if (getifaddrs(&first) != 0) fail_system("list the network interfaces");
@@ -214,6 +221,11 @@ int connect_error(const Fd& socket) {
   int error = 0;
   socklen_t length = sizeof error;
   return getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &length) == 0 ? error : errno;
+}
+
+bool was_rejected_by_icmp(const Fd& socket) {
+  msghdr message{};
+  return !Address::bound_to(socket).is_local() && recvmsg(socket.get(), &message, MSG_ERRQUEUE) >= 0;
 }
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }

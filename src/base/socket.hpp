@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,8 @@ class Address {
   /// Every interface, in both families where the host has IPv6.
   static Address wildcard();
   static Address bound_to(const Fd& socket);
+  /// The other end; nothing if the connection has broken.
+  static std::optional<Address> peer_of(const Fd& socket);
   /// Those of `interfaces()`. `filter` lists names, starts of names, addresses, "ipv4" or "ipv6", most wanted
   /// first; with none, all but loopback count.
   static std::vector<Address> of_interfaces(std::string_view filter);
@@ -74,6 +77,9 @@ Fd accept_from(const Fd& listener);
 /// Empty, with errno set, if it fails at once. Once the socket is writable, ask `connect_error`.
 Fd start_connect(const Address& address);
 int connect_error(const Fd& socket);
+/// After a connect has been refused: whether that was by ICMP. A firewall answers so; a host with no listener
+/// answers with a reset.
+bool was_rejected_by_icmp(const Fd& socket);
 
 /// Whether errno only says "not now".
 bool would_block();

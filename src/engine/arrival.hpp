@@ -39,6 +39,8 @@ struct Early {
   bool lent;  ///< The parcel is the sender's own memory.
   bool described;
   std::int64_t cost = 0;  ///< As its communicator has counted it.
+  Early* previous = nullptr;
+  std::uint64_t position = 0;
 };
 
 /// A frame to deal with: one that its link is showing, or an early one whose time has come.

@@ -113,6 +113,7 @@ void Channel::deliver(Rank peer, Arrival& arrival) {
 }
 
 void Channel::deliver_letter(Rank source, const Header& header, std::string_view text) {
+  members_.peers().set_silent(members_[source].job_rank, false);
   if (header.kind() == Kind::question) {
     // The rank that noticed may have died before it had told everyone.
     if (failure_ && !muster_.has_begun()) tell(source);
@@ -149,8 +150,50 @@ void Channel::conclude() {
   if (inquest_) fail(inquest_->verdict());
 }
 
+void Channel::note_new_link(Rank peer, bool replaces) {
+  const Rank rank = members_.rank_of(peer);
+  if (rank < 0) return;
+  if (failure_ && !muster_.has_begun()) tell(rank);
+  if (replaces) {
+    fail({Status::peer,
+          fmt::format("on {}, the connection between {} and {} was reset, and data may be lost",
+                      members_.name(), members_.describe(members_.self()), members_.describe(rank))});
+  }
+  muster_.repeat_ballot(rank);
+}
+
+void Channel::note_exit() {
+  contacts_.note_silent(endpoint_.now());
+  const Request* first = nullptr;
+  messages_.for_each([&](const Request& request) {
+    if (first == nullptr && request.call.shape.operation == Operation::send) first = &request;
+  });
+  if (first == nullptr || failure_) return;
+  log(LogLevel::warn, "rank {} exits before {} has finished, so it may be lost", members_.self(),
+      Logbook::entry_for(first->call, 0, 0).text(members_.name()));
+}
+
+void Channel::warn_of_unreceived() {
+  if (const Early* first = messages_.unmatched_from(-1)) {
+    has_warned_of_unreceived_ = true;
+    log(LogLevel::warn, "rank {} leaves {}, and has never received a message from rank {} with tag {}{}",
+        members_.self(), members_.name(), first->source, std::uint32_t{first->header.tag},
+        messages_.unmatched() == 1 ? "" : fmt::format(", nor {} more", messages_.unmatched() - 1));
+  }
+  for (Rank rank = 0; rank < members_.size(); ++rank) {
+    const Early* first = members_[rank].early.front();
+    if (first == nullptr) continue;
+    has_warned_of_unreceived_ = true;
+    log(LogLevel::warn,
+        "rank {} leaves {}, and has never received the data of a further call of rank {} ({})",
+        members_.self(), members_.name(), rank, Signature{first->header.call(), first->header.extent}.text());
+    break;
+  }
+}
+
 void Channel::tell_program() {
   conclude();
+  if (!failure_ && !has_warned_of_unreceived_) warn_of_unreceived();
   if (!failure_ || std::exchange(told_, true) || muster_.has_begun() ||
       is_one_of(failure_->status(), Status::aborted, Status::interrupted)) {
     return;
@@ -163,6 +206,7 @@ void Channel::record(const Error& error, std::string news) {
   failure_ = error;
   news_ = std::move(news);
   inquest_.reset();
+  contacts_.note_silent(endpoint_.now());
   log(LogLevel::info, "rank {}: {}", members_.self(), error.what());
   endpoint_.note_failure(*this);
 }

@@ -45,8 +45,13 @@ class Channel {
   }
   /// If an inquest is open, fails with what it has found so far.
   void conclude();
-  /// As the program leaves: warns of a failure that no call has returned to it.
+  /// A rank of the job has a new link. If that replaces one, frames may have been lost, so the channel fails.
+  void note_new_link(Rank peer, bool replaces);
+  /// As the program leaves: warns of a failure that no call has returned to it, or of data that none has
+  /// taken.
   void tell_program();
+  /// As the process exits with calls in flight.
+  void note_exit();
   /// Lets go of all memory.
   void abandon(const Error& error);
 
@@ -60,6 +65,7 @@ class Channel {
   void record(const Error& error, std::string news);
   [[nodiscard]] std::string news_of(const Error& error) const;
   void hear_withdrawer();
+  void warn_of_unreceived();
   void tell(Rank rank);
   void tell_members(bool only_if_linked);
 
@@ -77,6 +83,7 @@ class Channel {
   /// While it lasts, no call moves.
   std::optional<Inquest> inquest_;
   bool told_ = false;
+  bool has_warned_of_unreceived_ = false;
 };
 
 }  // namespace tutti::core

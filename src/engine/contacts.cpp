@@ -16,7 +16,7 @@ constexpr auto nothing_to_compare = static_cast<std::uint32_t>(Operation::receiv
 constexpr std::uint32_t destroyed = 1 << 0;
 constexpr std::uint32_t with_collectives = 1 << 1;
 constexpr std::uint32_t with_sends = 1 << 2;
-constexpr std::uint32_t with_backlog = 1 << 3;
+constexpr std::uint32_t shrunk = 1 << 3;
 
 /// The fields of an answer's payload. Three more follow for each wait of the trail.
 enum AnswerField : std::uint8_t { signature_call, signature_extent, last_call, first_wait };
@@ -60,9 +60,8 @@ void Contacts::answer(Rank source, const Header& question, std::string_view payl
     fields[signature_extent] = std::to_string(past->signature.extent);
   }
   fields[last_call] = peers.logbook().last_call();
-  const std::uint32_t state = (collectives_.is_idle() ? 0 : with_collectives) |
-                              (messages_.is_sending_to(source) ? with_sends : 0) |
-                              (messages_.is_backlogged(source) ? with_backlog : 0);
+  const std::uint32_t state =
+      (collectives_.is_idle() ? 0 : with_collectives) | (messages_.is_sending_to(source) ? with_sends : 0);
   members_.post(source,
                 {.kind_and_call = kind_and_call(Kind::answer, state),
                  .extent = parse_number(payload).value_or(0),
@@ -75,6 +74,7 @@ void Contacts::take_answer(Rank source, const Header& header, std::string_view p
   if (contacts_.empty()) return;
   contacts_[source].unanswered_since.reset();
   members_[source].has_destroyed = (header.call() & destroyed) != 0;
+  members_[source].has_shrunk = (header.call() & shrunk) != 0;
   if (members_[source].has_destroyed)
     return members_.peers().take_last_error(members_[source].job_rank, header, payload);
   const Record fields = unpack(payload).value_or(Record());
@@ -84,7 +84,6 @@ void Contacts::take_answer(Rank source, const Header& header, std::string_view p
             header.sequence,
             (header.call() & with_collectives) != 0,
             (header.call() & with_sends) != 0,
-            (header.call() & with_backlog) != 0,
             std::nullopt,
             printable(fields[last_call]),
             {}};
@@ -98,8 +97,9 @@ void Contacts::take_answer(Rank source, const Header& header, std::string_view p
   }
 }
 
-Header Contacts::answer_for_destroyed(const Header& question) {
-  return {.kind_and_call = kind_and_call(Kind::answer, destroyed), .channel = question.tag};
+Header Contacts::answer_for_destroyed(const Header& question, bool was_shrunk) {
+  return {.kind_and_call = kind_and_call(Kind::answer, destroyed | (was_shrunk ? shrunk : 0)),
+          .channel = question.tag};
 }
 
 const Answer* Contacts::answer_of(Rank rank, std::uint32_t round) const {
@@ -112,6 +112,12 @@ Duration Contacts::silence_of(Rank rank, Clock::time_point now) const {
 
 void Contacts::forgive_silence() {
   for (Contact& contact : contacts_) contact.unanswered_since.reset();
+}
+
+void Contacts::note_silent(Clock::time_point now) const {
+  for (Rank rank = 0; rank < std::ssize(contacts_); ++rank) {
+    if (silence_of(rank, now) >= 100ms) members_.peers().set_silent(members_[rank].job_rank, true);
+  }
 }
 
 bool Contacts::has_departed(Rank rank) const {

@@ -13,8 +13,7 @@ struct Answer {
   std::uint32_t question = 0;  ///< Its serial number, from 1.
   std::uint32_t sequence = 0;  ///< Of the member's latest collective.
   bool has_collectives = false;
-  bool has_sends = false;      ///< For the asker, that can still move.
-  bool is_backlogged = false;  ///< Towards the asker.
+  bool has_sends = false;  ///< For the asker, that can still move.
   /// Of the collective asked about, if it has made that and remembers it.
   std::optional<Signature> signature;
   std::string last_call;
@@ -38,7 +37,7 @@ class Contacts {
   void answer(Rank source, const Header& question, std::string_view payload);
   void take_answer(Rank source, const Header& header, std::string_view payload);
   /// For a communicator that no longer exists here.
-  static Header answer_for_destroyed(const Header& question);
+  static Header answer_for_destroyed(const Header& question, bool was_shrunk);
 
   /// Null unless the member has answered that round or a later one.
   [[nodiscard]] const Answer* answer_of(Rank rank, std::uint32_t round = 1) const;
@@ -46,6 +45,8 @@ class Contacts {
   [[nodiscard]] Duration silence_of(Rank rank, Clock::time_point now) const;
   /// Questions that are open now no longer count as unanswered.
   void forgive_silence();
+  /// As the waiting ends: notes the members that have long owed an answer. See Peers::is_silent.
+  void note_silent(Clock::time_point now) const;
   [[nodiscard]] bool has_departed(Rank rank) const;
 
  private:

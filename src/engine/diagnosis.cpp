@@ -52,13 +52,14 @@ void Health::fail_for_departure(const Request& request, Rank rank) const {
   Peers& peers = members_.peers();
   const Rank peer = members_[rank].job_rank;
   const std::string& fault = peers.network().fault(peer);
-  const bool has_died = fault == closed_fault || fault.starts_with(absent_fault);
+  const bool has_died =
+      fault == closed_fault || fault.starts_with(absent_fault) || peers.network().is_refused(peer);
   const std::optional<Error>& cause = peers.last_error(peer);
   fail(cause ? cause->status() : Status::peer, "{} needs {}, which {}{}", describe(request),
        members_.describe(rank),
        members_[rank].has_destroyed ? "has destroyed this communicator"
        : peers.said_goodbye(peer)   ? "has left the job"
-       : has_died                   ? "has died or exited: " + fault
+       : has_died                   ? "has died or exited: " + (fault == reset_fault ? closed_fault : fault)
                                     : "is cut off: " + fault,
        cause ? std::string(after_an_error) + cause->what() : "");
 }
@@ -75,11 +76,6 @@ std::string Health::obstacle_to(const Request& request) const {
   const Rank peer = request.transfer.peer;
   const bool sends = request.call.shape.operation == Operation::send;
   if (sends ? request.transfer.offered : request.transfer.accepted) return {};
-  const Answer* answer = peer < 0 ? nullptr : contacts_.answer_of(peer, request.stall.first_round);
-  if (sends ? messages_.is_backlogged(peer) : answer != nullptr && answer->is_backlogged) {
-    return fmt::format(". Rank {} has {} sends that no receive has matched, and later ones wait behind them",
-                       sends ? members_.self() : peer, most_open_offers);
-  }
   const Early* stray = sends ? nullptr : messages_.unmatched_from(peer);
   if (stray == nullptr) return {};
   return fmt::format(". A message from rank {} with tag {} has come, but no receive matches it",

@@ -286,19 +286,4 @@ void Endpoint::end_device_calls_at_exit() {
   if (any) pass();
 }
 
-void Endpoint::leave_at_exit() {
-  const Lock lock = lock_at_exit();
-  if (!lock) return;
-  if (peers_.network().thread_safe()) {
-    for (Channel* channel : active_) channel->conclude();
-    // With calls in flight, the buffers may be gone already, and peers should see a death.
-    if (std::ranges::all_of(active_, &Channel::is_idle)) {
-      review();
-      for (const auto& [number, channel] : channels_) channel->tell_program();
-      leave();
-    }
-  }
-  peers_.network().close_fabric();
-}
-
 }  // namespace tutti::core

@@ -1,7 +1,6 @@
 // What an endpoint does with its lock held: moving calls and routing frames.
 #include "engine/endpoint.hpp"
 
-#include "base/log.hpp"
 #include "engine/background.hpp"
 
 namespace tutti::core {
@@ -13,6 +12,8 @@ using namespace std::chrono_literals;
 Patience with_own_core(Duration busy_wait) { return {std::min<Duration>(30us, busy_wait), busy_wait, 0}; }
 /// The express path sees nothing of other peers.
 constexpr Duration longest_express = 300us;
+/// For which calls wait to learn whether a connection has broken by a death.
+constexpr Duration longest_redial = 1s;
 /// Spinning would only keep the peer off the core.
 const Patience when_crowded{0us, 100us, 32};
 
@@ -54,6 +55,8 @@ void Endpoint::close(Channel& channel) {
   // A rank that only sent in its last call learns of a failure now or never.
   review();
   channel.tell_program();
+  if (channel.has_failed()) loss_reported_.insert(channel.number());
+  if (channel.muster().is_open()) shrunk_.insert(channel.number());
   channel.abandon(Error(Status::aborted, "the communicator was destroyed"));
   std::erase(active_, &channel);
   last_addressed_ = nullptr;
@@ -164,6 +167,7 @@ bool Endpoint::poll(Rank peer) {
   } else {
     deliver_elsewhere(peer, arrival);
   }
+  if (frame.header.kind() == Kind::offer && arrival.moved()) ++peers_.messages(peer).arrived;
   return arrival.moved();
 }
 
@@ -178,11 +182,19 @@ void Endpoint::deliver_elsewhere(Rank peer, Arrival& arrival) {
     peers_.take_last_error(peer, header,
                            {reinterpret_cast<const char*>(arrival.bytes().data()), arrival.size()});
   arrival.discard(peers_.pool());
-  if (header.kind() == Kind::question) post_farewell(peer, Contacts::answer_for_destroyed(header));
-  if (header.kind() == Kind::goodbye) {
-    peers_.mark_leaving(peer);
-    peers_.mark_gone(peer);
-  }
+  peers_.set_silent(peer, false);
+  if (is_one_of(header.kind(), Kind::slice, Kind::offer)) warn_of_late_data(peer, header);
+  if (header.kind() == Kind::question)
+    post_farewell(peer, Contacts::answer_for_destroyed(header, shrunk_.contains(header.channel)));
+  if (header.kind() == Kind::goodbye) take_goodbye(peer, header);
+}
+
+void Endpoint::reconnect(Rank peer) {
+  // The failed calls end before the old link does, and before any frame of theirs can use the new one.
+  const std::unique_ptr<Link> old = peers_.reconnect(peer);
+  if (old && has_left_ && old->owes_data()) warn_of_undelivered(peer);
+  for (const auto& [number, channel] : channels_) channel->note_new_link(peer, old != nullptr);
+  pass();
 }
 
 bool Endpoint::drain_links() {
@@ -195,7 +207,13 @@ bool Endpoint::drain_links() {
     int frames = 0;
     while (frames < most_frames && !peers_.is_gone(peer) && poll(peer)) ++frames;
     moved |= frames > 0;
-    if (frames < most_frames && !peers_.is_gone(peer) && !network.fault(peer).empty()) peers_.mark_gone(peer);
+    if (frames == most_frames) continue;
+    if (network.has_replacement(peer)) [[unlikely]] {
+      reconnect(peer);
+      moved = true;
+    } else if (!peers_.is_gone(peer) && network.check_lost(peer, longest_redial)) {
+      peers_.mark_gone(peer);
+    }
   }
   return moved;
 }
@@ -236,43 +254,6 @@ void Endpoint::report(Lock& lock) {
     wake(*request);
   }
   is_reporting_ = false;
-}
-
-void Endpoint::leave() noexcept {
-  if (std::exchange(has_left_, true)) return;
-  Network& network = peers_.network();
-  const auto linger_while = [&](Duration longest, auto&& unfinished) {
-    const Clock::time_point deadline = Clock::now() + std::min(longest, timeout_);
-    for (review(); unfinished() && Clock::now() < deadline; review()) {
-      network.arm();
-      pollfd events{network.descriptor(), POLLIN, 0};
-      sleep_on({&events, 1}, 1ms);
-    }
-  };
-  const auto holds_back = [&] { return peers_.holds_back(); };
-  const auto is_undelivered = [&](Rank peer) {
-    return !peers_.is_gone(peer) && network.link(peer) != nullptr && !network.link(peer)->delivered();
-  };
-  try {
-    // These frames only tell news, which a peer that takes none of them will learn from the closed link.
-    linger_while(2s, holds_back);
-    // A link that came after the goodbyes would look like a death.
-    network.refuse_connections();
-    review();
-    for (const Rank peer : network.known()) post_farewell(peer, {kind_and_call(Kind::goodbye)});
-    linger_while(100ms, holds_back);
-    linger_while(has_seen_failure_ ? 1s : 60s,
-                 [&] { return std::ranges::any_of(network.known(), is_undelivered); });
-    for (const Rank peer : network.known()) {
-      if (!has_seen_failure_ && is_undelivered(peer)) {
-        log(LogLevel::warn, "leaving the job, though rank {} ({}) has not taken all that was sent to it",
-            peer, peers_.whereabouts(peer));
-      }
-    }
-  } catch (...) {
-    log(LogLevel::warn, "cannot leave the job in good order: {}", current_error().what());
-  }
-  network.close_fabric();
 }
 
 }  // namespace tutti::core

@@ -8,6 +8,7 @@
 #include <map>
 #include <mutex>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/mutex.hpp"
 #include "engine/awake_clock.hpp"
@@ -126,6 +127,7 @@ class Endpoint {
   /// Also drains every link, asks the kernel what has happened, and checks for stalls.
   bool review();
   bool drain_links();
+  void reconnect(Rank peer);
   void deliver_elsewhere(Rank peer, Arrival& arrival);
   /// With the error that ended this rank's last call, if one did: or peers would see only that it has gone.
   void post_farewell(Rank peer, Header header);
@@ -147,7 +149,17 @@ class Endpoint {
   /// Before a thread leaves the engine.
   void hand_over();
   Nap attend_to_work(Lock& lock);
+
+  // In leaving.cpp.
   void leave() noexcept;
+  void leave_with_calls_in_flight();
+  /// Runs `work` until the peers for which `is_awaited` holds have all that was sent to them, or have stopped
+  /// taking it. Warns of data that they lack.
+  void await_delivery(auto&& work, auto&& is_awaited);
+  void take_goodbye(Rank peer, const Header& header);
+  /// For a communicator that has been destroyed here.
+  void warn_of_late_data(Rank peer, const Header& header);
+  void warn_of_undelivered(Rank peer);
 
   std::shared_ptr<Background> background_;
   Patience patience_;
@@ -162,6 +174,9 @@ class Endpoint {
   bool awaits_device_ = false;  ///< In the latest pass.
   std::vector<std::unique_ptr<Slice>> spare_slices_;
   std::unordered_map<std::uint32_t, std::unique_ptr<Channel>> channels_;
+  // The numbers of channels that have been closed.
+  std::unordered_set<std::uint32_t> shrunk_;
+  std::unordered_set<std::uint32_t> loss_reported_;  ///< By its failure, or by a warning.
   Channel* last_addressed_ = nullptr;
   std::vector<Channel*> active_;
   Chain<Request> reports_due_;

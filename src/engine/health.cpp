@@ -17,6 +17,8 @@ constexpr Duration slow_interval = 1s;
 constexpr int small_communicator = 16;
 /// A cycle must stand for this many rounds, so that all of its ranks see it before the first gives up.
 constexpr int rounds_for_a_cycle = 3;
+constexpr std::int64_t most_watched_at_any_time = 64;
+constexpr Duration watch_interval_per_message = 2us;
 
 bool from_anyone(const Request& request) {
   return request.call.shape.operation == Operation::receive && request.transfer.peer < 0;
@@ -48,6 +50,10 @@ void Health::watch(Clock::time_point now) {
     blockers_.erase(std::unique(blockers_.begin(), blockers_.end()), blockers_.end());
     watch(*head, now);
   }
+  // Or each message of many would pay for a look at all the others.
+  const auto open = static_cast<std::int64_t>(messages_.open_calls());
+  if (open > most_watched_at_any_time && now - messages_watched_ < open * watch_interval_per_message) return;
+  messages_watched_ = now;
   messages_.for_each([&](Request& request) {
     // A receive may be posted long before anyone needs it, and never be needed at all.
     if (!request.awaited) return;

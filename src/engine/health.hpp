@@ -60,6 +60,7 @@ class Health {
   std::vector<Rank> blockers_;  ///< Of the request being watched: ascending.
   bool has_traced_ = false;     ///< A message, in this watch.
   bool round_begun_ = false;
+  Clock::time_point messages_watched_;
 };
 
 /// The failure behind an error that only tells of a rank which left because of it; otherwise that error.

@@ -14,8 +14,7 @@ namespace tutti::core {
 /// Collectives and point-to-point messages have credit of their own, so neither can hold up the other.
 enum class Lane : std::uint8_t { collectives, messages };
 
-/// A receiver keeps a record of each, so further sends to it wait at the sender.
-inline constexpr int most_open_offers = 16'384;
+struct Request;
 
 struct Member {
   Rank job_rank = 0;
@@ -28,14 +27,16 @@ struct Member {
   Chain<Early> early;                ///< Its frames for collectives and slices that have not started here.
 
   std::uint32_t messages_sent = 0;
-  std::uint64_t refused_in_pass = 0;
-  std::uint64_t listed_in_pass = 0;
+  bool is_listed = false;      ///< Among those whose messages each pass looks at.
+  std::size_t open_calls = 0;  ///< Sends to it and receives from it.
+  Chain<Request> unoffered;    ///< Sends that wait for room on the link, in the order of issue.
+  Chain<Request> accepted;     ///< Sends with a body still to go.
 
-  int open_offers = 0;                 ///< To it, which it has not accepted yet.
   std::array<std::int64_t, 2> held{};  ///< By lane: the cost of its frames that have been put aside.
 
   std::uint32_t heard_in = 0;  ///< The sequence number of the latest collective for which it has sent data.
   bool has_destroyed = false;
+  bool has_shrunk = false;  ///< Before it destroyed the communicator, so it goes on in another.
 };
 
 struct Membership {
@@ -100,9 +101,8 @@ class Members {
   }
 
  private:
-  /// By lane: the rest of a slice of any sane size; one frame, and the records of all open offers.
-  static constexpr std::array<std::int64_t, 2> most_overdrawn{
-      4 * GiB, whole_limit + (most_open_offers + 1) * std::int64_t{256}};
+  /// By lane: the rest of a slice of any sane size; one frame and its record.
+  static constexpr std::array<std::int64_t, 2> most_overdrawn{4 * GiB, whole_limit + 256};
 
   Peers& peers_;
   std::string name_;

@@ -77,6 +77,7 @@ bool Messages::run_express(Request& request, const Patience& patience, const Mut
       return false;
     }
     ++member.messages_sent;
+    ++peers.messages(member.job_rank).sent;
     credit -= Members::cost(size);
   } else {
     Frame frame;
@@ -89,6 +90,7 @@ bool Messages::run_express(Request& request, const Patience& patience, const Mut
     }
     copy_bytes(call.pieces.front().out, frame.data, frame.size);
     peers.network().link(member.job_rank)->pop();
+    ++peers.messages(member.job_rank).arrived;
     request.transfer = {.peer = call.peer, .tag = static_cast<int>(offer.tag), .size = frame.size};
     members_.repay(call.peer, Lane::messages, frame.size);
   }
@@ -103,26 +105,63 @@ void Messages::submit(Request& request) {
   request.transfer.size = call.longest_share * call.shape.element_size;
   if (call.dock != nullptr) [[unlikely]]
     request.on_device = std::make_unique<DeviceMessage>(request);
-  if (!awaits_anyone_ && (call.peer < 0 || members_[call.peer].listed_in_pass != listed_in_)) list_until_ = 0;
+  open(call.peer);
   if (call.shape.operation == Operation::send) {
     request.transfer.number = members_[call.peer].messages_sent++;
     if (call.binder->settings().single_copy == Switch::on) request.transfer.lending = Lending::any;
-    sending_.push(request);
+    members_[call.peer].unoffered.push(request);
     return;
   }
   posted_.push(request);
-  Early* early =
-      offers_.extract([&](const Early& offer) { return matches(request, offer.source, offer.header); });
+  Early* early = find_offer(request);
   if (early == nullptr) return;
+  offers_.remove(*early);
   const auto release = [&](Early* used) { members_.let_go(*used, Lane::messages); };
   const std::unique_ptr<Early, decltype(release)> owner(early, release);
   Arrival arrival(*members_.link(early->source), *early);
   match(request, early->source, arrival);
 }
 
+void Messages::open(Rank peer) {
+  if (peer >= 0 && !members_[peer].is_listed) {
+    listed_.push_back(peer);
+    members_[peer].is_listed = true;
+  }
+  ++(peer < 0 ? open_for_any_ : members_[peer].open_calls);
+  ++open_calls_;
+}
+
+void Messages::close(Rank peer) {
+  --(peer < 0 ? open_for_any_ : members_[peer].open_calls);
+  --open_calls_;
+}
+
+void Messages::finish(Request& request) {
+  close(request.transfer.peer);
+  endpoint_.finish(request);
+}
+
+Early* Messages::find_offer(const Request& receive) {
+  const std::uint64_t pattern = by_pattern(receive);
+  if (receive.call.peer < 0)
+    return receive.call.tag < 0 ? offers_.front() : offers_.find<tag_only>({pattern});
+  return receive.call.tag < 0 ? offers_.find<source_only>({pattern})
+                              : offers_.find<source_and_tag>({pattern});
+}
+
 bool Messages::advance() {
-  ++pass_;
-  bool moved = advance_sends();
+  bool moved = !finishing_.empty() && finish_sends();
+  for (std::size_t i = 0; i < listed_.size();) {
+    Member& member = members_[listed_[i]];
+    if (!member.unoffered.empty() || !member.accepted.empty()) moved |= advance_sends(member);
+    member.is_listed = member.open_calls > 0;
+    if (member.is_listed) {
+      ++i;
+    } else {
+      listed_[i] = listed_.back();
+      listed_.pop_back();
+    }
+  }
   moved |= poll_peers();
   return (lands_on_devices_ && land_on_devices()) || moved;
 }
@@ -130,7 +169,7 @@ bool Messages::advance() {
 bool Messages::land_on_devices() {
   bool moved = false;
   lands_on_devices_ = false;
-  for (Request *before = nullptr, *receive = matched_.front(); receive != nullptr;) {
+  for (Request* receive = matched_.front(); receive != nullptr;) {
     Request& current = *std::exchange(receive, receive->next);
     const std::uint64_t progress = current.progress;
     DeviceMessage* message = current.on_device.get();
@@ -140,13 +179,12 @@ bool Messages::land_on_devices() {
       ++current.progress;
     }
     if (message != nullptr && !message->owes_accept && message->land()) {
-      endpoint_.finish(*matched_.remove_after(before));
+      finish(matched_.remove(current));
       moved = true;
       continue;
     }
     lands_on_devices_ |= message != nullptr;
     moved |= current.progress != progress;
-    before = &current;
   }
   return moved;
 }
@@ -157,32 +195,62 @@ bool Messages::is_over(const Request& request) const {
          (transfer.ticket == 0 || members_.link(transfer.peer)->done(transfer.ticket));
 }
 
-bool Messages::advance_sends() {
+bool Messages::advance_sends(Member& member) {
+  Link* link = members_.peers().link_for_sending(member.job_rank);
+  if (link == nullptr) return false;
+  members_.peers().touch(member.job_rank);
   bool moved = false;
-  for (Request *before = nullptr, *send = sending_.front(); send != nullptr;) {
-    Request::Transfer& transfer = send->transfer;
-    Member& member = members_[transfer.peer];
-    const std::uint64_t progress = send->progress;
-    // After one refusal no more offers go to that peer in this pass, which keeps them in order.
-    if (transfer.offered ? transfer.moved < transfer.size : member.refused_in_pass != pass_) {
-      if (Link* link = members_.peers().link_for_sending(member.job_rank)) {
-        if (!transfer.offered) offer(*send, *link);
-        if (transfer.accepted && transfer.moved < transfer.size) send_body(*send, *link);
-        members_.peers().touch(member.job_rank);
-      }
-      if (!transfer.offered) member.refused_in_pass = pass_;
+  // A link that has no room for one frame may have room for a smaller one.
+  constexpr int most_refusals = 8;
+  int refusals = 0;
+  for (Request *before = nullptr, *send = member.accepted.front();
+       send != nullptr && refusals < most_refusals;) {
+    Request& current = *std::exchange(send, send->next);
+    const std::uint64_t progress = current.progress;
+    refusals += send_body(current, *link) ? 0 : 1;
+    moved |= current.progress != progress;
+    if (current.transfer.moved == current.transfer.size) {
+      retire(*member.accepted.remove_after(before));
+    } else {
+      before = &current;
     }
-    moved |= send->progress != progress;
+  }
+  while (Request* send = member.unoffered.front()) {
+    const Request::Transfer& transfer = send->transfer;
+    offer(*send, *link);
+    if (!transfer.offered) break;
+    moved = true;
+    if (transfer.accepted && transfer.moved < transfer.size) send_body(*send, *link);
+    member.unoffered.pop();
+    if (!transfer.accepted) {
+      offered_.push(*send);
+    } else if (transfer.moved < transfer.size) {
+      member.accepted.push(*send);
+    } else {
+      retire(*send);
+    }
+  }
+  return moved;
+}
+
+void Messages::retire(Request& send) { is_over(send) ? finish_send(send) : finishing_.push(send); }
+
+void Messages::finish_send(Request& send) {
+  const Request::Transfer& transfer = send.transfer;
+  if (transfer.accepted_at != Clock::time_point()) {
+    members_.peers().single_copy().record(
+        transfer.lending == Lending::any ? Trial::Way::other : Trial::Way::usual, transfer.size,
+        Clock::now() - transfer.accepted_at);
+  }
+  finish(send);
+}
+
+bool Messages::finish_sends() {
+  bool moved = false;
+  for (Request *before = nullptr, *send = finishing_.front(); send != nullptr;) {
     Request* const current = std::exchange(send, send->next);
-    if (transfer.offered && !transfer.accepted) {
-      offered_.push(*sending_.remove_after(before));
-    } else if (is_over(*current)) {
-      if (transfer.accepted_at != Clock::time_point()) {
-        members_.peers().single_copy().record(
-            transfer.lending == Lending::any ? Trial::Way::other : Trial::Way::usual, transfer.size,
-            Clock::now() - transfer.accepted_at);
-      }
-      endpoint_.finish(*sending_.remove_after(before));
+    if (is_over(*current)) {
+      finish_send(*finishing_.remove_after(before));
       moved = true;
     } else {
       before = current;
@@ -195,7 +263,6 @@ void Messages::offer(Request& send, Link& link) {
   Request::Transfer& transfer = send.transfer;
   Member& member = members_[transfer.peer];
   std::int64_t& credit = member.credit[index_of(Lane::messages)];
-  if (is_backlogged(transfer.peer)) return;
   // A device's bytes may not be ready, and later offers must not wait for them.
   const bool eager = credit > 0 && !send.on_device && !link.lends(rest_of_buffer(send), transfer.lending);
   const std::size_t limit =
@@ -220,7 +287,7 @@ void Messages::offer(Request& send, Link& link) {
       pieces_, {Lending::never, Porter::Course::one_way});
   if (!sent.accepted) return;
   if (eager) credit -= Members::cost(complete ? transfer.size : bytes);
-  member.open_offers += complete ? 0 : 1;
+  ++members_.peers().messages(member.job_rank).sent;
   transfer.offered = true;
   transfer.accepted = complete;
   transfer.moved = bytes;
@@ -231,9 +298,9 @@ void Messages::offer(Request& send, Link& link) {
 void Messages::begin_body(Request& send) {
   Request::Transfer& transfer = send.transfer;
   transfer.accepted = true;
-  --members_[transfer.peer].open_offers;
   ++send.progress;
-  sending_.push(send);
+  if (transfer.moved == transfer.size) return retire(send);
+  members_[transfer.peer].accepted.push(send);
   if (transfer.size < least_single_copy || send.on_device) return;
   const Link* link = members_.peers().shared_link(members_[transfer.peer].job_rank);
   const Bytes rest = rest_of_buffer(send);
@@ -250,54 +317,41 @@ void Messages::begin_body(Request& send) {
   transfer.accepted_at = Clock::now();
 }
 
-void Messages::send_body(Request& send, Link& link) {
+bool Messages::send_body(Request& send, Link& link) {
   Request::Transfer& transfer = send.transfer;
   const Member& member = members_[transfer.peer];
   Header header{kind_and_call(Kind::body), 0, member.channel, transfer.number};
-  if (send.on_device) return send.on_device->send(link, header);
+  if (send.on_device) {
+    send.on_device->send(link, header);
+    return true;
+  }
   Peers& peers = members_.peers();
   // A few frames a pass, so that one large message holds up nothing else.
   for (int frames = 0; frames < 8 && transfer.moved < transfer.size; ++frames) {
     // One open ticket at most, so that a failure can withdraw it.
-    if (transfer.ticket != 0 && !link.done(transfer.ticket)) return;
+    if (transfer.ticket != 0 && !link.done(transfer.ticket)) break;
     Bytes bytes = rest_of_buffer(send);
     bytes = bytes.first(std::min(bytes.size(), 16 * MiB));
     header.size = static_cast<std::uint32_t>(bytes.size());
     const Sent sent = peers.porter().send(member.job_rank, link, header, {&bytes, 1},
                                           {transfer.lending, Porter::one_way(link, transfer.size),
                                            peers.workers().for_call_of(transfer.size), true});
-    if (!sent.accepted) return;
+    if (!sent.accepted) return false;
     transfer.moved += sent.bytes;
     if (sent.ticket != 0) transfer.ticket = sent.ticket;
     ++send.progress;
   }
-}
-
-/// The list may outlast the calls on it, so that thousands of open calls do not slow every pass.
-void Messages::list_awaited() {
-  constexpr std::uint64_t calls_per_pass = 8;
-  awaited_.clear();
-  awaits_anyone_ = false;
-  listed_in_ = pass_;
-  std::uint64_t calls = 0;
-  for_each([&](const Request& request) {
-    const Rank peer = request.transfer.peer;
-    awaits_anyone_ |= peer < 0;
-    if (peer >= 0 && std::exchange(members_[peer].listed_in_pass, pass_) != pass_)
-      awaited_.push_back(members_[peer].job_rank);
-    ++calls;
-  });
-  list_until_ = pass_ + calls / calls_per_pass;
+  return true;
 }
 
 bool Messages::poll_peers() {
-  // Polling changes the chains, so the peers are collected first.
-  if (pass_ > list_until_) list_awaited();
+  const std::vector<Rank>& known = members_.peers().network().known();
+  const bool awaits_anyone = open_for_any_ > 0;
   bool moved = false;
-  // By index, since polling may connect more peers.
-  const std::vector<Rank>& peers = awaits_anyone_ ? members_.peers().network().known() : awaited_;
-  for (std::size_t i = 0; i < peers.size(); ++i) {  // NOLINT(modernize-loop-convert)
-    for (int frames = 0; frames < 16 && !is_idle() && endpoint_.poll(peers[i]); ++frames) moved = true;
+  // By index, since polling may add to either list.
+  for (std::size_t i = 0; i < (awaits_anyone ? known : listed_).size(); ++i) {
+    const Rank peer = awaits_anyone ? known[i] : members_[listed_[i]].job_rank;
+    for (int frames = 0; frames < 16 && !is_idle() && endpoint_.poll(peer); ++frames) moved = true;
   }
   return moved;
 }
@@ -305,16 +359,12 @@ bool Messages::poll_peers() {
 void Messages::deliver(Rank source, Arrival& arrival) {
   const Header header = arrival.header();
   if (header.kind() == Kind::offer) {
-    if (Request* receive =
-            posted_.find([&](const Request& posted) { return matches(posted, source, header); })) {
-      return match(*receive, source, arrival);
-    }
-    return hold_offer(source, arrival);
+    Request* receive =
+        posted_.find({key(source, header.tag), key(source, any), key(any, header.tag), key(any, any)});
+    return receive != nullptr ? match(*receive, source, arrival) : hold_offer(source, arrival);
   }
-  const auto is_meant = [&](const Request& request) {
-    return request.transfer.peer == source && request.transfer.number == header.sequence;
-  };
-  Request* request = header.kind() == Kind::accept ? offered_.extract(is_meant) : matched_.find(is_meant);
+  Request* request =
+      (header.kind() == Kind::accept ? offered_ : matched_).find({key(source, header.sequence)});
   if (request == nullptr && header.kind() == Kind::body && hold_body(source, arrival)) return;
   if (request == nullptr ||
       (header.kind() == Kind::body && header.size > request->transfer.size - request->transfer.moved)) {
@@ -322,14 +372,14 @@ void Messages::deliver(Rank source, Arrival& arrival) {
   }
   if (header.kind() == Kind::accept) {
     arrival.finish();
-    begin_body(*request);
+    begin_body(offered_.remove(*request));
     return;
   }
   if (arrival.is_described() && !(request->on_device && request->on_device->can_borrow()))
     return members_.peers().decline(members_[source].job_rank, arrival);
   take_bytes(*request, arrival);
   if (request->transfer.moved == request->transfer.size && !request->on_device)
-    endpoint_.finish(*matched_.extract(is_meant));
+    finish(matched_.remove(*request));
 }
 
 void Messages::hold_offer(Rank source, Arrival& offer) {
@@ -338,14 +388,15 @@ void Messages::hold_offer(Rank source, Arrival& offer) {
     fail(Status::peer, "{} sends far more than it has credit for", members_.describe(source));
   if (Early* early = offer.put_aside(members_.peers().pool(), source)) {
     offers_.push(*early);
-    members_.hold(*early, Lane::messages, pushed_after(header));
+    // A bare offer takes no credit. Each stands for a request that its sender keeps open, which bounds them.
+    if ((header.call() & (charged | incomplete)) != incomplete || header.size > 0)
+      members_.hold(*early, Lane::messages, pushed_after(header));
   }
 }
 
 bool Messages::hold_body(Rank source, Arrival& body) {
   const Header header = body.header();
-  Early* early = offers_.find(
-      [&](const Early& offer) { return offer.source == source && offer.header.sequence == header.sequence; });
+  Early* early = offers_.find<sequence>({key(source, header.sequence)});
   if (early == nullptr || early->lent || pushed_after(early->header) == 0 || body.is_described())
     return false;
   const std::size_t whole = early->header.extent;
@@ -378,7 +429,11 @@ void Messages::match(Request& receive, Rank source, Arrival& offer) {
   }
   if (content != shape.content()) [[unlikely]]
     compare_contents(shape.operation, members_.self(), shape.content(), source, content);
-  posted_.extract([&](const Request& posted) { return &posted == &receive; });
+  if (receive.transfer.peer < 0) {
+    open(source);
+    close(any);
+  }
+  posted_.remove(receive);
   receive.transfer = {source, static_cast<int>(header.tag), header.sequence, true, true, header.extent};
   const bool is_incomplete = (header.call() & incomplete) != 0;
   if (receive.on_device) [[unlikely]] {
@@ -390,7 +445,7 @@ void Messages::match(Request& receive, Rank source, Arrival& offer) {
   } else {
     if (is_incomplete) accept(receive);
     take_bytes(receive, offer);
-    receive.transfer.moved == receive.transfer.size ? endpoint_.finish(receive) : matched_.push(receive);
+    receive.transfer.moved == receive.transfer.size ? finish(receive) : matched_.push(receive);
   }
   if ((header.call() & charged) != 0)
     members_.repay(source, Lane::messages, header.size + pushed_after(header));
@@ -417,18 +472,31 @@ void Messages::take_bytes(Request& receive, Arrival& arrival) {
 }
 
 bool Messages::cancel(Request& request) {
-  if (posted_.extract([&](const Request& posted) { return &posted == &request; }) == nullptr) return false;
+  if (request.call.shape.operation != Operation::receive || request.state != Request::State::running ||
+      request.transfer.accepted)
+    return false;
+  close(posted_.remove(request).transfer.peer);
   endpoint_.finish(request, Error(Status::aborted, "the receive was cancelled"));
   return true;
 }
 
 void Messages::abandon(const Error& error) {
-  sending_.for_each([&](const Request& send) {
-    if (send.transfer.ticket != 0) members_.link(send.transfer.peer)->withdraw(send.transfer.ticket);
-  });
-  for (Chain<Request>* requests : {&sending_, &offered_, &posted_, &matched_}) {
-    while (Request* request = requests->pop()) endpoint_.finish(*request, error);
+  const auto end_all = [&](auto& requests) {
+    while (Request* request = requests.pop()) {
+      const Request::Transfer& transfer = request->transfer;
+      if (transfer.ticket != 0) members_.link(transfer.peer)->withdraw(transfer.ticket);
+      close(transfer.peer);
+      endpoint_.finish(*request, error);
+    }
+  };
+  end_all(finishing_);
+  for (const Rank rank : listed_) {
+    end_all(members_[rank].accepted);
+    end_all(members_[rank].unoffered);
   }
+  end_all(offered_);
+  end_all(posted_);
+  end_all(matched_);
   while (Early* early = offers_.pop()) members_.let_go(*early, Lane::messages);
 }
 

@@ -2,8 +2,10 @@
 //
 // A send makes an offer, which carries the start of the message if credit allows. If that is not all of it,
 // the rest is pushed after it, or waits at the sender until a receive has matched the offer and accepted it.
+// Any number of calls may be open: no pass looks at those that cannot move.
 #pragma once
 
+#include "engine/match_queue.hpp"
 #include "engine/members.hpp"
 #include "engine/request.hpp"
 
@@ -26,33 +28,67 @@ class Messages {
   /// Ends every call with `error`, and lets go of all memory.
   void abandon(const Error& error);
 
-  [[nodiscard]] bool is_idle() const {
-    return sending_.empty() && offered_.empty() && posted_.empty() && matched_.empty();
-  }
+  [[nodiscard]] bool is_idle() const { return open_calls_ == 0; }
+  [[nodiscard]] std::size_t open_calls() const { return open_calls_; }
   void for_each(auto&& visit) const {
-    for (const Chain<Request>* requests : {&sending_, &offered_, &posted_, &matched_})
-      requests->for_each(visit);
+    for (const Rank rank : listed_) {
+      members_[rank].accepted.for_each(visit);
+      members_[rank].unoffered.for_each(visit);
+    }
+    finishing_.for_each(visit);
+    offered_.for_each(visit);
+    posted_.for_each(visit);
+    matched_.for_each(visit);
   }
   /// Whether a send to that rank can move on without a further call of the receiver's.
   [[nodiscard]] bool is_sending_to(Rank rank) const {
-    return sending_.find([&](const Request& send) {
-      return send.transfer.peer == rank && (send.transfer.offered || !is_backlogged(rank));
-    }) != nullptr;
+    return !members_[rank].unoffered.empty() || !members_[rank].accepted.empty() ||
+           finishing_.find([&](const Request& send) { return send.transfer.peer == rank; }) != nullptr;
   }
-  /// Whether further sends to that rank must wait until it has received earlier ones.
-  [[nodiscard]] bool is_backlogged(Rank rank) const { return members_[rank].open_offers >= most_open_offers; }
-  /// The oldest message from that rank, or from any, that no receive has matched; null if there is none.
+  /// How many messages have come that no receive has matched.
+  [[nodiscard]] std::size_t unmatched() const { return offers_.size(); }
+  /// The oldest of those from that rank, or from any; null if there is none.
   [[nodiscard]] const Early* unmatched_from(Rank rank) const {
-    return offers_.find([&](const Early& offer) { return rank < 0 || offer.source == rank; });
+    const Early* offer = offers_.front();
+    while (offer != nullptr && rank >= 0 && offer->source != rank) offer = offer->next;
+    return offer;
   }
   /// Whether a send or receive needs nothing more of its peer.
   [[nodiscard]] bool is_over(const Request& request) const;
 
  private:
-  bool advance_sends();
+  static constexpr int any = -1;
+  /// Of a rank and a tag, either of which may be `any`; or of a rank and a message's number.
+  static constexpr std::uint64_t key(Rank rank, std::uint32_t value) {
+    return std::uint64_t{static_cast<std::uint32_t>(rank)} << 32 | value;
+  }
+  static std::uint64_t by_pattern(const Request& receive) {
+    return key(std::max(receive.call.peer, any), std::max(receive.call.tag, any));
+  }
+  static std::uint64_t by_number(const Request& call) {
+    return key(call.transfer.peer, call.transfer.number);
+  }
+  static std::uint64_t by_source_and_tag(const Early& offer) { return key(offer.source, offer.header.tag); }
+  static std::uint64_t by_source(const Early& offer) { return key(offer.source, any); }
+  static std::uint64_t by_tag(const Early& offer) { return key(any, offer.header.tag); }
+  static std::uint64_t by_sequence(const Early& offer) { return key(offer.source, offer.header.sequence); }
+  /// In the order of `offers_`.
+  enum OfferKey : std::uint8_t { source_and_tag, source_only, tag_only, sequence };
+
+  /// Counts a call with that rank, or with any.
+  void open(Rank peer);
+  void close(Rank peer);
+  void finish(Request& request);
+  Early* find_offer(const Request& receive);
+  bool advance_sends(Member& member);
+  /// For a send that needs no more of its link, but perhaps the end of its ticket.
+  void retire(Request& send);
+  void finish_send(Request& send);
+  bool finish_sends();
   void offer(Request& send, Link& link);
   void begin_body(Request& send);
-  void send_body(Request& send, Link& link);
+  /// False if the link is full.
+  bool send_body(Request& send, Link& link);
   void hold_offer(Rank source, Arrival& offer);
   /// False if it belongs to no offer that is held.
   bool hold_body(Rank source, Arrival& body);
@@ -61,22 +97,20 @@ class Messages {
   void accept(const Request& receive);
   /// True if any of the receives into device memory has moved.
   bool land_on_devices();
-  void list_awaited();
   bool poll_peers();
 
   Endpoint& endpoint_;
   Members& members_;
-  Chain<Request> sending_;  ///< Sends that can move, in the order of issue.
-  Chain<Request> offered_;  ///< Sends that wait to be accepted.
-  Chain<Request> posted_;   ///< Receives that wait for an offer.
-  Chain<Request> matched_;  ///< Receives that wait for the rest.
-  Chain<Early> offers_;     ///< Offers that wait for a receive.
-  std::uint64_t pass_ = 0;
+  Chain<Request> finishing_;                ///< Sends that wait only for their tickets.
+  MatchQueue<Request, by_number> offered_;  ///< Sends that wait to be accepted.
+  MatchQueue<Request, by_pattern> posted_;  ///< Receives that wait for an offer.
+  MatchQueue<Request, by_number> matched_;  ///< Receives that wait for the rest.
+  /// Offers that wait for a receive.
+  MatchQueue<Early, by_source_and_tag, by_source, by_tag, by_sequence> offers_;
+  std::size_t open_calls_ = 0;
+  std::size_t open_for_any_ = 0;   ///< Receives whose source is not known yet.
+  std::vector<Rank> listed_;       ///< Includes every member with open calls.
   bool lands_on_devices_ = false;  ///< Perhaps some of `matched_` do.
-  std::vector<Rank> awaited_;
-  bool awaits_anyone_ = false;
-  std::uint64_t listed_in_ = 0;   ///< The pass that made those two.
-  std::uint64_t list_until_ = 0;  ///< The last pass that may use them.
   std::vector<Bytes> pieces_;
 };
 

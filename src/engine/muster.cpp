@@ -11,35 +11,55 @@ namespace tutti::core {
 namespace {
 
 /// A running rank answers at once, whatever its program is doing.
-constexpr Duration longest_silence = std::chrono::seconds(5);
+constexpr Duration usual_longest_silence = std::chrono::seconds(5);
 
 /// That is worth showing.
 constexpr Duration shortest_wait = std::chrono::milliseconds(100);
 
-/// On the wire, a set is its runs of consecutive ranks.
+/// On the wire, a list is its runs of consecutive ranks with one standing.
 struct Run {
   std::uint16_t first;
-  std::uint16_t last;
+  std::uint16_t last : 15;
+  std::uint16_t is_gone : 1;
 };
+static_assert(sizeof(Run) == 4 && max_ranks <= 1 << 15);
 
-std::string runs_of(const std::vector<bool>& ranks) {
+}  // namespace
+
+std::string Muster::encode(const Standings& standings) {
   std::vector<Run> runs;
-  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
-    if (!ranks[rank]) continue;
-    if (rank == 0 || !ranks[rank - 1]) runs.push_back({static_cast<std::uint16_t>(rank), 0});
-    runs.back().last = static_cast<std::uint16_t>(rank);
+  for (std::size_t rank = 0; rank < standings.size(); ++rank) {
+    if (standings[rank] == Standing::member) continue;
+    if (rank == 0 || standings[rank - 1] != standings[rank])
+      runs.push_back({static_cast<std::uint16_t>(rank), 0, standings[rank] == Standing::gone});
+    runs.back().last = rank & 0x7fff;
   }
   return {reinterpret_cast<const char*>(runs.data()), runs.size() * sizeof(Run)};
 }
 
-void add_runs(std::vector<bool>& ranks, std::string_view runs) {
+Muster::Standings Muster::decode(std::string_view runs) const {
+  Standings standings(members_.size(), Standing::member);
   for (Run run{}; runs.size() >= sizeof run; runs.remove_prefix(sizeof run)) {
     std::memcpy(&run, runs.data(), sizeof run);
-    for (std::size_t rank = run.first; rank <= run.last && rank < ranks.size(); ++rank) ranks[rank] = true;
+    for (std::size_t rank = run.first; rank <= run.last && rank < standings.size(); ++rank)
+      standings[rank] = run.is_gone != 0 ? Standing::gone : Standing::missing;
   }
+  return standings;
 }
 
-}  // namespace
+std::vector<Rank> Muster::ranks_with(const Standings& standings, Standing standing) {
+  std::vector<Rank> ranks;
+  for (Rank rank = 0; rank < std::ssize(standings); ++rank) {
+    if (standings[rank] == standing) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+bool Muster::has_majority(const Standings& standings) {
+  const std::vector<Rank> members = ranks_with(standings, Standing::member);
+  const std::vector<Rank> missing = ranks_with(standings, Standing::missing);
+  return members.size() > missing.size() || (members.size() == missing.size() && members < missing);
+}
 
 void Muster::deliver(Rank source, const Header& header, std::string_view payload) {
   ballots_.resize(members_.size());
@@ -49,12 +69,11 @@ void Muster::deliver(Rank source, const Header& header, std::string_view payload
 
 std::optional<std::vector<Rank>> Muster::summons_from(Rank rank) const {
   if (has_begun() || ballots_.empty() || !ballots_[rank].came || ballots_[rank].is_final) return std::nullopt;
-  RankSet left_out(members_.size(), false);
-  add_runs(left_out, ballots_[rank].left_out);
-  if (left_out[members_.self()]) return std::nullopt;
+  const Standings theirs = decode(ballots_[rank].left_out);
+  if (theirs[members_.self()] != Standing::member) return std::nullopt;
   std::vector<Rank> ranks;
   for (Rank other = 0; other < members_.size(); ++other) {
-    if (left_out[other]) ranks.push_back(other);
+    if (theirs[other] != Standing::member) ranks.push_back(other);
   }
   return ranks;
 }
@@ -64,8 +83,8 @@ void Muster::begin(Terms terms, Clock::time_point now) {
   contacts_.forgive_silence();
   first_round_ = contacts_.next_round();
   ballots_.resize(members_.size());
-  left_out_.assign(members_.size(), false);
-  for (const Rank rank : terms.excluded) left_out_[rank] = true;
+  standings_.assign(members_.size(), Standing::member);
+  for (const Rank rank : terms.excluded) standings_[rank] = Standing::gone;
   terms_ = std::move(terms);
   // First, or a rank that has been left out would make the others wait for nothing.
   take_in_ballots();
@@ -77,34 +96,65 @@ void Muster::take_in_ballots() {
   for (const bool finals : {true, false}) {
     for (Rank rank = 0; rank < members_.size() && !has_decided_; ++rank) {
       const Ballot& ballot = ballots_[rank];
-      if (left_out_[rank] || !ballot.came || ballot.is_final != finals ||
-          (!finals && ballot.left_out == cast_))
-        continue;
-      if (finals) left_out_.assign(members_.size(), false);
-      add_runs(left_out_, ballot.left_out);
-      has_decided_ = finals;
-      if (left_out_[members_.self()]) {
-        fail(Status::peer, "{} has shrunk {} without rank {}, which was excluded, silent or too late",
-             members_.describe(rank), members_.name(), members_.self());
-      }
+      if (!ballot.came || ballot.is_final != finals) continue;
+      if (finals ? standings_[rank] != Standing::gone
+                 : standings_[rank] == Standing::member && ballot.left_out != cast_)
+        take_in_ballot(rank);
     }
   }
 }
 
+void Muster::take_in_ballot(Rank rank) {
+  const Standings theirs = decode(ballots_[rank].left_out);
+  const Standing own = theirs[members_.self()];
+  if (own == Standing::gone || (own == Standing::missing && has_majority(theirs))) {
+    fail(Status::peer, "{} has shrunk {} without rank {}, which was excluded, silent or too late",
+         members_.describe(rank), members_.name(), members_.self());
+  }
+  if (own == Standing::missing) {
+    // A minority that comes back into reach must not take this rank down with it.
+    standings_[rank] = Standing::missing;
+  } else if (!ballots_[rank].is_final) {
+    std::ranges::transform(standings_, theirs, standings_.begin(),
+                           [](Standing a, Standing b) { return std::max(a, b); });
+  } else if (standings_[rank] == Standing::member) {
+    standings_ = theirs;
+    has_decided_ = true;
+  }
+}
+
 void Muster::cast(bool is_final, Clock::time_point now) {
-  cast_ = runs_of(left_out_);
-  if (cast_.size() > Peers::shortest_letter) {
+  std::string runs = encode(standings_);
+  if (runs.size() > Peers::shortest_letter) {
     fail(Status::peer, "cannot shrink {}: the ranks to leave out form over {} separate runs", members_.name(),
          Peers::shortest_letter / sizeof(Run));
   }
+  cast_ = std::move(runs);
+  cast_is_final_ = is_final;
   since_ = now;
-  const Header header{.kind_and_call = kind_and_call(Kind::ballot, is_final ? 1 : 0),
-                      .extent = terms_->settings,
-                      .tag = terms_->channel};
   // Also to those left out, which may wake up later.
-  for (Rank rank = 0; rank < members_.size(); ++rank) {
-    if (rank != members_.self()) members_.post(rank, header, cast_);
-  }
+  for (Rank rank = 0; rank < members_.size(); ++rank) repeat_ballot(rank);
+}
+
+void Muster::repeat_ballot(Rank rank) {
+  if (!cast_is_final_.has_value() || rank == members_.self()) return;
+  members_.post(rank,
+                {.kind_and_call = kind_and_call(Kind::ballot, *cast_is_final_ ? 1 : 0),
+                 .extent = terms_->settings,
+                 .tag = terms_->channel},
+                cast_);
+}
+
+Duration Muster::longest_silence() const { return std::min(usual_longest_silence, terms_->timeout); }
+
+/// A rank that has shrunk this communicator and destroyed it has not left: it goes on without this one.
+bool Muster::has_ended(Rank rank) const {
+  const Member& member = members_[rank];
+  Peers& peers = members_.peers();
+  if (member.has_shrunk) return false;
+  return member.has_destroyed || peers.said_goodbye(member.job_rank) ||
+         (peers.is_gone(member.job_rank) &&
+          peers.network().has_died(member.job_rank, longest_silence() * 3 / 5));
 }
 
 std::vector<Rank> Muster::await(Clock::time_point now, auto&& is_awaited, bool& waits) {
@@ -112,19 +162,24 @@ std::vector<Rank> Muster::await(Clock::time_point now, auto&& is_awaited, bool& 
   const bool asks = now >= next_question_;
   if (asks) {
     contacts_.begin_round();
-    next_question_ = now + question_interval(members_.size());
+    next_question_ = now + std::min(question_interval(members_.size()), longest_silence() / 8);
   }
   const Duration timeout = terms_->timeout;
-  const Duration patience =
-      members_.peers().network().thread_safe() ? std::min(longest_silence, timeout) : timeout;
+  Peers& peers = members_.peers();
   std::vector<Rank> lost;
   std::vector<Rank> awaited;
   for (Rank rank = 0; rank < members_.size(); ++rank) {
-    if (rank == members_.self() || left_out_[rank] || !is_awaited(ballots_[rank])) continue;
-    const bool is_lost = contacts_.has_departed(rank) || contacts_.silence_of(rank, now) >= patience ||
-                         now - since_ >= timeout;
+    if (rank == members_.self() || standings_[rank] != Standing::member || !is_awaited(ballots_[rank]))
+      continue;
+    const Rank peer = members_[rank].job_rank;
+    const bool would_answer = peers.network().thread_safe() || peers.is_gone(peer);
+    const bool is_silent = contacts_.silence_of(rank, now) >= (would_answer ? longest_silence() : timeout);
+    const bool is_lost = has_ended(rank) || members_[rank].has_shrunk || is_silent || now - since_ >= timeout;
     (is_lost ? lost : awaited).push_back(rank);
-    if (asks && !is_lost) contacts_.ask(rank, 0, std::nullopt, now);
+    if (is_silent) peers.set_silent(peer, true);
+    if (!asks || is_lost) continue;
+    contacts_.ask(rank, 0, std::nullopt, now);
+    if (peers.is_gone(peer)) peers.network().probe(peer);
   }
   waits = !awaited.empty();
   if (waits && asks && now - since_ >= shortest_wait) trace(awaited, now);
@@ -161,23 +216,38 @@ bool Muster::decide(Clock::time_point now) {
   bool waits = false;
   take_in_ballots();
   while (!has_decided_) {
-    if (runs_of(left_out_) != cast_) cast(false, now);
+    for (const Rank rank : ranks_with(standings_, Standing::missing)) {
+      if (has_ended(rank)) standings_[rank] = Standing::gone;
+    }
+    if (encode(standings_) != cast_) cast(false, now);
     const auto lost = await(
         now, [&](const Ballot& ballot) { return !ballot.came || ballot.left_out != cast_; }, waits);
-    for (const Rank rank : lost) left_out_[rank] = true;
+    for (const Rank rank : lost) standings_[rank] = Standing::missing;
     if (lost.empty() && waits) return false;
     has_decided_ = lost.empty();
   }
+  if (!has_majority(standings_)) fail_as_minority(now);
   // After another's decision, a survivor's number for the communicator may still be on its way.
   await(
       now, [](const Ballot& ballot) { return !ballot.came; }, waits);
   return !waits;
 }
 
+void Muster::fail_as_minority(Clock::time_point now) {
+  // The rest of this side would otherwise wait for this rank.
+  cast(true, now);
+  const std::vector<Rank> members = ranks_with(standings_, Standing::member);
+  const std::vector<Rank> missing = ranks_with(standings_, Standing::missing);
+  fail(Status::peer,
+       "cannot shrink {}: this side has no majority. It has {}, but {} may be alive too, though cut off, "
+       "stopped or late. To go on, a side needs over half of these {} ranks, or half with the lowest",
+       members_.name(), ranks_text(members), ranks_text(missing), members.size() + missing.size());
+}
+
 Muster::Result Muster::result() const {
   Result result;
   for (Rank rank = 0; rank < members_.size(); ++rank) {
-    if (left_out_[rank]) continue;
+    if (standings_[rank] != Standing::member) continue;
     const Ballot& ballot = ballots_[rank];
     result.survivors.push_back(rank);
     result.channels.push_back(rank == members_.self() ? terms_->channel : ballot.channel);

@@ -4,6 +4,10 @@
 // all ranks that are not on it, and is sent again whenever it has grown. A rank decides when all that it does
 // not leave out have sent the same list, or when one of them has decided. So two ranks decide differently
 // only if one has left the other out.
+//
+// The list also says which of those ranks have died, left or been excluded. Any other may be alive, and on
+// the far side of a split network. So the survivors go on only if they are a majority of all that may be
+// alive.
 #pragma once
 
 #include "engine/contacts.hpp"
@@ -34,18 +38,27 @@ class Muster {
   /// If that rank is shrinking and waits for this one, which has not begun: the ranks that it leaves out.
   [[nodiscard]] std::optional<std::vector<Rank>> summons_from(Rank rank) const;
   void begin(Terms terms, Clock::time_point now);
-  /// True once the result stands. Throws if this rank has been left out.
+  /// For a member whose link is new, and which may have missed it.
+  void repeat_ballot(Rank rank);
+  /// True once the result stands. Throws if this rank has been left out, or its side is no majority.
   bool decide(Clock::time_point now);
   [[nodiscard]] Result result() const;
   /// Says that the new communicator is open here. True once it is open on all survivors that are still there.
   bool open(Clock::time_point now);
+  [[nodiscard]] bool is_open() const { return is_open_; }
   /// After either of those two has been waited for, however that ended.
   void end_wait();
   /// If it has begun, it ends with this error.
   void abort(const Error& error);
 
  private:
-  using RankSet = std::vector<bool>;
+  /// A rank's standing only grows.
+  enum class Standing : std::uint8_t {
+    member,
+    missing,  ///< Left out, but it may be alive.
+    gone,     ///< It has died, left or been excluded.
+  };
+  using Standings = std::vector<Standing>;
 
   struct Ballot {
     bool came = false;
@@ -55,7 +68,16 @@ class Muster {
     std::string left_out;
   };
 
+  static std::string encode(const Standings& standings);
+  [[nodiscard]] Standings decode(std::string_view runs) const;
+  static std::vector<Rank> ranks_with(const Standings& standings, Standing standing);
+  static bool has_majority(const Standings& standings);
+
   void take_in_ballots();
+  void take_in_ballot(Rank rank);
+  [[nodiscard]] Duration longest_silence() const;
+  [[nodiscard]] bool has_ended(Rank rank) const;
+  [[noreturn]] void fail_as_minority(Clock::time_point now);
   void cast(bool is_final, Clock::time_point now);
   /// Asks after the survivors for which `is_awaited` holds, and gives those that are past hope. `waits` is
   /// set if any others are awaited.
@@ -67,8 +89,9 @@ class Muster {
   const bool has_idle_hook_;
   std::vector<Ballot> ballots_;
   std::optional<Terms> terms_;
-  RankSet left_out_;
-  std::string cast_;  ///< The list in this rank's latest ballot.
+  Standings standings_;
+  std::string cast_;                   ///< The list in this rank's latest ballot.
+  std::optional<bool> cast_is_final_;  ///< Nothing before the first ballot.
   bool has_decided_ = false;
   bool is_open_ = false;
   bool has_warned_ = false;

@@ -58,6 +58,7 @@ void Peers::post(Rank peer, Header header, std::string_view text) {
   std::vector<Letter>& outbox = peers_[peer].outbox;
   // The latest of these replaces the others, or a peer that takes nothing in would collect them without end.
   if (header.kind() >= Kind::question) {
+    outbox.erase(outbox.begin(), outbox.begin() + std::exchange(peers_[peer].letters_sent, 0));
     std::erase_if(outbox, [&](const Letter& letter) {
       return letter.header.kind() == header.kind() && letter.header.channel == header.channel;
     });
@@ -68,9 +69,13 @@ void Peers::post(Rank peer, Header header, std::string_view text) {
 
 [[gnu::noinline]] void Peers::send_letters(Rank peer) {
   std::vector<Letter>& outbox = peers_[peer].outbox;
-  outbox.erase(outbox.begin(), std::ranges::find_if_not(outbox, [&](const Letter& letter) {
-                 return is_gone(peer) || send_letter(peer, letter.header, letter.text);
-               }));
+  std::ptrdiff_t& sent = peers_[peer].letters_sent;
+  const auto unsent = std::find_if_not(outbox.begin() + sent, outbox.end(), [&](const Letter& letter) {
+    return is_gone(peer) || send_letter(peer, letter.header, letter.text);
+  });
+  sent = unsent - outbox.begin();
+  // Not every time, or many waiting letters would take quadratic time.
+  if (2 * sent >= std::ssize(outbox)) outbox.erase(outbox.begin(), outbox.begin() + std::exchange(sent, 0));
 }
 
 void Peers::flush_touched() {
@@ -99,6 +104,13 @@ void Peers::take_last_error(Rank peer, const Header& header, std::string_view te
 void Peers::mark_gone(Rank peer) {
   peers_[peer].gone = true;
   network_.forget(peer);
+}
+
+std::unique_ptr<Link> Peers::reconnect(Rank peer) {
+  Peer& known = peers_[peer];
+  known.gone = known.silent = false;
+  known.messages = {};
+  return network_.replace_link(peer);
 }
 
 }  // namespace tutti::core

@@ -108,11 +108,25 @@ class Peers {
   /// With which its last call had ended by then.
   [[nodiscard]] const std::optional<Error>& last_error(Rank peer) const { return peers_[peer].last_error; }
 
-  /// The peer will send and receive nothing more, and all that it sent has been taken in.
+  /// The peer is out of reach, and all that has come from it has been taken in. Unless it has left or died,
+  /// it may come back with a new link.
   void mark_gone(Rank peer);
+  /// Takes that link into use. Returns the old one, if there was one.
+  std::unique_ptr<Link> reconnect(Rank peer);
   void mark_leaving(Rank peer) { peers_[peer].said_goodbye = true; }
   [[nodiscard]] bool is_gone(Rank peer) const { return peers_[peer].gone; }
   [[nodiscard]] bool said_goodbye(Rank peer) const { return peers_[peer].said_goodbye; }
+  /// Whether a call or a shrink has ended without its answer, and nothing has been heard from it since.
+  [[nodiscard]] bool is_silent(Rank peer) const { return peers_[peer].silent; }
+  void set_silent(Rank peer, bool silent) { peers_[peer].silent = silent; }
+
+  /// Point-to-point messages on the present link. A goodbye tells how many have come, which shows the sender
+  /// those that came too late.
+  struct Counts {
+    std::uint32_t sent = 0;
+    std::uint32_t arrived = 0;
+  };
+  Counts& messages(Rank peer) { return peers_[peer].messages; }
 
  private:
   struct Letter {
@@ -123,7 +137,10 @@ class Peers {
     bool touched = false;
     bool gone = false;
     bool said_goodbye = false;
+    bool silent = false;
+    Counts messages;
     std::vector<Letter> outbox;
+    std::ptrdiff_t letters_sent = 0;  ///< At the start of the outbox.
     std::string whereabouts;
     std::optional<Error> last_error;
   };

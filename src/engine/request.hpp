@@ -82,6 +82,8 @@ struct Request {
   bool blocks_a_thread = false;
   Stall stall{};
   Request* next = nullptr;
+  Request* previous = nullptr;
+  std::uint64_t position = 0;
 };
 
 }  // namespace tutti::core

@@ -53,6 +53,7 @@ class DatagramLink final : public Link {
   void give_back(Loan loan) override;
   bool flush() override;
   bool delivered() override { return flush() || !fault().empty(); }
+  bool owes_data() override { return false; }
 
  private:
   const Carrier* carrier_;

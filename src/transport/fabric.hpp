@@ -29,6 +29,10 @@ class Fabric {
   /// Whether the background thread may use it. It never changes.
   [[nodiscard]] virtual bool thread_safe() const { return true; }
 
+  /// As those of Network.
+  virtual void probe(Rank /*peer*/) {}
+  [[nodiscard]] virtual bool has_died(Rank /*peer*/, Duration /*proof*/) const { return false; }
+
   /// Gives up what the end of the process would not. From then on its links carry nothing.
   virtual void close(Network& /*network*/) noexcept {}
 };

@@ -47,8 +47,9 @@ bool Greeting::is_for(const Credentials& own) const {
          same_secret({key.data(), key.size()}, key_half(own, verdict));
 }
 
-bool Handshake::say(const Credentials* own, Rank peer, Verdict verdict, const std::vector<int>& descriptors) {
-  Greeting greeting{{}, {}, own == nullptr ? -1 : own->rank, peer, verdict};
+bool Handshake::say(const Credentials* own, Rank peer, Verdict verdict, const std::vector<int>& descriptors,
+                    std::uint32_t earlier_links) {
+  Greeting greeting{{}, {}, own == nullptr ? -1 : own->rank, peer, verdict, earlier_links};
   protocol_name.copy(greeting.protocol.data(), greeting.protocol.size());
   if (own != nullptr) key_half(*own, verdict).copy(greeting.key.data(), greeting.key.size());
   Envelope envelope(&greeting, sizeof greeting);
@@ -66,7 +67,7 @@ bool Handshake::say(const Credentials* own, Rank peer, Verdict verdict, const st
   return sendmsg(socket_.get(), &envelope.message, MSG_NOSIGNAL) == sizeof greeting;
 }
 
-bool Handshake::greet(const Credentials& own, Rank peer) {
+bool Handshake::greet(const Credentials& own, Rank peer, std::uint32_t earlier_links) {
   Fd pair_file;
   std::vector<int> descriptors;
   if (Address::bound_to(socket_).is_local()) {
@@ -78,7 +79,7 @@ bool Handshake::greet(const Credentials& own, Rank peer) {
       warn_no_sharing(error.what());
     }
   }
-  return say(&own, peer, Verdict::call, descriptors);
+  return say(&own, peer, Verdict::call, descriptors, earlier_links);
 }
 
 const Greeting* Handshake::listen() {

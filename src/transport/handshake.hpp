@@ -40,6 +40,7 @@ struct Greeting {
   std::int32_t from = 0;
   std::int32_t to = 0;
   Verdict verdict = Verdict::call;
+  std::uint32_t earlier_links = 0;  ///< Between the two ranks, as the caller counts them.
 
   /// Whether it is for this rank of this job.
   [[nodiscard]] bool is_for(const Credentials& own) const;
@@ -52,7 +53,7 @@ class Handshake {
   [[nodiscard]] const Fd& socket() const { return socket_; }
 
   /// The caller's first move. False, with errno set, if it could not be sent.
-  bool greet(const Credentials& own, Rank peer);
+  bool greet(const Credentials& own, Rank peer, std::uint32_t earlier_links = 0);
 
   /// A visitor's only move.
   bool visit(const Credentials& visitor, Rank callee) { return say(&visitor, callee, Verdict::visit, {}); }
@@ -72,7 +73,8 @@ class Handshake {
   std::unique_ptr<Link> conclude(const Credentials& own);
 
  private:
-  bool say(const Credentials* own, Rank peer, Verdict verdict, const std::vector<int>& descriptors);
+  bool say(const Credentials* own, Rank peer, Verdict verdict, const std::vector<int>& descriptors,
+           std::uint32_t earlier_links = 0);
 
   Fd socket_;
   std::optional<Pair> pair_;

@@ -30,6 +30,10 @@ std::vector<Lifelines::Break> Lifelines::take_breaks() {
   std::vector<Break> breaks;
   network_.gather_news();
   for (const Rank peer : network_.known()) {
+    if (network_.has_replacement(peer)) {
+      network_.replace_link(peer);
+      broken_[peer] = false;
+    }
     if (broken_[peer]) continue;
     Link* line = network_.link(peer);
     Frame tug;
@@ -37,11 +41,12 @@ std::vector<Lifelines::Break> Lifelines::take_breaks() {
       if (tug.header.size != 0) line->set_fault(malformed_fault);
       if (tug.header.size == 0) line->pop();
     }
-    const std::string& fault = network_.fault(peer);
-    if (fault.empty()) continue;
+    if (!network_.check_lost(peer, forever)) continue;
     broken_[peer] = true;
     network_.forget(peer);
-    breaks.push_back({peer, fault, line != nullptr || fault.starts_with(absent_fault)});
+    const bool is_refused = network_.is_refused(peer);
+    breaks.push_back({peer, is_refused && line != nullptr ? closed_fault : network_.fault(peer),
+                      is_refused || network_.fault(peer) == malformed_fault});
   }
   return breaks;
 }

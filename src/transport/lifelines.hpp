@@ -22,9 +22,12 @@ class Lifelines {
   /// Sends a few bytes, for the peer's kernel to acknowledge.
   void tug(Rank peer);
   [[nodiscard]] Echo echo(Rank peer) const { return network_.echo(peer); }
+  /// As those of Network.
+  void probe(Rank peer) { network_.probe(peer); }
+  [[nodiscard]] bool has_died(Rank peer, Duration proof) const { return network_.has_died(peer, proof); }
   /// Readable when there may be breaks.
   [[nodiscard]] int descriptor() const { return network_.descriptor(); }
-  /// Each is given once.
+  /// Each is given once. A lifeline that is reset is made again, and is no break if that works.
   std::vector<Break> take_breaks();
 
  private:

@@ -156,6 +156,13 @@ class Link {
   virtual void knock() { flush(); }
   /// Whether all that was sent would still arrive if the link were closed now.
   virtual bool delivered() { return true; }
+  /// Whether closing it now could lose data of a send that is over. It reads no lent bytes.
+  virtual bool owes_data() { return !delivered(); }
+  /// Grows as the peer's host takes in what was sent.
+  virtual std::uint64_t confirmed() { return 0; }
+  /// For a process that is exiting: drops what has come, so that the peer is not held up. From then on it
+  /// shows no new frames.
+  virtual void discard_input() {}
 
   /// Becomes readable when there is news while the link is armed; negative if the link must be polled.
   [[nodiscard]] virtual int descriptor() const { return -1; }
@@ -168,6 +175,9 @@ class Link {
 
   /// Means something only while a question has gone unanswered for a while.
   [[nodiscard]] virtual Echo echo() const { return Echo::unknown; }
+
+  /// Whether the network can break it while both ranks live, so that a new one may take its place.
+  [[nodiscard]] virtual bool is_replaceable() const { return false; }
 
   /// Why the link is dead; empty while it lives. Frames that came before may still be there.
   [[nodiscard]] const std::string& fault() const { return fault_; }
@@ -186,6 +196,7 @@ class Link {
 };
 
 inline constexpr const char* closed_fault = "its connection closed";
+inline constexpr const char* reset_fault = "its connection was reset";
 inline constexpr const char* malformed_fault = "it sent a malformed frame";
 
 }  // namespace tutti::core

@@ -19,8 +19,9 @@ class Network {
   Network& operator=(const Network&) = delete;
   ~Network();
 
-  /// Null until there is one. A link lives as long as the network.
-  [[nodiscard]] Link* link(Rank peer) const { return lines_[static_cast<std::size_t>(peer)].link.get(); }
+  [[nodiscard]] Rank rank() const { return rank_; }
+  /// Null until there is one. A link lives as long as the network, or until `replace_link`.
+  [[nodiscard]] Link* link(Rank peer) const { return links_[static_cast<std::size_t>(peer)].get(); }
   void connect(Rank peer);
   void refuse_connections() { switchboard_.remove(party_); }
   /// As the rank's last act.
@@ -29,16 +30,33 @@ class Network {
   }
   /// False for any number that is no rank.
   [[nodiscard]] bool is_on_fabric(Rank peer) const {
-    return peer >= 0 && std::cmp_less(peer, lines_.size()) &&
-           lines_[static_cast<std::size_t>(peer)].on_fabric;
+    return peer >= 0 && std::cmp_less(peer, lines_.size()) && line(peer).on_fabric;
   }
   /// The peers that have a link, or for which none could be made.
   [[nodiscard]] const std::vector<Rank>& known() const { return known_; }
   /// Why the peer cannot be reached any more; empty if it can.
   [[nodiscard]] const std::string& fault(Rank peer) const;
 
+  /// Once all that a peer has sent has been taken in: whether it is out of reach. A broken connection is
+  /// dialled again first, for up to `patience`, since only the peer's host can tell a death from a reset.
+  bool check_lost(Rank peer, Duration patience) { return !fault(peer).empty() && settle(peer, patience); }
+  /// Dials a peer that is out of reach once more.
+  void probe(Rank peer);
+  /// Whether the latest dial was told that the peer is not there.
+  [[nodiscard]] bool is_refused(Rank peer) const { return line(peer).refused_since.has_value(); }
+  /// Whether the peer's host has said that the peer is gone. A firewall can send resets and refusals in a
+  /// host's name, so where no orderly close came first, `probe` must have been refused for as long as
+  /// `proof`.
+  [[nodiscard]] bool has_died(Rank peer, Duration proof) const;
+
+  /// Whether a new link waits to take the place of one that has broken, or could not be made.
+  [[nodiscard]] bool has_replacement(Rank peer) const { return line(peer).replacement != nullptr; }
+  /// Returns the old link, if there was one. Its last frames may have been lost, either way.
+  std::unique_ptr<Link> replace_link(Rank peer);
+
   [[nodiscard]] Echo echo(Rank peer) const {
-    return link(peer) != nullptr ? link(peer)->echo() : switchboard_.echo(party_, peer);
+    return link(peer) != nullptr && !line(peer).broken_at ? link(peer)->echo()
+                                                          : switchboard_.echo(party_, peer);
   }
 
   /// Takes in new links, and what the fabric has brought. It is cheap when there are none.
@@ -59,8 +77,14 @@ class Network {
 
  private:
   struct Line {
-    std::unique_ptr<Link> link;
+    std::unique_ptr<Link> replacement;
+    std::uint32_t links = 0;
+    std::optional<Clock::time_point> broken_at;
+    // Of the latest dial, if that has failed.
     std::string fault;
+    Connection::Outcome outcome = Connection::Outcome::linked;
+    std::optional<Clock::time_point> refused_since;
+    Duration refused_for{};
     bool called = false;
     bool on_fabric = false;
     bool forgotten = false;
@@ -68,11 +92,16 @@ class Network {
   };
 
   Line& line(Rank peer) { return lines_[static_cast<std::size_t>(peer)]; }
+  [[nodiscard]] const Line& line(Rank peer) const { return lines_[static_cast<std::size_t>(peer)]; }
   bool adopt_links();
+  static void note_failed_dial(Line& line, Connection& connection);
+  bool settle(Rank peer, Duration patience);
   void watch(int operation, int descriptor, Rank peer, bool writing);
 
   Switchboard& switchboard_;
   Rank rank_;
+  /// Apart from `lines_`, since every frame looks its link up.
+  std::vector<std::unique_ptr<Link>> links_;
   std::vector<Line> lines_;
   std::vector<Rank> known_;
   Party party_;

@@ -19,6 +19,21 @@ constexpr Duration retry_pause = 20ms;
 constexpr std::size_t rounds = 3;
 constexpr std::string_view no_answer = "no answer";
 
+/// Of a caller's addresses, the one that it has called from; empty if none is.
+std::span<const std::string> source_among(std::span<const std::string> addresses, const Fd& socket) {
+  const std::optional<Address> source = Address::peer_of(socket);
+  if (!source || source->is_local()) return {};
+  const std::string host = source->host();
+  const auto found = std::ranges::find_if(addresses, [&](const std::string& address) {
+    return address.starts_with(host + ":") || address.starts_with("[" + host + "]:");
+  });
+  return {found, found == addresses.end() ? 0U : 1U};
+}
+
+bool is_on_this_host(std::string_view address) {
+  return address.starts_with('@') || address.starts_with("127.") || address.starts_with("[::1]");
+}
+
 }  // namespace
 
 std::vector<Connection> Party::take_news() {
@@ -64,8 +79,24 @@ void Switchboard::remove(Party& party) {
 
 void Switchboard::call(Party& party, Rank peer) {
   const std::scoped_lock lock(mutex_);
-  outgoing_.push_back({&party, peer});
+  outgoing_.push_back({&party, peer, party.addresses_[static_cast<std::size_t>(peer)]});
   alarm_.ring();
+}
+
+void Switchboard::call_again(Party& party, Rank peer, std::uint32_t links) {
+  const std::scoped_lock lock(mutex_);
+  Party::Peer& known = party.peer(peer);
+  if (known.links != links || is_calling(party, peer)) return;
+  known.is_linked = false;
+  // Other addresses may lead nowhere, and their silence would hide the word of the peer's host.
+  outgoing_.push_back(
+      {&party, peer, known.proven.empty() ? party.addresses_[static_cast<std::size_t>(peer)] : known.proven});
+  alarm_.ring();
+}
+
+bool Switchboard::is_calling(const Party& party, Rank peer) const {
+  return std::ranges::any_of(outgoing_,
+                             [&](const Outgoing& call) { return call.party == &party && call.peer == peer; });
 }
 
 Echo Switchboard::echo(const Party& party, Rank peer) {
@@ -115,8 +146,7 @@ void Switchboard::advance() {
     }
     call = finished ? outgoing_.erase(call) : std::next(call);
   }
-  outgoing_.remove_if(
-      [](const Outgoing& call) -> bool { return call.party->linked_[static_cast<std::size_t>(call.peer)]; });
+  outgoing_.remove_if([](const Outgoing& call) -> bool { return call.party->peer(call.peer).is_linked; });
 }
 
 void Switchboard::accept_calls(const Fd& listener) {
@@ -147,7 +177,7 @@ bool Switchboard::advance(Incoming& call) {
   const Rank peer = greeting->from;
   const auto found = std::ranges::find_if(parties_, [&](const Party* party) {
     return is_one_of(greeting->verdict, Verdict::call, Verdict::visit) &&
-           greeting->is_for(party->credentials_) && peer >= 0 && std::cmp_less(peer, party->linked_.size());
+           greeting->is_for(party->credentials_) && peer >= 0 && std::cmp_less(peer, party->peers_.size());
   });
   if (found == parties_.end()) {
     call.handshake.refuse(nullptr, Verdict::unknown);
@@ -158,10 +188,12 @@ bool Switchboard::advance(Incoming& call) {
     if (party.reception_) call.handshake.tell(party.credentials_, party.reception_(peer));
     return true;
   }
-  // When two ranks call each other, the lower one's call wins.
-  const bool calling = std::ranges::any_of(
-      outgoing_, [&](const Outgoing& own) { return own.party == &party && own.peer == peer; });
-  if (party.linked_[static_cast<std::size_t>(peer)] || (calling && party.credentials_.rank < peer)) {
+  // When two ranks call each other, the lower one's call wins. A caller that has counted the present link has
+  // seen it break.
+  const std::uint32_t earlier_links = greeting->earlier_links;
+  const std::uint32_t links = party.peer(peer).links;
+  if (earlier_links < links ||
+      (earlier_links == links && party.credentials_.rank < peer && is_calling(party, peer))) {
     call.handshake.refuse(&party.credentials_, Verdict::again);
     return true;
   }
@@ -170,7 +202,10 @@ bool Switchboard::advance(Incoming& call) {
     return true;
   }
   try {
-    if (auto link = call.handshake.accept(party.credentials_)) connected(party, peer, std::move(link));
+    const auto source =
+        source_among(party.addresses_[static_cast<std::size_t>(peer)], call.handshake.socket());
+    if (auto link = call.handshake.accept(party.credentials_))
+      connected(party, peer, std::move(link), earlier_links, source);
   } catch (const Error& error) {
     party.deliver({peer, nullptr, error.what()});
   }
@@ -179,11 +214,11 @@ bool Switchboard::advance(Incoming& call) {
 
 bool Switchboard::advance(Outgoing& call) {
   Party& party = *call.party;
-  const auto& addresses = party.addresses_[static_cast<std::size_t>(call.peer)];
-  if (party.linked_[static_cast<std::size_t>(call.peer)]) return true;
+  const auto addresses = call.addresses;
+  if (party.peer(call.peer).is_linked) return true;
   if (!call.handshake) {
     if (Clock::now() < call.due) return false;
-    Fd socket = start_connect(Address::resolve(addresses.at(call.attempt % addresses.size())).front());
+    Fd socket = start_connect(Address::resolve(addresses[call.attempt % addresses.size()]).front());
     // A local listener whose queue is full says "not now".
     if (const int error = errno; !socket)
       return error == EAGAIN ? try_again(call) : try_next(call, system_message(error), error == ECONNREFUSED);
@@ -195,14 +230,16 @@ bool Switchboard::advance(Outgoing& call) {
     if (!is_ready(handshake.socket(), POLLOUT))
       return Clock::now() >= call.due && try_next(call, no_answer, false);
     const int error = connect_error(handshake.socket());
+    if (error == ECONNREFUSED && was_rejected_by_icmp(handshake.socket()))
+      return try_next(call, "rejected by a firewall", false);
     if (error != 0) return try_next(call, system_message(error), error == ECONNREFUSED);
     // `ulimit -n` also bounds the descriptors that all of a user's processes have on the way.
-    if (!handshake.greet(party.credentials_, call.peer))
-      return errno == ETOOMANYREFS ? try_again(call) : try_next(call, "closed", true);
+    if (!handshake.greet(party.credentials_, call.peer, party.peer(call.peer).links))
+      return errno == ETOOMANYREFS ? try_again(call) : try_next(call, "closed", false);
     call.greeted = true;
   }
   if (const Greeting* answer = handshake.listen()) return take_answer(call, *answer);
-  if (handshake.broken()) return try_next(call, "closed", true);
+  if (handshake.broken()) return try_next(call, "closed", false);
   if (Clock::now() < call.due) return false;
   // The socket must stay open: a stopped peer would accept later, and take a closed one for a death. But the
   // address may also have led to another program, so the rest are tried meanwhile.
@@ -210,6 +247,7 @@ bool Switchboard::advance(Outgoing& call) {
   if (call.attempt + 1 < addresses.size()) {
     Outgoing& spare = outgoing_.emplace_back(Outgoing{.party = &party,
                                                       .peer = call.peer,
+                                                      .addresses = addresses,
                                                       .attempt = call.attempt,
                                                       .spare = true,
                                                       .attempts = call.attempts});
@@ -228,7 +266,8 @@ bool Switchboard::take_answer(Outgoing& call, const Greeting& answer) {
     return try_next(call, "it cannot accept a connection: " + system_message(EMFILE), false);
   // The peer has its link by now, and would take no other.
   try {
-    connected(party, call.peer, call.handshake->conclude(party.credentials_));
+    connected(party, call.peer, call.handshake->conclude(party.credentials_), party.peer(call.peer).links,
+              call.addresses.subspan(call.attempt % call.addresses.size(), 1));
   } catch (const Error& error) {
     party.deliver({call.peer, nullptr, error.what()});
     return true;
@@ -243,19 +282,26 @@ bool Switchboard::take_answer(Outgoing& call, const Greeting& answer) {
 }
 
 bool Switchboard::try_next(Outgoing& call, std::string_view outcome, bool absent) {
-  const auto& addresses = call.party->addresses_[static_cast<std::size_t>(call.peer)];
+  const auto addresses = call.addresses;
+  call.absent = absent && (call.absent || call.attempt % addresses.size() == 0);
   if (call.attempt < addresses.size()) {
     call.attempts += fmt::format("{}{}: {}", call.attempt == 0 ? "" : "; ", addresses[call.attempt], outcome);
-    call.absent &= absent;
     call.delayed |= outcome == no_answer && addresses.size() > 1;
   }
   try_again(call);
   if (++call.attempt % addresses.size() != 0) call.due = Clock::now();
   if (call.spare) return call.attempt == addresses.size();
-  if (call.attempt < rounds * addresses.size()) return false;
+  // A peer that has had a link had begun to listen, so its host need not be asked twice.
+  const bool is_settled =
+      call.absent && call.attempt % addresses.size() == 0 && call.party->peer(call.peer).links > 0;
+  if (call.attempt < rounds * addresses.size() && !is_settled) return false;
+  using enum Connection::Outcome;
   call.party->deliver(
       {call.peer, nullptr,
-       fmt::format("{} ({})", call.absent ? absent_fault : "it cannot be reached", call.attempts)});
+       fmt::format("{} ({})", call.absent ? absent_fault : "it cannot be reached", call.attempts),
+       !call.absent                         ? unreachable
+       : is_on_this_host(addresses.front()) ? gone
+                                            : refused});
   return true;
 }
 
@@ -266,9 +312,10 @@ bool Switchboard::try_again(Outgoing& call) {
   return false;
 }
 
-void Switchboard::connected(Party& party, Rank peer, std::unique_ptr<Link> link) {
-  party.linked_[static_cast<std::size_t>(peer)] = true;
-  party.deliver({peer, std::move(link), {}});
+void Switchboard::connected(Party& party, Rank peer, std::unique_ptr<Link> link, std::uint32_t earlier_links,
+                            std::span<const std::string> address) {
+  party.peer(peer) = {true, earlier_links + 1, address};
+  party.deliver({peer, std::move(link), {}, Connection::Outcome::linked, earlier_links + 1});
 }
 
 }  // namespace tutti::core

@@ -17,9 +17,19 @@ namespace tutti::core {
 
 /// The end of an attempt to reach a peer, or of its attempt to reach us.
 struct Connection {
+  enum class Outcome : std::uint8_t {
+    linked,
+    failed,       ///< The peer was reached, and calling again would not help.
+    unreachable,  ///< Nothing is known of the peer.
+    refused,      ///< Every address has said that the peer is not there.
+    gone,         ///< Likewise, and no network lies between, in which another could have said so.
+  };
+
   Rank peer = 0;
   std::unique_ptr<Link> link;  ///< Null if there is a `fault`.
   std::string fault;
+  Outcome outcome = Outcome::failed;
+  std::uint32_t links = 0;  ///< To that peer so far, this one included.
 };
 
 /// How the fault starts if every address has said that the peer is not there.
@@ -36,7 +46,7 @@ class Party {
       : credentials_(std::move(credentials)),
         addresses_(std::move(addresses)),
         reception_(std::move(reception)),
-        linked_(addresses_.size()) {}
+        peers_(addresses_.size()) {}
 
   /// Readable while there is news.
   [[nodiscard]] int descriptor() const { return alarm_.descriptor(); }
@@ -45,12 +55,20 @@ class Party {
 
  private:
   friend class Switchboard;
+
+  struct Peer {
+    bool is_linked = false;
+    std::uint32_t links = 0;  ///< Both ranks count alike, which tells a new call from a late one.
+    std::span<const std::string> proven{};  ///< The address of the latest link, if that is known.
+  };
+
+  Peer& peer(Rank rank) { return peers_[static_cast<std::size_t>(rank)]; }
   void deliver(Connection connection);
 
   const Credentials credentials_;
   const std::vector<std::vector<std::string>> addresses_;
   const Reception reception_;
-  std::vector<bool> linked_;  ///< Under the switchboard's lock.
+  std::vector<Peer> peers_;  ///< Under the switchboard's lock.
 
   std::mutex mutex_;
   std::vector<Connection> news_;
@@ -70,6 +88,9 @@ class Switchboard {
   void add(Party& party);
   void remove(Party& party);
   void call(Party& party, Rank peer);
+  /// After a call has failed, or the latest of so many `links` has broken. Nothing happens if a call is being
+  /// made, or a newer link has been.
+  void call_again(Party& party, Rank peer, std::uint32_t links);
   /// Of the call to that peer, if one is being made.
   Echo echo(const Party& party, Rank peer);
 
@@ -81,11 +102,12 @@ class Switchboard {
   struct Outgoing {
     Party* party;
     Rank peer;
+    std::span<const std::string> addresses;
     std::size_t attempt = 0;
     std::optional<Handshake> handshake;
     bool greeted = false;
     Clock::time_point due{};  ///< When to try (again), or to turn to the next address.
-    bool absent = true;       ///< Every address has said that the peer is not there.
+    bool absent = true;       ///< In this round, every address has said that the peer is not there.
     bool delayed = false;     ///< An address has not answered.
     bool spare = false;       ///< It goes through the remaining addresses once, while another call waits.
     std::string attempts;
@@ -95,6 +117,7 @@ class Switchboard {
     Clock::time_point arrived = Clock::now();
   };
 
+  [[nodiscard]] bool is_calling(const Party& party, Rank peer) const;
   void accept_calls(const Fd& listener);
   /// False if no descriptor is left for it.
   bool keep_reserve();
@@ -105,7 +128,8 @@ class Switchboard {
   static bool try_next(Outgoing& call, std::string_view outcome, bool absent);
   static bool try_again(Outgoing& call);
   bool advance(Incoming& call);
-  void connected(Party& party, Rank peer, std::unique_ptr<Link> link);
+  static void connected(Party& party, Rank peer, std::unique_ptr<Link> link, std::uint32_t earlier_links,
+                        std::span<const std::string> address);
 
   const Alarm& alarm_;
   std::mutex mutex_;

@@ -1,8 +1,13 @@
-// A sender that runs ahead is held back, so that its receiver keeps only so much.
+// A sender that runs ahead is held back, so that its receiver keeps only so much. But any number of
+// messages may be open.
 #include <algorithm>
+#include <numeric>
+#include <random>
 #include <vector>
 
 #include "support/job.hpp"
+#include "support/sample.hpp"
+#include "support/sanitizers.hpp"
 
 namespace tutti::testing {
 namespace {
@@ -37,21 +42,61 @@ TEST(Backlog, CallsThatOnlySendStopAtTheCredit) {
   }
 }
 
-TEST(Backlog, OffersPastTheLimitWaitAtTheSender) {
-  // Credit covers 16,384 empty messages, and as many more may be on offer.
-  constexpr int messages = 2 * 16'384 + 100;
-  run({.link = Link::tcp}, [&](Member& me) {
-    const OwnedComm aside = duplicate(me.comm);
-    std::vector<OwnedRequest> requests;
-    for (int i = 0; i < messages && me.rank == 0; ++i)
-      requests.push_back(send_call(nullptr, 0, 1, i + 1 == messages ? 1 : 0).start(me.comm));
-    if (me.rank == 1) requests.push_back(receive_call(nullptr, 0, 0, 1).start(me.comm));
-    for (int round = 0; round < 20; ++round) MUST(tutti_barrier(aside.get()));
-    EXPECT_FALSE(is_finished(requests.back()));
-    MUST(tutti_barrier(aside.get()));
-    for (int i = 1; i < messages && me.rank == 1; ++i) MUST(receive_call(nullptr, 0, 0, 0).run(me.comm));
-    for (const OwnedRequest& request : requests) MUST(tutti_request_wait(request.get()));
-  });
+// More than credit covers. In a full run, quadratic time would meet the watchdog.
+TEST(Backlog, TheLastOfManyMessagesCanBeReceivedFirst) {
+  const int messages = full_run() && !sanitized ? 300'000 : 40'000;
+  for (const Link link : {Link::shm, Link::tcp}) {
+    run({.link = link}, [&](Member& me) {
+      std::vector<int> expected(messages);
+      std::iota(expected.begin(), expected.end(), 0);
+      std::vector<int> data = me.rank == 0 ? expected : std::vector(messages, -1);
+      std::vector<OwnedRequest> requests;
+      for (int i = 0; i < messages && me.rank == 0; ++i)
+        requests.push_back(send_call(&data[i], 1, 1, i).start(me.comm));
+      if (me.rank == 1) MUST(receive_call(&data.back(), 1, 0, messages - 1).run(me.comm));
+      for (int i = messages - 2; i >= 0 && me.rank == 1; --i)
+        requests.push_back(receive_call(&data[i], 1, i % 2 == 0 ? 0 : TUTTI_ANY_SOURCE, i).start(me.comm));
+      for (const OwnedRequest& request : requests) MUST(tutti_request_wait(request.get()));
+      EXPECT_TRUE(data == expected);
+    });
+  }
+}
+
+// Whichever comes first, each receive in turn gets the oldest message that fits it and is still to be had.
+TEST(Backlog, LongQueuesMatchInOrder) {
+  constexpr int messages = 1500;
+  std::mt19937 random(3);
+  std::vector<int> numbers(messages);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  std::vector<int> tags(messages);
+  for (int& tag : tags) tag = static_cast<int>(random() % 200);
+  struct Receive {
+    int source, tag, message;
+  };
+  std::vector<Receive> receives;
+  for (std::vector<int> left = numbers; !left.empty();) {
+    const int tag = random() % 4 == 0 ? TUTTI_ANY_TAG : tags[left[random() % left.size()]];
+    const auto oldest = std::ranges::find_if(left, [&](int i) { return tag < 0 || tags[i] == tag; });
+    receives.push_back({random() % 2 == 0 ? 0 : TUTTI_ANY_SOURCE, tag, *oldest});
+    left.erase(oldest);
+  }
+  for (const int first : {0, 1}) {
+    run_on_each_link({}, [&](Member& me) {
+      std::vector<int> got(messages, -1);
+      std::vector<OwnedRequest> requests;
+      if (me.rank != first) MUST(tutti_barrier(me.comm));
+      for (int i = 0; i < messages; ++i) {
+        if (me.rank == 0) MUST(send_call(&numbers[i], 1, 1, tags[i]).run(me.comm));
+        if (me.rank == 1)
+          requests.push_back(receive_call(&got[i], 1, receives[i].source, receives[i].tag).start(me.comm));
+      }
+      if (me.rank == first) MUST(tutti_barrier(me.comm));
+      for (int i = 0; i < std::ssize(requests); ++i) {
+        MUST(tutti_request_wait(requests[i].get()));
+        ASSERT_EQ(got[i], receives[i].message);
+      }
+    });
+  }
 }
 
 }  // namespace

@@ -1,9 +1,14 @@
 // Survivors that go on without the ranks that have failed.
+#include <netinet/in.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <csignal>
 #include <random>
 #include <thread>
+#include <tuple>
 #include <vector>
 
 #include "support/job.hpp"
@@ -69,6 +74,107 @@ TEST(Shrink, LeavesOutAStoppedRankAndTellsItLater) {
         kill(*stopped, SIGCONT);
       }
       expect_working(me.comm);
+    });
+  }
+}
+
+TEST(Shrink, GoesOnOnlyWithAMajorityOfThoseThatMayBeAlive) {
+  struct Case {
+    std::vector<int> silent, excluded, rest;
+    int killed = -1;
+  };
+  for (const Case& c : {Case{{2, 3}, {}, {0, 1}}, Case{{0, 3}, {}, {}}, Case{{0, 3}, {0}, {1, 2}},
+                        Case{{2}, {}, {1, 3}, 0}}) {
+    const Counter ready;
+    const Counter decided;
+    const Shared<std::array<std::atomic<pid_t>, 4>> processes;
+    const int callers = 4 - static_cast<int>(c.silent.size()) - (c.killed < 0 ? 0 : 1);
+    run({4, Link::tcp, Ranks::processes, {}, c.killed}, [&](Member& me) {
+      (*processes)[me.rank] = getpid();
+      ready.add();
+      ready.await(me.size);
+      if (me.rank == c.killed) raise(SIGKILL);
+      if (std::ranges::count(c.silent, me.rank) > 0) return void(raise(SIGSTOP));
+      const tutti_config config{sizeof config, "timeout=1s"};
+      tutti_comm* rest = nullptr;
+      const tutti_status status =
+          tutti_shrink(me.comm, c.excluded.data(), static_cast<int>(c.excluded.size()), &config, &rest);
+      const OwnedComm owned(rest);
+      if (c.rest.empty()) {
+        EXPECT_ERROR(status, TUTTI_ERROR_PEER, "no majority", "ranks 1-2", "ranks 0, 3");
+      } else {
+        EXPECT_EQ(status == TUTTI_SUCCESS ? members_of(rest, me.rank) : std::vector<int>(), c.rest);
+      }
+      decided.add();
+      decided.await(callers);
+      for (const int rank : c.silent) kill((*processes)[rank], SIGCONT);
+    });
+  }
+}
+
+TEST(Shrink, TheLastRankGoesOnIfAllOthersHaveDiedOrLeft) {
+  for (const Link link : {Link::shm, Link::tcp}) {
+    const Counter ready;
+    run({3, link, Ranks::processes, {}, 0}, [&](Member& me) {
+      expect_working(me.comm);
+      ready.add();
+      ready.await(me.size);
+      if (me.rank == 0) raise(SIGKILL);
+      if (me.rank == 1) return;
+      EXPECT_EQ(tutti_size(shrink(me.comm).get()), 1);
+    });
+  }
+}
+
+/// Both ends see a reset.
+void reset_own_connections() {
+  for (int descriptor = 3; descriptor < 256; ++descriptor) {
+    sockaddr_in peer{};
+    socklen_t length = sizeof peer;
+    const sockaddr nowhere{AF_UNSPEC, {}};
+    if (getpeername(descriptor, reinterpret_cast<sockaddr*>(&peer), &length) == 0 &&
+        peer.sin_family == AF_INET && ntohl(peer.sin_addr.s_addr) == INADDR_LOOPBACK)
+      std::ignore = connect(descriptor, &nowhere, sizeof nowhere);
+  }
+}
+
+TEST(Shrink, KeepsAllRanksAfterResets) {
+  for (int attempt = 0; attempt < (full_run() ? 60 : 6); ++attempt) {
+    SCOPED_TRACE("attempt " + std::to_string(attempt));
+    const int size = 2 + attempt % 3;
+    const Counter ready;
+    const Counter resets_over;
+    run({size, Link::tcp, Ranks::processes}, [&](Member& me) {
+      expect_working(me.comm);
+      ready.add();
+      ready.await(me.size);
+      // The later ones come in the midst of the recovery.
+      std::jthread resetter;
+      if (me.rank == attempt / 3 % size) {
+        resetter = std::jthread([&] {
+          for (int turn = 0; turn < 3; ++turn) {
+            std::this_thread::sleep_for(std::chrono::microseconds(700 * (attempt + 1)));
+            reset_own_connections();
+          }
+          resets_over.add();
+        });
+      }
+      OwnedComm rest;
+      std::vector<int> data(attempt % 2 == 0 ? 2 : 100'003);
+      for (int step = 1, calm_steps = 0; calm_steps < 20; ++step) {
+        tutti_comm* comm = rest ? rest.get() : me.comm;
+        data.assign(data.size(), step);
+        data.front() = resets_over.value();
+        if (Call{.buffers = {data.data(), data.data(), data.size()}}.run(comm) == TUTTI_SUCCESS) {
+          ASSERT_EQ(std::count(data.begin() + 1, data.end(), step * size), std::ssize(data) - 1);
+          calm_steps += data.front() == size ? 1 : 0;
+          continue;
+        }
+        rest = shrink(comm);
+        ASSERT_EQ(tutti_size(rest.get()), size);
+        step = calm_steps = 0;
+      }
+      EXPECT_NE(rest, nullptr);
     });
   }
 }

@@ -151,23 +151,20 @@ TEST(Stall, ARankThatGoesAfterAnErrorPassesItOn) {
 }
 
 TEST(Stall, AReceiveNamesWhatKeepsItsMessageAway) {
-  for (const int open_sends : {1, 16'385}) {
-    const Counter ready;
-    const Counter gave_up;
-    run({}, [&](Member& me) {
-      const OwnedComm comm = hasty_copy(me, "", ready);
-      std::vector<int> data(1 << 20);
-      std::vector<OwnedRequest> sends;
-      for (int i = 0; me.rank == 0 && i < open_sends; ++i)
-        sends.push_back(send_call(data.data(), data.size(), 1, 5).start(comm.get()));
-      if (me.rank == 0) return gave_up.await(1);
-      Call receive = receive_call(data.data(), 1, 0, 6);
-      receive.options.settings = sanitized ? "timeout=5s" : "timeout=1s";
-      EXPECT_ERROR(receive.run(comm.get()), TUTTI_ERROR_TIMEOUT,
-                   open_sends == 1 ? "from rank 0 with tag 5 has come" : "Rank 0 has 16384 sends");
-      gave_up.add();
-    });
-  }
+  const Counter ready;
+  const Counter gave_up;
+  run({}, [&](Member& me) {
+    const OwnedComm comm = hasty_copy(me, "", ready);
+    std::vector<int> data(1 << 20);
+    if (me.rank == 0) {
+      const OwnedRequest send = send_call(data.data(), data.size(), 1, 5).start(comm.get());
+      return gave_up.await(1);
+    }
+    Call receive = receive_call(data.data(), 1, 0, 6);
+    receive.options.settings = sanitized ? "timeout=5s" : "timeout=1s";
+    EXPECT_ERROR(receive.run(comm.get()), TUTTI_ERROR_TIMEOUT, "from rank 0 with tag 5 has come");
+    gave_up.add();
+  });
 }
 
 TEST(Stall, TimeInWhichTheWholeJobWasSuspendedDoesNotCount) {

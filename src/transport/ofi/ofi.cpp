@@ -141,6 +141,11 @@ class PortFabric final : public OfiFabric {
     return port_.descriptor() < 0 || commons_->unsent > 0 || port_.expects_too_few();
   }
 
+  void probe(Rank peer) override { commons_->lifelines.probe(peer); }
+  [[nodiscard]] bool has_died(Rank peer, Duration proof) const override {
+    return commons_->lifelines.has_died(peer, proof);
+  }
+
   void close(Network& network) noexcept override {
     try {
       // A peer that misses its receipt loses only the time until its lifeline breaks.

@@ -30,7 +30,10 @@ constexpr std::size_t most_pieces = 256;
 
 class StreamLink final : public Link {
  public:
-  explicit StreamLink(Fd socket) : Link(whole_limit, false), socket_(std::move(socket)) {}
+  explicit StreamLink(Fd socket)
+      : Link(whole_limit, false),
+        socket_(std::move(socket)),
+        is_local_(Address::bound_to(socket_).is_local()) {}
 
   Sent send(const Header& header, std::span<const Bytes> pieces, Lending lending) override {
     if (!flush()) return {};
@@ -43,6 +46,8 @@ class StreamLink final : public Link {
     } else if (!write(prefix, pieces, lending != Lending::never && may_split(header.kind()))) {
       return {};
     }
+    queued_ += sizeof prefix + prefix.length;
+    if (header.kind() <= Kind::offer) data_end_ = queued_;
     return {true, prefix.length, flush() ? 0 : ++last_ticket_};
   }
 
@@ -63,9 +68,28 @@ class StreamLink final : public Link {
 
   bool delivered() override {
     // Closing with unread input resets the connection, which would discard what is not yet acknowledged.
-    int unacknowledged = 0;
-    return flush() && (ioctl(socket_.get(), SIOCOUTQ, &unacknowledged) != 0 || unacknowledged == 0);
+    return flush() && confirmed() == queued_;
   }
+
+  /// A local socket has put its bytes into the peer's queue already.
+  bool owes_data() override { return !is_local_ && confirmed() < std::min(data_end_, written()); }
+
+  std::uint64_t confirmed() override {
+    int unacknowledged = 0;
+    if (is_local_ || ioctl(socket_.get(), SIOCOUTQ, &unacknowledged) != 0) return written();
+    // The greeting may still be among them.
+    return written() - std::min<std::uint64_t>(unacknowledged, written());
+  }
+
+  void discard_input() override {
+    if (is_local_) return;
+    discards_ = true;
+    const ssize_t got = recv(socket_.get(), nullptr, GiB, MSG_TRUNC);
+    if (got == 0) set_fault(closed_fault);
+    succeeded(got);
+  }
+
+  [[nodiscard]] bool is_replaceable() const override { return !is_local_; }
 
   bool peek(Frame& frame) override {
     if (!in_frame_) {
@@ -138,15 +162,21 @@ class StreamLink final : public Link {
     return true;
   }
 
+  [[nodiscard]] std::uint64_t written() const { return queued_ - backlog_.size(); }
+
   bool succeeded(ssize_t result) {
+    // A reset that follows the peer's close gives EPIPE.
     if (result < 0 && !would_block()) {
-      set_fault(errno == EPIPE || errno == ECONNRESET ? closed_fault
-                                                      : "its connection failed: " + system_message(errno));
+      set_fault(errno == EPIPE        ? closed_fault
+                : errno != ECONNRESET ? "its connection failed: " + system_message(errno)
+                : is_local_           ? closed_fault
+                                      : reset_fault);
     }
     return result >= 0;
   }
 
   std::size_t receive(std::byte* to, std::size_t bytes) {
+    if (discards_) return 0;
     const ssize_t got = recv(socket_.get(), to, bytes, 0);
     if (got == 0) set_fault(closed_fault);
     return succeeded(got) ? static_cast<std::size_t>(got) : 0;
@@ -169,11 +199,15 @@ class StreamLink final : public Link {
   }
 
   Fd socket_;
+  bool is_local_;
+  bool discards_ = false;
 
   Mapping outbox_{sizeof(Prefix) + longest_frame};
   Bytes backlog_;  ///< The rest of the last frame: in the outbox, or lent.
   Ticket last_ticket_ = 0;
   bool refused_ = false;
+  std::uint64_t queued_ = 0;    ///< The bytes of all frames so far, the backlog included.
+  std::uint64_t data_end_ = 0;  ///< That count after the last frame with the program's data.
 
   Mapping inbox_{whole_limit};
   std::size_t begin_ = 0;
