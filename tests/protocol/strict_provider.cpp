@@ -200,6 +200,13 @@ ssize_t read_error(fid_cq* cq, fi_cq_err_entry* entry, std::uint64_t /*flags*/) 
   return 1;
 }
 
+/// FI_OPT_MAX_MSG_SIZE and FI_OPT_INJECT_MSG_SIZE, as libfabric 2 numbers them.
+int tell_limit(fid* /*endpoint*/, int level, int option, void* value, std::size_t* /*length*/) {
+  if (level != FI_OPT_ENDPOINT || (option != 12 && option != 16)) return -FI_ENOPROTOOPT;
+  *static_cast<std::size_t*>(value) = option == 12 ? longest_message : longest_injection;
+  return 0;
+}
+
 int open_endpoint(fid_domain* domain, fi_info* /*info*/, fid_ep** out, void* /*context*/) {
   static fi_ops_cm cm{.size = sizeof cm, .getname = [](fid* ep, void* address, std::size_t* bytes) {
                         *bytes = sizeof(Node::address);
@@ -219,7 +226,9 @@ int open_endpoint(fid_domain* domain, fi_info* /*info*/, fid_ep** out, void* /*c
                         {static_cast<char*>(const_cast<void*>(data)), bytes, peer, context});
           },
       .inject = inject};
+  static fi_ops_ep options{.size = sizeof options, .getopt = tell_limit};
   Node& node = node_of(domain);
+  node.ep.ops = &options;
   node.ep.cm = &cm;
   node.ep.msg = &messages;
   return hand_out(node, node.ep, FI_CLASS_EP, out);
@@ -268,7 +277,8 @@ int open_domain(fid_fabric* fabric, fi_info* /*info*/, fid_domain** out, void* /
   return hand_out(node, node.domain, FI_CLASS_DOMAIN, out);
 }
 
-int open_fabric(fi_fabric_attr* /*wanted*/, fid_fabric** out, void* /*context*/) {
+int open_fabric(fi_fabric_attr* wanted, fid_fabric** out, void* /*context*/) {
+  rule(std::strcmp(wanted->name, "efa-direct") != 0, "took the bare fabric");
   static fi_ops_fabric ops{.size = sizeof ops, .domain = open_domain};
   const std::scoped_lock lock(mutex);
   Node& node = nodes.emplace_back();
@@ -287,13 +297,16 @@ int describe(std::uint32_t /*version*/, const char* /*node*/, const char* /*serv
   info.caps = FI_MSG | FI_SEND | FI_RECV;
   info.mode = FI_CONTEXT2;
   info.ep_attr->type = FI_EP_RDM;
-  info.ep_attr->max_msg_size = longest_message;
-  info.tx_attr->inject_size = longest_injection;
+  info.ep_attr->max_msg_size = 1 << 30;
+  info.tx_attr->inject_size = 4096;
   info.tx_attr->size = 64;
   info.rx_attr->size = 4;
   info.domain_attr->mr_mode = memory_modes;
   info.domain_attr->name = strdup("strict");
-  info.fabric_attr->name = strdup("strict");
+  // As on EFA, the bare fabric comes first, and only the endpoint tells the limits of messages.
+  info.next = fi_dupinfo(&info);
+  info.fabric_attr->name = strdup("efa-direct");
+  info.next->fabric_attr->name = strdup("efa");
   return 0;
 }
 

@@ -20,14 +20,9 @@ constexpr std::size_t expected_arrivals = 16;
 constexpr std::size_t least_room = 256;
 constexpr std::size_t packet_slab = 4 * MiB;
 
-std::size_t longest_payload_of(const fi_info& info) {
-  const std::size_t most = info.ep_attr->max_msg_size;
-  if (most < KiB + sizeof(OfiLabel)) {
-    fail(Status::setting, "libfabric's provider {} takes only {} bytes in a message",
-         info.fabric_attr->prov_name, most);
-  }
-  return std::min(most - sizeof(OfiLabel), whole_limit);
-}
+// FI_OPT_MAX_MSG_SIZE and FI_OPT_INJECT_MSG_SIZE, which the library may know though its headers are older.
+constexpr int option_max_message = 12;
+constexpr int option_max_injection = 16;
 
 /// `open` is given the place for libfabric's pointer.
 template <class Object>
@@ -41,7 +36,6 @@ void open_object(OfiObject<Object>& object, std::string_view action, auto&& open
 
 OfiPort::OfiPort(OfiInfo info, int ranks)
     : info_(std::move(info)),
-      longest_payload_(longest_payload_of(*info_)),
       most_expected_(std::clamp<std::size_t>(info_->rx_attr->size, 1, expected_arrivals)),
       peers_(ranks, FI_ADDR_NOTAVAIL) {
   completions_.reserve(most_arrivals_in_pass);
@@ -60,6 +54,7 @@ OfiPort::OfiPort(OfiInfo info, int ranks)
   library_.check(fi_ep_bind(endpoint_.get(), &address_vector_->fid, 0), "bind an address vector");
   library_.check(fi_ep_bind(endpoint_.get(), &queue_->fid, FI_TRANSMIT | FI_RECV), "bind a completion queue");
   library_.check(fi_enable(endpoint_.get()), "enable an endpoint of " + provider());
+  read_limits();
   read_address();
   expect_arrivals();
 }
@@ -80,6 +75,21 @@ void OfiPort::open_queue() {
   wanted.wait_obj = FI_WAIT_NONE;
   open_object(queue_, "open a completion queue",
               [&](auto** out) { return fi_cq_open(domain_.get(), &wanted, out, nullptr); });
+}
+
+/// The attributes give the most for any kind of transfer, which on EFA is that of remote access.
+void OfiPort::read_limits() {
+  const auto limit = [&](int option, std::size_t for_any_kind) {
+    std::size_t value = for_any_kind;
+    std::size_t length = sizeof value;
+    const bool is_known = fi_getopt(&endpoint_->fid, FI_OPT_ENDPOINT, option, &value, &length) == 0;
+    return is_known ? std::min(value, for_any_kind) : for_any_kind;
+  };
+  const std::size_t most = limit(option_max_message, info_->ep_attr->max_msg_size);
+  if (most < KiB + sizeof(OfiLabel))
+    fail(Status::setting, "libfabric's provider {} takes only {} bytes in a message", provider(), most);
+  longest_payload_ = std::min(most - sizeof(OfiLabel), whole_limit);
+  longest_injection_ = limit(option_max_injection, info_->tx_attr->inject_size);
 }
 
 void OfiPort::read_address() {

@@ -30,7 +30,7 @@ class OfiPort {
 
   /// Whether the provider takes a copy, so that the packet is free once it is sent and has no completion.
   [[nodiscard]] bool injects(const Packet& packet) const {
-    return sizeof packet.label + packet.size <= info_->tx_attr->inject_size;
+    return sizeof packet.label + packet.size <= longest_injection_;
   }
   /// Zero, or libfabric's negative code. After -FI_EAGAIN, try again once `complete` has run.
   ssize_t send(Packet& packet);
@@ -60,13 +60,15 @@ class OfiPort {
 
  private:
   void open_queue();
+  void read_limits();
   void read_address();
   void add_slab();
   [[nodiscard]] bool is_in_slab(const void* address) const;
 
   const Libfabric& library_ = Libfabric::get();
   OfiInfo info_;
-  std::size_t longest_payload_;
+  std::size_t longest_payload_ = 0;
+  std::size_t longest_injection_ = 0;
   std::size_t most_expected_;
   std::size_t expected_ = 0;
   std::string address_;

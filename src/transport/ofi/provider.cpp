@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/process.hpp"
@@ -12,6 +13,28 @@
 
 namespace tutti::core {
 namespace {
+
+/// EFA lists the fabric `efa-direct` first. That is the bare device, which takes about 8 KiB in a message and
+/// has no protocol for a receiver that is not ready: see fi_efa(7).
+OfiInfo with_bare_fabrics_last(fi_info* first) {
+  std::vector<fi_info*> entries;
+  for (fi_info* info = first; info != nullptr; info = info->next) entries.push_back(info);
+  const auto is_full = [](const fi_info* info) {
+    return info->fabric_attr->name == nullptr || std::strcmp(info->fabric_attr->name, "efa-direct") != 0;
+  };
+  // Only within the provider's own entries, which must stay ahead of those of slower providers.
+  for (auto run = entries.begin(); run != entries.end();) {
+    const auto end = std::find_if(run, entries.end(), [&](const fi_info* info) {
+      return std::strcmp(info->fabric_attr->prov_name, (*run)->fabric_attr->prov_name) != 0;
+    });
+    std::stable_partition(run, end, is_full);
+    run = end;
+  }
+  fi_info* head = nullptr;
+  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry)
+    (*entry)->next = std::exchange(head, *entry);
+  return OfiInfo(head);
+}
 
 /// Null if no provider fits. libfabric itself applies FI_PROVIDER.
 OfiInfo list_providers(bool one_machine) {
@@ -34,7 +57,7 @@ OfiInfo list_providers(bool one_machine) {
   const int result = library.getinfo(version, nullptr, nullptr, 0, hints.get(), &first);
   if (result == -FI_ENODATA) return nullptr;
   library.check(result, "list its providers");
-  return OfiInfo(first);
+  return with_bare_fabrics_last(first);
 }
 
 /// As Address::host; empty if the provider's addresses are not IP's.
