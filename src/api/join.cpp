@@ -36,6 +36,7 @@ enum Field : std::uint8_t {
   watched,
   tuning_file,
   warnings,  ///< A hash of those about other libraries' settings.
+  inherits_transport,
   carrier,
   first_setting
 };
@@ -111,30 +112,58 @@ Record introduce(Place place, const Config& config, Switchboard& switchboard) {
     card[watched] = "yes";
   if (!settings.tuning_file.empty()) card[tuning_file] = "yes";
   card[warnings] = std::to_string(hash_text(pack(config.inheritance.warnings)));
+  if (settings.entry("transport").source == Source::inherited) card[inherits_transport] = "yes";
   card[carrier] = config.carrier ? std::to_string(config.carrier->max_bytes) : "";
   for (std::size_t i = 0; i < all_settings().size(); ++i)
     card.push_back(all_settings()[i].agreed ? settings.entries()[i].text : "");
   return card;
 }
 
-void check_agreement(const std::vector<Record>& cards) {
+struct Differences {
+  std::string text;
+  std::vector<std::string_view> call_settings;  ///< Those that differ and are not fixed on joining.
+};
+
+Differences compare(const std::vector<Record>& cards) {
   for (Rank rank = 0; rank < std::ssize(cards); ++rank) {
     if (cards[rank].size() != first_setting + all_settings().size() ||
         cards[rank][key].size() != (rank == 0 ? key_length : 0))
       fail(Status::setting, "rank {} runs another version of tutti", rank);
   }
-  std::string differences;
+  Differences differences;
   for (std::size_t field = carrier; field < cards.front().size(); ++field) {
     const auto other =
         std::ranges::find_if(cards, [&](const Record& card) { return card[field] != cards.front()[field]; });
     if (other == cards.end()) continue;
-    differences +=
+    const Setting* setting = field == carrier ? nullptr : &all_settings()[field - first_setting];
+    differences.text +=
         fmt::format("; {} is {} on rank 0, but {} on rank {}",
-                    field == carrier ? "the max_bytes of the program's transport"
-                                     : all_settings()[field - first_setting].name,
+                    setting == nullptr ? "the max_bytes of the program's transport" : setting->name,
                     in_quotes(cards.front()[field]), in_quotes((*other)[field]), other - cards.begin());
+    if (setting != nullptr && setting->scope == Scope::call)
+      differences.call_settings.emplace_back(setting->name);
   }
-  if (!differences.empty()) fail(Status::setting, "the ranks' settings differ{}", differences);
+  return differences;
+}
+
+/// Other libraries start although their settings differ between ranks, as when one host lacks a rules file.
+/// So all ranks drop those from `config`.
+std::vector<Record> exchange_cards(Exchange& exchange, Config& config, Switchboard& switchboard) {
+  const auto gather = [&] {
+    return agree(exchange, first_setting + all_settings().size(),
+                 [&] { return introduce(exchange.place(), config, switchboard); });
+  };
+  std::vector<Record> cards = gather();
+  const Differences differences = compare(cards);
+  if (differences.text.empty()) return cards;
+  for (const std::string_view name : differences.call_settings) config.settings.drop_foreign(name);
+  cards = gather();
+  if (!compare(cards).text.empty()) fail(Status::setting, "the ranks' settings differ{}", differences.text);
+  if (exchange.place().rank == 0) {
+    warn_once(differences.text,
+              "ignoring other libraries' settings that differ between ranks" + differences.text);
+  }
+  return cards;
 }
 
 Layout group_by(const std::vector<Record>& cards, auto&& identity) {
@@ -264,12 +293,23 @@ OfiStart open_ofi(Exchange& exchange, const Settings& settings, const std::vecto
                   const Layout& hosts) {
   OfiStart start;
   if (settings.transport != TransportChoice::ofi || !needs_fabric(settings, hosts)) return start;
-  start.cards = agree(exchange, OfiFabric::card_fields, [&] {
-    const auto route = exchange.route();
-    start.fabric = OfiFabric::open({cards.front()[key], hosts.ranks(), find_machines(cards).hosts() == 1,
-                                    settings.interface, route ? route->host() : ""});
-    return start.fabric->card();
-  });
+  try {
+    start.cards = agree(exchange, OfiFabric::card_fields, [&] {
+      const auto route = exchange.route();
+      start.fabric = OfiFabric::open({cards.front()[key], hosts.ranks(), find_machines(cards).hosts() == 1,
+                                      settings.interface, route ? route->host() : ""});
+      return start.fabric->card();
+    });
+  } catch (const Error& error) {
+    // oneCCL brings a libfabric of its own, so its variable does not say that the hosts have one.
+    const auto asks = [](const Record& card) { return card[inherits_transport].empty(); };
+    if (std::ranges::any_of(cards, asks) ||
+        !is_one_of(error.status(), Status::setting, Status::unsupported, Status::system))
+      throw;
+    if (exchange.place().rank == 0)
+      warn_once("ofi", fmt::format("{}: using TCP, since {}", settings.as_given("transport"), error.what()));
+    return {};
+  }
   if (start.fabric->may_end_first()) {
     // These run before any library's destructor.
     [[maybe_unused]] static const int registered =
@@ -300,13 +340,12 @@ void tell_of(const Inheritance& inheritance, const std::vector<Record>& cards, R
 
 }  // namespace
 
-std::shared_ptr<Communicator> join(Exchange& exchange, const Config& config) {
+std::shared_ptr<Communicator> join(Exchange& exchange, const Config& given) {
+  Config config = given;
   const Settings& settings = config.settings;
   const Place place = exchange.place();
   const std::shared_ptr<Background> background = Background::get();
-  const auto cards = agree(exchange, first_setting + all_settings().size(),
-                           [&] { return introduce(place, config, background->switchboard()); });
-  check_agreement(cards);
+  const auto cards = exchange_cards(exchange, config, background->switchboard());
 
   const Layout hosts = find_layout(cards);
   tell_of(config.inheritance, cards, place.rank);

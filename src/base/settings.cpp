@@ -133,6 +133,16 @@ void Settings::set_rules(Operation operation, bool scale_out, std::vector<Rule> 
   record(index, {std::move(text), giver.source, giver.origin});
 }
 
+void Settings::drop_foreign(std::string_view name) {
+  const std::size_t index = find_setting(name, Source::program, "");
+  Entry& entry = entries_[index];
+  // GCL's method=auto gives a default of its own, which only its origin shows.
+  if (entry.origin.empty() || is_one_of(entry.source, Source::file, Source::program)) return;
+  const Setting& setting = all_settings()[index];
+  setting.read(*this, setting.standard);
+  entry = {setting.standard};
+}
+
 void Settings::record(std::size_t index, Entry given) {
   const Setting& setting = all_settings()[index];
   Entry& kept = entries_[index];

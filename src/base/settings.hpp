@@ -27,6 +27,7 @@ enum class Arrangement : std::uint8_t { automatic, given, fitted, racks };
 inline constexpr auto arrangement_names =
     std::to_array<std::string_view>({"auto", "given", "fitted", "racks"});
 enum class TuningMode : std::uint8_t { start, save, freeze };
+enum class ForeignSettings : std::uint8_t { strict, lenient, ignored };
 enum class Reporters : std::uint8_t { none, first, all };
 
 /// Whose rule it is. That decides which size it compares, and what replaces an algorithm that is unfit.
@@ -73,7 +74,7 @@ struct Values {
   PortRange port_range;
   Switch single_copy{};
   std::string settings_file;
-  bool foreign_settings = true;
+  ForeignSettings foreign_settings{};
   LogLevel log_level{};
   std::string log_file;
   bool log_calls = false;
@@ -168,6 +169,8 @@ class Settings : public Values {
   /// Neither changes what a stronger source has given.
   void set(std::string_view name, std::string_view value, const Giver& giver);
   void set_rules(Operation operation, bool scale_out, std::vector<Rule> given, const Giver& giver);
+  /// Gives a setting its default again, if its value is from another library's variable or file.
+  void drop_foreign(std::string_view name);
 
   struct Entry {
     std::string text;

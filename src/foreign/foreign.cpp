@@ -11,7 +11,7 @@
 namespace tutti::core {
 namespace {
 
-constexpr std::size_t longest_foreign_file = MiB;
+constexpr std::size_t longest_foreign_file = 16 * MiB;
 
 bool is_wanted(std::string_view name) {
   return name.starts_with("GCL_") || name.starts_with("CCL_") || name.starts_with("OMPI_MCA_") ||
@@ -95,11 +95,14 @@ Inheritance inherit(Settings& settings, const Environment& environment) {
 }
 
 Inheritance inherit_despite_faults(Settings& settings, const Environment& environment) {
-  if (!settings.foreign_settings) return {};
+  if (settings.foreign_settings == ForeignSettings::ignored) return {};
   Heir heir(settings);
   // Where two give one setting, the later wins.
-  for (const auto read : {read_openmpi, read_oneccl, read_gcl})
+  for (const auto read : {read_openmpi, read_oneccl, read_gcl}) {
     heir.attempt([&] { read(heir, environment); });
+    // Open MPI starts whatever its parameters and files hold. The other two throw.
+    if (read == read_openmpi || settings.foreign_settings == ForeignSettings::lenient) heir.forgive();
+  }
   Inheritance inheritance = heir.finish();
   if (std::string warning = tuner_warning(settings); !warning.empty())
     inheritance.warnings.push_back(std::move(warning));

@@ -46,9 +46,9 @@ struct Inheritance {
 Settings load_with_options(std::string_view text, std::string_view defaults = {});
 Settings with_options(const Settings& settings, std::string_view text);
 
-/// Adds what the other libraries would have read. Throws if some of it is malformed.
+/// Adds what the other libraries would have read. Throws if its library would refuse some of it.
 Inheritance inherit(Settings& settings, const Environment& environment = Environment::of_process());
-/// Likewise, but passes over what is malformed, and lists it.
+/// Likewise, but passes over what is refused, and lists it.
 Inheritance inherit_despite_faults(Settings& settings,
                                    const Environment& environment = Environment::of_process());
 

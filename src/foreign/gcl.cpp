@@ -26,9 +26,11 @@ std::span<const ForeignName> gcl_options() {
       {gcl, "syncful.useForwardingToSupportStridedGroups", "forwarding", "an option: auto, true or false"},
       {gcl, "syncful.useOptimisedLayout", "staging",
        "an option: true works on the caller's buffers, and false always stages them"},
-      {gcl, "syncful.allToAll", "", "its schedules are for IPU links; the setting alltoall names tutti's",
-       "auto drop_off"},
+      {gcl, "syncful.allToAll", "", "its schedules are for IPU links; the setting alltoall names tutti's"},
       {gcl, "collectiveImplementation", "", "tutti has one implementation"},
+      {gcl, "useSynclessCollectives", "", "tutti has one implementation"},
+      {gcl, "useReplicatedImplementation", "", "tutti has one implementation"},
+      {gcl, "maxBytesPerTile", "", "a rank has no tiles"},
   };
   return *options;
 }
@@ -101,18 +103,20 @@ void for_each_option(std::string_view text, std::string_view place, auto&& visit
          example);
   const Json object = parse_json(text, std::string(place) + example);
   if (!object.is_object()) fail(Status::setting, "{}{}", place, example);
-  for (const auto& member : object.items()) {
-    const ForeignName* option = find_option(trimmed(member.key()));
-    if (option == nullptr) refuse_option(member.key(), place);
-    visit(*option, scalar_text(member.value()));
-  }
+  for (const auto& member : object.items()) visit(trimmed(member.key()), scalar_text(member.value()));
 }
 
 void read_gcl_options(Heir& heir, const Given& options) {
   const Giver giver{.source = Source::gcl_options, .place = "GCL_OPTIONS: "};
   const bool yields = limit_yields(heir.settings());
-  for_each_option(options.value, giver.place, [&](const ForeignName& option, const std::string& value) {
+  for_each_option(options.value, giver.place, [&](std::string_view name, const std::string& value) {
     heir.attempt([&] {
+      if (find_option(name) == nullptr) {
+        if (!suggestion(name, option_names()).empty()) refuse_option(name, giver.place);
+        // GCL's source is closed, and its versions have had options that its guide does not list.
+        return heir.warn({std::string(name), value}, "in GCL_OPTIONS is unknown, and is ignored");
+      }
+      const ForeignName& option = *find_option(name);
       const std::string origin = apply_option(heir.settings(), option, value, giver);
       for (const std::string_view setting : split(option.settings, " "))
         heir.credit(origin, std::string(yields && setting == "one_shot_limit" ? "allreduce" : setting));
@@ -135,6 +139,9 @@ std::vector<ForeignName> gcl_names() {
       {gcl, "GCL_LOG_DEST", "log_file", "stderr, stdout or a path"},
       {gcl, "GCL_CROSS_REPLICA_COPY_GRAPH_PATH", "graph_folder", "a folder for the graphs, as Graphviz DOT"},
   };
+  for (const std::string_view variable : split(
+           "GCL_NUM_IO_TILES GCL_MAX_BYTES_PER_TILE GCL_REAL_COLLECTIVES GCL_LIBRARY_PATH GCL_GP_PATH", " "))
+    names.push_back({gcl, std::string(variable), "", "it steers the code of older versions for IPUs"});
   std::ranges::copy(gcl_options(), std::back_inserter(names));
   return names;
 }
@@ -151,8 +158,10 @@ bool translate_gcl_option(Settings& settings, std::string_view name, std::string
 }
 
 void apply_gcl_object(Settings& settings, std::string_view text, const Giver& giver) {
-  for_each_option(text, giver.place, [&](const ForeignName& option, std::string_view value) {
-    apply_option(settings, option, value, giver);
+  for_each_option(text, giver.place, [&](std::string_view name, std::string_view value) {
+    const ForeignName* option = find_option(name);
+    if (option == nullptr) refuse_option(name, giver.place);
+    apply_option(settings, *option, value, giver);
   });
 }
 

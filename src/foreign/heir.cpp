@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/error.hpp"
 #include "base/file.hpp"
@@ -26,6 +27,14 @@ std::string as_word(std::string_view text) {
 
 }  // namespace
 
+LeadingNumber::LeadingNumber(std::string_view text, int base) {
+  // Enough for any number, and a line of a file may hold any count of them.
+  const std::string start(text.substr(0, 64));
+  char* end = nullptr;
+  value = std::strtoll(start.c_str(), &end, base);
+  rest = text.substr(static_cast<std::size_t>(end - start.c_str()));
+}
+
 std::string Given::words() const {
   return fmt::format("{}={}{}{}", as_word(name), as_word(value), place.empty() ? "" : " at ", place);
 }
@@ -37,17 +46,10 @@ void Given::refuse(std::string_view expected) const {
 
 bool Given::truth() const {
   const std::string word = lower_case(value);
-  if (const auto number = parse_number(word)) return *number != 0;
+  if (const LeadingNumber number(word, 10); !word.empty() && number.rest.empty()) return number.value != 0;
   if (is_one_of(word, "true", "t", "yes", "y", "on", "enabled")) return true;
   if (!is_one_of(word, "false", "f", "no", "n", "off", "disabled")) refuse("true or false, or 1 or 0");
   return false;
-}
-
-int Given::number(int least, int most) const {
-  const auto parsed = parse_number(value);
-  if (!parsed || std::cmp_less(*parsed, least) || std::cmp_greater(*parsed, most))
-    refuse(fmt::format("a number from {} to {}", least, most));
-  return static_cast<int>(*parsed);
 }
 
 std::uint64_t Given::size() const {
@@ -133,6 +135,11 @@ void Heir::note(const Given& given, std::string outcome) {
 void Heir::warn(const Given& given, const std::string& outcome) {
   note(given, outcome);
   inheritance_.warnings.push_back(given.words() + " " + outcome);
+}
+
+void Heir::forgive() {
+  for (const Error& fault : std::exchange(inheritance_.faults, {}))
+    inheritance_.warnings.push_back(fmt::format("{}; it is ignored", fault.what()));
 }
 
 Inheritance Heir::finish() {

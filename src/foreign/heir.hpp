@@ -5,6 +5,14 @@
 
 namespace tutti::core {
 
+/// What C's strtoll finds at the start of a text.
+struct LeadingNumber {
+  LeadingNumber(std::string_view text, int base);
+
+  std::int64_t value;     ///< Zero if there is none.
+  std::string_view rest;  ///< All of the text if there is none.
+};
+
 /// One foreign name's value.
 struct Given {
   std::string name;
@@ -16,7 +24,6 @@ struct Given {
   [[noreturn]] void refuse(std::string_view expected) const;
   // These throw if the value is of another form.
   [[nodiscard]] bool truth() const;
-  [[nodiscard]] int number(int least, int most) const;
   [[nodiscard]] std::uint64_t size() const;
   /// One of `choices`, which have spaces between, whatever its letter case.
   [[nodiscard]] std::string_view choice(std::string_view choices) const;
@@ -58,6 +65,8 @@ class Heir {
   void credit(std::string origin, std::string setting);
   void note(const Given& given, std::string outcome);
   void warn(const Given& given, const std::string& outcome);
+  /// Makes warnings of the faults so far.
+  void forgive();
 
   Inheritance finish();
 

@@ -1,4 +1,4 @@
-// Intel's oneCCL: the variables CCL_*, as of version 2021.14.
+// Intel's oneCCL: the variables CCL_*, as of version 2021.14, with the values that others have added.
 #include <algorithm>
 
 #include "base/error.hpp"
@@ -8,10 +8,9 @@
 namespace tutti::core {
 namespace {
 
-constexpr const char* oneccl_launchers = "hydra torchrun pmix none";
+constexpr const char* oneccl_launchers = "hydra torchrun torch pmix none";
 constexpr const char* oneccl_levels = "error warn info debug trace";
 constexpr const char* oneccl_transports = "mpi ofi";
-constexpr std::size_t most_blocks = 1000;
 
 struct Selector {
   std::string_view variable;
@@ -41,9 +40,45 @@ constexpr auto selectors = [] {
   });
 }();
 
+/// Of versions up to 2021.5.
+std::string_view present_name(std::string_view name) {
+  return name == "starlike"          ? "nreduce"
+         : name == "topo_ring"       ? "topo"
+         : name == "scatter_barrier" ? "scatter"
+                                     : name;
+}
+
+/// Exactly as oneCCL reads them; nothing if it would throw. `cut` gets a bound that is more than a number.
+std::optional<std::vector<Rule>> blocks_in_oneccl(std::string_view text, std::string_view algorithms,
+                                                  std::string& cut) {
+  const auto bound = [&](std::string_view word) {
+    if (lower_case(word) == "max") return UINT64_MAX;
+    if (const auto whole = parse_number(word)) return *whole;
+    const LeadingNumber number(word, 10);
+    if (!number.rest.empty()) cut = fmt::format("{} is read as {}", in_quotes(word), number.value);
+    return static_cast<std::uint64_t>(number.value);
+  };
+  const auto names = split(algorithms, " ");
+  std::vector<Rule> rules;
+  for (const std::string_view block : split(text, ";")) {
+    const std::size_t colon = block.find(':');
+    Rule& rule = rules.emplace_back(
+        Rule{.algorithm = std::string(present_name(block.substr(0, colon))), .dialect = Dialect::oneccl});
+    if (std::ranges::count(names, rule.algorithm) == 0) return std::nullopt;
+    if (colon == block.npos) continue;
+    const std::string_view range = block.substr(colon + 1);
+    const std::size_t dash = range.find('-');
+    if (dash == range.npos || dash + 1 == range.size()) return std::nullopt;
+    rule.smallest = bound(range.substr(0, dash));
+    rule.largest = bound(range.substr(dash + 1, range.find('-', dash + 1) - dash - 1));
+    if (rule.smallest > rule.largest) return std::nullopt;
+  }
+  return rules.empty() ? std::nullopt : std::optional(std::move(rules));
+}
+
 Rule parse_block(const Given& block, std::string_view algorithms) {
   const std::size_t colon = block.value.find(':');
-  const Given name{block.name, std::string(trimmed(block.value.substr(0, colon)))};
+  const Given name{block.name, std::string(present_name(trimmed(block.value.substr(0, colon))))};
   Rule rule{.algorithm = std::string(name.choice(algorithms)), .dialect = Dialect::oneccl};
   if (colon == std::string::npos) return rule;
   const auto bound = [](std::string_view text) -> std::optional<std::uint64_t> {
@@ -62,10 +97,10 @@ Rule parse_block(const Given& block, std::string_view algorithms) {
   return rule;
 }
 
-std::vector<Rule> parse_blocks(const Given& given, std::string_view algorithms) {
+/// With spaces, units, commas and any letter case.
+std::vector<Rule> blocks_as_meant(const Given& given, std::string_view algorithms) {
   const auto blocks = split(given.value, ";,");
-  if (blocks.empty() || blocks.size() > most_blocks)
-    given.refuse(fmt::format("1 to {} blocks of NAME or NAME:SMALLEST-LARGEST", most_blocks));
+  if (blocks.empty()) given.refuse("blocks of NAME or NAME:SMALLEST-LARGEST");
   std::vector<Rule> rules;
   for (const std::string_view block : blocks) {
     const std::string name =
@@ -73,6 +108,51 @@ std::vector<Rule> parse_blocks(const Given& given, std::string_view algorithms) 
     rules.push_back(parse_block({name, std::string(block)}, algorithms));
   }
   return rules;
+}
+
+/// oneCCL's reading counts wherever it has one, except that it stops at the first space.
+std::vector<Rule> parse_blocks(Heir& heir, const Given& given, std::string_view algorithms) {
+  const std::string_view word = std::string_view(given.value).substr(0, given.value.find_first_of(" \t\r\n"));
+  std::string cut;
+  std::optional<std::vector<Rule>> theirs = blocks_in_oneccl(word, algorithms, cut);
+  if (!theirs) return blocks_as_meant(given, algorithms);
+  if (word.size() < given.value.size()) {
+    try {
+      return blocks_as_meant(given, algorithms);
+    } catch (const Error&) {
+      cut = "only its first word is read";
+    }
+  }
+  if (!cut.empty()) heir.warn(given, fmt::format("is doubtful: {}, as in oneCCL", cut));
+  return std::move(*theirs);
+}
+
+/// oneCCL reads decimal digits as far as they go. Scripts give 0 or -1 for "none", which is nothing here.
+std::optional<int> read_count(Heir& heir, const Given& given, int most) {
+  const LeadingNumber number(given.value, 10);
+  if (number.rest.size() == given.value.size()) {
+    heir.warn(given, "is ignored, since it is no number");
+  } else if (number.value < 1) {
+    heir.note(given, "leaves the value to tutti");
+  } else {
+    if (!number.rest.empty()) heir.warn(given, fmt::format("is read as {}, as in oneCCL", number.value));
+    return static_cast<int>(std::min<std::int64_t>(number.value, most));
+  }
+  return std::nullopt;
+}
+
+/// oneCCL reads each core's number as far as it goes.
+std::string plain_cores(std::string_view text) {
+  std::string plain;
+  for (const std::string_view range : split(text, ",")) {
+    std::string_view separator = plain.empty() ? "" : ",";
+    for (const std::string_view core : split(range, "-")) {
+      const LeadingNumber number(core, 10);
+      if (number.rest.size() == core.size() || range.starts_with('-')) return std::string(text);
+      plain += fmt::format("{}{}", std::exchange(separator, "-"), number.value);
+    }
+  }
+  return plain;
 }
 
 /// The smallest size that no rule covers.
@@ -91,12 +171,12 @@ std::optional<std::uint64_t> first_gap(std::vector<Rule> rules) {
 class Shapers {
  public:
   Shapers(Heir& heir, const Givens& givens) : givens_(givens) {
-    for (const char* name :
-         {"CCL_RS_CHUNK_COUNT", "CCL_ALLREDUCE_2D_CHUNK_COUNT", "CCL_ALLTOALL_SCATTER_MAX_OPS"})
-      heir.read(givens, name, [&](const Given& given) { values_[name] = {given.number(1, max_ranks)}; });
-    for (const char* name : {"CCL_RS_MIN_CHUNK_SIZE", "CCL_ALLREDUCE_2D_MIN_CHUNK_SIZE"}) {
+    for (const std::string name :
+         {"CCL_RS_CHUNK_COUNT", "CCL_ALLREDUCE_2D_CHUNK_COUNT", "CCL_RS_MIN_CHUNK_SIZE",
+          "CCL_ALLREDUCE_2D_MIN_CHUNK_SIZE", "CCL_ALLTOALL_SCATTER_MAX_OPS"}) {
       heir.read(givens, name, [&](const Given& given) {
-        values_[name] = {static_cast<int>(std::clamp<std::uint64_t>(given.size(), 1, GiB))};
+        if (const auto count = read_count(heir, given, name.ends_with("SIZE") ? int{GiB} : max_ranks))
+          values_[name] = {*count};
       });
     }
   }
@@ -144,7 +224,7 @@ class Shapers {
 void read_selectors(Heir& heir, const Givens& givens) {
   bool falls_back = true;
   heir.read(givens, "CCL_ALGO_FALLBACK", [&](const Given& given) {
-    falls_back = given.truth();
+    falls_back = given.truth() || heir.settings().foreign_settings == ForeignSettings::lenient;
     heir.note(given, falls_back ? "lets an unfit algorithm fall back" : "makes an unfit algorithm an error");
   });
   Shapers shapers(heir, givens);
@@ -154,7 +234,7 @@ void read_selectors(Heir& heir, const Givens& givens) {
       const std::string name = std::string(selector.variable) + (scale_out ? "_SCALEOUT" : "");
       const Operation operation = scale_out ? *selector.scales_out_as : selector.operation;
       heir.read(givens, name, [&](const Given& given) {
-        std::vector<Rule> rules = parse_blocks(given, selector.algorithms);
+        std::vector<Rule> rules = parse_blocks(heir, given, selector.algorithms);
         for (Rule& rule : rules) {
           rule.falls_back = falls_back;
           shapers.shape(selector.operation, rule, scale_out);
@@ -186,14 +266,17 @@ void read_launcher(Heir& heir, const Givens& givens, const Environment& environm
   if (const Given* own = givens.get("CCL_LOCAL_RANK"); own != nullptr && kind != "none")
     heir.note(*own, "counts only with CCL_PROCESS_LAUNCHER=none");
   if (launcher == nullptr) return;
-  const char* name = kind == "hydra"      ? "MPI_LOCALRANKID"
-                     : kind == "torchrun" ? "LOCAL_RANK"
-                     : kind == "none"     ? "CCL_LOCAL_RANK"
-                                          : "";
+  const char* name = kind == "hydra"             ? "MPI_LOCALRANKID"
+                     : kind.starts_with("torch") ? "LOCAL_RANK"
+                     : kind == "none"            ? "CCL_LOCAL_RANK"
+                                                 : "";
   const Given rank{name, std::string(unquoted(environment[name]))};
-  if (rank.value.empty()) return heir.note(*launcher, "leaves it to tutti to count the ranks of each host");
+  // PyTorch's scripts set -1 for none.
+  const std::int64_t number = rank.value.empty() ? -1 : LeadingNumber(rank.value, 10).value;
+  if (number < 0 || number >= max_ranks)
+    return heir.note(*launcher, "leaves it to tutti to count the ranks of each host");
   heir.note(*launcher, "takes the local rank from " + rank.name);
-  heir.give(rank, "local_rank", std::to_string(rank.number(0, max_ranks - 1)));
+  heir.give(rank, "local_rank", std::to_string(number));
 }
 
 }  // namespace
@@ -235,8 +318,8 @@ std::vector<ForeignName> oneccl_names() {
           {oneccl, "CCL_ALLTOALL_SCATTER_MAX_OPS", "alltoall alltoallv",
            "max_transfers, where a rule names scatter"},
           {oneccl, "CCL_KVS_MODE", "",
-           "in either mode, ranks meet through the store, the launcher or the MPI that the program has",
-           "pmi mpi"},
+           "in any mode, ranks meet through the store, the launcher or the MPI that the program has",
+           "pmi mpi pmix_ofi pmix_ofi_shm"},
       });
   for (const auto& [variables, reason] : std::initializer_list<std::pair<const char*, const char*>>{
            {"CCL_FUSION*", "use fused calls, which join buffers without waiting for more"},
@@ -287,15 +370,28 @@ void read_oneccl(Heir& heir, const Environment& environment) {
   });
   heir.read(givens, "CCL_OP_SYNC",
             [&](const Given& sync) { heir.give(sync, "synchronous", sync.truth() ? "true" : "false"); });
-  const auto pass_on = [&](const char* variable, const char* setting, const char* aside = "") {
-    heir.read(givens, variable, [&](const Given& given) { heir.give(given, setting, given.value, aside); });
+  const auto pass_on = [&](const char* variable, const char* setting, int most, const char* aside = "") {
+    heir.read(givens, variable, [&](const Given& given) {
+      if (const auto count = read_count(heir, given, most))
+        heir.give(given, setting, std::to_string(*count), aside);
+    });
   };
-  pass_on("CCL_KVS_CONNECTION_TIMEOUT", "join_timeout");
-  pass_on("CCL_ZE_CACHE_OPEN_IPC_HANDLES_THRESHOLD", "ipc_cache_size", ", which host buffers do not use");
-  pass_on("CCL_WORKER_COUNT", "worker_count");
-  pass_on("CCL_WORKER_AFFINITY", "worker_affinity");
-  pass_on("CCL_CHUNK_COUNT", "slice_count");
-  pass_on("CCL_MIN_CHUNK_SIZE", "min_slice_size");
+  heir.read(givens, "CCL_KVS_CONNECTION_TIMEOUT", [&](const Given& given) {
+    if (heir.settings().foreign_settings == ForeignSettings::lenient) {
+      heir.note(given, "does nothing, since foreign_settings is lenient");
+    } else if (given.value.starts_with("0.") && parse_duration(given.value) > Duration::zero()) {
+      heir.give(given, "join_timeout", given.value);
+    } else if (const auto seconds = read_count(heir, given, 1'000'000'000)) {
+      heir.give(given, "join_timeout", std::to_string(*seconds));
+    }
+  });
+  pass_on("CCL_ZE_CACHE_OPEN_IPC_HANDLES_THRESHOLD", "ipc_cache_size", 1'000'000,
+          ", which host buffers do not use");
+  pass_on("CCL_WORKER_COUNT", "worker_count", 256);
+  pass_on("CCL_CHUNK_COUNT", "slice_count", max_ranks);
+  pass_on("CCL_MIN_CHUNK_SIZE", "min_slice_size", GiB);
+  heir.read(givens, "CCL_WORKER_AFFINITY",
+            [&](const Given& given) { heir.give(given, "worker_affinity", plain_cores(given.value)); });
 }
 
 }  // namespace tutti::core

@@ -14,7 +14,7 @@ namespace {
 constexpr std::string_view mca_prefix = "OMPI_MCA_";
 constexpr const char* gate_name = "coll_tuned_use_dynamic_rules";
 constexpr const char* knomial_radix_name = "coll_tuned_bcast_algorithm_knomial_radix";
-constexpr std::size_t most_file_warnings = 8;
+constexpr const char* alltoall_requests_name = "coll_tuned_alltoall_algorithm_max_requests";
 
 std::string algorithm_parameter(const OpenMpiCollective& collective) {
   return fmt::format("{}{}_algorithm", tuned_prefix, collective.name);
@@ -37,7 +37,7 @@ bool may_be_absent(std::string_view path) {
 Givens gather_parameters(Heir& heir, const Environment& environment) {
   Givens givens;
   for (const auto& [name, given] : Givens::of(environment, mca_prefix)) {
-    const std::string key = lower_case(name.substr(mca_prefix.size()));
+    const std::string key = parameter_key(name.substr(mca_prefix.size()));
     if (is_meant_for_tuned(key)) givens[key] = given;
   }
   const auto add_file = [&](const std::string& path) {
@@ -45,12 +45,20 @@ Givens gather_parameters(Heir& heir, const Environment& environment) {
     heir.attempt([&] {
       const auto text = environment.file(path, "parameter file");
       exists = text.has_value();
-      if (text) givens.merge(parse_mca_file(*text, path));
+      if (!text) return;
+      ParameterFile file = parse_mca_file(*text, path);
+      for (const std::string& warning : file.warnings)
+        heir.warn({"the parameter file", path}, "has a part that is ignored: " + warning);
+      givens.merge(file.givens);
     });
     return exists;
   };
-  // The first is how `mpirun --tune` passes its files on.
-  for (const char* name : {"OMPI_MCA_mca_base_envar_file_prefix", "OMPI_MCA_mca_base_param_files"}) {
+  const char* usual_files = environment["OMPI_MCA_mca_base_param_files"].empty()
+                                ? "OMPI_MCA_mca_param_files"
+                                : "OMPI_MCA_mca_base_param_files";
+  // The first two are how `mpirun --tune` and `mpirun --am` pass their files on.
+  for (const char* name :
+       {"OMPI_MCA_mca_base_envar_file_prefix", "OMPI_MCA_mca_base_param_file_prefix", usual_files}) {
     for (const std::string_view path : split(unquoted(environment[name]), ",")) {
       if (add_file(expanded_path(path, environment))) continue;
       const Given list{name, std::string(environment[name])};
@@ -59,7 +67,7 @@ Givens gather_parameters(Heir& heir, const Environment& environment) {
     }
   }
   const bool launched = !environment["OMPI_COMM_WORLD_SIZE"].empty();
-  if (launched && environment["OMPI_MCA_mca_base_param_files"].empty() && !environment["HOME"].empty())
+  if (launched && environment[usual_files].empty() && !environment["HOME"].empty())
     add_file(expanded_path("~/.openmpi/mca-params.conf", environment));
   return givens;
 }
@@ -69,12 +77,30 @@ bool is_knob(std::string_view name) {
          name.ends_with("_algorithm_max_requests") || name == knomial_radix_name;
 }
 
+/// As Open MPI reads one: in C's notation, as far as that goes, and times K, M or G.
+std::int64_t read_integer(Heir& heir, const Given& given) {
+  const LeadingNumber number(given.value, 0);
+  const std::string unit = number.rest.size() < given.value.size() ? lower_case(number.rest) : "?";
+  const std::size_t power = unit.empty() ? 0 : std::string_view("kmg").find(unit.front()) + 1;
+  const std::int64_t factor = std::int64_t{1} << (10 * power);
+  if (number.value > INT_MAX / factor || number.value < INT_MIN / factor)
+    given.refuse(fmt::format("a number up to {}", INT_MAX));
+  if (!unit.empty() && (power == 0 || !is_one_of(unit.substr(1), "", "b", "ib")))
+    heir.warn(given, fmt::format("is read as {}, as in Open MPI", number.value * factor));
+  return number.value * factor;
+}
+
 class TunedReader {
  public:
   TunedReader(Heir& heir, Givens givens) : heir_(heir), givens_(std::move(givens)) {}
 
   void read(const Environment& environment) {
     heir_.review(Dialect::openmpi, givens_);
+    for (const ForeignName& known : foreign_names()) {
+      if (known.library == Dialect::openmpi && is_knob(known.name))
+        heir_.read(givens_, known.name,
+                   [&](const Given& knob) { knobs_[&knob] = read_integer(heir_, knob); });
+    }
     heir_.read(givens_, gate_name, [&](const Given& gate) {
       open_ = gate.truth();
       heir_.note(gate, open_ ? "lets forced algorithms and the rules file count"
@@ -85,14 +111,9 @@ class TunedReader {
     });
     for (const OpenMpiCollective& collective : openmpi_collectives())
       heir_.attempt([&] { read_forced(collective); });
-    for (const ForeignName& known : foreign_names()) {
-      if (known.library != Dialect::openmpi || !is_knob(known.name)) continue;
-      heir_.read(givens_, known.name, [&](const Given& knob) {
-        static_cast<void>(value_of(&knob));
-        heir_.note(knob, effects_.contains(&knob)
-                             ? effects_.at(&knob)
-                             : "does nothing, since no algorithm that takes it is forced");
-      });
+    for (const auto& [knob, value] : knobs_) {
+      heir_.note(*knob, effects_.contains(knob) ? effects_.at(knob)
+                                                : "does nothing, since no algorithm that takes it is forced");
     }
   }
 
@@ -102,10 +123,13 @@ class TunedReader {
     return open_;
   }
 
-  static std::uint64_t value_of(const Given* knob) {
-    if (knob == nullptr) return 0;
-    if (lower_case(knob->name).ends_with("_segmentsize")) return knob->size();
-    return static_cast<std::uint64_t>(knob->number(0, INT_MAX));
+  /// Null unless it is given, and is a number.
+  [[nodiscard]] const Given* knob_named(std::string_view name) const {
+    return knobs_.contains(givens_.get(name)) ? givens_.get(name) : nullptr;
+  }
+
+  [[nodiscard]] std::optional<std::int64_t> value_of(const Given* knob) const {
+    return knob == nullptr ? std::nullopt : std::optional(knobs_.at(knob));
   }
 
   void use(const Given* knob, bool shapes = true) {
@@ -113,10 +137,10 @@ class TunedReader {
   }
 
   void give(const Given& given, Operation operation, std::vector<Rule> rules) {
-    const Given* radix = givens_.get(knomial_radix_name);
+    const Given* radix = knob_named(knomial_radix_name);
     for (Rule& rule : rules) {
       if (radix == nullptr || operation != Operation::broadcast || rule.algorithm != "knomial") continue;
-      rule.radix = radix->number(2, max_ranks);
+      rule.radix = static_cast<int>(std::clamp<std::int64_t>(knobs_.at(radix), 2, max_ranks));
       use(radix);
     }
     heir_.give_rules(given, operation, false, std::move(rules));
@@ -125,10 +149,14 @@ class TunedReader {
   void read_rules(const Given& given, const Environment& environment) {
     const auto text = environment.file(expanded_path(given.value, environment), "rules file");
     if (!text) given.refuse("the path of a rules file, and there is none");
-    RulesFile file = parse_rules_file(*text, given.value);
+    RulesFile file;
+    try {
+      file = parse_rules_file(*text, given.value, value_of(knob_named(alltoall_requests_name)).value_or(0));
+    } catch (const Error& error) {
+      return heir_.warn(given, fmt::format("is ignored as a whole, as in Open MPI: {}", error.what()));
+    }
     file.warnings.resize(std::min(file.warnings.size(), most_file_warnings));
-    for (const std::string& warning : file.warnings)
-      heir_.warn(given, "has a part that is ignored: " + warning);
+    for (const std::string& warning : file.warnings) heir_.warn(given, "has a doubtful part: " + warning);
     if (file.rules.empty()) heir_.note(given, "has no rules");
     for (auto& [operation, rules] : file.rules) give(given, operation, std::move(rules));
   }
@@ -143,13 +171,13 @@ class TunedReader {
     if (!passes_gate(*given)) return;
 
     const std::string shape = collective.operation == Operation::allgather ? "tree" : "chain";
-    const Given* usual_fan_out = givens_.get(fmt::format("{}init_{}_fanout", tuned_prefix, shape));
-    const Given* fan_out = givens_.get(fmt::format("{}_{}_fanout", name, shape));
+    const Given* usual_fan_out = knob_named(fmt::format("{}init_{}_fanout", tuned_prefix, shape));
+    const Given* fan_out = knob_named(fmt::format("{}_{}_fanout", name, shape));
     if (fan_out == nullptr) fan_out = usual_fan_out;
-    const Given* segment = givens_.get(name + "_segmentsize");
-    const Given* requests = givens_.get(name + "_max_requests");
-    const Rule rule =
-        openmpi_rule(collective, *id, {value_of(fan_out), value_of(segment), value_of(requests)});
+    const Given* segment = knob_named(name + "_segmentsize");
+    const Given* requests = knob_named(name + "_max_requests");
+    const Rule rule = openmpi_rule(
+        collective, *id, {value_of(fan_out), value_of(segment).value_or(0), value_of(requests).value_or(0)});
     // A knob of zero leaves no trace in the rule.
     const Rule takes = openmpi_rule(collective, *id, {1, 1, 1});
     if (takes.radix != 0) use(fan_out, rule.radix != 0);
@@ -163,6 +191,7 @@ class TunedReader {
   Heir& heir_;
   const Givens givens_;
   bool open_ = false;
+  std::map<const Given*, std::int64_t> knobs_;
   std::map<const Given*, std::string> effects_;  ///< Of the knobs that a forced algorithm takes.
 };
 

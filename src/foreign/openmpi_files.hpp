@@ -12,14 +12,21 @@ inline constexpr const char* rules_file_name = "coll_tuned_dynamic_rules_filenam
 /// Whether a name in lower case starts with the prefix, or with a slip for it. No other component's does.
 bool is_meant_for_tuned(std::string_view name);
 
-/// The parameters of coll/tuned in an mca-params.conf, or in a file for `mpirun --tune`.
-Givens parse_mca_file(std::string_view text, const std::string& path);
+/// A parameter's name as the table has it: in lower case, and without its project's name.
+std::string parameter_key(std::string_view name);
 
-/// Zero is each one's default.
+struct ParameterFile {
+  Givens givens;
+  std::vector<std::string> warnings;
+};
+
+/// The parameters of coll/tuned in an mca-params.conf, or in a file for `mpirun --tune`.
+ParameterFile parse_mca_file(std::string_view text, const std::string& path);
+
 struct Knobs {
-  std::uint64_t fan_out = 0;
-  std::uint64_t segment_size = 0;
-  std::uint64_t max_requests = 0;
+  std::optional<std::int64_t> fan_out;  ///< Nothing for the default.
+  std::int64_t segment_size = 0;        ///< Below 1, none.
+  std::int64_t max_requests = 0;        ///< Below 1, no limit.
 };
 
 /// For all sizes, with those of the knobs that Open MPI passes to that algorithm.
@@ -34,12 +41,13 @@ struct RulesFile {
   std::vector<std::string> warnings;
 };
 
-RulesFile parse_classic_rules(std::string_view text, const std::string& path);
+// These throw where Open MPI drops the whole file. `max_requests` is for the classic rules that give none.
+RulesFile parse_classic_rules(std::string_view text, const std::string& path, std::int64_t max_requests);
 RulesFile parse_json_rules(std::string_view text, const std::string& path);
 /// In either format.
-RulesFile parse_rules_file(std::string_view text, const std::string& path);
+RulesFile parse_rules_file(std::string_view text, const std::string& path, std::int64_t max_requests);
 
-inline constexpr std::size_t most_file_rules = 10000;
+inline constexpr std::size_t most_file_warnings = 8;
 
 /// By their ids in a classic file. Open MPI has tuned algorithms for only some.
 inline constexpr auto rules_file_collectives = std::to_array<std::string_view>({"allgather",

@@ -1,6 +1,6 @@
 // The rules file of Open MPI 6, in which the first block and the first rule that match win.
 #include <algorithm>
-#include <climits>
+#include <cmath>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -11,8 +11,6 @@ namespace tutti::core {
 namespace {
 
 using Warnings = std::vector<std::string>;
-
-constexpr std::size_t most_key_warnings = 64;
 
 /// An object whose keys are checked, whatever their letter case. Without `warnings`, an unknown one is an
 /// error.
@@ -30,7 +28,7 @@ class Members {
     for (const auto& member : object.items()) {
       const auto key = std::ranges::find(keys, plain(member.key()), plain);
       if (key != keys.end()) values_[*key] = &member.value();
-      if (key != keys.end() || (warnings != nullptr && warnings->size() >= most_key_warnings)) continue;
+      if (key != keys.end() || (warnings != nullptr && warnings->size() >= most_file_warnings)) continue;
       std::string complaint = fmt::format("{}: unknown key {}{}; expected {}", where_,
                                           in_quotes(member.key()), suggestion(member.key(), keys),
                                           listed(std::vector<std::string>(keys.begin(), keys.end())));
@@ -51,28 +49,30 @@ class Members {
     return at(key);
   }
 
+  /// Empty if it is missing. In JSON, 8.0 and 8e0 are the number 8.
   [[nodiscard]] Given given(std::string_view key) const {
-    return {std::string(key), scalar_text(at(key)), where_};
+    if (!has(key)) return {std::string(key), "", where_};
+    const Json& value = at(key);
+    const bool is_whole = value.is_number_float() && value == std::floor(value.get<double>());
+    return {std::string(key), is_whole ? fmt::format("{:.0f}", value.get<double>()) : scalar_text(value),
+            where_};
   }
 
-  [[nodiscard]] std::uint64_t number(std::string_view key, std::uint64_t standard = 0) const {
+  [[nodiscard]] std::int64_t number(std::string_view key, std::int64_t standard = 0) const {
     if (!has(key)) return standard;
     const Given value = given(key);
-    if (lower_case(value.value) == "inf") return UINT64_MAX;
-    const auto parsed = parse_number(value.value) ? parse_number(value.value) : parse_size(value.value);
-    if (!parsed) value.refuse("a whole number from 0, or \"inf\"");
-    return *parsed;
+    if (lower_case(value.value).starts_with("inf")) return INT64_MAX;
+    if (const LeadingNumber whole(value.value, 10); !value.value.empty() && whole.rest.empty())
+      return whole.value;
+    const auto size = parse_size(value.value);
+    if (!size) value.refuse("a whole number, or \"inf\"");
+    return static_cast<std::int64_t>(*size);
   }
 
-  [[nodiscard]] std::uint64_t count(std::string_view key) const {
-    return has(key) ? static_cast<std::uint64_t>(given(key).number(0, INT_MAX)) : 0;
-  }
-
-  /// From STEM_min and STEM_max.
-  [[nodiscard]] std::pair<std::uint64_t, std::uint64_t> range(const std::string& stem) const {
-    const std::pair ends{number(stem + "_min"), number(stem + "_max", UINT64_MAX)};
-    if (ends.first > ends.second) given(stem + "_max").refuse("at least " + stem + "_min");
-    return ends;
+  /// Open MPI keeps these unsigned, so -1 is no limit.
+  [[nodiscard]] std::uint64_t bytes(std::string_view key, std::int64_t standard) const {
+    const std::int64_t size = number(key, standard);
+    return size == INT64_MAX ? UINT64_MAX : static_cast<std::uint64_t>(size);
   }
 
  private:
@@ -90,6 +90,9 @@ constexpr auto rule_keys =
 /// Strongest first. The last is for the sizes that no rule covers, which no later block may take.
 std::vector<Rule> read_json_block(const Json& value, const std::string& where,
                                   const OpenMpiCollective& collective, Warnings& warnings) {
+  const auto warn = [&](const std::string& place, const std::string& text) {
+    if (warnings.size() < most_file_warnings) warnings.push_back(place + ": " + text);
+  };
   const Members block(value, where, block_keys, &warnings);
   std::vector<Rule> rules;
   int index = 0;
@@ -99,28 +102,37 @@ std::vector<Rule> read_json_block(const Json& value, const std::string& where,
     const std::string name = given.given("alg").value;
     const auto id = openmpi_id(collective, name);
     Rule rule = openmpi_rule(collective, id.value_or(0),
-                             {given.count("faninout"), given.number("seg_size"), given.count("reqs")});
-    std::tie(rule.smallest, rule.largest) = given.range("msg_size");
-    if (id) {
+                             {given.number("faninout"), given.number("seg_size"), given.number("reqs")});
+    rule.smallest = given.bytes("msg_size_min", 0);
+    rule.largest = given.bytes("msg_size_max", -1);
+    if (!given.has("alg")) {
+      warn(place, R"(tutti chooses for its sizes, since it has no "alg")");
+    } else if (!id) {
+      warn(place, fmt::format("alg cannot be {}: expected {}", in_quotes(name), openmpi_choices(collective)));
+      continue;
+    }
+    if (rule.smallest <= rule.largest) {
       rules.push_back(std::move(rule));
     } else {
-      warnings.push_back(fmt::format("{}: alg cannot be {}: expected {}", place, in_quotes(name),
-                                     openmpi_choices(collective)));
+      warn(place, "it fits no call, since msg_size_max is below msg_size_min");
     }
   }
   rules.push_back(openmpi_rule(collective, 0));
 
-  const auto [least, most] = block.range("comm_size");
-  const std::string_view spread =
-      block.has("comm_rank_distribution")
-          ? block.given("comm_rank_distribution").choice("any one-per-node single-node")
-          : "any";
+  const std::int64_t least = block.number("comm_size_min");
+  const std::int64_t most = block.number("comm_size_max", INT64_MAX);
+  if (least > most) warn(where, "it fits no communicator, since comm_size_max is below comm_size_min");
+  const std::string spread = lower_case(block.given("comm_rank_distribution").value);
+  if (!is_one_of(spread, "", "any", "one-per-node", "single-node")) {
+    warn(where, fmt::format("comm_rank_distribution {} counts as any: expected one-per-node or single-node",
+                            in_quotes(spread)));
+  }
   for (Rule& rule : rules) {
-    rule.least_ranks = static_cast<int>(std::clamp<std::uint64_t>(least, 2, max_ranks + 1));
-    rule.most_ranks = static_cast<int>(std::min<std::uint64_t>(most, max_ranks));
-    rule.spread = spread == "any"           ? Spread::any
+    rule.least_ranks = static_cast<int>(std::clamp<std::int64_t>(least, 2, max_ranks + 1));
+    rule.most_ranks = static_cast<int>(std::clamp<std::int64_t>(most, 0, max_ranks));
+    rule.spread = spread == "one-per-node"  ? Spread::one_per_host
                   : spread == "single-node" ? Spread::one_host
-                                            : Spread::one_per_host;
+                                            : Spread::any;
   }
   return rules;
 }
@@ -130,14 +142,11 @@ std::vector<Rule> read_json_block(const Json& value, const std::string& where,
 RulesFile parse_json_rules(std::string_view text, const std::string& path) {
   const Json content = parse_json(text, path);
   RulesFile file;
-  for (const std::string& key : repeated_keys(text, most_key_warnings))
+  for (const std::string& key : repeated_keys(text, most_file_warnings))
     file.warnings.push_back(
         fmt::format("{}: {} is listed again, and only the last counts", path, in_quotes(key)));
   const Members top(content, path, file_keys, &file.warnings);
-  if (top.number("rule_file_version", 3) != 3) top.given("rule_file_version").refuse("3");
-  if (top.has("module")) static_cast<void>(top.given("module").choice("tuned"));
   const Members collectives(top.at("collectives"), path + ": collectives", rules_file_collectives, nullptr);
-  std::size_t count = 0;
   for (const std::string_view name : rules_file_collectives) {
     if (!collectives.has(name)) continue;
     const OpenMpiCollective* collective = tuned_collective(name);
@@ -151,8 +160,6 @@ RulesFile parse_json_rules(std::string_view text, const std::string& path) {
       const auto more =
           read_json_block(block, fmt::format("{}: {}[{}]", path, name, index++), *collective, file.warnings);
       rules.insert(rules.end(), more.begin(), more.end());
-      if ((count += more.size()) + file.warnings.size() > most_file_rules)
-        fail(Status::setting, "{}: a file is limited to {} blocks and rules", path, most_file_rules);
     }
     std::ranges::reverse(rules);
   }

@@ -1,4 +1,5 @@
-#include "base/error.hpp"
+#include <fmt/core.h>
+
 #include "base/text.hpp"
 #include "foreign/openmpi_files.hpp"
 
@@ -26,10 +27,22 @@ std::string_view without_mca_comments(std::string_view line, bool& open) {
   return line;
 }
 
+/// One that starts with a quote may hold spaces.
+std::vector<std::string_view> words_of(std::string_view line) {
+  std::vector<std::string_view> words;
+  while (!(line = trimmed(line)).empty()) {
+    const std::size_t closing = is_one_of(line.front(), '"', '\'') ? line.find(line.front(), 1) : line.npos;
+    words.push_back(line.substr(0, line.find_first_of(" \t", closing == line.npos ? 0 : closing)));
+    line.remove_prefix(words.back().size());
+  }
+  return words;
+}
+
 void add_parameter(Givens& givens, std::string_view name, std::string_view value, const std::string& place) {
   std::string key = lower_case(unquoted(name));
   if (key.starts_with("export ")) key = trimmed(key.substr(7));
   if (key.starts_with("ompi_mca_")) key.erase(0, 9);
+  key = parameter_key(key);
   if (!is_meant_for_tuned(key)) return;
   // Only a path can hold these.
   if (key != rules_file_name) value = value.substr(0, std::min(value.find('#'), value.find("//")));
@@ -51,8 +64,14 @@ bool is_meant_for_tuned(std::string_view name) {
   return !suggestion(stem, std::array{std::string_view("coll_tuned")}).empty();
 }
 
-Givens parse_mca_file(std::string_view text, const std::string& path) {
-  Givens givens;
+std::string parameter_key(std::string_view name) {
+  const std::string key = lower_case(name);
+  return key.starts_with("ompi_coll_") ? key.substr(5) : key;
+}
+
+ParameterFile parse_mca_file(std::string_view text, const std::string& path) {
+  ParameterFile file;
+  Givens& givens = file.givens;
   bool in_comment = false;
   int number = 0;
   int comment_start = 0;
@@ -64,24 +83,29 @@ Givens parse_mca_file(std::string_view text, const std::string& path) {
     // Other components' lines are Open MPI's business, whatever their form.
     const bool is_ours = lower_case(line).find(tuned_prefix) != std::string::npos;
     const std::string place = fmt::format("{}:{}", path, number);
+    const auto skip = [&](std::string_view expected) {
+      if (is_ours && file.warnings.size() < most_file_warnings)
+        file.warnings.push_back(fmt::format("{}: expected {}, not {}", place, expected, in_quotes(line)));
+    };
     if (line.starts_with('-')) {
-      const auto words = split(line, " \t");
+      const auto words = words_of(line);
       for (std::size_t i = 0; i < words.size(); ++i) {
         if (!is_one_of(words[i], "-mca", "--mca")) continue;
         if (i + 2 < words.size()) {
           add_parameter(givens, words[i + 1], words[i + 2], place);
-        } else if (is_ours) {
-          fail(Status::setting, "{}: expected -mca NAME VALUE, not {}", place, in_quotes(line));
+        } else {
+          skip("-mca NAME VALUE");
         }
       }
     } else if (const std::size_t equals = line.find('='); equals != line.npos) {
       add_parameter(givens, line.substr(0, equals), line.substr(equals + 1), place);
-    } else if (is_ours) {
-      fail(Status::setting, "{}: expected NAME = VALUE, not {}", place, in_quotes(line));
+    } else {
+      skip("NAME = VALUE");
     }
   }
-  if (in_comment) fail(Status::setting, "{}:{}: expected */ to end this comment", path, comment_start);
-  return givens;
+  if (in_comment)
+    file.warnings.push_back(fmt::format("{}:{}: expected */ to end this comment", path, comment_start));
+  return file;
 }
 
 }  // namespace tutti::core

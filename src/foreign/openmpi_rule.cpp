@@ -21,16 +21,19 @@ Rule openmpi_rule(const OpenMpiCollective& collective, int id, const Knobs& knob
   const auto is = [&](Operation operation, auto... ids) {
     return collective.operation == operation && is_one_of(id, ids...);
   };
-  const auto capped = [](std::uint64_t count) {
-    return static_cast<int>(std::min<std::uint64_t>(count, max_ranks));
+  const auto within = [](std::int64_t count, int least, int most) {
+    return static_cast<int>(std::clamp<std::int64_t>(count, least, most));
   };
-  if (is(broadcast, 2) || is(reduce, 2, 8) || is(allgather, 2)) rule.radix = capped(knobs.fan_out);
+  constexpr int most_chains = 32;
+  if (knobs.fan_out && (is(broadcast, 2) || is(reduce, 2)))
+    rule.radix = within(*knobs.fan_out, 1, most_chains);
+  if (knobs.fan_out && (is(reduce, 8) || is(allgather, 2))) rule.radix = within(*knobs.fan_out, 0, max_ranks);
   // Zero is no limit there, but a default here.
   if (is(alltoall, 4) || is(scatter, 3))
-    rule.max_transfers = knobs.max_requests == 0 ? max_ranks : capped(knobs.max_requests);
+    rule.max_transfers = knobs.max_requests < 1 ? max_ranks : within(knobs.max_requests, 1, max_ranks);
   if (is(broadcast, 2, 3, 4, 5, 6, 7, 8, 9) || is(reduce, 2, 3, 4, 5, 6, 8) || is(allreduce, 5) ||
       is(gather, 3))
-    rule.slice_size = std::min<std::uint64_t>(knobs.segment_size, GiB);
+    rule.slice_size = within(knobs.segment_size, 0, GiB);
   return rule;
 }
 
@@ -40,8 +43,9 @@ std::optional<int> openmpi_id(const OpenMpiCollective& collective, std::string_v
     std::ranges::replace(result, '-', '_');
     return result == "bruck_k_fanout" ? "bruck" : result;
   };
-  if (const auto id = parse_number(word); id && *id <= collective.algorithms.size())
-    return static_cast<int>(*id);
+  if (const LeadingNumber id(word, 0);
+      !word.empty() && id.rest.empty() && id.value >= 0 && id.value <= std::ssize(collective.algorithms))
+    return static_cast<int>(id.value);
   if (plain(word) == "ignore") return 0;
   const auto found = std::ranges::find(collective.algorithms, plain(word), plain);
   if (found == collective.algorithms.end()) return std::nullopt;
@@ -55,14 +59,16 @@ std::string openmpi_choices(const OpenMpiCollective& collective) {
   return text;
 }
 
-RulesFile parse_rules_file(std::string_view text, const std::string& path) {
-  for (const std::string_view line : split(text, "\r\n")) {
-    if (line.starts_with('#') || line.starts_with("//")) continue;
-    if (line.starts_with('{') || line.starts_with('[') || line.starts_with("/*"))
-      return parse_json_rules(text, path);
-    if (line.find_first_of("0123456789") != line.npos) break;
-  }
-  return parse_classic_rules(text, path);
+RulesFile parse_rules_file(std::string_view text, const std::string& path, std::int64_t max_requests) {
+  // A classic file may hold any remark, so only an object or its one required key tells.
+  const std::string plain = lower_case(text);
+  const auto is_json = [&](std::string_view line) {
+    return !line.starts_with('#') && !line.starts_with("//") &&
+           (line.starts_with('{') || line.find(R"("collectives")") < line.find('#') ||
+            line.find("'collectives'") < line.find('#'));
+  };
+  return std::ranges::any_of(split(plain, "\r\n"), is_json) ? parse_json_rules(text, path)
+                                                            : parse_classic_rules(text, path, max_requests);
 }
 
 }  // namespace tutti::core

@@ -101,6 +101,9 @@ class Case(unittest.TestCase):
     def assert_refused(self, words, **variables):
         self.assertIn(words, self.tutti("info", status=1, **variables).stderr)
 
+    def assert_warned(self, words, **variables):
+        self.assertIn(words, "\n".join(self.info(**variables)["warnings"]))
+
     def assert_all_refuse(self, words, *arguments, ranks=3, **options):
         """No rank finishes a call, and each names the cause."""
         self.assertEqual(self.probe(ranks, "choice", *arguments, status=1, **options), [])

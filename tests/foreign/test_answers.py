@@ -39,7 +39,6 @@ class Info(Case):
             "CCL_ALLREDUCE",
             "CCL_LOG_LEVEL",
             "GCL_OPTIONS",
-            "OMPI_MCA_coll_tuned_allgather_algorithm",
             "TUTTI_RADIX",
         ):
             result = self.tutti("info", status=1, **others, **{name: "maybe"})

@@ -128,7 +128,6 @@ class Options(Case):
             (LIMIT, "-1", "expected a number of bytes"),
             (LAYOUT, "auto", "expected true or false"),
             (LAYOUT, "7", "expected true or false"),
-            ("syncful.allToAll", "banana", "expected one of auto, drop_off"),
             (FORWARDING, "2", "expected one of auto, true, false"),
         ):
             self.assert_all_refuse(words, f"{name}={value}")
@@ -148,6 +147,15 @@ class Options(Case):
         self.assertIn(
             "no meaning here", self.outcomes(**options({"syncful.allToAll": "auto"}))["syncful.allToAll"]
         )
+
+    def test_options_of_other_versions_stop_nothing(self):
+        old = {"useSynclessCollectives": "true", "maxBytesPerTile": 4096, "useReplicatedImplementation": True}
+        pairs = old | {"syncful.allToAll": "other", "method": "anticlockwise_ring"}
+        self.assertEqual(self.probe(3, "choice", json.dumps(pairs)), ["anticlockwise_ring"] * 3)
+        unlisted = options({"ioTiles.count": 32} | pairs)
+        self.assertEqual(self.probe(3, "choice", GCL_NUM_IO_TILES=32, **unlisted), ["anticlockwise_ring"] * 3)
+        (line,) = [line for line in self.last.stderr.splitlines() if "unknown" in line]
+        self.assertIn("ioTiles.count=32 in GCL_OPTIONS is unknown", line)
 
 
 class Log(Case):

@@ -266,7 +266,7 @@ class Others(Case):
         outcomes = self.outcomes(**variables)
         for name in ("CCL_FUSION", "CCL_FUSION_CYCLE_MS"):
             self.assertIn("has no meaning here: use fused calls", outcomes[name])
-        self.assertIn("in either mode", outcomes["CCL_KVS_MODE"])
+        self.assertIn("in any mode", outcomes["CCL_KVS_MODE"])
         self.probe(3, "choice", **variables)
         (line,) = self.last.stderr.splitlines()
         self.assertIn("CCL_ALREDUCE=ring is unknown (did you mean CCL_ALLREDUCE?)", line)
@@ -285,24 +285,72 @@ class Others(Case):
                 'block 2 of CCL_ALLREDUCE cannot be "2d:9": expected NAME:SMALL',
             ),
             ("CCL_ALLREDUCE", "ring:9-8", "first bound is not above its second"),
-            ("CCL_ALLREDUCE", "ring;" * 1001, "1 to 1000 blocks"),
             ("CCL_BARRIER", "topo", "expected one of direct, ring"),
             ("CCL_WORKER_AFFINITY", "3-1", "expected auto, or cores such as 3,8-11"),
             ("CCL_WORKER_AFFINITY", "0-99999999999", "expected auto, or cores"),
-            ("CCL_WORKER_COUNT", "0", "expected a number from 1"),
             ("CCL_OP_SYNC", "maybe", "expected true or false"),
             ("CCL_KVS_MODE", "tcp", "expected one of pmi, mpi"),
             ("CCL_ATL_TRANSPORT", "ucx", "expected one of mpi, ofi"),
             ("CCL_PROCESS_LAUNCHER", "slurm", "expected one of hydra"),
-            ("CCL_KVS_CONNECTION_TIMEOUT", "soon", "CCL_KVS_CONNECTION_TIMEOUT=soon: "),
-            ("CCL_ZE_CACHE_OPEN_IPC_HANDLES_THRESHOLD", "0", "expected a number from 1"),
         ):
             self.assert_refused(words, **{name: value})
+            self.assert_warned(words, TUTTI_FOREIGN_SETTINGS="lenient", **{name: value})
 
-    def test_one_ranks_bad_or_different_value_stops_all(self):
+    def test_values_that_oneccl_takes_are_read_as_it_reads_them(self):
+        for name, value, given, words in (
+            ("CCL_WORKER_COUNT", "0", [], ""),
+            ("CCL_WORKER_COUNT", "1000", ["256"], ""),
+            ("CCL_WORKER_COUNT", "+010", ["10"], ""),
+            ("CCL_WORKER_COUNT", "2.0", ["2"], "is read as 2"),
+            ("CCL_WORKER_AFFINITY", "+3,08-9;", ["3,8,9"], ""),
+            ("CCL_CHUNK_COUNT", "100000", ["32768"], ""),
+            ("CCL_MIN_CHUNK_SIZE", "64K", ["64 B"], "is read as 64"),
+            ("CCL_MIN_CHUNK_SIZE", "9" * 11, ["1 GiB"], ""),
+            ("CCL_ALLTOALL_SCATTER_MAX_OPS", "-1", [], ""),
+            ("CCL_KVS_CONNECTION_TIMEOUT", "soon", [], "it is no number"),
+            ("CCL_KVS_CONNECTION_TIMEOUT", "-1", [], ""),
+            ("CCL_KVS_CONNECTION_TIMEOUT", "90sec", ["90 s"], "is read as 90"),
+            ("CCL_ZE_CACHE_OPEN_IPC_HANDLES_THRESHOLD", "0", [], ""),
+            ("CCL_KVS_MODE", "pmix_ofi", [], ""),
+            ("CCL_ALLREDUCE", "starlike", ["nreduce (oneCCL)"], ""),
+            ("CCL_ALLTOALL", "scatter_barrier", ["scatter (oneCCL)"], ""),
+            ("CCL_ALLREDUCE", "2d;ring:0-8K", ["2d;ring:0-8 (oneCCL)"], '"8K" is read as 8'),
+            ("CCL_ALLREDUCE", "2d;ring:-9-10", ["2d;ring:0-9 (oneCCL)"], ""),
+            ("CCL_ALLREDUCE", "2d;ring:8K-1M", ["2d;ring:8192-1048576 (oneCCL)"], ""),
+            ("CCL_ALLREDUCE", "ring # why", ["ring (oneCCL)"], "only its first word"),
+        ):
+            with self.subTest(name=name, value=value):
+                info = self.info(TUTTI_TUNER="off", **{name: value})
+                self.assertEqual([one["value"] for one in info["settings"] if one["given_as"]], given)
+                self.assertIn(words, info["warnings"][0]) if words else self.assertEqual(info["warnings"], [])
+        for rank, given in ((1, {"local_rank": "1"}), (-1, {})):
+            self.assertEqual(self.values(CCL_PROCESS_LAUNCHER="torch", LOCAL_RANK=rank), given)
+        self.assertEqual(self.forced("allreduce", 4, 64, CCL_ALLREDUCE="2d;" * 5000 + "ring"), "ring")
+
+    def test_the_transport_ofi_gives_way_to_tcp_where_it_cannot_start(self):
+        self.ran("allreduce", 3, 4096, first=TWO_A_HOST, CCL_ATL_TRANSPORT="ofi", FI_PROVIDER="none")
+        self.assertIn("tcp", self.report["transport"])
+        self.assertIn("CCL_ATL_TRANSPORT=ofi: using TCP", self.last.stderr)
+
+    def test_no_value_stops_a_lenient_job(self):
+        variables = {
+            "CCL_ALLREDUCE": "nreduce",
+            "CCL_ALGO_FALLBACK": 0,
+            "CCL_BCAST": "spiral",
+            "CCL_KVS_CONNECTION_TIMEOUT": 0.001,
+            "GCL_OPTIONS": "{",
+            "GCL_LOG_DEST": "/dev/null/log",
+        }
+        seen = self.probe(9, "choice", TUTTI_FOREIGN_SETTINGS="lenient", **variables)
+        self.assertEqual(seen, ["recursive_doubling"] * 9)
+
+    def test_one_ranks_bad_value_stops_all_and_a_different_one_is_dropped(self):
         on_rank_1 = "[ $TUTTI_RANK != 1 ] || export CCL_ALLREDUCE="
         self.assert_all_refuse('rank 1 cannot start: CCL_ALLREDUCE cannot be "rng"', first=on_rank_1 + "rng")
-        self.assert_all_refuse('but "ring (oneCCL)" on rank 1', first=on_rank_1 + "ring")
+        self.assertEqual(self.probe(3, "choice", first=on_rank_1 + "ring"), ["one_shot"] * 3)
+        self.assertIn('but "ring (oneCCL)" on rank 1', self.last.stderr)
+        own = "[ $TUTTI_RANK != 1 ] || export TUTTI_ALLREDUCE=ring"
+        self.assert_all_refuse("the ranks' settings differ; allreduce is", first=own, CCL_ALLREDUCE="2d")
 
 
 if __name__ == "__main__":

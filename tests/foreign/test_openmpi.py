@@ -117,8 +117,37 @@ class Parameters(Case):
         self.assertRegex(
             self.explain("broadcast", 4, "128K", TUTTI_SLICE_COUNT=2, **segments)["slices"], "^2,"
         )
-        for value in ("abc", "1K"):
-            self.assert_refused("expected a number from 0", **tuned(bcast_algorithm_chain_fanout=value))
+
+    def test_numbers_are_read_as_open_mpi_reads_them(self):
+        for value, size, warns in (
+            ("0100000", 32768, False),
+            ("0x8000", 32768, False),
+            ("+32k", 32768, False),
+            ("32KB", 32768, False),
+            ("0x2M", 2 << 20, False),
+            ("1.5K", 1, True),
+            ("32 K", 32, True),
+            ("4,096", 4, True),
+            ("abc", 0, True),
+            ("-1", 0, False),
+            ("4G", 0, True),
+        ):
+            variables = tuned(bcast_algorithm=3, bcast_algorithm_segmentsize=value) | {"TUTTI_TUNER": "off"}
+            rule = f"pipeline{f' slice_size {size}' if size else ''} (Open MPI)"
+            self.assertEqual(self.values(**variables)["broadcast"], rule, value)
+            self.assertEqual(len(self.info(**variables)["warnings"]), warns, value)
+        for gate, algorithm in (("-1", "4"), ("+2", "0x4"), ("007", "04"), ("9" * 30, "+4")):
+            self.assertEqual(
+                self.forced("allreduce", 4, 64, **tuned(gate, allreduce_algorithm=algorithm)), "ring"
+            )
+        self.assertEqual(self.forced("broadcast", 4, 64, **tuned(bcast_algorithm="010")), "scatter_allgather")
+        for value, chains in ((0, 1), (-3, 1), ("1K", 32)):
+            chain = tuned(bcast_algorithm=2, bcast_algorithm_chain_fanout=value)
+            self.assertEqual(self.values(**chain), {"broadcast": f"chain radix {chains} (Open MPI)"})
+
+    def test_a_name_may_start_with_its_project(self):
+        long = {"OMPI_MCA_ompi_coll_tuned_allreduce_algorithm": 4}
+        self.assertEqual(self.forced("allreduce", 4, 64, **tuned(allreduce_algorithm=1), **long), "ring")
 
     def test_without_dynamic_rules_there_is_a_warning(self):
         for gate in ("", 0, "disabled"):
@@ -128,10 +157,11 @@ class Parameters(Case):
         self.assertIn("is ignored", self.info(**tuned(0, dynamic_rules_filename="none"))["warnings"][0])
 
     def test_bad_and_misspelt_parameters(self):
-        self.assert_all_refuse("expected 0 (ignore), 1 (basic_linear)", **tuned(allreduce_algorithm=8))
-        self.assert_refused("(did you mean neighbor?)", **tuned(allgather_algorithm="neighbour"))
-        self.assert_refused("expected a number of bytes", **tuned(bcast_algorithm_segmentsize="-1"))
-        self.assert_refused("expected true or false", **tuned("perhaps"))
+        self.assertEqual(self.probe(3, "choice", **tuned(allreduce_algorithm=8)), ["one_shot"] * 3)
+        (line,) = self.last.stderr.splitlines()
+        self.assertIn("expected 0 (ignore), 1 (basic_linear)", line)
+        self.assert_warned("(did you mean neighbor?)", **tuned(allgather_algorithm="neighbour"))
+        self.assert_warned("expected true or false", **tuned("perhaps"))
         (warning,) = self.info(OMPI_MCA_btl="tcp", **tuned(algather_algorithm=4))["warnings"]
         self.assertIn("(did you mean coll_tuned_allgather_algorithm?)", warning)
 
@@ -198,10 +228,22 @@ class ParameterFiles(Case):
             (PARAMETERS.replace("= 2", "= 20"), 'conf:5: coll_tuned_bcast_algorithm cannot be "20"'),
             (PARAMETERS.replace("= 2", "2"), "conf:5: expected NAME = VALUE"),
             (PARAMETERS.replace("btl", "/* btl"), "conf:2: expected */"),
-            (PARAMETERS + " " * KIB * KIB, "limited to 1 MiB"),
+            (PARAMETERS + " " * 16 * KIB * KIB, "limited to 16 MiB"),
         ):
             self.write(USERS_FILE, text)
-            self.assert_refused(words, **LAUNCHED)
+            self.assert_warned(words, **LAUNCHED)
+
+    def test_a_bad_line_does_not_void_the_others(self):
+        self.write(USERS_FILE, "coll_tuned_bcast_algorithm 2\n" + PARAMETERS + "/* unended")
+        self.assertEqual(self.forced("allgather", 4, 64, **LAUNCHED), "neighbor")
+
+    def test_each_variable_that_lists_files(self):
+        self.write("my rules", CLASSIC)
+        self.write(
+            "file", "-mca coll_tuned_dynamic_rules_filename 'my rules' -mca coll_tuned_use_dynamic_rules 1"
+        )
+        for name in ("base_param_files", "param_files", "base_param_file_prefix", "base_envar_file_prefix"):
+            self.assertEqual(self.forced("allgather", 12, 64, **{f"OMPI_MCA_mca_{name}": "file"}), "bruck")
 
 
 class RulesFiles(Case):
@@ -304,53 +346,91 @@ class RulesFiles(Case):
                 with self.subTest(text):
                     self.assertEqual(self.values(**self.rules(text)), right)
 
-    def test_a_fault_is_placed(self):
+    def test_allgatherv_goes_by_the_mean_block(self):
+        rules = self.rules("1 1 1 2 2  0 2 0 0  1024 3 0 0")
+        self.assertEqual(self.forced("allgatherv", 4, 4 * KIB - 16, **rules), "bruck")
+        self.assertEqual(self.forced("allgatherv", 4, 4 * KIB, **rules), "ring")
+
+    def test_classic_files_that_open_mpi_takes(self):
+        head = "1 2 1 2 "
+        for text, algorithms, words in (
+            (
+                f"[rules]: count={head}2 size=0 alg=1 (0/0) size=64 alg=4 (0/0)",
+                ["linear", "ring", "ring"],
+                "",
+            ),
+            (f"rule-file-version-3\n{head}2\n0 1 0 0; 64 4 0 0 8", ["linear", "ring", "ring"], ""),
+            (f"{head}2  0 1 0 0  64K 4 0 0", ["linear", "ring", "ring"], 'of "64K", Open MPI reads 64'),
+            (f"{head}2  0 1 0 0  64 4 0,000", ["linear", "ring", "ring"], 'of "0,000", Open MPI reads 0'),
+            (f"{head}3  0 1 0 0  128 3 0 0  64 4 0 0", ["linear", "linear", "ring"], "counts only from 128"),
+            ("1 2 2  8 1 0 1 0 0  2 1 0 4 0 0", ["linear"] * 3, "counts only from 8"),
+            (f"{head}2  0 1 0 0  128 99 0 0", ["linear", "linear", None], "in place of allreduce 99"),
+        ):
+            rules = self.rules(text)
+            self.assertEqual(
+                [self.forced("allreduce", 4, size, **rules) for size in (32, 64, 128)], algorithms
+            )
+            warnings = self.info(TUTTI_TUNER="off", **rules)["warnings"]
+            self.assertIn(words, warnings[0]) if words else self.assertEqual(warnings, [])
+        rules = self.rules("1 3 1 2 1 0 4 0 0", alltoall_algorithm_max_requests=5)
+        self.assertIn("linear_sync max_transfers 5 ", self.values(**rules)["alltoall"])
+        self.assertIn("chain radix 1 ", self.values(**self.rules("1 7 1 2 1 0 2 0 0"))["broadcast"])
+
+    def test_json_files_that_open_mpi_takes(self):
+        def file(*rules, **block):
+            blocks = [{"rules": rules, **block}, {"rules": [{"alg": "pairwise"}]}]
+            return json.dumps({"rule_file_version": 4, "module": "han", "collectives": {"alltoall": blocks}})
+
+        for text, algorithm in (
+            (file({"alg": 4.0, "reqs": 8.0, "msg_size_max": 1e6}), "linear_sync"),
+            (file({"alg": 1, "msg_size_max": -1, "reqs": "inf"}, comm_size_max="infinity"), "linear"),
+            (file({"alg": 1}, comm_size_min=-1, comm_rank_distribution="sideways"), "linear"),
+            (file({"alg": 1}, comm_size_min=8, comm_size_max=2), "pairwise"),
+            (file({"alg": 1, "msg_size_min": 9, "msg_size_max": 8}, {"alg": 3}), "bruck"),
+            (file({}, {"alg": 1}), None),
+        ):
+            self.assertEqual(self.forced("alltoall", 4, 64, **self.rules(text)), algorithm, text)
+
+    def test_a_file_that_open_mpi_drops_is_dropped_and_the_fault_is_placed(self):
         for text, words in (
             (CLASSIC.replace("0 3 0 0", "8 3 0 0"), "rules:6: expected the message size 0"),
-            (CLASSIC.replace("0 3 0 0", "0 9 0 0"), "rules:6: expected the id of an algorithm of allgather"),
-            (CLASSIC.replace("12 2", "1 2"), "rules:7: expected a communicator size, from 2"),
-            (
-                CLASSIC.replace("262144", "-5"),
-                'rules:9: expected a message size, from 0 since they ascend, not "-5"',
-            ),
-            (
-                CLASSIC[: CLASSIC.index("65536")],
-                "rules:13: expected a message size, from 0 since they ascend, but",
-            ),
-            (CLASSIC.replace("262144", "4,000"), 'rules:9: "4,000 4 0 0" is ambiguous'),
+            (CLASSIC.replace("262144", "-5"), "rules:9: expected a message size, not -5"),
+            (CLASSIC[: CLASSIC.index("65536")], "rules:13: expected a message size, but the file ends"),
             ("", "rules:1: expected the number of collectives"),
+            ("1 0 4000000000", "expected a communicator size"),
             (JSON.replace('"tuned",', '"tuned"'), "rules: parse error at line 4"),
             (f"```json\n{JSON}```", "rules: parse error at line 1, column 1"),
             (JSON.replace("bcast", "bcats"), 'unknown key "bcats" (did you mean bcast?)'),
             (JSON.replace("16383", '"big"'), 'rules: bcast[0].rules[0]: msg_size_max cannot be "big"'),
-            (JSON.replace('"alg": 2, ', ""), 'rules: bcast[0].rules[1]: expected "alg"'),
-            (JSON.replace("48", "5"), "expected at least comm_size_min"),
-        ):
-            self.assert_refused(words, **self.rules(text))
-        self.assert_refused("there is none", **tuned(dynamic_rules_filename="absent"))
-        self.assert_refused("cannot read the rules file", **tuned(dynamic_rules_filename="."))
-
-    def test_limits(self):
-        many = json.dumps({"collectives": {"bcast": [{"rules": [{"alg": 1}] * 10001}]}})
-        for text, words in (
-            ("1 0 4000000000", "limited to 10000 blocks and rules"),
-            (many, "limited to 10000 blocks and rules"),
             ('{"collectives":' + "[" * 500000, "nested over 16 deep"),
             (json.dumps(dict.fromkeys(range(50000), 0)), "limited to 256 members"),
         ):
-            self.assert_refused(words, **self.rules(text))
-        self.assert_refused("limited to 1 MiB", **tuned(dynamic_rules_filename="/dev/zero"))
+            rules = self.rules(text, allreduce_algorithm=4)
+            self.assert_warned(words, **rules)
+            self.assertEqual(self.values(**rules), {"allreduce": "ring (Open MPI)"})
+        for path, words in (
+            ("absent", "there is none"),
+            (".", "cannot read"),
+            ("/dev/zero", "limited to 16 MiB"),
+        ):
+            self.assertEqual(self.probe(2, "choice", **tuned(dynamic_rules_filename=path)), ["one_shot"] * 2)
+            self.assertIn(words, self.last.stderr)
 
-    def test_a_file_that_is_bad_or_different_on_one_host_stops_all(self):
-        for rank in range(3):
-            self.write(f"rules{rank}", CLASSIC)
+    def test_a_file_may_hold_many_rules(self):
+        sizes = range(0, 55000 * 8, 8)
+        classic = f"1 7 1 2 {len(sizes)}\n" + "".join(f"{size} {1 + size % 7} 0 0\n" for size in sizes)
+        listed = [{"msg_size_max": size, "alg": 1 + size % 7} for size in sizes]
+        for text in (classic, json.dumps({"collectives": {"bcast": [{"rules": listed}]}})):
+            self.assertEqual(self.forced("broadcast", 4, 400000, **self.rules(text)), "knomial")
+
+    def test_a_file_that_is_missing_or_different_on_one_host_is_dropped_on_all(self):
+        for rank in range(2):
+            self.write(f"rules{rank}", "1 2 1 2 1 0 1 0 0")
         own = "export OMPI_MCA_coll_tuned_dynamic_rules_filename=rules$TUTTI_RANK"
-        self.write("rules2", CLASSIC.replace("12 2", "12 x2"))
-        self.assert_all_refuse(
-            "rank 2 cannot start: rules2:7: expected the number of rules", first=own, **tuned()
-        )
-        self.write("rules2", CLASSIC.replace("12 2", "16 2"))
-        self.assert_all_refuse("the ranks' settings differ; allgather is", first=own, **tuned())
+        for _ in range(2):
+            self.assertEqual(self.probe(3, "choice", first=own, **tuned()), ["one_shot"] * 3)
+            self.assertIn('differ between ranks; allreduce is "basic_linear (Open MPI)"', self.last.stderr)
+            self.write("rules2", "1 2 1 2 1 0 4 0 0")
 
 
 if __name__ == "__main__":
