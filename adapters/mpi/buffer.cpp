@@ -1,9 +1,22 @@
 #include "buffer.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 namespace tutti::mpi {
+
+bool copy_region(const Region& from, const Region& to) {
+  const std::int64_t bytes = std::min(from.bytes, to.bytes);
+  if (bytes == 0) return true;
+  // Only the elements that the bytes reach: an upper bound may be more than the buffer holds.
+  const Region reached = region_of(to.address, (bytes - 1) / to.type.size + 1, to.type);
+  Buffer source(from);
+  Buffer target(reached);
+  if (!source.place(false) || !target.place(false) || !source.read() || !target.read()) return false;
+  std::memmove(target.data(), source.data(), bytes);
+  return target.write();
+}
 
 bool Buffer::place_slowly(bool copies) {
   Word lowest = UINTPTR_MAX;
@@ -13,7 +26,7 @@ bool Buffer::place_slowly(bool copies) {
     if (__builtin_add_overflow(total, region.bytes, &total)) return false;
     if (region.bytes > 0) lowest = std::min(lowest, region.address + region.type.start);
   }
-  copy_.reset(copies && total > 0 ? static_cast<std::byte*>(std::malloc(total)) : nullptr);
+  copy_ = copies && total > 0 ? allocate(total) : nullptr;
   data_ = copies || total == 0 ? copy_.get() : reinterpret_cast<std::byte*>(lowest);
   if (blocks_ != nullptr) {
     blocks_->counts.resize(regions_.size());
@@ -29,13 +42,20 @@ bool Buffer::place_slowly(bool copies) {
   return data_ != nullptr || total == 0;
 }
 
-bool Buffer::read_block(int rank, int ranks) const {
-  if (!copy_) return true;
-  const Region& region = regions_[blocks_ != nullptr ? rank : 0];
-  const std::int64_t count = blocks_ != nullptr ? region.count : region.count / ranks;
-  const std::int64_t before = blocks_ != nullptr ? 0 : count * rank;
-  return pack(reinterpret_cast<void*>(region.address + static_cast<Word>(before * region.type.extent)), count,
-              region.type, data_ + (blocks_ != nullptr ? blocks_->offsets[rank] : before * region.type.size));
+Region Buffer::block(int rank, int ranks) const {
+  if (blocks_ != nullptr) return regions_[rank];
+  const Region& whole = regions_[0];
+  const std::int64_t count = whole.count / ranks;
+  return {whole.address + static_cast<Word>(count * rank * whole.type.extent), count, whole.type,
+          whole.bytes / ranks};
+}
+
+bool Buffer::convert_block(int rank, int ranks, bool packs) const {
+  const Region region = block(rank, ranks);
+  void* spread = reinterpret_cast<void*>(region.address);
+  std::byte* run = data_ + (blocks_ != nullptr ? blocks_->offsets[rank] : region.bytes * rank);
+  return packs ? pack(spread, region.count, region.type, run)
+               : unpack(run, spread, region.count, region.type);
 }
 
 bool Buffer::convert(bool packs) const {

@@ -11,6 +11,16 @@
 
 namespace tutti::mpi {
 
+struct Free {
+  void operator()(void* memory) const { std::free(memory); }
+};
+using Memory = std::unique_ptr<std::byte, Free>;
+
+/// Null if memory is short.
+inline Memory allocate(std::uint64_t bytes) {
+  return Memory(static_cast<std::byte*>(std::malloc(bytes + 1)));
+}
+
 /// Elements of one type.
 struct Region {
   [[nodiscard]] bool is_plain() const {
@@ -33,11 +43,8 @@ inline Region region_of(Word address, std::int64_t count, const Datatype& type) 
   return region;
 }
 
-inline Region region_of(Word address, std::int64_t count, Word type) {
-  return count == 0                    ? Region()
-         : address == beneath.in_place ? Region{.bytes = -1}
-                                       : region_of(address, count, datatype_of(type));
-}
+/// As many bytes as both have. The rest of `to` stays as it is. False if MPI refuses, or memory is short.
+bool copy_region(const Region& from, const Region& to);
 
 /// A region for each rank, and the counts and offsets that tutti gets for them.
 struct Blocks {
@@ -69,9 +76,16 @@ class Buffer {
   /// Fills the copy, if there is one, and empties it. False if MPI refuses.
   [[nodiscard]] bool read() const { return !copy_ || convert(true); }
   /// Only that of one rank, of `ranks`.
-  [[nodiscard]] bool read_block(int rank, int ranks) const;
+  [[nodiscard]] bool read_block(int rank, int ranks) const {
+    return !copy_ || convert_block(rank, ranks, true);
+  }
+  [[nodiscard]] bool write_block(int rank, int ranks) const {
+    return !copy_ || convert_block(rank, ranks, false);
+  }
   [[nodiscard]] bool write() const { return !copy_ || convert(false); }
 
+  /// That of one rank, of `ranks`.
+  [[nodiscard]] Region block(int rank, int ranks) const;
   [[nodiscard]] std::byte* data() const { return data_; }
   /// Null unless it has blocks.
   [[nodiscard]] const std::uint64_t* counts() const {
@@ -82,17 +96,14 @@ class Buffer {
   }
 
  private:
-  struct Free {
-    void operator()(void* memory) const { std::free(memory); }
-  };
-
   bool place_slowly(bool copies);
   [[nodiscard]] bool convert(bool packs) const;
+  [[nodiscard]] bool convert_block(int rank, int ranks, bool packs) const;
 
   std::span<const Region> regions_;
   Blocks* blocks_ = nullptr;
   std::byte* data_ = nullptr;
-  std::unique_ptr<std::byte, Free> copy_;
+  Memory copy_;
 };
 
 }  // namespace tutti::mpi

@@ -3,13 +3,15 @@
 #pragma once
 
 #include "core.hpp"
-#include "twins.hpp"
+#include "refusals.hpp"
 
 namespace tutti::mpi {
 
 tutti_operation operation_of(Call call);
 /// The setting that picks its algorithm.
 const char* setting_of(Call call);
+/// Whether no rank can finish it before all have begun, in any MPI.
+bool waits_for_all(const Invocation& call);
 
 /// Each returns MPI's error code.
 int move_data(const Invocation& call, Twin& twin);
@@ -17,13 +19,15 @@ int reduce(const Invocation& call, Twin& twin);
 
 /// Runs it, perhaps as `direct`. A refusal touches nothing.
 inline tutti_status run(const Invocation& call, Twin& twin, const tutti_call& translated) {
+  if (!twin.refusals.empty()) [[unlikely]]
+    catch_up(twin, translated);
   twin.current = &call;
   twin.ran_direct = false;
-  twin.direct_code = 0;
   return core.run(twin.comm, &translated);
 }
 
-/// Fails the communicator on all ranks, so that none waits for this one.
+/// Fails the communicator on all ranks, so that none waits for this one. But a call that MPI has refused as
+/// `direct`, or that a setting has, leaves it working.
 int fail(const Invocation& call, Twin& twin, tutti_status status, const char* why = core.last_error());
 
 }  // namespace tutti::mpi

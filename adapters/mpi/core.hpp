@@ -8,7 +8,8 @@
 namespace tutti::mpi {
 
 #define TUTTI_CORE_FUNCTIONS(X) \
-  X(abort) X(destroy) X(hosts) X(join_exchange) X(last_error) X(report_passed) X(run) X(setting) X(subset)
+  X(abort)                      \
+  X(destroy) X(hosts) X(join_exchange) X(last_error) X(peek) X(report_passed) X(run) X(setting) X(subset)
 
 struct Core {
   /// Why it cannot be loaded; empty once it is.

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "checks.hpp"
+
 namespace tutti::mpi {
 namespace {
 
@@ -137,6 +139,8 @@ void probe(Datatype& type) {
   }
 }
 
+Datatype measure(Handle handle);
+
 /// For a type without gaps. False unless it only repeats, copies or resizes another, whose order it then has.
 bool take_order_from_inner(Datatype& type) {
   // The plain forms fail on a type that was made with large counts.
@@ -145,7 +149,15 @@ bool take_order_from_inner(Datatype& type) {
                        std::int64_t*, Handle*);
   static auto* const large_envelope = reinterpret_cast<Envelope*>(beneath.symbol("PMPI_Type_get_envelope_c"));
   static auto* const large_contents = reinterpret_cast<Contents*>(beneath.symbol("PMPI_Type_get_contents_c"));
-  enum Combiner { named = 0, dup = 1, contiguous = 2, resized = 17 };
+  enum Combiner {
+    named = 0,
+    dup = 1,
+    contiguous = 2,
+    f90_real = 14,
+    f90_integer = 16,
+    resized = 17,
+    pair = 19
+  };
   const auto combiner_of = [](Handle handle) {
     int combiner = -1;
     int small = 0;
@@ -165,17 +177,20 @@ bool take_order_from_inner(Datatype& type) {
           ? large_contents(type.handle, 1, 2, 2, 1, &count, bounds.data(), bounds.data(), &handle)
           : beneath.Type_get_contents(type.handle, 1, 2, 1, &count, bounds.data(), &handle);
   if (code != 0) return false;
-  const Datatype inner = datatype_of(handle);
+  const Datatype inner = predefined_type(handle).handle != 0 ? predefined_type(handle) : measure(handle);
   type.plain = inner.plain && (inner.size == type.size || inner.extent == inner.size);
-  if (combiner_of(handle) != named) beneath.Type_free(&handle);
+  // Those of MPI_Type_create_f90_real, its kin and MPI_Type_get_value_index count as predefined.
+  const int made_by = combiner_of(handle);
+  if (made_by != named && made_by != pair && (made_by < f90_real || made_by > f90_integer))
+    beneath.Type_free(&handle);
   return true;
 }
 
-[[gnu::noinline]] Datatype ask_about(Handle handle) {
+Datatype measure(Handle handle) {
   Datatype type{handle};
   std::int64_t lower_bound = 0;
   std::int64_t span = 0;
-  if (handle == 0 || handle == beneath.no_type || beneath.Type_size_x(handle, &type.size) != 0) return {};
+  if (beneath.Type_size_x(handle, &type.size) != 0) return {};
   beneath.Type_get_extent_x(handle, &lower_bound, &type.extent);
   beneath.Type_get_true_extent_x(handle, &type.start, &span);
   if (span != type.size || type.size == 0) return type;
@@ -186,6 +201,18 @@ bool take_order_from_inner(Datatype& type) {
   if (found != 0) return type;
   if (!take_order_from_inner(type) && type.size <= largest_probe) probe(type);
   beneath.Type_set_attr(handle, plainness_key, type.plain ? &plainness_key : nullptr);
+  return type;
+}
+
+[[gnu::noinline]] Datatype ask_about(Handle handle) {
+  if (handle == 0 || handle == beneath.no_type) return {};
+  // Unlike a question about the type, this gives its error to no handler of the program's.
+  std::array<std::byte, 2> nothing{};
+  int position = 0;
+  const bool committed = beneath.Pack(nothing.data(), 0, handle, &nothing[1], 0, &position, alone) == 0;
+  if (!committed && beneath.abi == Abi::mpich) return {};
+  Datatype type = measure(handle);
+  type.committed = committed;
   return type;
 }
 
@@ -232,6 +259,7 @@ bool convert(Word data, std::int64_t count, const Datatype& type, std::byte* pac
 
 void learn_datatypes() {
   alone = private_copy(beneath.self);
+  checks.learn(alone);
   beneath.Type_create_keyval(
       never_copy, [](Handle, int, void*, void*) { return 0; }, &plainness_key, nullptr);
   for (const PredefinedType& given : predefined_types) {

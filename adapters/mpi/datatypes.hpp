@@ -16,9 +16,14 @@ struct Datatype {
   std::int64_t extent = 0;
   std::int64_t start = 0;  ///< Of its first byte.
   bool plain = false;      ///< An element is one run of bytes, in the order in which MPI sends them.
+  bool committed = true;
   Family family = Family::none;
   tutti_type numbers = TUTTI_UINT8;  ///< What it is made of, if it has a family.
 };
+
+inline bool is_float(const Datatype& type) {
+  return type.family == Family::real || type.family == Family::complex;
+}
 
 /// Once, after MPI_Init.
 void learn_datatypes();

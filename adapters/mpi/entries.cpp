@@ -36,7 +36,8 @@ bool is_fortran_binding(void* caller) {
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define TUTTI_WORDS_1(type) type w1
 #define TUTTI_WORDS_2(type) TUTTI_WORDS_1(type), type w2
-#define TUTTI_WORDS_4(type) TUTTI_WORDS_2(type), type w3, type w4
+#define TUTTI_WORDS_3(type) TUTTI_WORDS_2(type), type w3
+#define TUTTI_WORDS_4(type) TUTTI_WORDS_3(type), type w4
 #define TUTTI_WORDS_5(type) TUTTI_WORDS_4(type), type w5
 #define TUTTI_WORDS_6(type) TUTTI_WORDS_5(type), type w6
 #define TUTTI_WORDS_7(type) TUTTI_WORDS_6(type), type w7
@@ -58,6 +59,8 @@ bool is_fortran_binding(void* caller) {
   TUTTI_BOTH_ENTRIES(name, name, arity, false, counts, intercept(call, w##arity)) \
   TUTTI_BOTH_ENTRIES(name##_c, name, arity, true, counts, intercept(call, w##arity))
 #define TUTTI_OTHER(name, arity) TUTTI_BOTH_ENTRIES(name, name, arity, false, "", count_and_pass(call))
+#define TUTTI_CONSTRUCTOR(name, arity) \
+  TUTTI_BOTH_ENTRIES(name, name, arity, false, "", construct(call, w##arity))
 // NOLINTEND(bugprone-macro-parentheses)
 
 // clang-format off
@@ -70,6 +73,7 @@ TUTTI_BOTH_ENTRIES(Comm_disconnect, Comm_disconnect, 1, false, "", watch_free(ca
 TUTTI_BOTH_ENTRIES(Barrier, Barrier, 1, false, "", intercept(call, w1))
 TUTTI_BLOCKING_CALLS(TUTTI_BLOCKING)
 TUTTI_OTHER_CALLS(TUTTI_OTHER)
+TUTTI_CONSTRUCTORS(TUTTI_CONSTRUCTOR)
 // clang-format on
 
 }  // namespace tutti::mpi

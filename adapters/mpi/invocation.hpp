@@ -38,21 +38,40 @@ namespace tutti::mpi {
   X(Neighbor_allgather, 7) X(Neighbor_allgatherv, 8) X(Neighbor_alltoall, 7) X(Neighbor_alltoallv, 9)     \
   X(Neighbor_alltoallw, 9)
 
+/// These make a communicator, which is their last argument, and wait for all of its ranks.
+#define TUTTI_CONSTRUCTORS(X)                                                                             \
+  X(Comm_dup, 2) X(Comm_dup_with_info, 3) X(Comm_create, 3) X(Comm_create_group, 4) X(Comm_split, 4)      \
+  X(Comm_split_type, 5) X(Intercomm_merge, 3) X(Cart_create, 6) X(Cart_sub, 3) X(Graph_create, 6)         \
+  X(Dist_graph_create, 9) X(Dist_graph_create_adjacent, 10)
+
 #define TUTTI_ENUMERATE(name, ...) name,
 #define TUTTI_SPELL(name, ...) "MPI_" #name,
 enum class Call : std::uint8_t {
   Barrier, TUTTI_BLOCKING_CALLS(TUTTI_ENUMERATE) TUTTI_OTHER_CALLS(TUTTI_ENUMERATE)
-  Init, Init_thread, Comm_free, Comm_disconnect
+  TUTTI_CONSTRUCTORS(TUTTI_ENUMERATE) Init, Init_thread, Comm_free, Comm_disconnect
 };
 inline constexpr std::array call_names{
   "MPI_Barrier", TUTTI_BLOCKING_CALLS(TUTTI_SPELL) TUTTI_OTHER_CALLS(TUTTI_SPELL)
-  "MPI_Init", "MPI_Init_thread", "MPI_Comm_free", "MPI_Comm_disconnect"
+  TUTTI_CONSTRUCTORS(TUTTI_SPELL) "MPI_Init", "MPI_Init_thread", "MPI_Comm_free", "MPI_Comm_disconnect"
 };
 #undef TUTTI_ENUMERATE
 #undef TUTTI_SPELL
 // clang-format on
 
 inline const char* name_of(Call call) { return call_names[static_cast<std::size_t>(call)]; }
+
+/// Where the arguments of a gather, scatter, allgather or alltoall start.
+struct Sides {
+  int own;  ///< The side with the rank's own block.
+  int all;  ///< The side with a block for each rank.
+  bool has_counts;
+};
+
+constexpr Sides sides_of(Call kind) {
+  if (kind == Call::Scatter) return {3, 0, false};
+  if (kind == Call::Scatterv) return {4, 0, true};
+  return {0, 3, kind == Call::Gatherv || kind == Call::Allgatherv};
+}
 
 /// One exported function.
 struct Entry {

@@ -36,7 +36,12 @@ tutti_exchange exchange_on(Handle* comm) {
   return {sizeof(tutti_exchange), comm, [](void* context, const void* own, void* all, std::size_t bytes) {
             const int count = static_cast<int>(bytes);
             const Handle on = *static_cast<Handle*>(context);
-            return beneath.Allgather(own, count, beneath.byte, all, count, beneath.byte, on) == 0 ? 0 : -1;
+            // The first blocking collective would make Open MPI build communicators for its hierarchy.
+            Handle request = 0;
+            Status status;
+            const int code =
+                beneath.Iallgather(own, count, beneath.byte, all, count, beneath.byte, on, &request);
+            return code == 0 && beneath.Wait(&request, &status) == 0 ? 0 : -1;
           }};
 }
 

@@ -71,6 +71,7 @@ bool Library::read_interface() {
   in_place = open ? 1 : UINTPTR_MAX;
   any_source = open ? -1 : -2;
   root = open ? -4 : -3;
+  error_truncate = open ? 15 : 14;
   error_other = open ? 16 : 15;
   world = predefined("ompi_mpi_comm_world", 0x44000000);
   self = predefined("ompi_mpi_comm_self", 0x44000001);
@@ -87,6 +88,7 @@ bool Library::read_interface() {
   complete &= ((name) = reinterpret_cast<decltype(name)>(symbol("PMPI_" #name))) != nullptr;
   TUTTI_MPI_FUNCTIONS(TUTTI_LOAD)
 #undef TUTTI_LOAD
+  Comm_is_revoked = reinterpret_cast<decltype(Comm_is_revoked)>(symbol("PMPIX_Comm_is_revoked"));
   return complete;
 }
 

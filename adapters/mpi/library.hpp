@@ -19,9 +19,11 @@ inline std::size_t index_for(Word key, int bits) { return key * 0x9e3779b97f4a7c
 enum class Abi : std::uint8_t { unknown, openmpi, mpich };
 
 inline constexpr int undefined = -32766;
+inline constexpr int identical = 0;
 inline constexpr int any_tag = -1;
 inline constexpr int thread_multiple = 3;
 inline constexpr int error_count = 2;
+inline constexpr int error_type = 3;
 
 /// Large enough for either MPI_Status.
 struct alignas(8) Status {
@@ -35,8 +37,9 @@ using DeleteAttribute = int(Handle object, int key, void* value, void* context);
 #define TUTTI_MPI_FUNCTIONS(X)                                                                    \
   X(Add_error_code, int, int*)                                                                    \
   X(Add_error_string, int, const char*)                                                           \
-  X(Allgather, const void*, int, Handle, void*, int, Handle, Handle)                              \
   X(Allreduce, const void*, void*, int, Handle, Handle, Handle)                                   \
+  X(Barrier, Handle)                                                                              \
+  X(Bcast, void*, int, Handle, int, Handle)                                                       \
   X(Cancel, Handle*)                                                                              \
   X(Comm_call_errhandler, Handle, int)                                                            \
   X(Comm_create_keyval, CopyAttribute*, DeleteAttribute*, int*, void*)                            \
@@ -50,11 +53,14 @@ using DeleteAttribute = int(Handle object, int key, void* value, void* context);
   X(Comm_set_errhandler, Handle, Handle)                                                          \
   X(Comm_size, Handle, int*)                                                                      \
   X(Comm_test_inter, Handle, int*)                                                                \
+  X(Exscan, const void*, void*, int, Handle, Handle, Handle)                                      \
   X(Finalize, void)                                                                               \
   X(Finalized, int*)                                                                              \
   X(Get_count, const Status*, Handle, int*)                                                       \
+  X(Group_compare, Handle, Handle, int*)                                                          \
   X(Group_free, Handle*)                                                                          \
   X(Group_translate_ranks, Handle, int, const int*, Handle, int*)                                 \
+  X(Iallgather, const void*, int, Handle, void*, int, Handle, Handle, Handle*)                    \
   X(Iallreduce, const void*, void*, int, Handle, Handle, Handle, Handle*)                         \
   X(Ibarrier, Handle, Handle*)                                                                    \
   X(Init_thread, int*, char***, int, int*)                                                        \
@@ -94,6 +100,10 @@ struct Library {
     return abi == Abi::openmpi ? reinterpret_cast<const Handle*>(array)[index]
                                : reinterpret_cast<const std::uint32_t*>(array)[index];
   }
+  [[nodiscard]] bool is_revoked(Handle comm) const {
+    int revoked = 0;
+    return Comm_is_revoked != nullptr && Comm_is_revoked(comm, &revoked) == 0 && revoked != 0;
+  }
   [[nodiscard]] int source_of(const Status& status) const {
     return status.fields[abi == Abi::openmpi ? 0 : 2];
   }
@@ -105,6 +115,7 @@ struct Library {
   Word in_place = 0;
   int any_source = 0;
   int root = 0;  ///< MPI_ROOT.
+  int error_truncate = 15;
   int error_other = 16;
   Handle world = 0;
   Handle self = 0;
@@ -120,6 +131,8 @@ struct Library {
 #define TUTTI_DECLARE(name, ...) int (*name)(__VA_ARGS__) = nullptr;  // NOLINT(bugprone-macro-parentheses)
   TUTTI_MPI_FUNCTIONS(TUTTI_DECLARE)
 #undef TUTTI_DECLARE
+  /// PMPIX_Comm_is_revoked; null if the library lacks it.
+  int (*Comm_is_revoked)(Handle, int*) = nullptr;
 
  private:
   bool read_interface();

@@ -1,104 +1,150 @@
 // The calls that only move data. tutti gets them as bytes.
 #include <algorithm>
+#include <utility>
 
+#include "checks.hpp"
 #include "collectives.hpp"
+#include "policy.hpp"
 
 namespace tutti::mpi {
 namespace {
 
+/// Between hosts, tutti's trees differ from MPI's, and so in who waits for whom.
+bool stays_with_mpi(Call kind, const Twin& twin, std::uint64_t bytes) {
+  return twin.spans_hosts &&
+         (kind == Call::Bcast ? bytes < eager_limit : kind >= Call::Gather && kind <= Call::Scatterv) &&
+         !policy.is_named(kind);
+}
+
 class Movement {
  public:
-  Movement(const Invocation& call, Twin& twin) : call_(call), twin_(twin) {}
+  Movement(const Invocation& call, Twin& twin) : call_(call), twin_(twin), kind_(call.entry.call) {}
 
   int broadcast() {
-    const auto [data, count, type, root] = call_.first<4>();
-    const Region whole = region_of(data, call_.count(count), type);
+    const Region whole = read_region(0, true);
     Buffer buffer(whole);
     Buffer nothing;
-    root_ = static_cast<int>(root);
+    root_ = static_cast<int>(call_.words[3]);
     bytes_ = whole.bytes;
+    if (const Reason reason = why_not(buffer, nothing, bytes_ == 0); reason != Reason::none)
+      return pass(call_, twin_, reason);
     const bool in_place = twin_.rank == root_;
     return in_place ? carry_out(buffer, nothing, Own::in_send) : carry_out(nothing, buffer, Own::apart);
   }
 
   /// Gather, scatter and allgather, and their forms with a count for each rank.
   int collect() {
-    const auto& words = call_.words;
-    const Call kind = call_.entry.call;
-    const bool gathers = kind != Call::Scatter && kind != Call::Scatterv;
-    const bool has_counts = kind == Call::Gatherv || kind == Call::Scatterv || kind == Call::Allgatherv;
-    const bool has_root = kind != Call::Allgather && kind != Call::Allgatherv;
-    // Where the arguments start for the side with the rank's own block, and for the side with all.
-    const int own = gathers ? 0 : has_counts ? 4 : 3;
-    const int all = gathers ? 3 : 0;
-    root_ = has_root ? static_cast<int>(words[has_counts ? 7 : 6]) : 0;
+    const auto [own, all, has_counts] = sides_of(kind_);
+    const bool gathers = own == 0;
+    const bool has_root = kind_ != Call::Allgather && kind_ != Call::Allgatherv;
+    root_ = has_root ? static_cast<int>(call_.words[has_counts ? 7 : 6]) : 0;
     const bool has_all = !has_root || twin_.rank == root_;
-    const bool in_place = has_all && words[own] == beneath.in_place;
-    may_skip_ = !has_counts;
+    bool in_place = has_all && call_.words[own] == beneath.in_place;
 
-    const Region own_region =
-        in_place ? Region() : region_of(words[own], call_.count(words[own + 1]), words[own + 2]);
-    const Region whole =
-        has_all && !has_counts ? even_blocks(words[all], words[all + 1], words[all + 2]) : Region();
+    const Region own_region = in_place ? Region() : read_region(own, gathers);
+    const Region whole = has_all && !has_counts ? read_region(all, !gathers, twin_.size) : Region();
     Buffer own_side = in_place ? Buffer() : Buffer(own_region);
     Buffer all_side = !has_all     ? Buffer()
-                      : has_counts ? Buffer(read_blocks(twin_.received, all))
+                      : has_counts ? Buffer(read_blocks(twin_.received, all, !gathers))
                                    : Buffer(whole);
-    bytes_ = !has_all     ? own_region.bytes
-             : has_counts ? twin_.received.regions[twin_.rank].bytes
-                          : whole.bytes / twin_.size;
-    if (!in_place && own_region.bytes != bytes_ && own_side.is_valid() && all_side.is_valid()) [[unlikely]]
-      return refuse_sizes(own_region.bytes);
+    const Region block = has_all ? all_side.block(twin_.rank, twin_.size) : own_region;
+    bytes_ = block.bytes;
+    // With upper bounds the two sides may differ in this, and each MPI goes by one.
+    const bool by_block = in_place || (kind_ == Call::Gather && beneath.abi == Abi::mpich);
+    const auto is_empty = [](const Region& region) { return region.bytes == 0; };
+    const bool empty = has_counts ? !has_root && std::ranges::all_of(twin_.received.regions, is_empty)
+                                  : is_empty(by_block ? block : own_region) || (!has_root && is_empty(block));
+    if (const Reason reason = why_not(own_side, all_side, empty); reason != Reason::none)
+      return pass(call_, twin_, reason);
+    if (has_all && !in_place && checks.refuses_alias(call_, twin_.rank))
+      return pass(call_, twin_, Reason::invalid);
+    if (!in_place && own_region.bytes != bytes_) [[unlikely]] {
+      gathers ? deliver(own_region, block) : deliver(block, own_region);
+      own_side = Buffer();
+      in_place = true;
+    }
     return gathers ? carry_out(own_side, all_side, in_place ? Own::in_receive : Own::apart)
                    : carry_out(all_side, own_side, in_place ? Own::in_send : Own::apart);
   }
 
   int alltoall() {
-    const auto [send, send_count, send_type, receive, receive_count, receive_type] = call_.first<6>();
-    const bool in_place = send == beneath.in_place;
-    const Region input = in_place ? Region() : even_blocks(send, send_count, send_type);
-    const Region output = even_blocks(receive, receive_count, receive_type);
+    const bool in_place = call_.words[0] == beneath.in_place;
+    const Region input = in_place ? Region() : read_region(0, true, twin_.size);
+    const Region output = read_region(3, false, twin_.size);
     Buffer send_side = in_place ? Buffer() : Buffer(input);
     Buffer receive_side(output);
     bytes_ = output.bytes / twin_.size;
-    if (!in_place && input.bytes != output.bytes && input.bytes >= 0 && output.bytes >= 0) [[unlikely]]
-      return refuse_sizes(input.bytes / twin_.size);
+    if (const Reason reason = why_not(send_side, receive_side, bytes_ == 0); reason != Reason::none)
+      return pass(call_, twin_, reason);
+    if (!in_place && (input.bytes != output.bytes || checks.refuses_alias(call_, twin_.rank))) [[unlikely]]
+      return pass(call_, twin_, Reason::invalid);
     return carry_out(send_side, receive_side, in_place ? Own::all_in_receive : Own::apart);
   }
 
   int alltoallv() {
     const bool in_place = call_.words[0] == beneath.in_place;
-    may_skip_ = false;
-    Buffer send_side = in_place ? Buffer() : Buffer(read_blocks(twin_.sent, 0));
-    Buffer receive_side(read_blocks(twin_.received, 4));
-    return carry_out(send_side, receive_side, in_place ? Own::all_in_receive : Own::apart);
+    Buffer send_side = in_place ? Buffer() : Buffer(read_blocks(twin_.sent, 0, true));
+    Buffer receive_side(read_blocks(twin_.received, 4, false));
+    if (const Reason reason = why_not(send_side, receive_side, false); reason != Reason::none)
+      return pass(call_, twin_, reason);
+    if (in_place) return carry_out(send_side, receive_side, Own::all_in_receive);
+    Region& sent = twin_.sent.regions[twin_.rank];
+    Region& received = twin_.received.regions[twin_.rank];
+    if (checks.refuses_alias(call_, twin_.rank) ||
+        (sent.bytes != received.bytes && checks.arguments && beneath.abi == Abi::openmpi)) [[unlikely]]
+      return pass(call_, twin_, Reason::invalid);
+    if (sent.bytes != received.bytes) [[unlikely]]
+      deliver(std::exchange(sent, {}), std::exchange(received, {}));
+    return carry_out(send_side, receive_side, Own::apart);
+  }
+
+  /// After a call on plain bytes, some of whose blocks were redirected.
+  int finish_plainly() {
+    const Region whole = read_region(3, false, kind_ == Call::Gather ? twin_.size : 1);
+    return finish(Buffer(whole));
   }
 
  private:
   /// Where the side that a call in place lacks is to be found.
   enum class Own : std::uint8_t { apart, in_send, in_receive, all_in_receive };
 
-  [[nodiscard]] Region even_blocks(Word address, Word count, Word type) const {
-    std::int64_t total = 0;
-    return region_of(address, __builtin_mul_overflow(call_.count(count), twin_.size, &total) ? -1 : total,
-                     type);
+  /// Its size is negative if MPI would refuse it.
+  [[nodiscard]] Datatype type_of(Word word, bool sends) const {
+    const Datatype type = datatype_of(word);
+    return type.committed || !Checks::needs_commit(call_, sends) ? type : Datatype();
+  }
+
+  /// From the three arguments at `first`: the buffer, the count of each block, and the type.
+  [[nodiscard]] Region read_region(int first, bool sends, int blocks = 1) const {
+    const Word address = call_.words[first];
+    std::int64_t count = 0;
+    if (__builtin_mul_overflow(call_.count(call_.words[first + 1]), blocks, &count) ||
+        (address == beneath.in_place && (count != 0 || beneath.abi == Abi::openmpi))) {
+      return {.bytes = -1};
+    }
+    if (count == 0 && !checks.needs_type_for_nothing(kind_)) return {};
+    const Datatype type = type_of(call_.words[first + 2], sends);
+    return type.size < 0 ? Region{.bytes = -1} : region_of(address, count, type);
   }
 
   /// From the four arguments at `first`: the buffer, counts, displacements, and type or types.
-  Blocks& read_blocks(Blocks& blocks, int first) const {
+  Blocks& read_blocks(Blocks& blocks, int first, bool sends) const {
     const Word address = call_.words[first];
     const Word counts = call_.words[first + 1];
     const Word displacements = call_.words[first + 2];
     const Word types = call_.words[first + 3];
-    const bool mixes = call_.entry.call == Call::Alltoallw;
+    const bool mixes = kind_ == Call::Alltoallw;
     blocks.regions.assign(twin_.size, {.bytes = -1});
     if (counts == 0 || displacements == 0 || address == beneath.in_place || (mixes && types == 0))
       return blocks;
     Datatype type;
     for (int rank = 0; rank < twin_.size; ++rank) {
       const std::int64_t count = call_.count_in(counts, rank);
-      if (count != 0 && (mixes || type.handle == 0))
-        type = datatype_of(mixes ? beneath.handle_in(types, rank) : types);
+      if (count != 0 || checks.needs_type_for_nothing(kind_)) {
+        const Handle handle = mixes ? beneath.handle_in(types, rank) : beneath.handle(types);
+        if (handle != type.handle) type = type_of(handle, sends);
+        if (type.size < 0) break;
+      }
       const auto displacement = static_cast<Word>(call_.count_in(displacements, rank));
       blocks.regions[rank] =
           region_of(address + displacement * static_cast<Word>(mixes ? 1 : type.extent), count, type);
@@ -106,11 +152,43 @@ class Movement {
     return blocks;
   }
 
-  [[gnu::cold]] int refuse_sizes(std::int64_t own_bytes) {
-    const std::string why = "the rank's own block has " + std::to_string(own_bytes) +
-                            " bytes on one side of the call and " + std::to_string(bytes_) +
-                            " on the other, where MPI requires them to be equal";
-    return fail(call_, twin_, TUTTI_ERROR_ARGUMENT, why.c_str());
+  [[nodiscard]] Reason why_not(const Buffer& one_side, const Buffer& other_side, bool empty) const {
+    if (!one_side.is_valid() || !other_side.is_valid() || root_ < 0 || root_ >= twin_.size) [[unlikely]]
+      return Reason::invalid;
+    return empty                                  ? Reason::empty
+           : stays_with_mpi(kind_, twin_, bytes_) ? Reason::between_hosts
+                                                  : Reason::none;
+  }
+
+  /// A block whose two ends differ in size. As for a message, the receiver's count is an upper bound.
+  [[gnu::cold]] void deliver(const Region& from, const Region& to) {
+    if (!copy_region(from, to)) error_ = error_type;
+    if (from.bytes > to.bytes) {
+      error_ = beneath.error_truncate;
+      return;
+    }
+    warn_at_the_end(name_of(kind_) + (" on rank " + std::to_string(twin_.rank)) + " had room for " +
+                    std::to_string(to.bytes) + " bytes of a block, and got " + std::to_string(from.bytes) +
+                    ". MPI requires the two to be equal; the rest of the room was left alone");
+  }
+
+  /// Empties the packed copy, and the blocks that were redirected.
+  int finish(const Buffer& receive) {
+    const std::vector<Redirected> redirected = std::exchange(twin_.redirected, {});
+    if (redirected.empty() && !receive.write()) error_ = error_type;
+    const int blocks = redirected.empty() ? 0 : sides_of(kind_).own == 0 ? twin_.size : 1;
+    for (int index = 0; index < blocks; ++index) {
+      const auto found =
+          blocks == 1 ? redirected.begin() : std::ranges::find(redirected, index, &Redirected::source);
+      if (found != redirected.end()) {
+        deliver(
+            region_of(reinterpret_cast<Word>(found->data.get()), found->bytes, predefined_type(beneath.byte)),
+            receive.block(index, blocks));
+      } else if (!receive.write_block(index, blocks)) {
+        error_ = error_type;
+      }
+    }
+    return error_ == 0 ? 0 : raise(twin_.handle, error_);
   }
 
   [[nodiscard]] std::byte* own_block(const Buffer& all) const {
@@ -138,30 +216,31 @@ class Movement {
   }
 
   int carry_out(Buffer& send, Buffer& receive, Own own) {
-    if (!send.is_valid() || !receive.is_valid() || root_ < 0 || root_ >= twin_.size) [[unlikely]]
-      return pass(call_, Reason::invalid);
-    if (bytes_ == 0 && may_skip_) return pass(call_, Reason::empty);
+    twin_.ran_direct = false;
     tutti_status status = TUTTI_ERROR_ARGUMENT;
     // MPI forbids buffers that overlap, but few check, so programs that get away with it must here too.
     for (const bool copies : {false, true}) {
       if (!send.place(copies) || !receive.place(copies))
         return fail(call_, twin_, TUTTI_ERROR_SYSTEM, "there is no memory for a packed copy of the data");
-      if (!read(send, receive, own)) return pass(call_, Reason::invalid);
+      if (!read(send, receive, own)) return pass(call_, twin_, Reason::invalid);
       status = attempt(send, receive, own);
-      if (status != TUTTI_ERROR_ARGUMENT) break;
+      if (status != TUTTI_ERROR_ARGUMENT || twin_.ran_direct) break;
     }
     if (status != TUTTI_SUCCESS) return fail(call_, twin_, status);
-    if (twin_.ran_direct || receive.write()) return twin_.direct_code;
-    return fail(call_, twin_, TUTTI_ERROR_SYSTEM,
-                "MPI cannot unpack into the receiving datatype; has it been committed?");
+    return twin_.ran_direct ? 0 : finish(receive);
   }
 
   const Invocation& call_;
   Twin& twin_;
+  const Call kind_;
   int root_ = 0;
   std::int64_t bytes_ = 0;  ///< Of this rank's block.
-  bool may_skip_ = true;    ///< If this rank's block is empty, so are all.
+  int error_ = 0;           ///< A class to raise once the other ranks have what they need.
 };
+
+[[gnu::noinline]] int finish_plainly(const Invocation& call, Twin& twin) {
+  return Movement(call, twin).finish_plainly();
+}
 
 [[gnu::noinline]] int move_in_general(const Invocation& call, Twin& twin) {
   Movement movement(call, twin);
@@ -207,7 +286,11 @@ tutti_buffers read_plainly(const Invocation& call, const Twin& twin, int& root) 
   if (call.words[0] == beneath.in_place && own == 0 && bytes > 0)
     return {second + (kind == Call::Alltoall ? 0 : bytes * twin.rank), second,
             static_cast<std::uint64_t>(bytes)};
-  return {first, second, static_cast<std::uint64_t>(bytes == plain_bytes(call, own) ? bytes : 0)};
+  // tutti would take this for a call in place.
+  const bool is_aliased =
+      call.words[own] == call.words[3 - own] + (kind == Call::Alltoall ? 0 : bytes * twin.rank);
+  return {first, second,
+          static_cast<std::uint64_t>(!is_aliased && bytes == plain_bytes(call, own) ? bytes : 0)};
 }
 
 }  // namespace
@@ -216,11 +299,13 @@ int move_data(const Invocation& call, Twin& twin) {
   int root = 0;
   const tutti_buffers buffers = read_plainly(call, twin, root);
   if (buffers.count == 0 && call.entry.call != Call::Barrier) return move_in_general(call, twin);
+  if (stays_with_mpi(call.entry.call, twin, buffers.count)) return pass(call, twin, Reason::between_hosts);
   const tutti_status status = run(
       call, twin, {sizeof(tutti_call), operation_of(call.entry.call), TUTTI_UINT8, {}, root, 0, &buffers, 1});
   if (status == TUTTI_SUCCESS) [[likely]]
-    return twin.direct_code;
-  return status == TUTTI_ERROR_ARGUMENT ? move_in_general(call, twin) : fail(call, twin, status);
+    return twin.redirected.empty() ? 0 : finish_plainly(call, twin);
+  return status == TUTTI_ERROR_ARGUMENT && !twin.ran_direct ? move_in_general(call, twin)
+                                                            : fail(call, twin, status);
 }
 
 }  // namespace tutti::mpi

@@ -1,45 +1,21 @@
 #include "preload.hpp"
 
-#include <unistd.h>
-
-#include <cstdlib>
-
 #include "collectives.hpp"
 #include "job.hpp"
+#include "policy.hpp"
 
 namespace tutti::mpi {
 namespace {
 
-constexpr std::size_t blocking_calls = static_cast<std::size_t>(Call::Exscan) + 1;
-
 /// Set by MPI_Init once all else is in place, and cleared by MPI_Finalize.
 constinit std::atomic<bool> serving = false;
 constinit std::atomic<bool> has_intercepted = false;
-constinit std::array<Reason, blocking_calls> always_passed{};
 constinit Handle probed = 0;  ///< A private communicator on which nothing is sent.
 
 void keep_mpi_moving(void* /*context*/) {
   int found = 0;
   Status status;
   beneath.Iprobe(beneath.any_source, any_tag, probed, &found, &status);
-}
-
-/// tutti would read a GPU's memory as the host's, and one rank cannot pass a call on alone.
-bool takes_device_buffers() {
-  for (const char* name :
-       {"MPICH_GPU_SUPPORT_ENABLED", "I_MPI_OFFLOAD", "MV2_USE_CUDA", "MV2_USE_ROCM", "MVP_USE_CUDA"}) {
-    const char* value = getenv(name);  // NOLINT(concurrency-mt-unsafe)
-    if (value != nullptr && std::strtol(value, nullptr, 10) != 0) return true;
-  }
-  for (const auto& [name, device] : {std::pair{"MPIX_Query_cuda_support", "/dev/nvidiactl"},
-                                     {"MPIX_Query_rocm_support", "/dev/kfd"},
-                                     {"MPIX_Query_hip_support", "/dev/kfd"},
-                                     {"MPIX_Query_ze_support", "/dev/dri"}}) {
-    // Some say yes for what they were built with, whatever the host has.
-    auto* query = reinterpret_cast<int (*)()>(beneath.symbol(name));
-    if (query != nullptr && access(device, F_OK) == 0 && query() != 0) return true;
-  }
-  return false;
 }
 
 bool on_any_rank(bool condition) {
@@ -49,23 +25,10 @@ bool on_any_rank(bool condition) {
   return any != 0;
 }
 
-void find_always_passed(const tutti_config& config) {
-  const bool devices =
-      on_any_rank(takes_device_buffers()) && core.value_of(config, "mpi_host_buffers") != "true";
-  if (devices && world_twin().rank == 0) {
-    say("warning",
-        "this MPI takes GPU buffers, so it keeps every call; if the program gives its collectives none, set "
-        "TUTTI_MPI_HOST_BUFFERS=1");
-  }
-  for (std::size_t call = 0; call < blocking_calls; ++call) {
-    // Wholly untranslated, so that this also serves a program whose calls tutti would refuse.
-    const bool forced = core.value_of(config, setting_of(static_cast<Call>(call))) == "direct";
-    always_passed[call] = devices ? Reason::device_buffers : forced ? Reason::forced : Reason::none;
-  }
-}
-
 void finish(void* /*context*/) {
   serving = false;
+  // MPI_Finalize waits for all ranks too. So a rank that is gone has died, and MPI will hear of it.
+  finish_warnings(probed);
   report_passed(world_twin().comm);
   destroy_twins();
   forget_datatypes();
@@ -74,8 +37,38 @@ void finish(void* /*context*/) {
 
 /// The user has been told why, so `tutti mpi` need not guess.
 int step_aside() {
+  if (probed != 0) beneath.Comm_free(&probed);
   tell_witness("intercepted");
   return 0;
+}
+
+void warn_on_first_rank(const std::string& text) {
+  int rank = 0;
+  beneath.Comm_rank(beneath.world, &rank);
+  if (rank == 0) say("warning", text);
+}
+
+Joined join_world(const char* settings, bool all_have_rdma) {
+  tutti_config config{
+      .size = sizeof config, .settings = settings, .defaults = Policy::defaults, .progress = keep_mpi_moving};
+  policy.read_settings(config);
+  const tutti_candidate direct = world_twin().direct(all_have_rdma);
+  config.candidate = &direct;
+  // Every call blocks, so tutti's own thread has no need of MPI.
+  Joined joined = join(beneath.world, config, false);
+  if (on_any_rank(joined.status == TUTTI_ERROR_SETTING)) joined.status = TUTTI_ERROR_SETTING;
+  return joined;
+}
+
+/// Of all that can keep tutti from starting, only a fault in its own settings stops the program.
+Joined join_world() {
+  policy.has_rdma = has_rdma_device();
+  const bool all_have_rdma = !on_any_rank(!policy.has_rdma);
+  Joined first = join_world(nullptr, all_have_rdma);
+  if (first.status != TUTTI_ERROR_SETTING) return first;
+  Joined second = join_world("foreign_settings=false", all_have_rdma);
+  if (second.comm != nullptr) warn_on_first_rank("other libraries' settings are ignored: " + first.message);
+  return second;
 }
 
 int start() {
@@ -91,26 +84,48 @@ int start() {
   probed = private_copy(beneath.world);
   const std::string why_not = core.load();
   if (!why_not.empty()) say("warning", "MPI keeps every call, since tutti cannot be loaded: " + why_not);
-  if (on_any_rank(!why_not.empty())) {
-    beneath.Comm_free(&probed);
+  if (on_any_rank(!why_not.empty())) return step_aside();
+  if (on_any_rank(tolerates_faults())) {
+    warn_on_first_rank("this MPI runs with fault tolerance, so it keeps every call");
     return step_aside();
   }
 
-  const tutti_candidate direct = world_twin().direct();
-  const tutti_config config{.size = sizeof config,
-                            .candidate = &direct,
-                            .defaults = "timeout=none busy_wait=1000h",
-                            .progress = keep_mpi_moving};
-  // Every call blocks, so tutti's own thread has no need of MPI.
-  const Joined joined = join(beneath.world, config, false);
-  if (joined.comm == nullptr) return raise(beneath.world, "MPI_Init: " + joined.message);
+  const Joined joined = join_world();
+  if (joined.status == TUTTI_ERROR_SETTING) {
+    say("error", "MPI_Init: " + joined.message);
+    return raise(beneath.world, "MPI_Init: " + joined.message);
+  }
+  if (joined.comm == nullptr) {
+    warn_on_first_rank("MPI keeps every call, since tutti cannot start: " + joined.message);
+    return step_aside();
+  }
   world_twin().comm = joined.comm;
   start_twins();
   learn_datatypes();
-  find_always_passed(config);
+  if (on_any_rank(takes_device_buffers()) && !policy.host_buffers) {
+    policy.always_passed.fill(Reason::device_buffers);
+    warn_on_first_rank(
+        "this MPI takes GPU buffers, so it keeps every call; if the program gives its collectives none, set "
+        "TUTTI_MPI_HOST_BUFFERS=1");
+  }
   at_finalize(finish, nullptr);
   serving = true;
   return 0;
+}
+
+/// A call on a communicator that tutti does not serve, or not yet.
+[[gnu::noinline]] int intercept_unserved(const Invocation& call, Twin& given) {
+  const Call kind = call.entry.call;
+  // deterministic=true promises one order of summing, whatever that costs.
+  const bool sets_up = given.passes == Reason::not_set_up &&
+                       (waits_for_all(call) || (policy.deterministic && kind >= Call::Reduce));
+  int code = 0;
+  Twin& twin = sets_up ? set_up(given, true, code) : given;
+  if (code != 0) return code;
+  if (twin.passes == Reason::none) return kind >= Call::Reduce ? reduce(call, twin) : move_data(call, twin);
+  twin.leaves_floats |= kind >= Call::Reduce && is_float(predefined_type(call.words[3])) &&
+                        kind != Call::Allreduce && kind != Call::Reduce_scatter_block;
+  return pass(call, twin.passes);
 }
 
 }  // namespace
@@ -128,14 +143,29 @@ int initialise(const Invocation& call) {
   if (!has_intercepted.load(std::memory_order_relaxed) && !has_intercepted.exchange(true)) [[unlikely]]
     tell_witness("intercepted");
   const Call kind = call.entry.call;
-  if (const Reason reason = always_passed[static_cast<std::size_t>(kind)]; reason != Reason::none)
+  if (const Reason reason = policy.always_passed[static_cast<std::size_t>(kind)]; reason != Reason::none)
     return pass(call, reason);
   int code = 0;
   Twin* twin = twin_of(beneath.handle(comm), code);
   if (twin == nullptr) [[unlikely]]
     return code != 0 ? code : pass(call, Reason::invalid);
-  if (twin->passes != Reason::none) return pass(call, twin->passes);
+  if (beneath.is_revoked(beneath.handle(comm))) [[unlikely]] {
+    // Other ranks may have made calls that this one has not.
+    twin->id = 0;
+    return pass(call, Reason::revoked);
+  }
+  if (twin->passes != Reason::none) return intercept_unserved(call, *twin);
   return kind >= Call::Reduce ? reduce(call, *twin) : move_data(call, *twin);
+}
+
+int construct(const Invocation& call, Word made) {
+  int code = call.pass();
+  if (code != 0 || !serving.load(std::memory_order_acquire) ||
+      policy.always_passed[0] == Reason::device_buffers)
+    return code;
+  Twin* twin = twin_of(beneath.handle_in(made, 0), code);
+  if (twin != nullptr && twin->passes == Reason::not_set_up) set_up(*twin, policy.deterministic, code);
+  return code;
 }
 
 int watch_free(const Invocation& call) { return serving ? free_communicator(call) : call.pass(); }

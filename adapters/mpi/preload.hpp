@@ -9,6 +9,8 @@ namespace tutti::mpi {
 int initialise(const Invocation& call);
 /// A blocking collective.
 int intercept(const Invocation& call, Word comm);
+/// A call that makes a communicator, and puts it at `made`.
+int construct(const Invocation& call, Word made);
 /// A call that frees a communicator.
 int watch_free(const Invocation& call);
 /// Any other collective.

@@ -1,7 +1,10 @@
 // The calls that reduce. All start with the two buffers, the count or counts, the type and the operator.
 #include <cstring>
+#include <utility>
 
+#include "checks.hpp"
 #include "collectives.hpp"
+#include "policy.hpp"
 
 namespace tutti::mpi {
 namespace {
@@ -10,7 +13,7 @@ namespace {
 struct Extents {
   std::int64_t input;
   std::int64_t output;
-  std::int64_t own_start;  ///< Of this rank's block in the input.
+  bool has_empty_block = false;
 };
 
 /// Fills the twin's counts, `width` numbers to an element. The input is negative if MPI would refuse them.
@@ -19,10 +22,8 @@ struct Extents {
   twin.sent.counts.resize(twin.size);
   for (int rank = 0; rank < twin.size; ++rank) {
     const std::int64_t count = counts == 0 ? -1 : call.count_in(counts, rank);
-    if (rank == twin.rank) {
-      extents.output = count;
-      extents.own_start = extents.input;
-    }
+    if (rank == twin.rank) extents.output = count;
+    extents.has_empty_block |= count == 0;
     if (count < 0 || __builtin_add_overflow(extents.input, count, &extents.input)) return {-1};
     twin.sent.counts[rank] = static_cast<std::uint64_t>(count) * width;
   }
@@ -38,6 +39,32 @@ struct Extents {
   return run(call, twin, translated);
 }
 
+/// In place, MPI puts a rank's block at the start of the vector, and leaves the rest alone.
+[[gnu::noinline]] int scatter_in_place(const Invocation& call, Twin& twin, const tutti_call& translated,
+                                       tutti_buffers& buffers, std::size_t bytes) {
+  thread_local std::vector<std::byte> block;
+  if (block.size() < bytes) block = std::vector<std::byte>(bytes);
+  void* start = std::exchange(buffers.receive, block.data());
+  if (const tutti_status status = run(call, twin, translated); status != TUTTI_SUCCESS)
+    return fail(call, twin, status);
+  if (!twin.ran_direct && bytes > 0) std::memcpy(start, block.data(), bytes);
+  return 0;
+}
+
+/// For a reduction in which some ranks need not wait for all.
+Reason why_mpi_keeps(Call kind, const Twin& twin, const Datatype& type, tutti_operator op,
+                     const Extents& extents) {
+  if (is_float(type) && twin.leaves_floats) return Reason::summed_before;
+  if (policy.is_named(kind) || (is_float(type) && policy.deterministic)) return Reason::none;
+  if (extents.has_empty_block) return Reason::empty_block;
+  if (kind == Call::Reduce && twin.spans_hosts && twin.reduced_bytes < eager_limit)
+    return Reason::between_hosts;
+  // Where a result has one input, MPI leaves that as it is, and tutti would make it 0 or 1.
+  const bool is_logical = op >= TUTTI_LOGICAL_AND && op <= TUTTI_LOGICAL_XOR;
+  return kind >= Call::Scan && is_logical && type.family != Family::boolean ? Reason::arithmetic
+                                                                            : Reason::none;
+}
+
 }  // namespace
 
 int reduce(const Invocation& call, Twin& twin) {
@@ -47,42 +74,46 @@ int reduce(const Invocation& call, Twin& twin) {
   tutti_buffers buffers{};
   tutti_call translated{sizeof translated, operation_of(kind), type.numbers, {}, 0, 0, &buffers, 1};
   if (const Reason reason = read_operator(op_word, type, translated.op); reason != Reason::none)
-    return pass(call, reason);
+    return pass(call, twin, reason);
 
   const std::int64_t width = type.family == Family::complex ? 2 : 1;
-  Extents extents{call.count(counts), call.count(counts), 0};
+  Extents extents{call.count(counts), call.count(counts)};
   if (kind == Call::Reduce_scatter) {
     extents = read_counts(call, twin, counts, width);
     buffers.send_counts = twin.sent.counts.data();
   } else if (kind == Call::Reduce_scatter_block) {
     if (__builtin_mul_overflow(extents.output, twin.size, &extents.input)) extents.input = -1;
-    if (extents.input > 0) extents.own_start = extents.output * twin.rank;
   } else if (kind == Call::Reduce) {
     translated.rank = static_cast<int>(root_word);
   }
-  const bool has_output =
-      kind == Call::Reduce ? twin.rank == translated.rank : kind != Call::Exscan || twin.rank > 0;
+  const bool has_output = kind == Call::Reduce
+                              ? twin.rank == translated.rank
+                              : kind != Call::Exscan || twin.rank > 0 || checks.exscan_output;
   const bool in_place = send == beneath.in_place;
   const Word input = in_place ? receive : send;
-  if (extents.input == 0) return pass(call, Reason::empty);
+  if (extents.input == 0) return pass(call, twin, Reason::empty);
+  twin.reduced_bytes = static_cast<std::size_t>(extents.input) * type.size;
+  if (kind != Call::Allreduce && kind != Call::Reduce_scatter_block) {
+    if (const Reason reason = why_mpi_keeps(kind, twin, type, translated.op, extents); reason != Reason::none)
+      return pass(call, twin, reason);
+  }
   if (extents.input < 0 || extents.input > INT64_MAX / 16 || translated.rank < 0 ||
       translated.rank >= twin.size || input == 0 || input == beneath.in_place ||
-      (has_output && extents.output > 0 && (receive == 0 || receive == beneath.in_place))) [[unlikely]]
-    return pass(call, Reason::invalid);
+      (has_output && extents.output > 0 && (receive == 0 || receive == beneath.in_place)) ||
+      (send == receive && (has_output || kind == Call::Exscan) &&
+       checks.refuses_alias(kind, extents.input)) ||
+      (in_place && kind == Call::Reduce && !has_output && beneath.abi == Abi::openmpi)) [[unlikely]]
+    return pass(call, twin, Reason::invalid);
 
-  twin.reduced_bytes = extents.input * type.size;
   buffers.send = reinterpret_cast<void*>(input);
-  buffers.receive = reinterpret_cast<void*>(in_place ? receive + extents.own_start * type.size : receive);
+  buffers.receive = reinterpret_cast<void*>(receive);
   buffers.count = extents.output * width;
+  if (in_place && twin.rank > 0 && (kind == Call::Reduce_scatter || kind == Call::Reduce_scatter_block))
+    return scatter_in_place(call, twin, translated, buffers, extents.output * type.size);
   tutti_status status = run(call, twin, translated);
-  if (status == TUTTI_ERROR_ARGUMENT && !in_place) [[unlikely]]
+  if (status == TUTTI_ERROR_ARGUMENT && !in_place && !twin.ran_direct) [[unlikely]]
     status = run_on_a_copy(call, twin, translated, buffers);
-  if (status != TUTTI_SUCCESS) [[unlikely]]
-    return fail(call, twin, status);
-  // In place, MPI wants the block at the start of the vector.
-  if (in_place && extents.own_start > 0 && !twin.ran_direct)
-    std::memmove(reinterpret_cast<void*>(receive), buffers.receive, extents.output * type.size);
-  return twin.direct_code;
+  return status == TUTTI_SUCCESS ? 0 : fail(call, twin, status);
 }
 
 }  // namespace tutti::mpi

@@ -8,6 +8,7 @@
 
 #include "core.hpp"
 #include "job.hpp"
+#include "policy.hpp"
 
 namespace tutti::mpi {
 namespace {
@@ -15,6 +16,8 @@ namespace {
 /// A twin outlives its communicator and serves the next of the same ranks, with its plans and all that it has
 /// learnt. So a program that makes and frees thousands pays one small allreduce for each.
 constexpr std::size_t most_parked = 32;
+/// A program with more communicators than this may make no collective on most of them.
+constexpr std::size_t most_set_up_early = 128;
 
 /// No call to MPI or tutti is made under its lock, since MPI may hold its own when it frees a communicator.
 struct Registry {
@@ -44,6 +47,9 @@ struct Freeing {
 constinit thread_local const Freeing* freeing = nullptr;
 
 void park(Twin& twin) {
+  // It may be behind the other members.
+  if (!twin.refusals.empty()) twin.id = 0;
+  twin.refusals.clear();
   twin.handle = 0;
   const std::scoped_lock lock(registry().mutex);
   (twin.comm != nullptr ? registry().parked : registry().blank).push_back(&twin);
@@ -83,7 +89,7 @@ void discard_oldest() {
   for (Twin* twin : oldest) discard(*twin);
 }
 
-/// The ranks in the world, or why tutti cannot serve the communicator.
+/// The ranks in the world, and why tutti does not serve the communicator.
 Reason find_members(Handle comm, std::vector<int>& members) {
   int inter = 0;
   int size = 0;
@@ -92,49 +98,60 @@ Reason find_members(Handle comm, std::vector<int>& members) {
   if (inter != 0 || size == 1) return inter != 0 ? Reason::inter : Reason::one_rank;
   std::vector<int> ranks(size);
   std::iota(ranks.begin(), ranks.end(), 0);
-  members.resize(size);
   Handle group = 0;
   beneath.Comm_group(comm, &group);
-  beneath.Group_translate_ranks(group, size, ranks.data(), registry().world_group, members.data());
+  // Open MPI translates in quadratic time, and most communicators are copies of the world.
+  int likeness = -1;
+  beneath.Group_compare(group, registry().world_group, &likeness);
+  members = ranks;
+  if (likeness != identical)
+    beneath.Group_translate_ranks(group, size, ranks.data(), registry().world_group, members.data());
   beneath.Group_free(&group);
-  return std::ranges::count(members, undefined) > 0 ? Reason::outsiders : Reason::none;
+  return std::ranges::count(members, undefined) > 0 ? Reason::outsiders : Reason::not_set_up;
 }
 
-Twin* agree_on_twin(Handle comm, std::vector<int> members, int& code) {
-  Twin* parked = take_parked(members);
-  const std::int64_t offer = parked != nullptr ? parked->id : 0;
-  const std::int64_t fresh_id = [] {
-    const std::scoped_lock lock(registry().mutex);
-    return std::int64_t{++registry().made} << 16 | world_twin().rank;
-  }();
-  const std::array own{offer, -offer, fresh_id};
-  std::array<std::int64_t, own.size()> most{};
-  Handle request = 0;
-  code = beneath.Iallreduce(own.data(), most.data(), own.size(), beneath.int64, beneath.max, comm, &request);
-  if (code == 0)
-    code =
-        await(request, 60, "some ranks have not come to the first collective of a communicator for a minute");
-  if (code == 0 && parked != nullptr && most[0] == -most[1]) return parked;
-  // Some member has lost it, or has it in use.
-  if (parked != nullptr) discard(*parked);
-  if (code != 0) return nullptr;
+void attach(Twin& twin, Handle comm) {
+  // If another stood behind it, MPI deletes that attribute, which parks it.
+  beneath.Comm_set_attr(comm, registry().key, &twin);
+  twin.handle = comm;
+}
 
-  discard_oldest();
-  Twin& twin = take_blank();
-  twin.passes = Reason::none;
-  twin.id = most[2];
-  twin.members = std::move(members);
-  twin.size = static_cast<int>(twin.members.size());
-  beneath.Comm_rank(comm, &twin.rank);
-  const tutti_candidate direct = twin.direct();
+/// What the members tell each other. Each gets the maximum of every field.
+struct Terms {
+  std::int64_t offer;  ///< The id of a parked twin, or zero.
+  std::int64_t negated_offer;
+  std::int64_t fresh_id;
+  std::int64_t has_many;
+  std::int64_t lacks_rdma;
+  std::int64_t leaves_floats;
+};
+
+Terms terms_for(const Twin& twin, const Twin* parked) {
+  const std::int64_t offer = parked != nullptr ? parked->id : 0;
+  const std::scoped_lock lock(registry().mutex);
+  const bool has_many =
+      registry().twins.size() - registry().blank.size() - registry().parked.size() > most_set_up_early;
+  return {offer,
+          -offer,
+          std::int64_t{++registry().made} << 16 | world_twin().rank,
+          has_many ? 1 : 0,
+          policy.has_rdma ? 0 : 1,
+          twin.leaves_floats ? 1 : 0};
+}
+
+void make_comm(Twin& twin, const Terms& terms) {
+  Handle comm = twin.handle;
+  const tutti_candidate direct = twin.direct(terms.lacks_rdma == 0);
   const tutti_config config{.size = sizeof config, .candidate = &direct};
   const tutti_exchange exchange = exchange_on(&comm);
-  if (core.subset(world_twin().comm, twin.members.data(), twin.size, &exchange, &config, &twin.comm) ==
-      TUTTI_SUCCESS)
-    return &twin;
-  discard(twin);
-  code = raise(comm, core.last_error());
-  return nullptr;
+  if (core.subset(world_twin().comm, twin.members.data(), twin.size, &exchange, &config, &twin.comm) !=
+      TUTTI_SUCCESS) {
+    twin.passes = Reason::set_up_failed;
+    return warn_at_the_end(std::string("MPI kept the calls of a communicator: ") + core.last_error());
+  }
+  twin.passes = Reason::none;
+  twin.id = terms.fresh_id;
+  twin.spans_hosts = core.hosts(twin.comm) > 1;
 }
 
 [[gnu::noinline]] Twin* find_twin(Handle comm, int& code) {
@@ -145,35 +162,59 @@ Twin* agree_on_twin(Handle comm, std::vector<int> members, int& code) {
   }
   Twin* twin = nullptr;
   int found = 0;
-  if (comm == 0 || comm == beneath.no_comm ||
-      beneath.Comm_get_attr(comm, registry().key, static_cast<void*>(&twin), &found) != 0)
-    return nullptr;
-  if (found != 0) return twin;
+  if (comm == 0 || comm == beneath.no_comm) return nullptr;
+  code = beneath.Comm_get_attr(comm, registry().key, static_cast<void*>(&twin), &found);
+  if (code != 0 || found != 0) return twin;
 
-  std::vector<int> members;
-  if (const Reason reason = find_members(comm, members); reason != Reason::none) {
-    twin = &take_blank();
-    twin->passes = reason;
-  } else if (twin = agree_on_twin(comm, std::move(members), code); twin == nullptr) {
-    return nullptr;
-  }
-  twin->handle = comm;
-  beneath.Comm_set_attr(comm, registry().key, twin);
+  twin = &take_blank();
+  twin->passes = find_members(comm, twin->members);
+  twin->size = static_cast<int>(twin->members.size());
+  twin->leaves_floats = false;
+  beneath.Comm_rank(comm, &twin->rank);
+  attach(*twin, comm);
   return twin;
 }
 
 }  // namespace
 
-tutti_candidate Twin::direct() {
+Twin& set_up(Twin& twin, bool needed, int& code) {
+  const Handle comm = twin.handle;
+  Twin* parked = take_parked(twin.members);
+  const Terms own = terms_for(twin, parked);
+  Terms all{};
+  Handle request = 0;
+  code = beneath.Iallreduce(&own, &all, sizeof own / sizeof own.offer, beneath.int64, beneath.max, comm,
+                            &request);
+  if (code == 0) code = await(request, 60, "some ranks have not come to a collective call for a minute");
+  if (code == 0 && parked != nullptr && all.offer == -all.negated_offer) {
+    parked->leaves_floats = all.leaves_floats != 0;
+    attach(*parked, comm);
+    return *parked;
+  }
+  // Some member has lost it, or has it in use.
+  if (parked != nullptr) discard(*parked);
+  if (code != 0 || (!needed && all.has_many != 0)) return twin;
+  discard_oldest();
+  twin.leaves_floats = all.leaves_floats != 0;
+  make_comm(twin, all);
+  return twin;
+}
+
+tutti_candidate Twin::direct(bool has_rdma) {
   const auto run = [](void* context, const tutti_call*) {
     Twin& twin = *static_cast<Twin*>(context);
     twin.ran_direct = true;
-    twin.direct_code = twin.current->pass();
-    return TUTTI_SUCCESS;
+    twin.direct_code = twin.current != nullptr ? twin.current->pass() : 0;
+    return twin.direct_code == 0 ? TUTTI_SUCCESS : TUTTI_ERROR_ARGUMENT;
+  };
+  const auto redirect = [](void* context, int source, std::uint64_t bytes) -> void* {
+    std::vector<Redirected>& all = static_cast<Twin*>(context)->redirected;
+    return all.emplace_back(Redirected{source, static_cast<std::int64_t>(bytes), allocate(bytes)}).data.get();
   };
   // Only reductions are shadowed, and all of them take their two buffers first.
   const auto shadow = [](void* context, const tutti_call* call) {
     const Twin& twin = *static_cast<Twin*>(context);
+    if (twin.current == nullptr) return TUTTI_SUCCESS;
     thread_local std::vector<std::byte> output;
     if (output.size() < twin.reduced_bytes) output = std::vector<std::byte>(twin.reduced_bytes);
     Invocation copy = *twin.current;
@@ -182,7 +223,16 @@ tutti_candidate Twin::direct() {
     static_cast<void>(copy.pass());
     return TUTTI_SUCCESS;
   };
-  return {sizeof(tutti_candidate), "direct", (2U << TUTTI_BARRIER) - 1, this, run, 1, shadow};
+  return {.size = sizeof(tutti_candidate),
+          .name = "direct",
+          .operations = policy.direct_operations(),
+          .comm_context = this,
+          .run = run,
+          .competes = 1,
+          .shadow = shadow,
+          .adds_no_waits = 1,
+          .takes_sums_between_hosts = has_rdma ? 1 : 0,
+          .redirect = redirect};
 }
 
 Twin& world_twin() {
@@ -195,6 +245,7 @@ void start_twins() {
   world.handle = beneath.world;
   beneath.Comm_rank(beneath.world, &world.rank);
   beneath.Comm_size(beneath.world, &world.size);
+  world.spans_hosts = core.hosts(world.comm) > 1;
   if (world.size == 1) world.passes = Reason::one_rank;
   beneath.Comm_group(beneath.world, &registry().world_group);
   const auto on_free = [](Handle, int, void* twin, void*) {

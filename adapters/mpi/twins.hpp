@@ -1,4 +1,4 @@
-// The tutti communicator behind each of MPI's, made at its first collective.
+// The tutti communicator behind each of MPI's, set up where all of its ranks wait for each other anyway.
 #pragma once
 
 #include <tutti/tutti.h>
@@ -10,23 +10,42 @@
 
 namespace tutti::mpi {
 
+/// A block whose sender gave another count than its receiver.
+struct Redirected {
+  int source;
+  std::int64_t bytes;
+  Memory data;
+};
+
+/// Calls in a row that MPI has refused on this rank: see refusals.hpp.
+struct Refusal {
+  tutti_operation operation;
+  int root;
+  std::vector<std::uint64_t> has_data;  ///< By rank: zero if its block was said to be empty, else one.
+  std::uint64_t times = 0;
+};
+
 /// MPI lets one thread at a time make collectives on a communicator, so that thread owns all but `handle`.
 struct Twin {
   /// MPI's own collective, which runs `current`.
-  [[nodiscard]] tutti_candidate direct();
+  [[nodiscard]] tutti_candidate direct(bool has_rdma);
 
   std::atomic<Handle> handle = 0;  ///< Zero while it stands behind none.
   Reason passes = Reason::none;    ///< Why it has no `comm`.
   tutti_comm* comm = nullptr;
   int rank = 0;
   int size = 0;
-  std::vector<int> members;  ///< Their ranks in the world.
+  bool spans_hosts = false;
+  bool leaves_floats = false;  ///< MPI has reduced floats, in a call that need not wait for all ranks.
+  std::vector<int> members;    ///< Their ranks in the world.
   std::int64_t id = 0;  ///< The same on all members, and on no other twin. Zero if it must not serve again.
 
-  const Invocation* current = nullptr;
-  std::size_t reduced_bytes = 0;  ///< Of the input of `current`, if that reduces.
+  const Invocation* current = nullptr;  ///< Null while it catches up.
+  std::size_t reduced_bytes = 0;        ///< Of the input of `current`, if that reduces.
   bool ran_direct = false;
   int direct_code = 0;
+  std::vector<Redirected> redirected;
+  std::vector<Refusal> refusals;
   Blocks sent;
   Blocks received;
 };
@@ -41,8 +60,12 @@ void destroy_twins();
 /// and a twin that began then would never learn of the end.
 int free_communicator(const Invocation& call);
 
-/// Collective at the first call on a communicator. Null after an error, whose code is then in `code`; or if
-/// the handle is invalid, which leaves `code` alone.
+/// Local. A new one passes calls on until it has been set up. Null after an error, whose code is then in
+/// `code`; or if the handle is null, which leaves `code` alone.
 Twin* twin_of(Handle comm, int& code);
+
+/// Collective, for a twin that is not set up. Returns the one that takes its place, or itself. Unless it is
+/// `needed`, ranks that have many already may leave it as it is. On an error, `code` is set.
+Twin& set_up(Twin& twin, bool needed, int& code);
 
 }  // namespace tutti::mpi

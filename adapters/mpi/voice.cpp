@@ -24,9 +24,16 @@ constexpr std::array reason_texts{
     "the communicator has processes of another MPI_COMM_WORLD",
     "the communicator has one rank",
     "the communicator is being freed",
+    "the communicator has been revoked",
+    "the communicator has had no call yet that waits for all ranks, in which tutti could set it up",
+    "tutti could not set the communicator up",
+    "MPI made such float reductions before tutti set the communicator up, and their bits must repeat",
+    "between hosts, tutti's algorithms could make a rank wait that MPI lets go",
+    "the algorithm that a setting names cannot serve it",
     "this MPI takes GPU buffers (see mpi_host_buffers)",
     "a setting forces direct",
     "it has no data",
+    "some ranks get no data, and MPI lets them go early",
     "the operator is the program's own",
     "the operator is MPI_MINLOC or MPI_MAXLOC",
     "tutti has no such arithmetic for the datatype",
@@ -35,6 +42,9 @@ constexpr std::array reason_texts{
 static_assert(reason_texts.size() == static_cast<std::size_t>(Reason::invalid) + 1);
 
 constinit std::array<std::array<std::atomic<std::uint64_t>, reason_texts.size()>, call_names.size()> tally{};
+
+constinit std::atomic<bool> has_last_warning = false;
+constinit const std::string* last_warning = nullptr;
 
 /// Open MPI's limit, which is the lower.
 constexpr std::size_t longest_error_string = 255;
@@ -45,10 +55,7 @@ void say(const char* level, const std::string& text) {
   std::fprintf(stderr, "tutti %s [pid %d]: %s\n", level, getpid(), text.c_str());
 }
 
-int raise(Handle comm, const std::string& text, unsigned seconds_first) {
-  // The handler may end the job, and may cut the text short.
-  say("error", text);
-  std::this_thread::sleep_for(std::chrono::seconds(seconds_first));
+int raise(Handle comm, const std::string& text) {
   static constinit std::mutex mutex;
   static constinit int own_code = 0;
   int code = beneath.error_other;
@@ -56,8 +63,12 @@ int raise(Handle comm, const std::string& text, unsigned seconds_first) {
     beneath.Add_error_string(own_code, ("tutti: " + text).substr(0, longest_error_string).c_str());
     code = own_code;
   }
-  beneath.Comm_call_errhandler(comm, code);
-  return code;
+  return raise(comm, code);
+}
+
+int raise(Handle comm, int error_class) {
+  beneath.Comm_call_errhandler(comm, error_class);
+  return error_class;
 }
 
 int await(Handle& request, int seconds, const char* warning) {
@@ -68,9 +79,27 @@ int await(Handle& request, int seconds, const char* warning) {
     Status status;
     if (const int code = beneath.Test(&request, &done, &status); code != 0 || done != 0) return code;
     const auto waited = std::chrono::steady_clock::now() - start;
-    if (waited > 30us) std::this_thread::yield();
-    if (waited > seconds * 1s && !std::exchange(warned, true)) say("warning", warning);
+    if (waited > 10ms) {
+      std::this_thread::sleep_for(100us);
+    } else if (waited > 30us) {
+      std::this_thread::yield();
+    }
+    if (warning != nullptr && waited > seconds * 1s && !std::exchange(warned, true)) say("warning", warning);
   }
+}
+
+void warn_at_the_end(std::string text) {
+  if (!has_last_warning.exchange(true)) last_warning = new std::string(std::move(text));
+}
+
+void finish_warnings(Handle world) {
+  int rank = 0;
+  beneath.Comm_rank(world, &rank);
+  const std::int64_t claim = last_warning != nullptr ? INT32_MAX - rank : 0;
+  std::int64_t first = 0;
+  Handle request = 0;
+  if (beneath.Iallreduce(&claim, &first, 1, beneath.int64, beneath.max, world, &request) == 0) await(request);
+  if (last_warning != nullptr && claim == first) say("warning", *last_warning);
 }
 
 [[gnu::noinline]] int pass(const Invocation& call, Reason reason) {

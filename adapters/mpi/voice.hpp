@@ -18,9 +18,16 @@ enum class Reason : std::uint8_t {
   outsiders,
   one_rank,
   being_freed,
+  revoked,
+  not_set_up,
+  set_up_failed,
+  summed_before,
+  between_hosts,
+  unfit_rule,
   device_buffers,
   forced,
   empty,
+  empty_block,
   user_operator,
   location,
   arithmetic,
@@ -29,11 +36,19 @@ enum class Reason : std::uint8_t {
 
 /// A line on standard error, in the form of tutti's log.
 void say(const char* level, const std::string& text);
-/// Calls the communicator's error handler, and returns the code if that returns.
-int raise(Handle comm, const std::string& text, unsigned seconds_first = 0);
+/// Calls the communicator's error handler, and returns the code if that returns. The handler may end the job
+/// and may cut the text short, so `say` it first.
+int raise(Handle comm, const std::string& text);
+/// Likewise, with one of MPI's own classes.
+int raise(Handle comm, int error_class);
 
-/// MPI_Wait, but one that lasts is not silent.
-int await(Handle& request, int seconds, const char* warning);
+/// MPI_Wait, but one that lasts leaves the core to others, and gives the warning if there is one.
+int await(Handle& request, int seconds = 0, const char* warning = nullptr);
+
+/// Keeps this rank's first such warning for `finish_warnings`.
+void warn_at_the_end(std::string text);
+/// Waits for all ranks of `world`. The lowest that has kept a warning gives it, so that a job gets one.
+void finish_warnings(Handle world);
 
 /// Counts it for the report.
 int pass(const Invocation& call, Reason reason);

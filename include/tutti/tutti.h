@@ -123,11 +123,18 @@ typedef struct tutti_candidate {
    * cannot compete, and a report times this in its place. */
   tutti_status (*shadow)(void* comm_context, const tutti_call* call);
   /* Non-zero: the tuner makes ranks wait for each other only within calls that do so anyway. Those are a
-   * barrier, and an ALLREDUCE, ALLGATHER, ALLTOALL or REDUCE_SCATTER with a count above zero. */
+   * barrier, and an ALLREDUCE, ALLGATHER, ALLTOALL or REDUCE_SCATTER with a count above zero. Empty blocks
+   * are not waited for, and small calls may run far ahead of a late receiver. All ranks must give the same.
+   */
   int adds_no_waits;
   /* Sums of floats must repeat, so a candidate that competes takes either all of those that cross hosts
    * (non-zero), or none but sums of two ranks, which have one order. All ranks must give the same. */
   int takes_sums_between_hosts;
+  /* May be NULL. In a GATHER, SCATTER, their V forms or an ALLTOALLV, a block that comes straight from
+   * `source` with another count than its receiver gave is then no mismatch: this returns room for its `count`
+   * elements, and the receive buffer's block stays as it is. NULL refuses. It may run on any thread, and must
+   * not call tutti. Ranks whose counts differ may choose different algorithms, so name one. */
+  void* (*redirect)(void* comm_context, int source, uint64_t count);
 } tutti_candidate;
 
 /* Every function accepts NULL for the defaults. A new communicator inherits its parent's settings and
@@ -366,6 +373,11 @@ TUTTI_API tutti_status tutti_request_test(tutti_request* request, int* finished)
 TUTTI_API tutti_status tutti_request_wait(tutti_request* request);
 /* Waits for a running call first; a receive that no message has matched is cancelled. */
 TUTTI_API tutti_status tutti_request_free(tutti_request* request);
+
+/* For adapters: waits until `rank` has begun the collective that the caller's next would meet, and gives its
+ * operation, type, op, root and count. None of the caller's collectives may be running.
+ * TUTTI_ERROR_UNSUPPORTED if that rank sent the caller nothing in it, and is 256 calls further. */
+TUTTI_API tutti_status tutti_peek(tutti_comm* comm, int rank, tutti_call* call, uint64_t* count);
 
 /* ---- Shorthands for tutti_run on one buffer ---- */
 

@@ -23,6 +23,7 @@ struct ProgramsRequest : Request {
     if (options.settings != nullptr) [[unlikely]]
       profile = own.profile(options.settings);
     call.binder = options.settings != nullptr ? profile.get() : &own.profile();
+    read_leniency(own);
     received = call.shape.operation == Operation::receive ? given.received : nullptr;
     reports = !blocking && options.completion != nullptr;
     completion = options.completion;
@@ -33,7 +34,13 @@ struct ProgramsRequest : Request {
   /// For a call that differs from the last one described at most in these.
   void repeat(Communicator& own, const tutti_call& given) {
     call.binder = &own.profile();
+    read_leniency(own);
     if (call.shape.operation == Operation::receive) received = given.received;
+  }
+
+  void read_leniency(const Communicator& own) {
+    const tutti_candidate& candidate = own.office().candidate;
+    call.leniency = {candidate.adds_no_waits != 0, candidate.redirect, candidate.comm_context};
   }
 
   [[gnu::noinline]] void find_dock(Communicator& own, const tutti_options& options) {

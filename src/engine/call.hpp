@@ -114,6 +114,21 @@ class Binder {
 
 using UserFunction = void (*)(const void* left, void* right, std::uint64_t count, void* context);
 
+/// Up to here, the MPIs send a message without waiting for its receiver.
+inline constexpr std::uint64_t eager_limit = 64 * KiB;
+
+/// Where a communicator behaves like the library that it stands in for. See tutti_candidate.
+struct Leniency {
+  [[nodiscard]] bool redirects(Operation operation) const {
+    using enum Operation;
+    return redirect != nullptr && is_one_of(operation, gather, gatherv, scatter, scatterv, alltoallv);
+  }
+
+  bool adds_no_waits = false;
+  void* (*redirect)(void* context, int source, std::uint64_t count) = nullptr;
+  void* context = nullptr;
+};
+
 struct Call {
   Shape shape;
   Binder* binder = nullptr;
@@ -124,6 +139,7 @@ struct Call {
   UserFunction function = nullptr;
   void* function_context = nullptr;
   Dock* dock = nullptr;  ///< Null for host memory.
+  Leniency leniency;
 
   std::size_t buffers = 1;
   std::vector<Piece> pieces;  ///< By share, then by buffer. A point-to-point call has one share.

@@ -139,6 +139,25 @@ void Channel::watch(Clock::time_point now) {
   });
 }
 
+bool Channel::peek(Rank rank, std::uint32_t round, std::optional<Signature>& next) {
+  if (failure_) throw Error(*failure_);
+  if (contacts_.has_departed(rank)) core::fail(Status::peer, "{} has gone", members_.describe(rank));
+  const std::uint32_t sequence = collectives_.sequence() + 1;
+  if (const Early* first = members_[rank].early.front();
+      first != nullptr && first->header.sequence == sequence) {
+    next = {first->header.call(), first->header.extent};
+    return true;
+  }
+  const Answer* answer = contacts_.answer_of(rank, round);
+  if (answer != nullptr && distance(sequence, answer->sequence) >= 0) {
+    next = answer->signature;
+    return true;
+  }
+  contacts_.begin_round();
+  contacts_.ask(rank, sequence, std::nullopt, endpoint_.now());
+  return false;
+}
+
 void Channel::open_inquest(const Disagreement& cause) {
   const Clock::time_point now = endpoint_.now();
   inquest_.emplace(members_, contacts_, cause, now);

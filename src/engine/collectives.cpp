@@ -20,18 +20,18 @@ bool Collectives::advance() {
     }
     Request& request = *queue_.front();
     const std::uint64_t before = request.progress;
-    const std::uint64_t limit = std::min(slice_count_, oldest_slice_ + slices_in_flight(request));
-    for (std::uint64_t index = oldest_slice_; index < next_slice_; ++index)
+    const std::uint64_t limit = std::min(running_.slice_count, oldest_slice_ + slices_in_flight(request));
+    for (std::uint64_t index = oldest_slice_; index < running_.next_slice; ++index)
       request.progress += slot(index)->retry() ? 1 : 0;
-    for (; next_slice_ < limit; ++request.progress) start_slice();
+    for (; running_.next_slice < limit; ++request.progress) start_slice();
     moved |= poll_peers();
-    for (; oldest_slice_ < next_slice_ && slot(oldest_slice_)->is_done();
+    for (; oldest_slice_ < running_.next_slice && slot(oldest_slice_)->is_done();
          ++oldest_slice_, ++request.progress) {
       slot(oldest_slice_)->finish();
       endpoint_.give_slice(std::move(slot(oldest_slice_)));
     }
     moved |= request.progress != before;
-    if (oldest_slice_ < slice_count_) break;
+    if (oldest_slice_ < running_.slice_count) break;
     end();
   }
   return moved;
@@ -49,7 +49,7 @@ bool Collectives::begin() {
     return false;
   }
   const Call& call = binding->errand != nullptr ? *binding->errand : request.call;
-  count(*binding, request.call.shape);
+  count(*binding, request.call);
   if (binding->plan == nullptr) {
     leave_to_candidate(request, *binding);
     endpoint_.finish(*queue_.pop());
@@ -59,10 +59,10 @@ bool Collectives::begin() {
   running_.binding = binding;
   // A finished call leaves all of these at zero.
   if (running_.expected.size() < binding->plan->sources.size()) running_.expected.resize(members_.size());
-  oldest_slice_ = next_slice_ = 0;
-  slice_count_ = call.longest_share <= binding->slice_elements
-                     ? 1
-                     : (call.longest_share - 1) / binding->slice_elements + 1;
+  oldest_slice_ = running_.next_slice = 0;
+  running_.slice_count = call.longest_share <= binding->slice_elements
+                             ? 1
+                             : (call.longest_share - 1) / binding->slice_elements + 1;
   return true;
 }
 
@@ -78,18 +78,23 @@ void Collectives::end() {
 
 int Collectives::slices_in_flight(Request& request) {
   Dock* dock = running_.call->dock;
-  if (dock == nullptr) [[likely]]
-    return running_.binding->slices_in_flight;
+  if (dock == nullptr) [[likely]] {
+    // The first slice shows the senders' counts. An alltoallv would lose too much by waiting for them.
+    const Operation operation = running_.call->shape.operation;
+    const bool learns_counts = oldest_slice_ == 0 && running_.call->leniency.redirects(operation) &&
+                               has_root(operation) && !running_.binding->plan->sources.empty();
+    return learns_counts ? 1 : running_.binding->slices_in_flight;
+  }
   if (!dock->may_begin(request.order)) return 0;
-  if (next_slice_ == 0 && running_.binding->timed) request.call.binder->restart_clock();
+  if (running_.next_slice == 0 && running_.binding->timed) request.call.binder->restart_clock();
   return running_.binding->slices_on_device;
 }
 
 void Collectives::start_slice() {
-  const std::uint64_t index = next_slice_;
+  const std::uint64_t index = running_.next_slice;
   slot(index) = endpoint_.take_slice();
   slot(index)->prepare(members_, running_, index, ++slices_started_);
-  ++next_slice_;
+  ++running_.next_slice;
   slot(index)->start();
   if (early_count_ > 0) [[unlikely]]
     replay_early();
@@ -103,20 +108,42 @@ bool Collectives::poll_peers() {
     const Rank peer = members_[plan.sources[source].peer].job_rank;
     while (running_.expected[source] > 0 && endpoint_.poll(peer)) moved = true;
   }
-  for (std::uint64_t index = oldest_slice_; index < next_slice_; ++index) {
+  for (std::uint64_t index = oldest_slice_; index < running_.next_slice; ++index) {
     // Credit comes as a frame, and so do cells. Polling may add to the list.
     const Slice& slice = *slot(index);
     for (std::size_t i = 0; i < slice.stuck_sends().size(); ++i) {
       const int send = slice.stuck_sends()[i];
-      if (!slice.is_sent(send)) moved |= endpoint_.poll(members_[plan.steps[send].peer].job_rank);
+      if (slice.is_sent(send)) continue;
+      const Rank peer = plan.steps[send].peer;
+      moved |= endpoint_.poll(members_[peer].job_rank);
+      if (members_[peer].credit[index_of(Lane::collectives)] <= 0) extend_credit(peer);
     }
   }
   return moved;
 }
 
+/// An MPI holds any number of small messages for a late receiver, which may be waiting for what the sender
+/// does next. So the credit doubles whenever such a call has stood still for a while.
+void Collectives::extend_credit(Rank rank) {
+  constexpr Duration patience = std::chrono::milliseconds(50);
+  constexpr std::int64_t most_windows = 64;
+  Request& request = *queue_.front();
+  if (!running_.call->leniency.adds_no_waits || !running_.is_small() ||
+      request.stall.progress != request.progress || endpoint_.now() - request.stall.since < patience) {
+    return;
+  }
+  extended_credit_.resize(members_.size());
+  const std::int64_t whole = members_.window() + extended_credit_[rank];
+  if (whole >= most_windows * members_.window()) return;
+  extended_credit_[rank] += whole;
+  members_[rank].credit[index_of(Lane::collectives)] += whole;
+}
+
 void Collectives::compare(Rank peer, std::uint32_t sequence, Signature theirs) const {
   const Past* own = past(sequence);
   if (has_private_counts(theirs.operation())) theirs = theirs.with_count(0);
+  if (own != nullptr && own->redirects && own->signature.operation() == theirs.operation())
+    theirs = theirs.with_count(own->signature.count());
   if (own != nullptr && !own->signature.agrees_with(theirs)) [[unlikely]]
     throw Disagreement{sequence, own->number, own->signature, peer, theirs, !own->is_grouped};
 }
@@ -133,7 +160,7 @@ Slice* Collectives::slice_for(Rank source, const Header& header) {
          theirs.text(), members_.self());
   }
   const std::uint64_t index = oldest_slice_ + slices_ahead(header, oldest_slice_);
-  return index < next_slice_ ? slot(index).get() : nullptr;
+  return index < running_.next_slice ? slot(index).get() : nullptr;
 }
 
 void Collectives::deliver(Rank source, Arrival& arrival) {
@@ -159,7 +186,7 @@ void Collectives::replay_early() {
         members_.let_go(*frames.remove_after(before), Lane::collectives);
         --early_count_;
       } else if (early->header.sequence != running_.sequence ||
-                 slices_ahead(early->header, next_slice_) >= most_in_flight) {
+                 slices_ahead(early->header, running_.next_slice) >= most_in_flight) {
         // The sender had finished with all slices that have started here.
         break;
       } else {
@@ -174,7 +201,7 @@ void Collectives::add_blockers(std::vector<Rank>& ranks) const {
   for (std::size_t source = 0; source < plan.sources.size(); ++source) {
     if (running_.expected[source] > 0) ranks.push_back(plan.sources[source].peer);
   }
-  for (std::uint64_t index = oldest_slice_; index < next_slice_; ++index) {
+  for (std::uint64_t index = oldest_slice_; index < running_.next_slice; ++index) {
     const Slice& slice = *slices_[index % most_in_flight];
     for (const int send : slice.stuck_sends()) {
       if (!slice.is_over(send)) ranks.push_back(plan.steps[send].peer);
@@ -183,7 +210,7 @@ void Collectives::add_blockers(std::vector<Rank>& ranks) const {
 }
 
 void Collectives::abandon(const Error& error) {
-  for (; running_.call != nullptr && oldest_slice_ < next_slice_; ++oldest_slice_) {
+  for (; running_.call != nullptr && oldest_slice_ < running_.next_slice; ++oldest_slice_) {
     slot(oldest_slice_)->abandon();
     endpoint_.give_slice(std::move(slot(oldest_slice_)));
   }

@@ -19,6 +19,7 @@ class Collectives {
     std::uint32_t number;
     bool is_grouped;
     bool needs_everyone;
+    bool redirects;  ///< Its counts may differ between ranks.
   };
 
   Collectives(Endpoint& endpoint, Members& members) : endpoint_(endpoint), members_(members) {}
@@ -67,7 +68,8 @@ class Collectives {
  private:
   static constexpr std::size_t most_in_flight = 16;
 
-  void count(const Binding& binding, const Shape& shape) {
+  void count(const Binding& binding, const Call& call) {
+    const Shape& shape = call.shape;
     ++running_.sequence;
     // Field by field, or g++ builds it on the stack and stalls on reading that back.
     Past& past = history_[running_.sequence % history_.size()];
@@ -75,6 +77,7 @@ class Collectives {
     past.number = running_.number();
     past.is_grouped = shape.group_size != 0;
     past.needs_everyone = binding.errand == nullptr && needs_everyone(shape);
+    past.redirects = binding.errand == nullptr && call.leniency.redirects(shape.operation);
   }
   void leave_to_candidate(Request& request, const Binding& binding) {
     request.candidates_turn = binding.shadow  ? Request::Turn::shadow
@@ -90,6 +93,8 @@ class Collectives {
   int slices_in_flight(Request& request);
   void start_slice();
   bool poll_peers();
+  /// For a send that has no credit.
+  void extend_credit(Rank rank);
   void replay_early();
   /// Null if the frame's slice has not started. Throws if it never will.
   Slice* slice_for(Rank source, const Header& header);
@@ -103,13 +108,12 @@ class Collectives {
   bool paused_ = false;
   std::uint32_t issued_ = 0;
   std::uint64_t oldest_slice_ = 0;
-  std::uint64_t next_slice_ = 0;
-  std::uint64_t slice_count_ = 0;
   std::uint64_t slices_started_ = 0;  ///< In all calls.
   std::size_t early_count_ = 0;
   std::array<std::unique_ptr<Slice>, most_in_flight> slices_;
   std::array<Past, 256> history_{};
   std::vector<const std::byte*> express_inputs_;
+  std::vector<std::int64_t> extended_credit_;  ///< By rank; empty until there is any.
 };
 
 }  // namespace tutti::core

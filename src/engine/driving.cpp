@@ -136,6 +136,15 @@ void Endpoint::drive_until(Lock& lock, Channel& channel, auto&& is_done) {
   }
 }
 
+std::optional<Signature> Endpoint::peek(Channel& channel, Rank rank) {
+  Lock lock(mutex_);
+  if (!channel.is_idle()) fail(Status::argument, "a call is running on {}", channel.members().name());
+  const std::uint32_t round = channel.next_round();
+  std::optional<Signature> next;
+  drive_until(lock, channel, [&] { return channel.peek(rank, round, next); });
+  return next;
+}
+
 Muster::Result Endpoint::muster(Channel& channel, Muster::Terms terms) {
   Lock lock(mutex_);
   Muster& muster = channel.muster();
@@ -215,7 +224,7 @@ void Endpoint::hand_over() {
 }
 
 Endpoint::Nap Endpoint::attend() {
-  if (!peers_.network().thread_safe()) return {-1, forever};
+  if (!peers_.network().thread_safe()) return attend_without_fabric();
   const Clock::time_point now = Clock::now();
   if (handed_over_.exchange(false, std::memory_order_relaxed)) lively_until_ = now + lively_time;
   const bool lively = now < lively_until_;
@@ -237,6 +246,19 @@ Endpoint::Nap Endpoint::attend() {
   if (now < quiet_until_) return {-1, quiet_until_ - now};
   watching_ = true;
   return {peers_.network().descriptor(), peers_.network().must_poll() ? quiet_time : forever};
+}
+
+/// Calls advance only in the program's threads then. But ranks of this host must not wait for room in a ring
+/// while the program is elsewhere.
+Endpoint::Nap Endpoint::attend_without_fabric() {
+  const Lock lock(mutex_, std::try_to_lock);
+  if (!lock || drivers_ > 0 || !active_.empty()) return {-1, tick};
+  if (has_left_) return {-1, forever};
+  Network& network = peers_.network();
+  network.suspend_fabric(true);
+  const bool moved = review();
+  network.suspend_fabric(false);
+  return {network.descriptor(), moved ? Duration::zero() : forever};
 }
 
 Endpoint::Nap Endpoint::attend_to_work(Lock& lock) {

@@ -48,6 +48,9 @@ class Endpoint {
   bool test(Request& request);
   void wait(Channel& channel, Request& request, bool cancel_if_unmatched = false);
 
+  /// As tutti_peek.
+  std::optional<Signature> peek(Channel& channel, Rank rank);
+
   /// The two halves of a shrink: see muster.hpp. The new channel is opened in between.
   Muster::Result muster(Channel& channel, Muster::Terms terms);
   void finish_muster(Channel& channel);
@@ -149,6 +152,7 @@ class Endpoint {
   /// Before a thread leaves the engine.
   void hand_over();
   Nap attend_to_work(Lock& lock);
+  Nap attend_without_fabric();
 
   // In leaving.cpp.
   void leave() noexcept;

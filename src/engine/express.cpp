@@ -67,7 +67,7 @@ bool Collectives::run_express(Request& request, const Patience& patience, const 
   const Binding* binding = bound_;
   if (!binding->express || binding->errand != nullptr || early_count_ > 0) {
     if (binding->plan != nullptr) return false;
-    count(*std::exchange(bound_, nullptr), call.shape);
+    count(*std::exchange(bound_, nullptr), call);
     leave_to_candidate(request, *binding);
     return true;
   }
@@ -136,7 +136,7 @@ bool Collectives::run_express(Request& request, const Patience& patience, const 
     members_[message.peer].heard_in = header.sequence;
     members_.repay(message.peer, Lane::collectives, bytes);
   }
-  count(*binding, call.shape);
+  count(*binding, call);
   bound_ = nullptr;
   running_.sends_made = 0;
   peers.flush();

@@ -44,6 +44,7 @@ struct Signature {
   [[nodiscard]] Operation operation() const { return static_cast<Operation>(call & 31); }
   [[nodiscard]] Type type() const { return static_cast<Type>(call >> 5 & 15); }
   [[nodiscard]] Operator op() const { return static_cast<Operator>(call >> 9 & 15); }
+  [[nodiscard]] Rank root() const { return static_cast<Rank>(call >> 13); }
   [[nodiscard]] Type content() const { return content_of(operation(), type(), op()); }
   [[nodiscard]] std::uint64_t count() const { return extent & max_count; }
   [[nodiscard]] Signature with_count(std::uint64_t count) const {

@@ -20,7 +20,8 @@ void Slice::prepare(Members& members, Running& running, std::uint64_t index, std
   plan_ = running.binding->plan.get();
   index_ = index;
   serial_ = serial;
-  private_counts_ = has_private_counts(running.call->shape.operation);
+  private_counts_ = has_private_counts(running.call->shape.operation) || running.call == &running.redirected;
+  skips_empty_ = private_counts_ && (index > 0 || running.call->leniency.adds_no_waits);
 
   const std::size_t steps = plan_->steps.size();
   if (states_.size() < steps) [[unlikely]] {

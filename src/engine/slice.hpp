@@ -18,9 +18,16 @@ struct Running {
   int sends_made = 0;         ///< By the express path, before it gave up.
   /// By source of the plan: messages that the slices in flight still expect.
   std::vector<int> expected;
+  std::uint64_t slice_count = 0;
+  std::uint64_t next_slice = 0;
+  /// What `call` points at once a block has been redirected.
+  Call redirected;
 
   /// Of the program's call, from 1. An errand has that of the call after it.
   [[nodiscard]] std::uint32_t number() const { return sequence - errands; }
+  [[nodiscard]] bool is_small() const {
+    return call->longest_share * call->shape.element_size <= eager_limit;
+  }
 };
 
 class Slice {
@@ -88,9 +95,8 @@ class Slice {
   void place_values();
   [[nodiscard]] std::uint32_t size_of(const Plan::Step& step) const;
   /// Where ranks know only their own counts, their numbers of slices differ, and empty messages are left out.
-  [[nodiscard]] bool is_skipped(const Plan::Step& step) const {
-    return index_ > 0 && private_counts_ && size_of(step) == 0;
-  }
+  /// Those of the first slice show a mismatch, but make their receivers wait.
+  [[nodiscard]] bool is_skipped(const Plan::Step& step) const { return skips_empty_ && size_of(step) == 0; }
   [[nodiscard]] Signature signature_of(const Plan::Step& step) const;
 
   void run_ready();
@@ -99,6 +105,8 @@ class Slice {
   }
   void complete(int step);
 
+  /// Takes a block of another count to where the program wants it. False if that cannot be.
+  bool redirect(int index, Rank source, std::uint64_t count);
   void begin_receive(int index, Arrival& arrival);
   void unpack(int index);
   /// After reading a message where it arrived, and before anything depends on that.
@@ -132,6 +140,7 @@ class Slice {
   std::uint64_t index_ = 0;
   std::uint64_t serial_ = 0;
   bool private_counts_ = false;
+  bool skips_empty_ = false;
   bool moved_ = false;
   Dock* dock_ = nullptr;
 

@@ -19,7 +19,8 @@ void Slice::deliver(Rank source, Arrival& arrival) {
   State& state = states_[index];
   if (const Signature theirs{header.call(), header.extent}; theirs != signature_of(step)) [[unlikely]] {
     const Signature own = signature_of(step);
-    if (!own.agrees_with(theirs)) {
+    if (!own.agrees_with(theirs) &&
+        !(own.with_count(theirs.count()).agrees_with(theirs) && redirect(index, source, theirs.count()))) {
       const bool in_bytes = own.content() != own.type() || theirs.content() != theirs.type();
       disagree(fmt::format("rank {} sends {} {} to rank {}, which expects {}", source, theirs.count(),
                            in_bytes ? "bytes" : "elements", members_->self(), own.count()));
@@ -59,6 +60,36 @@ void Slice::deliver(Rank source, Arrival& arrival) {
   satisfy(index);
   run_ready();
   members_->repay(source, Lane::collectives, state.size);
+}
+
+bool Slice::redirect(int index, Rank source, std::uint64_t count) {
+  Running& running = *running_;
+  const Plan::Step& step = plan_->steps[index];
+  const Leniency leniency = running.call->leniency;
+  const auto is_one_block = [&](const Plan::Step& one) {
+    if (one.action != Flow::Action::send && one.action != Flow::Action::receive) return true;
+    const Flow::Value* value = one.operands.size() == 1 ? &plan_->flow.values[one.operands.front()] : nullptr;
+    return value != nullptr && value->end - value->begin == ticks_per_share;
+  };
+  // Later slices would have been laid out for the count that was given.
+  if (!leniency.redirects(running.call->shape.operation) || running.next_slice != 1 || states_[index].begun ||
+      running.call->buffers > 1 || running.binding->copied || dock_ != nullptr || !step.lands ||
+      step.readers + step.result_readers > 0 || is_skipped(step) ||
+      !std::ranges::all_of(plan_->steps, is_one_block)) {
+    return false;
+  }
+  auto* room = static_cast<std::byte*>(leniency.redirect(leniency.context, source, count));
+  if (room == nullptr) return false;
+
+  if (running.call != &running.redirected) running.redirected = *running.call;
+  running.call = &running.redirected;
+  const int value = step.operands.front();
+  running.redirected.pieces[plan_->flow.values[value].share] = {nullptr, room, 0, count};
+  const std::uint64_t per_slice = running.binding->slice_elements;
+  running.slice_count = std::max(running.slice_count, (count + per_slice - 1) / per_slice);
+  places_[value] = {room, std::min(count, per_slice) * running.binding->element_size};
+  private_counts_ = true;
+  return true;
 }
 
 /// Decides where the message goes: straight to the output, nowhere (it is used where it is), or to a buffer.

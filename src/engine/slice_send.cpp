@@ -102,7 +102,8 @@ std::optional<Bytes> Slice::post_notice(const Plan::Step& step, Link& link, std:
     const bool lends = step.lendable && link.lends({first.data, first.bytes}, running_->binding->lending);
     notice.on_board = lends ? nullptr : board.take(size, {members_, serial_});
     // Readers finish earlier slices without this one, but another communicator's may take for ever.
-    if (!lends && notice.on_board == nullptr && board.is_held_before(size, {members_, serial_}))
+    const bool is_eager = running_->call->leniency.adds_no_waits && running_->is_small();
+    if (!lends && !is_eager && notice.on_board == nullptr && board.is_held_before(size, {members_, serial_}))
       return std::nullopt;
     notice.tried = true;
     if (notice.on_board == nullptr) return Bytes();

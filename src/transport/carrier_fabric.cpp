@@ -16,11 +16,12 @@ class CarrierFabric final : public Fabric {
 
   bool receive(Network& network) override {
     std::size_t count = 0;
-    while (count < most_arrivals_in_pass && receive_one(network)) ++count;
+    while (!carrier_.suspended && count < most_arrivals_in_pass && receive_one(network)) ++count;
     return count > 0;
   }
 
   [[nodiscard]] bool thread_safe() const override { return carrier_.thread_safe; }
+  void suspend(bool suspended) override { carrier_.suspended = suspended; }
 
  private:
   /// A datagram that fills less of its buffer moves to a smaller one, so that credit bounds what is held.
@@ -46,7 +47,7 @@ class CarrierFabric final : public Fabric {
     return true;
   }
 
-  const Carrier carrier_;
+  Carrier carrier_;
   Pool pool_;
   Datagram* landing_ = &Datagram::take(pool_, carrier_.max_bytes);  ///< For the next that comes.
 };

@@ -49,6 +49,7 @@ Sent DatagramLink::send(const Header& header, std::span<const Bytes> pieces, Len
 }
 
 bool DatagramLink::done(Ticket ticket) {
+  if (carrier_->suspended) return false;
   const Ticket handed_over = last_ticket_ - (flush() ? 0 : 1);
   const int pending = carrier_->pending != nullptr ? carrier_->pending(carrier_->context, peer_) : 0;
   if (pending < 0) set_fault("the program's transport could not send to it");
@@ -57,7 +58,7 @@ bool DatagramLink::done(Ticket ticket) {
 
 bool DatagramLink::flush() {
   if (backlog_ == nullptr) return true;
-  if (!fault().empty()) return false;
+  if (!fault().empty() || carrier_->suspended) return false;
   const int result = carrier_->send(carrier_->context, peer_, backlog_->data(), backlog_->size);
   if (result < 0) set_fault("the program's transport could not send to it");
   if (result > 0) std::exchange(backlog_, nullptr)->give_to(pool_);

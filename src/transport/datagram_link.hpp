@@ -17,6 +17,7 @@ struct Carrier {
   int (*send)(void* context, int rank, const void* data, std::size_t bytes) = nullptr;
   int (*receive)(void* context, int* rank, void* data, std::size_t* bytes) = nullptr;
   int (*pending)(void* context, int rank) = nullptr;
+  bool suspended = false;  ///< No function may be called now.
 };
 
 /// The start of a pool's buffer that holds one frame. The payload follows, on a cache line of its own.

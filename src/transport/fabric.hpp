@@ -28,6 +28,8 @@ class Fabric {
   [[nodiscard]] virtual bool must_poll() const { return true; }
   /// Whether the background thread may use it. It never changes.
   [[nodiscard]] virtual bool thread_safe() const { return true; }
+  /// For one that is not: while it is suspended, it and its links move nothing.
+  virtual void suspend(bool /*suspended*/) {}
 
   /// As those of Network.
   virtual void probe(Rank /*peer*/) {}

@@ -74,6 +74,8 @@ class Network {
   /// Whether the descriptor may miss news, as it does with a program's transport.
   [[nodiscard]] bool must_poll() const { return fabric_ && fabric_->must_poll(); }
   [[nodiscard]] bool thread_safe() const { return !fabric_ || fabric_->thread_safe(); }
+  /// Only if it is not thread-safe.
+  void suspend_fabric(bool suspended) { fabric_->suspend(suspended); }
 
  private:
   struct Line {

@@ -30,7 +30,7 @@ class OnEveryMpi:
 
     def test_invalid_arguments_get_the_errors_of_the_mpi(self):
         if self.mpi is mpis.MPICH:
-            self.skipTest("conda-forge's MPICH does not check arguments")
+            self.skipTest("MPICH 5 does not check all of these")
         self.serve(2, "scenarios", "invalid_arguments")
         self.assertEqual(self.passed_on()["MPI_Bcast", "an argument is invalid, which MPI reports"], 3)
 
@@ -147,12 +147,19 @@ class OnOneMpi(Case):
         sums = [cell["algorithm"] for cell in self.cells() if cell["operation"] == "allreduce"]
         self.assertEqual(sums, ["ring", "direct"])
 
-    def test_a_call_that_mpi_forbids_fails_or_is_left_to_it(self):
-        job = self.attempt(2, "scenarios", "short_blocks")
-        self.assertNotEqual(job.returncode, 0)
-        self.assertIn("4 bytes on one side of the call and 8 on the other", job.stderr)
-        self.serve(2, "scenarios", "short_blocks", gather="direct")
-        self.assertEqual(self.passed_on(), {("MPI_Gather", "a setting forces direct"): 1})
+    def test_a_collective_can_be_left_wholly_to_the_mpi(self):
+        job = self.serve(2, "scenarios", "short_blocks", gather="direct")
+        self.assertEqual((job.stderr, self.passed_on()), ("", {("MPI_Gather", "a setting forces direct"): 1}))
+
+    def test_an_algorithm_that_cannot_serve_leaves_the_call_to_the_mpi(self):
+        job = self.serve(3, "scenarios", "sum", "sum", allreduce="quad_directional_ring")
+        self.assertEqual(job.stderr.count("tutti warning"), 1, job.stderr)
+        self.assertEqual(self.passed_on(), {("MPI_Allreduce", "the algorithm that a setting names cannot serve it"): 2})
+
+    def test_a_bad_setting_of_a_library_that_the_program_does_not_use_stops_nothing(self):
+        job = self.mpi.run(2, *self.words("scenarios", "sum"), settings={"CCL_ALLREDUCE": "ring:x-y"})
+        self.assertEqual((job.returncode, len(self.cells())), (0, 1), job.stderr)
+        self.assertIn("CCL_ALLREDUCE", job.stderr)
 
     def test_a_timeout_from_a_file_names_the_late_rank(self):
         (self.folder / "settings").write_text("timeout = 1s\n")

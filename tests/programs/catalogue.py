@@ -20,6 +20,7 @@ IMB_COLLECTIVES = (
     *("Allreduce", "Reduce", "Reduce_scatter", "Reduce_scatter_block", "Bcast", "Barrier"),
     *("Allgather", "Allgatherv", "Alltoall", "Alltoallv", "Gather", "Gatherv", "Scatter", "Scatterv"),
 )
+MPI4PY = "mpi4py==4.1.2"
 BINDINGS = {"mpif.h": "MPIF_H", "use mpi": "USE_MPI", "mpi_f08": "MPI_F08"}
 
 
@@ -67,15 +68,15 @@ def from_conda_forge(name, *packages):
     return install_once(prefix, packages, lambda: subprocess.run(command, check=True))
 
 
-def from_pypi(name, package):
+def from_pypi(name, *packages):
     venv = mpis.ROOT / "build" / f"{name}-venv"
 
     def install():
         subprocess.run([sys.executable, "-m", "venv", venv], check=True)
         options = ["--quiet", "--disable-pip-version-check", "--no-deps", "--only-binary", ":all:"]
-        subprocess.run([venv / "bin" / "pip", "install", *options, package], check=True)
+        subprocess.run([venv / "bin" / "pip", "install", *options, *packages], check=True)
 
-    return install_once(venv, package, install)
+    return install_once(venv, packages, install)
 
 
 def imb(mpi, *options):
@@ -128,10 +129,26 @@ def lammps(example):
 
 def mpi4py(mpi, rounds):
     mpi.install()
-    python = from_pypi("mpi4py", "mpi4py==4.1.2") / "bin" / "python"
+    python = from_pypi("mpi4py", MPI4PY) / "bin" / "python"
     # With -m mpi4py, an exception on one rank ends the job; that imports only the package, not the MPI.
     command = [python, "-B", "-m", "mpi4py", HERE / "with_mpi4py.py", rounds]
     return Program(mpi, command, {"MPI4PY_LIBMPI": str(mpi.library)})
+
+
+def mpi4py_suite(mpi):
+    """The folder of mpi4py's own tests, and the program that runs some of them there."""
+    mpi.install()
+    programs = from_pypi("mpi4py-suite", MPI4PY, "numpy==2.2.6") / "bin"
+    source = peers.PREFIXES / "mpi4py-source"
+
+    def download():
+        options = ["--quiet", "--disable-pip-version-check", "--no-deps", "--no-binary", "mpi4py"]
+        subprocess.run([programs / "pip", "download", *options, "--dest", source, MPI4PY], check=True)
+        subprocess.run(["tar", "-xf", *source.glob("*.tar.gz"), "--strip-components=1"], check=True, cwd=source)
+
+    command = [programs / "python", "-B", HERE / "mpi4py_verdicts.py"]
+    tests = install_once(source, MPI4PY, download) / "test"
+    return tests, Program(mpi, command, {"MPI4PY_LIBMPI": str(mpi.library)})
 
 
 def fortran_compiler(mpi, binding):

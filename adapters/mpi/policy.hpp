@@ -1,0 +1,41 @@
+// What the settings and the surroundings say about which calls tutti takes. Written only in MPI_Init.
+#pragma once
+
+#include <tutti/tutti.h>
+
+#include "voice.hpp"
+
+namespace tutti::mpi {
+
+inline constexpr std::size_t blocking_calls = static_cast<std::size_t>(Call::Exscan) + 1;
+/// Under this, the MPIs send over TCP without waiting for the receiver.
+inline constexpr std::uint64_t eager_limit = 65536;
+
+struct Policy {
+  /// A receive count of a gather or scatter may be an upper bound, so no choice may depend on it.
+  static constexpr const char* defaults = "timeout=none busy_wait=1000h gather=linear scatter=linear";
+
+  void read_settings(const tutti_config& config);
+  /// Whether the user has chosen its algorithm.
+  [[nodiscard]] bool is_named(Call call) const { return named[static_cast<std::size_t>(call)]; }
+  /// For tutti_candidate.
+  [[nodiscard]] std::uint32_t direct_operations() const;
+
+  std::array<Reason, blocking_calls> always_passed{};
+  std::array<bool, blocking_calls> named{};
+  bool deterministic = false;
+  bool host_buffers = false;
+  bool has_rdma = false;  ///< This rank's host.
+};
+
+inline constinit Policy policy;
+
+// Each speaks only for this rank.
+
+/// tutti would read a GPU's memory as the host's, and one rank cannot pass a call on alone.
+bool takes_device_buffers();
+/// Whether ranks are to outlive a death. Only MPI can then say which calls fail on which ranks.
+bool tolerates_faults();
+bool has_rdma_device();
+
+}  // namespace tutti::mpi

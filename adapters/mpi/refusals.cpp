@@ -1,0 +1,77 @@
+#include "refusals.hpp"
+
+#include "collectives.hpp"
+
+namespace tutti::mpi {
+namespace {
+
+/// Takes part in the call that the others have made, and throws its data away.
+void take_part(Twin& twin, const Refusal& refusal, tutti_call call, std::uint64_t count) {
+  const bool has_counts = call.operation == TUTTI_GATHERV || call.operation == TUTTI_SCATTERV;
+  // Blocks of any other count are redirected, but empty ones are not sent at all.
+  if (has_counts) count = refusal.has_data[twin.rank];
+  const std::size_t bytes = call.operation == TUTTI_REDUCE   ? 8 * count
+                            : call.operation == TUTTI_GATHER ? count * twin.size
+                                                             : count;
+  std::vector<std::byte> scratch(bytes + twin.size);
+  const std::vector<std::byte> zeros(call.rank == twin.rank ? bytes + 1 : 0);
+  const tutti_buffers buffers{
+      .send = zeros.data(),
+      .receive = scratch.data(),
+      .count = count,
+      .receive_counts = call.operation == TUTTI_GATHERV ? refusal.has_data.data() : nullptr};
+  call.buffers = &buffers;
+  call.buffer_count = 1;
+  twin.current = nullptr;
+  core.run(twin.comm, &call);
+  twin.redirected.clear();
+}
+
+void note_refusal(const Invocation& call, Twin& twin) {
+  const Call kind = call.entry.call;
+  const bool inwards = kind == Call::Gather || kind == Call::Gatherv || kind == Call::Reduce;
+  if (!inwards && kind != Call::Bcast && kind != Call::Scatter && kind != Call::Scatterv) return;
+  // It comes just before the communicator.
+  const int root = static_cast<int>(call.words[call.entry.counts.size() - 2]);
+  // Between hosts only a rank in a call answers, and MPI keeps the calls that a sender can finish alone.
+  if (root < 0 || root >= twin.size || (root == twin.rank) != inwards || twin.spans_hosts) return;
+
+  Refusal refusal{operation_of(kind), root, std::vector<std::uint64_t>(twin.size, 1)};
+  if (kind == Call::Scatterv && call.count(call.words[5]) == 0) refusal.has_data[twin.rank] = 0;
+  for (int rank = 0; kind == Call::Gatherv && call.words[4] != 0 && rank < twin.size; ++rank)
+    refusal.has_data[rank] = call.count_in(call.words[4], rank) != 0 ? 1 : 0;
+  const Refusal* last = twin.refusals.empty() ? nullptr : &twin.refusals.back();
+  if (last == nullptr || last->operation != refusal.operation || last->root != root ||
+      last->has_data != refusal.has_data)
+    twin.refusals.push_back(std::move(refusal));
+  ++twin.refusals.back().times;
+}
+
+}  // namespace
+
+[[gnu::noinline]] int pass(const Invocation& call, Twin& twin, Reason reason) {
+  const int code = pass(call, reason);
+  // MPICH returns success once a handler of the program's has run.
+  if (code != 0 || reason == Reason::invalid) note_refusal(call, twin);
+  return code;
+}
+
+[[gnu::cold]] void catch_up(Twin& twin, const tutti_call& next) {
+  for (; !twin.refusals.empty(); twin.refusals.erase(twin.refusals.begin())) {
+    Refusal& refusal = twin.refusals.front();
+    const auto is_like_it = [&](const tutti_call& call) {
+      return call.operation == refusal.operation && call.rank == refusal.root;
+    };
+    // As in MPI, it gets whatever was sent first.
+    if (is_like_it(next)) return;
+    const int sender = refusal.root != twin.rank ? refusal.root : (twin.rank + 1) % twin.size;
+    for (; refusal.times > 0; --refusal.times) {
+      tutti_call theirs{sizeof theirs};
+      std::uint64_t count = 0;
+      if (core.peek(twin.comm, sender, &theirs, &count) != TUTTI_SUCCESS || !is_like_it(theirs)) break;
+      take_part(twin, refusal, theirs, count);
+    }
+  }
+}
+
+}  // namespace tutti::mpi
