@@ -15,6 +15,8 @@ install(DIRECTORY include DESTINATION ${root})
 install(DIRECTORY examples DESTINATION ${root}/share/doc/ccl)
 install(FILES package/vars.sh DESTINATION ${root}/env)
 install(FILES package/oneCCLConfig.cmake package/oneCCLConfigVersion.cmake DESTINATION ${root}/lib/cmake/oneCCL)
+install(FILES ${PROJECT_SOURCE_DIR}/python/tutti/fallbacks/oneccl_bindings_for_pytorch.py
+        DESTINATION ${root}/lib/python)
 install(FILES package/ccl.pc DESTINATION ${root}/lib/pkgconfig)
 
 # Horovod looks in include/$CCL_CONFIGURATION and lib/$CCL_CONFIGURATION.

@@ -8,6 +8,6 @@ PREFIX = Path(__file__).parent
 
 # For a PyTorch that was told not to load plug-ins by itself.
 if hasattr(sys.modules.get("torch.distributed"), "Backend"):
-    from tutti.torch import register
+    from _tutti_torch import register
 
     register()

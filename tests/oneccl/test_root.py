@@ -99,6 +99,8 @@ class Root(unittest.TestCase):
             [environment[name] for name in ("CCL_ROOT", "CCL_CONFIGURATION", "CCL_CONFIGURATION_PATH")],
             [str(self.ccl), "cpu", ""],
         )
+        stand_in = Path(environment["PYTHONPATH"].split(":")[0], "oneccl_bindings_for_pytorch.py")
+        self.assertTrue(stand_in.is_relative_to(self.ccl) and stand_in.exists(), stand_in)
         # tutti accepts what it sets.
         job = mpis.run(["benchmark", "-y", 1], environment)
         self.assertEqual((job.returncode, job.stderr), (0, ""))

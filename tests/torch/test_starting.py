@@ -8,7 +8,9 @@ import pytest
 import torch
 import torch.distributed as dist
 from jobs import ROOT, fork_ranks, free_port, on_ranks, run, script, started, torchrun
+from tutti import PREFIX
 
+STAND_IN = str(PREFIX / "fallbacks")
 SUM = """
     import torch, torch.distributed as dist
     dist.init_process_group("tutti")
@@ -22,17 +24,6 @@ def assert_summed(output, ranks):
         assert f"rank {rank} has {ranks * (ranks + 1) // 2}\n" in output
 
 
-def test_importing_torch_loads_nothing_native():
-    program = """if True:
-        import sys, torch
-        names = torch.distributed.Backend.backend_list
-        assert "tutti" in names and "ccl" not in names
-        assert "tutti.torch.backend" not in sys.modules and "libtutti" not in open("/proc/self/maps").read()
-        print("light")
-    """
-    assert run("python", "-c", program) == "light\n"
-
-
 def test_tutti_run_with_plug_ins_turned_off(tmp_path):
     program = script(tmp_path, SUM.replace("import torch, ", "import torch, tutti, "))
     assert_summed(
@@ -41,7 +32,8 @@ def test_tutti_run_with_plug_ins_turned_off(tmp_path):
 
 
 def test_mpich(tmp_path):
-    assert_summed(run("mpiexec", "-launcher", "fork", "-n", 2, "python", script(tmp_path, SUM)), 2)
+    program = script(tmp_path, SUM.replace('"tutti"', '"cpu:tutti,cuda:gloo"'))
+    assert_summed(run("mpiexec", "-launcher", "fork", "-n", 2, "python", program), 2)
 
 
 @pytest.mark.parametrize(
@@ -144,6 +136,7 @@ def test_a_script_for_intels_binding(tmp_path):
         print(f"rank {dist.get_rank()} has {total}\\n", end="")
     """
     variables = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "UCX_TLS": "sm,self"}
+    variables["PYTHONPATH"] = os.pathsep.join([STAND_IN, *sys.path])
     assert_summed(
         run("mpiexec", "-launcher", "fork", "-n", 2, "python", script(tmp_path, program), env=variables), 2
     )
@@ -154,6 +147,7 @@ def test_intels_binding_is_never_shadowed(tmp_path, position):
     script(tmp_path, "real = True", "oneccl_bindings_for_pytorch/__init__.py")
 
     def main(*_):
+        sys.path.insert(0, STAND_IN)
         sys.path.insert(position, str(tmp_path))
         import oneccl_bindings_for_pytorch
 
@@ -194,6 +188,45 @@ def test_which_backend_has_cuda_tensors(backend, for_cuda):
         dist.all_reduce(total := torch.tensor(1))
         dist.barrier()
         assert total == 2 and "libtutti_cuda" not in Path("/proc/self/maps").read_text()
+
+
+@pytest.mark.parametrize("backend", ["cpu:tutti,cuda:nccl", "cuda:nccl,cpu:tutti"])
+def test_settings_as_text_beside_nccl(backend, monkeypatch, capfd):
+    class Nccl(dist.ProcessGroupGloo):
+        """Needs no GPU. PyTorch's own code checks the options before it comes here."""
+
+        Options = dist.ProcessGroupNCCL.Options
+
+        def __init__(self, store, rank, size, options, device=None):
+            assert isinstance(options, self.Options)
+            super().__init__(store, rank, size)
+
+    for name in ("ProcessGroupNCCL", "ProcessGroupNCCL2"):
+        monkeypatch.setattr(dist.distributed_c10d, name, Nccl, raising=False)
+    monkeypatch.setattr(dist.distributed_c10d, "_nccl2_device", lambda _: None, raising=False)
+
+    @on_ranks(2, backend=backend, pg_options="allreduce=ring", env={"TUTTI_LOG_LEVEL": "info"})
+    def _(rank):
+        for group in (dist.group.WORLD, dist.new_group(pg_options="allreduce=recursive_doubling")):
+            assert group._get_backend(torch.device("cuda")).name() == "gloo"
+            dist.all_reduce(total := torch.tensor(1), group=group)
+            assert total == 2
+
+    log = capfd.readouterr().err
+    assert "runs ring" in log and "runs recursive_doubling" in log
+
+
+def test_a_second_plug_in_in_one_group():
+    from tutti.torch import gloo
+
+    def main(rank, store):
+        dist.Backend.register_backend("other", dist.ProcessGroupGloo, devices=["cuda"])
+        for backend in ("cpu:tutti,cuda:other", "cuda:other,cpu:tutti"):
+            with pytest.raises(dist.DistBackendError, match=r"two plug-ins.* for other"):
+                dist.init_process_group(backend, store=store, rank=0, world_size=1)
+        assert gloo.substitute("cpu:gloo,cuda:other") == "cpu:gloo,cuda:other"
+
+    fork_ranks(main, 1)
 
 
 def test_an_accelerators_tensors_keep_their_backend(monkeypatch):

@@ -37,6 +37,7 @@ tutti_ccl_set_up() {
   tutti_ccl_prepend LD_LIBRARY_PATH "$CCL_ROOT/lib"
   tutti_ccl_prepend CMAKE_PREFIX_PATH "$CCL_ROOT"
   tutti_ccl_prepend PKG_CONFIG_PATH "$CCL_ROOT/lib/pkgconfig"
+  tutti_ccl_prepend PYTHONPATH "$CCL_ROOT/lib/python"
 }
 
 tutti_ccl_finish() {

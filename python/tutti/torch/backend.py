@@ -10,7 +10,7 @@ import torch
 import torch.distributed as dist
 
 from tutti import PREFIX
-from tutti.torch import shim, signals
+from tutti.torch import mixed, older, sharded, shim, shrinking, signals
 
 _Backend = torch._C._distributed_c10d.Backend
 _lock = threading.Lock()
@@ -29,6 +29,9 @@ def _load() -> None:
         except (shim.BuildError, OSError) as error:
             raise dist.DistBackendError(f"tutti: {error}") from None
         signals.define_operator()
+        older.install()
+        sharded.install()
+        shrinking.install()
         # With device_id=, new_group calls this on ranks outside the group, which tutti does not need.
         if not hasattr(_Backend, "perform_nocolor_split"):
             _Backend.perform_nocolor_split = lambda self, device: None
@@ -53,7 +56,7 @@ def create(group: Any, options: object) -> Any:
     """`group` is PyTorch's description of it, and `options` the caller's pg_options."""
     if getattr(group, "enable_reconfigure", False):
         raise dist.DistBackendError("tutti: enable_reconfigure is not supported")
-    settings = _settings(options)
+    settings = _settings(mixed.withheld_settings() or options)
     _load()
     signals.watch()
     carrier = dist.ProcessGroup(group.store, group.group_rank, group.group_size)

@@ -6,36 +6,43 @@ import os
 import sys
 from typing import Any
 
+import _tutti_torch
 import torch
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 
+from tutti.torch import mixed
+
 
 def _is_on() -> bool:
     value = os.environ.get("TUTTI_REPLACE_GLOO", "")
-    word = value.strip(" \t\r\n'\"").lower()
-    if word not in ("on", "true", "yes", "1", "off", "false", "no", "0", ""):
+    if not _tutti_torch.replaces_gloo():
+        return False
+    if value.strip(" \t\r\n'\"").lower() not in ("on", "true", "yes", "1"):
         raise dist.DistBackendError(f"tutti: TUTTI_REPLACE_GLOO cannot be {value!r}: expected true or false")
-    return word in ("on", "true", "yes", "1")
+    return True
 
 
 def substitute(backend: str) -> str:
     """What serves a group that was asked to use `backend`. An accelerator's tensors keep their backend."""
     if ":" in backend:
+        if "cpu:gloo" in backend and (others := mixed.other_plug_ins(backend)):
+            _say_once(
+                f"Gloo keeps the groups that also use {others[0]}, since a group holds only one plug-in"
+            )
+            return backend
         return ",".join("cpu:tutti" if pair == "cpu:gloo" else pair for pair in backend.split(","))
     if backend not in ("gloo", "undefined"):
         return backend
-    if not torch.accelerator.is_available():
+    if not hasattr(torch, "accelerator") or not torch.accelerator.is_available():
         return "tutti"
     config = str(c10d.BackendConfig(backend))
-    return substitute(config) if "cpu:gloo" in config else backend
+    return serving if (serving := substitute(config)) != config else backend
 
 
 @functools.cache
-def _announce() -> None:
-    print(
-        "tutti: serving this job's Gloo groups, since TUTTI_REPLACE_GLOO is set", file=sys.stderr, flush=True
-    )
+def _say_once(text: str) -> None:
+    print(f"tutti: {text}", file=sys.stderr, flush=True)
 
 
 def install() -> None:
@@ -57,7 +64,7 @@ def install() -> None:
             # CUSTOM, since PyTorch's C++ casts whatever has the type GLOO to Gloo's class.
             c10d._world.pg_map[group] = (asked, store)
             if group.rank() == 0 and not _world_has_announced():
-                _announce()
+                _say_once("serving this job's Gloo groups, since TUTTI_REPLACE_GLOO is set")
         return group, store
 
     c10d._new_process_group_helper = make_group

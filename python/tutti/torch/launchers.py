@@ -7,7 +7,6 @@ import os
 import re
 import socket
 import struct
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
@@ -31,42 +30,41 @@ _LOWEST_PORT, _PORT_RUNS, _PORTS_TRIED = 20000, 1100, 8
 _PATIENCE = 5
 
 
-def install() -> None:
+def export_ranks() -> None:
+    """Scripts and frameworks read torchrun's variables before they make a group."""
     env = os.environ
-    # Scripts and frameworks read torchrun's variables before they make a group.
-    if "RANK" not in env and env.get("TUTTI_RANK") and env.get("TUTTI_SIZE"):
+    if "RANK" not in env:
         env.update(RANK=env["TUTTI_RANK"], WORLD_SIZE=env["TUTTI_SIZE"])
         if env.get("TUTTI_ADDRESS", "").startswith("@"):
             env.update(LOCAL_RANK=env["RANK"], LOCAL_WORLD_SIZE=env["WORLD_SIZE"])
-    handlers = sys.modules["torch.distributed.rendezvous"]._rendezvous_handlers
-    original = handlers["env"]
 
-    def meet(url: str, **options: Any) -> Iterator[tuple[Any, int, int]]:
-        query = dict(parse_qsl(urlparse(url).query))
-        launched = next(((env[a], env[b]) for a, b in _PLACES if env.get(a) and env.get(b)), None)
-        if launched is None:
-            # A batch script has SLURM_PROCID without a step.
-            if env.get("SLURM_PROCID") == "0" and not query and "RANK" not in env:
-                yield dist.HashStore(), 0, 1
-            else:
-                yield from original(url, **options)
-            return
-        rank = int(query.setdefault("rank", env.get("RANK") or launched[0]))
-        size = int(query.setdefault("world_size", env.get("WORLD_SIZE") or launched[1]))
-        address = env.get("TUTTI_ADDRESS", "")
-        timeout = options.get("timeout", dist.default_pg_timeout)
-        if env.get("MASTER_ADDR") and env.get("MASTER_PORT"):
-            yield from original(f"env://?{urlencode(query)}", **options)
-        elif address and not address.startswith("@"):
-            yield from handlers["tcp"](f"tcp://{address}?{urlencode(query)}", **options)
-        elif job := address[1:] or _job_on_this_host(size):
-            yield _local_store(f"\0{job}-torch", rank, size, timeout), rank, size
-        elif env.get("SLURM_STEP_NODELIST") and env.get("SLURM_STEP_NUM_TASKS") == str(size):
-            yield _slurm_store(rank, size, timeout), rank, size
+
+def meet(original: Callable[..., Any], url: str, **options: Any) -> Iterator[tuple[Any, int, int]]:
+    """`original` is PyTorch's handler of env://."""
+    env = os.environ
+    query = dict(parse_qsl(urlparse(url).query))
+    launched = next(((env[a], env[b]) for a, b in _PLACES if env.get(a) and env.get(b)), None)
+    if launched is None:
+        # A batch script has SLURM_PROCID without a step.
+        if env.get("SLURM_PROCID") == "0" and not query and "RANK" not in env:
+            yield dist.HashStore(), 0, 1
         else:
-            yield from original(f"env://?{urlencode(query)}", **options)
-
-    handlers["env"] = meet
+            yield from original(url, **options)
+        return
+    rank = int(query.setdefault("rank", env.get("RANK") or launched[0]))
+    size = int(query.setdefault("world_size", env.get("WORLD_SIZE") or launched[1]))
+    address = env.get("TUTTI_ADDRESS", "")
+    timeout = options.get("timeout", dist.default_pg_timeout)
+    if env.get("MASTER_ADDR") and env.get("MASTER_PORT"):
+        yield from original(f"env://?{urlencode(query)}", **options)
+    elif address and not address.startswith("@"):
+        yield from dist.rendezvous(f"tcp://{address}?{urlencode(query)}", **options)
+    elif job := address[1:] or _job_on_this_host(size):
+        yield _local_store(f"\0{job}-torch", rank, size, timeout), rank, size
+    elif env.get("SLURM_STEP_NODELIST") and env.get("SLURM_STEP_NUM_TASKS") == str(size):
+        yield _slurm_store(rank, size, timeout), rank, size
+    else:
+        yield from original(f"env://?{urlencode(query)}", **options)
 
 
 def _peer(connection: socket.socket) -> tuple[int, int]:

@@ -1,6 +1,6 @@
 """Lets older versions of PyTorch do with tutti what they allow only for Gloo."""
 
-import functools
+import types
 from datetime import timedelta
 from typing import Any
 
@@ -9,12 +9,12 @@ from torch.distributed import distributed_c10d as c10d
 
 
 def install() -> None:
-    original = c10d.monitored_barrier
-    if "GLOO" not in original.__code__.co_names:
+    public = c10d.monitored_barrier
+    if not isinstance(public, types.FunctionType) or "GLOO" not in public.__code__.co_names:
         return
+    original = types.FunctionType(public.__code__, public.__globals__)
 
-    @functools.wraps(original)
-    def monitored_barrier(group: Any = None, timeout: Any = None, wait_all_ranks: bool = False) -> Any:
+    def serve(group: Any, timeout: Any, wait_all_ranks: bool) -> Any:
         if c10d._rank_not_in_group(group) or not _serves_cpu(dist.get_backend_config(group)):
             return original(group, timeout, wait_all_ranks)
         if isinstance(timeout, float):
@@ -22,7 +22,11 @@ def install() -> None:
         limit = c10d.default_pg_timeout if timeout is None else timeout
         return (group or dist.group.WORLD).monitored_barrier(limit, wait_all_ranks=wait_all_ranks)
 
-    dist.monitored_barrier = c10d.monitored_barrier = monitored_barrier
+    def monitored_barrier(group: Any, timeout: Any, wait_all_ranks: bool, *, _serve: Any) -> Any:
+        return _serve(group, timeout, wait_all_ranks)
+
+    # In place, since the program may have imported the function by now.
+    public.__code__, public.__kwdefaults__ = monitored_barrier.__code__, {"_serve": serve}
 
 
 def _serves_cpu(config: str) -> bool:

@@ -8,7 +8,9 @@ from torch.distributed import distributed_c10d as c10d
 
 
 def install() -> None:
-    original = c10d._create_shrunk_process_group
+    original = getattr(c10d, "_create_shrunk_process_group", None)
+    if original is None:
+        return
 
     @functools.wraps(original)
     def create(backend: Any, *positional: Any, **named: Any) -> Any:
