@@ -45,6 +45,10 @@ tutti_type type_for(at::ScalarType type) {
   }
 }
 
+tutti_type real_type_for(at::ScalarType type) { return type_for(c10::toRealValueType(type)); }
+
+bool is_wide(tutti_type type) { return type > TUTTI_UINT8 && type < TUTTI_BOOL; }
+
 std::byte* start_of(const at::Tensor& tensor) { return static_cast<std::byte*>(tensor.data_ptr()); }
 
 }  // namespace
@@ -115,14 +119,15 @@ void Call::reduce_with(const c10d::ReduceOp& op) {
 
 void Call::begin_entry(const at::Tensor& model) {
   const at::ScalarType given = model.scalar_type();
+  if (!reduces_) {
+    elements_ = {given, at::kByte, TUTTI_UINT8, 1, 1, real_type_for(given)};
+    return;
+  }
   const bool is_complex = c10::isComplexType(given);
   // tutti has no arithmetic on 8-bit floats, so they travel as fp32 and are rounded once.
-  const at::ScalarType carried = reduces_ && c10::isFloat8Type(given) ? at::kFloat : given;
+  const at::ScalarType carried = c10::isFloat8Type(given) ? at::kFloat : given;
   const at::ScalarType real = is_complex ? c10::toRealValueType(carried) : carried;
   elements_ = {given, carried, type_for(real), c10::elementSize(real), is_complex ? 2U : 1U};
-  // PyTorch turns 8-bit floats into bytes on some devices only, and ranks must agree.
-  if (!reduces_ && elements_.type == TUTTI_OPAQUE && elements_.size == 1) elements_.type = TUTTI_UINT8;
-  if (!reduces_) return;
   if (elements_.type == TUTTI_OPAQUE) refuse("tensors of ", given, " can be moved, but not reduced");
   if (is_complex && op_ != TUTTI_SUM && op_ != TUTTI_MEAN && op_ != TUTTI_SCALED_SUM)
     refuse("complex tensors take only SUM, AVG and PREMUL_SUM");
@@ -132,14 +137,29 @@ void Call::admit(const at::Tensor& tensor) {
   put_on(tensor.is_cpu() ? c10::Device(c10::kCPU) : tensor.device());
   if (tensor.layout() != at::kStrided || tensor.is_nested())
     refuse("a tensor is sparse or nested, but must be dense; only all_reduce takes sparse COO tensors");
-  if (tensor.scalar_type() != elements_.given)
+  if (tensor.has_storage()) storages_.push_back(tensor.storage());
+  if (tensor.scalar_type() == elements_.given) return;
+  if (reduces_)
     refuse("the tensors must have one dtype, not ", elements_.given, " and ", tensor.scalar_type());
+  const tutti_type content = real_type_for(tensor.scalar_type());
+  if (!is_wide(elements_.content)) {
+    elements_.given = tensor.scalar_type();
+    elements_.content = content;
+  } else if (is_wide(content) && content != elements_.content) {
+    TORCH_WARN_ONCE("tutti: ", name(), ": this rank gives both ", elements_.given, " and ",
+                    tensor.scalar_type(), ". The bytes are moved as they are, and no value is converted");
+  }
+}
+
+bool Call::is_multiple(const at::Tensor& whole, const at::Tensor& part, int times) const {
+  return reduces_ ? whole.numel() == part.numel() * times
+                  : whole.numel() * whole.element_size() == part.numel() * part.element_size() * times;
 }
 
 bool Call::is_usable(const at::Tensor& tensor) const {
   // Blocks are addressed in whole elements, so they must be aligned alike.
   return tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg() && !tensor._is_zerotensor() &&
-         elements_.carried == elements_.given &&
+         (!reduces_ || elements_.carried == elements_.given) &&
          reinterpret_cast<std::uintptr_t>(tensor.data_ptr()) % elements_.size == 0;
 }
 
@@ -150,14 +170,14 @@ bool Call::is_written(const at::Tensor& tensor) const {
 
 at::Tensor Call::stage(const at::Tensor& tensor, bool with_values) const {
   const c10::InferenceMode without_autograd;
-  at::Tensor copy =
-      at::empty_like(tensor, tensor.options().dtype(elements_.carried), at::MemoryFormat::Contiguous);
+  const at::ScalarType type = reduces_ ? elements_.carried : tensor.scalar_type();
+  at::Tensor copy = at::empty_like(tensor, tensor.options().dtype(type), at::MemoryFormat::Contiguous);
   if (with_values) copy.copy_(tensor);
   return copy;
 }
 
 Side Call::side_of(const at::Tensor& tensor) const {
-  return {start_of(tensor), tensor.numel() * elements_.per_value};
+  return {start_of(tensor), reduces_ ? tensor.numel() * elements_.per_value : tensor.nbytes()};
 }
 
 Side Call::place_output(const at::Tensor& tensor, bool with_values) {
@@ -167,7 +187,7 @@ Side Call::place_output(const at::Tensor& tensor, bool with_values) {
     if (tensor.numel() > 0) written_.emplace(start_of(tensor), start_of(tensor) + tensor.nbytes());
     return side_of(tensor);
   }
-  staged_outputs_.push_back({tensor, stage(tensor, with_values)});
+  staged_outputs_.push_back({tensor.detach(), stage(tensor, with_values)});
   return side_of(staged_outputs_.back().copy);
 }
 
@@ -240,7 +260,9 @@ tutti_call Call::describe(std::size_t step, tutti_options& options, tutti_receiv
   options.size = sizeof options;
   options.settings = settings_.empty() ? nullptr : settings_.c_str();
   options.scale = scale_;
-  options.element_size = own.elements.size;
+  options.content = own.elements.content;
+  // As with Gloo, the timeout of a send runs while someone waits for it.
+  options.stands_by = 1;
   place.describe(options);
   return {sizeof(tutti_call), operation,          own.elements.type, op_,     rank_, tag_,
           own.buffers.data(), own.buffers.size(), &received,         &options};
@@ -249,6 +271,7 @@ tutti_call Call::describe(std::size_t step, tutti_options& options, tutti_receiv
 void Call::conclude(bool succeeded) {
   const std::vector<Staged> staged = std::exchange(staged_outputs_, {});
   staged_inputs_.clear();
+  storages_.clear();
   inputs.clear();
   if (!succeeded || staged.empty()) return;
   // This mode may write to any tensor, whichever mode made it and whether or not it needs a gradient.

@@ -36,6 +36,7 @@ class Call {
   void put_on(c10::Device device);
 
   // Each entry begins with its element type. Its outputs come before its inputs, which must not lie on them.
+  // A call that does not reduce counts in bytes, and takes any dtypes.
   void begin_entry(const at::Tensor& model);
   Side write(const at::Tensor& tensor) { return place_output(tensor, false); }
   Side update(const at::Tensor& tensor) { return place_output(tensor, true); }
@@ -54,6 +55,8 @@ class Call {
   void conclude(bool succeeded);
 
   [[nodiscard]] const char* name() const;
+  /// Whether `whole` is `times` as long as `part`: in elements if the call reduces, and otherwise in bytes.
+  [[nodiscard]] bool is_multiple(const at::Tensor& whole, const at::Tensor& part, int times = 1) const;
   template <class... Parts>
   [[noreturn]] void refuse(const Parts&... parts) const {
     fail(name(), ": ", parts...);
@@ -62,7 +65,7 @@ class Call {
   c10d::OpType kind;
   const char* title;
   tutti_operation operation;
-  Tensors inputs;  ///< For the profiler, and to keep them alive.
+  Tensors inputs;  ///< For the profiler.
   Tensors results;
   Place place;
 
@@ -73,6 +76,7 @@ class Call {
     tutti_type type{};
     std::size_t size = 0;
     std::size_t per_value = 1;  ///< A complex number travels as two reals.
+    tutti_type content{};       ///< What bytes that are only moved stand for.
   };
   /// Entries that tutti fuses.
   struct Step {
@@ -105,6 +109,8 @@ class Call {
   std::map<const std::byte*, const std::byte*> written_;  ///< Start to end.
   std::vector<Staged> staged_outputs_;
   Tensors staged_inputs_;
+  /// Not the tensors, which `tensor.data = other` parts from their memory.
+  c10::SmallVector<c10::Storage, 2> storages_;
   std::forward_list<std::vector<std::uint64_t>> arrays_;
 };
 

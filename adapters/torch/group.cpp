@@ -128,7 +128,16 @@ c10::intrusive_ptr<Work> Group::submit(Call call, bool blocking) {
   const bool is_collective = call.operation < TUTTI_SEND;
   auto work = c10::make_intrusive<Work>(shared_from_this(), std::move(call),
                                         is_collective ? ++collectives_ : collectives());
+  if (is_collective && Work::is_overtaken_callback(*this)) {
+    const char* const reason =
+        "a future's callback issued a collective after it had been blocked for seconds, and later "
+        "collectives "
+        "had gone ahead, so the order may differ between ranks";
+    abort(reason);
+    fail(reason);
+  }
   std::unique_lock lock(mutex_);
+  if (is_collective && !new_futures_.empty() && !Finishers::is_this_thread()) follow_callbacks(lock);
   const auto must_hold = [&] {
     return is_collective && (open_futures_ > 0 || !held_.empty()) && !Finishers::is_this_thread();
   };
@@ -150,6 +159,32 @@ c10::intrusive_ptr<Work> Group::submit(Call call, bool blocking) {
     std::rethrow_exception(refusal);
   }
   return work;
+}
+
+void Group::note_future(Work& work) {
+  const std::scoped_lock lock(mutex_);
+  new_futures_.emplace(&work, c10::intrusive_ptr<Work>::reclaim_copy(&work));
+}
+
+void Group::forget_future(Work& work) {
+  const std::scoped_lock lock(mutex_);
+  new_futures_.erase(&work);
+}
+
+void Group::follow_callbacks(std::unique_lock<std::mutex>& lock) {
+  auto works = std::exchange(new_futures_, {});
+  lock.unlock();
+  for (const auto& entry : works) entry.second->keep_order_of_callbacks();
+  works.clear();
+  lock.lock();
+}
+
+bool Group::is_stuck() {
+  if (const std::scoped_lock lock(mutex_); held_.empty()) return false;
+  return std::ranges::none_of(per_process<Registry>().all(), [](const auto& group) {
+    return std::ranges::any_of(group->in_flight(),
+                               [](const auto& work) { return work->is_running_collective(); });
+  });
 }
 
 void Group::open_future() {

@@ -1,9 +1,8 @@
 // A process group's communicator, and the work that is in flight on it.
 //
-// The callbacks of a DDP hook such as PowerSGD issue collectives while the backward pass issues the next
-// bucket's, so the order would differ between ranks. Hence a future that is taken during a backward pass
-// holds later collectives back until its callbacks have returned. The order is then that of callbacks run
-// inline.
+// The callbacks of a future may issue collectives while the program issues its next, as PowerSGD's do, so the
+// order would differ between ranks. Hence a future that has callbacks by then holds later collectives back
+// until they have returned. The order is then that of callbacks run inline.
 #pragma once
 
 #include <atomic>
@@ -42,12 +41,18 @@ class Group : public std::enable_shared_from_this<Group> {
   // For Work.
   std::shared_ptr<tutti_comm> comm();
   [[noreturn]] void raise(const char* call, tutti_status status, const char* message);
+  /// The next collective will look whether the work's future has callbacks.
+  void note_future(Work& work);
+  void forget_future(Work& work);
+  /// Whether collectives are held back although none is running in any group.
+  bool is_stuck();
   void open_future();
   void close_future();
   void retire(Work& work);
 
  private:
   std::vector<c10::intrusive_ptr<Work>> in_flight();
+  void follow_callbacks(std::unique_lock<std::mutex>& lock);
   void drain(Clock::time_point deadline, const char* reason);
 
   const int rank_;
@@ -60,6 +65,8 @@ class Group : public std::enable_shared_from_this<Group> {
   std::shared_ptr<tutti_comm> comm_;
   std::unordered_map<Work*, c10::intrusive_ptr<Work>> in_flight_;
   std::deque<c10::intrusive_ptr<Work>> held_;
+  /// Taken since the latest collective, and not yet done with.
+  std::unordered_map<Work*, c10::intrusive_ptr<Work>> new_futures_;
   int open_futures_ = 0;
   bool releasing_ = false;
 };

@@ -16,20 +16,26 @@ void check_pairs(const Call& call, std::size_t outputs, std::size_t inputs) {
   if (outputs != inputs) call.refuse("there are ", outputs, " outputs for ", inputs, " inputs");
 }
 
+/// Such as "3 x Float".
+std::string amount_of(const at::Tensor& tensor) {
+  return c10::str(tensor.numel(), " x ", tensor.scalar_type());
+}
+
 /// `whole` holds a block like `block` for each rank. True if `block` is this rank's own part of it.
 bool check_blocks(const Call& call, const at::Tensor& whole, const at::Tensor& block, int rank, int ranks) {
-  if (whole.numel() != block.numel() * ranks) {
-    call.refuse("one tensor must hold the other's ", block.numel(), " elements for each of ", ranks,
-                " ranks, but holds ", whole.numel());
+  if (!call.is_multiple(whole, block, ranks)) {
+    call.refuse("one tensor must hold the other's ", amount_of(block), " for each of ", ranks,
+                " ranks, but holds ", amount_of(whole));
   }
   return whole.has_storage() && block.is_alias_of(whole) &&
-         block.storage_offset() == whole.storage_offset() + rank * block.numel();
+         (block.storage_offset() - rank * block.numel()) * block.element_size() ==
+             whole.storage_offset() * whole.element_size();
 }
 
 void check_own_block(const Call& call, at::TensorList blocks, const at::Tensor& own, int rank) {
-  if (blocks[rank].numel() != own.numel()) {
-    call.refuse("rank ", rank, " has a tensor of ", own.numel(), " elements, but its entry in the list has ",
-                blocks[rank].numel());
+  if (!call.is_multiple(blocks[rank], own)) {
+    call.refuse("rank ", rank, " has a tensor of ", amount_of(own), ", but its entry in the list has ",
+                amount_of(blocks[rank]));
   }
 }
 
@@ -228,8 +234,8 @@ WorkPtr Backend::alltoall_base(at::Tensor& output, at::Tensor& input,
                                const c10d::AllToAllOptions& options) {
   const bool is_even = output_lengths.empty() && input_lengths.empty();
   Call call(OpType::ALLTOALL_BASE, "tutti:all_to_all", is_even ? TUTTI_ALLTOALL : TUTTI_ALLTOALLV);
-  if (is_even && output.numel() != input.numel())
-    call.refuse("the input has ", input.numel(), " elements, but the output ", output.numel());
+  if (is_even && !call.is_multiple(output, input))
+    call.refuse("the input has ", amount_of(input), ", but the output ", amount_of(output));
   call.begin_entry(input);
   const Side receive = call.cut(call.write(output), output, output_lengths, getSize());
   const Side send =

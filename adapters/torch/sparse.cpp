@@ -7,8 +7,9 @@ namespace tutti::pytorch {
 namespace {
 
 /// The number of entries, then all that the ranks must agree on.
-at::Tensor summary_of(const at::Tensor& tensor) {
-  std::vector<std::int64_t> numbers{tensor._nnz(), tensor.sparse_dim()};
+at::Tensor summary_of(const at::Tensor& tensor, c10d::ReduceOp::RedOpType op) {
+  std::vector<std::int64_t> numbers{tensor._nnz(), static_cast<std::int64_t>(tensor.scalar_type()), op,
+                                    tensor.sparse_dim()};
   numbers.insert(numbers.end(), tensor.sizes().begin(), tensor.sizes().end());
   return at::tensor(numbers, at::kLong);
 }
@@ -28,13 +29,14 @@ WorkPtr Backend::allreduce_sparse(Tensors& tensors, const c10d::AllreduceOptions
   const c10::NoGradGuard without_autograd;
   const c10d::AllgatherOptions blocking{.timeout = options.timeout, .asyncOp = false};
   const at::Tensor own = tensor.coalesce();
-  at::Tensor summary = summary_of(own);
+  at::Tensor summary = summary_of(own, op);
   at::Tensor summaries = at::empty({getSize(), summary.numel()}, summary.options());
   _allgather_base(summaries, summary, blocking);
   std::vector<std::int64_t> entries;
   for (int rank = 0; rank < getSize(); ++rank) {
     if (!summaries[rank].slice(0, 1).equal(summary.slice(0, 1)))
-      last.refuse("rank ", rank, "'s tensor has another shape than rank ", getRank(), "'s, ", own.sizes());
+      last.refuse("rank ", rank, "'s call has another shape, dtype or operator than rank ", getRank(),
+                  "'s, on ", own.sizes(), " of ", own.scalar_type());
     entries.push_back(summaries[rank][0].item<std::int64_t>());
   }
 

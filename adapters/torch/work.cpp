@@ -1,8 +1,10 @@
 #include "work.hpp"
 
 #include <ATen/record_function.h>
+#include <pthread.h>
 #include <torch/csrc/autograd/graph_task.h>
 
+#include "callbacks.hpp"
 #include "finishers.hpp"
 #include "group.hpp"
 #include "per_process.hpp"
@@ -11,6 +13,17 @@ namespace tutti::pytorch {
 namespace {
 
 using Future = c10::ivalue::Future;
+
+/// A callback whose thread does not run at all for this long counts as blocked.
+constexpr auto blocked_time = std::chrono::seconds(2);
+/// The work whose callbacks this thread runs.
+thread_local Work* calling_back = nullptr;
+
+std::chrono::nanoseconds time_on(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
 
 c10::intrusive_ptr<Future> future_of_tensors(std::vector<c10::Device> gpus) {
   return c10::make_intrusive<Future>(c10::ListType::ofTensors(), std::move(gpus));
@@ -123,7 +136,7 @@ std::exception_ptr Work::start() {
     const std::scoped_lock lock(state_mutex_);
     requests_ = std::move(requests);
     started_ = true;
-    if (keeps_order_) group_->open_future();
+    if (keeps_order()) hold_later_calls();
   }
   arrive(unstarted, refusal);
   stop_attending();
@@ -205,8 +218,53 @@ bool Work::conclude(bool may_block) {
   return concluded_;
 }
 
+void Work::keep_order_of_callbacks() {
+  // Once the future is complete, any callbacks are running.
+  if (!has_callbacks_or_is_complete(*future_)) return;
+  const std::scoped_lock lock(state_mutex_);
+  if (callbacks_returned_) return;
+  order_ = Order::watched;
+  if (started_) hold_later_calls();
+}
+
+void Work::hold_later_calls() {
+  group_->open_future();
+  if (order_ == Order::watched)
+    per_process<Finishers>().post(
+        [self = c10::intrusive_ptr<Work>::reclaim_copy(this)] { self->watch_callbacks(); });
+}
+
+/// A callback that is added later may wait for the future of a held collective, and tutti sees no such wait.
+void Work::watch_callbacks() {
+  std::unique_lock lock(state_mutex_);
+  std::optional<std::chrono::nanoseconds> used;
+  while (!changed_.wait_for(lock, blocked_time, [&] { return callbacks_returned_; })) {
+    if (!callbacks_clock_) continue;
+    lock.unlock();
+    const bool is_stuck = group_->is_stuck();
+    lock.lock();
+    if (callbacks_returned_) return;
+    const auto before =
+        std::exchange(used, is_stuck ? std::optional(time_on(*callbacks_clock_)) : std::nullopt);
+    if (!used || used != before) continue;
+    order_ = Order::overtaken;
+    lock.unlock();
+    return group_->close_future();
+  }
+}
+
+bool Work::is_overtaken_callback(const Group& group) {
+  if (calling_back == nullptr || calling_back->group_.get() != &group) return false;
+  const std::scoped_lock lock(calling_back->state_mutex_);
+  return calling_back->order_ == Order::overtaken;
+}
+
 void Work::complete_future() {
   conclude();
+  std::unique_lock lock(state_mutex_);
+  if (clockid_t clock{}; pthread_getcpuclockid(pthread_self(), &clock) == 0) callbacks_clock_ = clock;
+  lock.unlock();
+  Work* const outer = std::exchange(calling_back, this);
   const std::exception_ptr thrown = error_of([&] {
     if (const std::exception_ptr error = exception()) return future_->setError(error);
     // Whoever uses the future waits for the stream that is current now.
@@ -218,7 +276,13 @@ void Work::complete_future() {
   } else if (thrown) {
     TORCH_WARN("tutti: a callback of a future threw an exception");
   }
-  if (keeps_order_) group_->close_future();
+  calling_back = outer;
+  lock.lock();
+  callbacks_returned_ = true;
+  const bool has_kept_order = keeps_order();
+  changed_.notify_all();
+  lock.unlock();
+  has_kept_order ? group_->close_future() : group_->forget_future(*this);
 }
 
 void Work::settle() {
@@ -237,6 +301,11 @@ void Work::settle() {
 bool Work::has_future() {
   const std::scoped_lock lock(state_mutex_);
   return owes_future_ && outstanding_ > 0;
+}
+
+bool Work::is_running_collective() {
+  const std::scoped_lock lock(state_mutex_);
+  return call_.operation < TUTTI_SEND && started_ && outstanding_ > 0;
 }
 
 bool Work::isCompleted() {
@@ -266,9 +335,12 @@ c10::intrusive_ptr<Future> Work::getFuture() {
   if (future_) return future_;
   future_ = future_of_tensors(call_.place.gpus());
   owes_future_ = !started_ || outstanding_ > 0;
-  keeps_order_ = call_.operation < TUTTI_SEND &&
-                 (torch::autograd::get_current_graph_task_id() != -1 || Finishers::is_this_thread());
-  if (keeps_order_ && started_) group_->open_future();
+  if (call_.operation < TUTTI_SEND) {
+    // There it will get callbacks, and nothing waits for a later collective.
+    const bool is_in_hook = torch::autograd::get_current_graph_task_id() != -1 || Finishers::is_this_thread();
+    is_in_hook ? void(order_ = Order::kept) : group_->note_future(*this);
+  }
+  if (keeps_order() && started_) hold_later_calls();
   if (owes_future_) return future_;
   lock.unlock();
   if (conclude(false)) {

@@ -31,6 +31,12 @@ class Work final : public c10d::Work {
   [[nodiscard]] tutti_operation operation() const { return call_.operation; }
   [[nodiscard]] Place& place() { return call_.place; }
   [[nodiscard]] bool has_future();
+  [[nodiscard]] bool is_running_collective();
+
+  /// If its future has callbacks that have yet to return, they hold later collectives back.
+  void keep_order_of_callbacks();
+  /// Whether this thread runs a callback that has lost its place among the group's collectives.
+  static bool is_overtaken_callback(const Group& group);
 
   bool isCompleted() override;
   bool wait(std::chrono::milliseconds timeout) override;
@@ -42,12 +48,22 @@ class Work final : public c10d::Work {
 
  private:
   struct Requests;
+  /// Whether its future holds later collectives back: see group.hpp.
+  enum class Order : std::uint8_t {
+    free,
+    kept,
+    watched,    ///< Kept, unless the callbacks seem to wait for a collective that they hold back.
+    overtaken,  ///< They did.
+  };
 
   static void on_arrival(tutti_status status, const char* message, void* context) noexcept;
   void arrive(std::size_t requests, std::exception_ptr error);
   void stop_attending();
   /// A caller that holds the GIL must not block: touching a tensor can make the concluding thread need it.
   bool conclude(bool may_block = true);
+  [[nodiscard]] bool keeps_order() const { return order_ == Order::kept || order_ == Order::watched; }
+  void hold_later_calls();
+  void watch_callbacks();
   void complete_future();
   void settle();
 
@@ -71,7 +87,9 @@ class Work final : public c10d::Work {
   std::exception_ptr error_;
   c10::intrusive_ptr<c10::ivalue::Future> future_;
   bool owes_future_ = false;
-  bool keeps_order_ = false;  ///< Its future holds later collectives back: see group.hpp.
+  Order order_ = Order::free;
+  std::optional<clockid_t> callbacks_clock_;  ///< The processor time of the thread that runs them.
+  bool callbacks_returned_ = false;
 };
 
 /// Ends when all the parts have.

@@ -29,8 +29,8 @@ def test_a_refused_call_leaves_the_group_working():
         "can be moved, but not reduced": lambda: dist.all_reduce(torch.empty(1, dtype=torch.bits8)),
         "root is 2, but the ranks are 0 to 1": lambda: dist.broadcast(ones(1), 2),
         "the list has 3 tensors": lambda: dist.all_gather([ones(1)] * 3, ones(1)),
-        "its entry in the list has 2": lambda: dist.all_gather([ones(2), ones(2)], ones(1)),
-        "for each of 2 ranks, but holds 3": lambda: dist.all_gather_into_tensor(ones(3), ones(1)),
+        "its entry in the list has 2 x Float": lambda: dist.all_gather([ones(2), ones(2)], ones(1)),
+        "for each of 2 ranks, but holds 3 x Float": lambda: dist.all_gather_into_tensor(ones(3), ones(1)),
         "one dtype, not Float and Int": lambda: dist.reduce_scatter_tensor(ones(1), ones(2).int()),
         "cannot share equally": lambda: dist.all_to_all_single(ones(3), ones(3)),
         "do not divide a first dimension of 3": lambda: dist.all_to_all_single(
@@ -119,6 +119,26 @@ def test_a_wait_may_time_out_and_be_repeated():
                 work.wait(timedelta(milliseconds=50))
             meet("timed out")
         assert work.wait(timedelta(seconds=60)) and tensor.item() == 2
+
+
+@pytest.mark.parametrize("way", ["later", "longer"])
+def test_the_timeout_of_a_send_runs_only_in_a_plain_wait(way):
+    @on_ranks(2)
+    def _(rank):
+        (group := dist.new_group()).set_timeout(SOON / 4)
+        tensor = torch.full((1 << 20,), float(rank))
+        if rank == 0:
+            work = dist.isend(tensor, 1, group)
+            meet("received") if way == "later" else None
+            work.wait() if way == "later" else work.wait(60 * SOON)
+            with fails("send hit its timeout"):
+                dist.send(tensor, 1, group)
+        else:
+            time.sleep(1)
+            dist.irecv(tensor, 0, group).wait(60 * SOON)
+            assert not tensor.any()
+            meet("received") if way == "later" else None
+        meet("seen")
 
 
 def test_an_abort_reaches_the_others():

@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
-from jobs import assert_equal, on_ranks
+from jobs import assert_equal, meet, on_ranks
 from torch.distributed import ReduceOp
 
 RANKS = 3
@@ -147,6 +147,35 @@ def test_every_operation_on_every_layout(transport, async_op):
         for dtype, layout, columns in cases:
             make = functools.partial(values, dtype=dtype, columns=columns)
             check_operations(rank, make, LAYOUTS[layout], async_op)
+
+
+@pytest.mark.parametrize("strided", [False, True])
+def test_data_that_is_replaced_in_flight(strided):
+    @on_ranks(2)
+    def _(rank):
+        # So large that freeing it unmaps it.
+        tensor = torch.ones(2, 5 << 20).t() if strided else torch.ones(10 << 20)
+        if rank == 0:
+            work = dist.all_reduce(tensor, async_op=True)
+            tensor.data = torch.zeros(1)
+            meet("replaced")
+            work.wait()
+            assert tensor.tolist() == [0]
+        else:
+            meet("replaced")
+            dist.all_reduce(tensor)
+            assert (tensor == 2).all()
+
+
+def test_sharded_tensors_on_the_cpu():
+    from torch.distributed._shard import sharded_tensor, sharding_spec
+
+    @on_ranks(RANKS)
+    def _(rank):
+        # Rank 2 has no shard.
+        spec = sharding_spec.ChunkShardingSpec(0, ["rank:0/cpu", "rank:1/cpu"])
+        sharded_tensor.full(spec, (4, 2), rank + 1.0).gather(0, whole := None if rank else torch.zeros(4, 2))
+        assert rank or whole[:, 0].tolist() == [1, 1, 2, 2]
 
 
 def test_tensors_that_share_memory():
@@ -304,8 +333,9 @@ def test_sparse_tensors():
         assert_equal(tensor.to_dense(), total)
         dist.all_reduce(tensor := sparse(rank), ReduceOp.AVG)
         assert_equal(tensor.to_dense(), total / RANKS)
-        with pytest.raises(dist.DistBackendError, match="has another shape"):
-            dist.all_reduce(torch.ones(rank + 1).to_sparse())
+        for different in (torch.ones(rank + 1), torch.ones(2, dtype=torch.int32 if rank else torch.float32)):
+            with pytest.raises(dist.DistBackendError, match="has another shape, dtype"):
+                dist.all_reduce(different.to_sparse())
 
 
 def test_polling_and_futures_race_with_the_finisher():
@@ -320,18 +350,3 @@ def test_polling_and_futures_race_with_the_finisher():
                 work.is_completed()
             work.get_future().wait()
             assert out.tolist() == [[0] * 3, [1] * 3]
-
-
-def test_callbacks_may_wait_for_other_futures():
-    @on_ranks(2)
-    def _(rank):
-        def again(future):
-            return dist.all_reduce(future.value()[0], async_op=True).get_future().wait()
-
-        tensor = torch.ones(100_000)
-        for _ in range(20):
-            future = dist.all_reduce(tensor.fill_(1), async_op=True).get_future()
-            assert future.then(again).then(again).wait()[0].unique().item() == 8
-        futures = [dist.all_reduce(torch.tensor(i), async_op=True).get_future() for i in range(500)]
-        sums = futures[0].then(lambda _: [future.wait()[0].item() for future in futures])
-        assert sums.wait() == list(range(0, 1000, 2))

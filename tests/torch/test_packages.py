@@ -70,6 +70,7 @@ def test_the_oldest_pytorch(tmp_path):
     (tmp_path / "nvidia").symlink_to(Path(sysconfig.get_path("platlib"), "nvidia"))
     variables = {"PYTHONPATH": str(tmp_path), "FULL_TESTS": ""}
     assert f"shim-torch{OLDEST_TORCH}-" in run("python", "-m", "tutti.torch.build", env=variables, limit=LONG)
-    tests = [f"tests/torch/test_{name}.py" for name in ("operations", "failures", "training", "starting")]
+    names = ("operations", "dtypes", "callbacks", "failures", "training", "starting", "absence")
+    tests = [f"tests/torch/test_{name}.py" for name in names]
     run("pytest", "-q", *tests, cwd=ROOT, env=variables, limit=LONG)
     shutil.rmtree(tmp_path)

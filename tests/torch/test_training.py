@@ -80,16 +80,21 @@ def test_ddp_hooks(hook):
         check_data_parallel(wrap, rtol=1e-2, atol=1e-4)
 
 
-def test_power_sgd_over_many_buckets_keeps_its_order():
+@pytest.mark.parametrize("uneven", [False, True])
+def test_power_sgd_over_many_buckets_keeps_its_order(uneven):
     def train(hook, rank):
         torch.manual_seed(0)
         model = DistributedDataParallel(layers(8), bucket_cap_mb=0.001)
         model.register_comm_hook(powerSGD_hook.PowerSGDState(None, start_powerSGD_iter=2), hook)
         torch.manual_seed(rank)
-        for _ in range(12):
-            model.zero_grad()
-            model(torch.randn(4, WIDTH)).square().mean().backward()
-        return gradients(model)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        # A rank that has joined calls the hook outside any backward pass.
+        with model.join(enable=uneven):
+            for _ in range(4 + 4 * rank if uneven else 12):
+                optimizer.zero_grad()
+                model(torch.randn(4, WIDTH)).square().mean().backward()
+                optimizer.step()
+        return list(model.parameters())
 
     def one_at_a_time(state, bucket):
         (future := powerSGD_hook.powerSGD_hook(state, bucket)).wait()
