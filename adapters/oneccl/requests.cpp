@@ -2,12 +2,26 @@
 #include <cstdio>
 #include <deque>
 #include <mutex>
+#include <string_view>
 
 #include "errors.hpp"
 #include "translation.hpp"
 
 namespace ccl {
 namespace detail {
+namespace {
+
+/// The setting behind CCL_OP_SYNC.
+bool starting_waits() {
+  static const bool waits = [] {
+    const char* value = nullptr;
+    check(tutti_setting(nullptr, "synchronous", &value));
+    return std::string_view(value) == "true";
+  }();
+  return waits;
+}
+
+}  // namespace
 
 class request {
  public:
@@ -15,7 +29,11 @@ class request {
   request(operation what, const call& given, const communicator& comm, const stream& queue,
           const operation_attr& attr)
       : translation_(what, given, comm, queue, attr) {
+    // A callback moves the result, and tutti does not wait for a call that has one.
+    const bool waits = translation_.moves_result() && !is_on_queue() && starting_waits();
     check(tutti_start(comm.handle(), &translation_.result(), &handle_));
+    // The event tells of a failure.
+    if (waits) tutti_request_wait(handle_);
   }
   request(const request&) = delete;
   request& operator=(const request&) = delete;

@@ -63,6 +63,22 @@ TEST(Operations, Reductions) {
   });
 }
 
+// In a process of its own, since the variable is read once.
+TEST(OperationsDeathTest, OpSyncFinishesAReduceScatterInPlace) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto job = [] {
+    setenv("CCL_OP_SYNC", "1", 1);  // NOLINT(concurrency-mt-unsafe): no rank has started.
+    on_ranks(2, [](const Comm& comm, int rank) {
+      Numbers data{1, 10};
+      if (rank == 0) std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      const ccl::event unawaited = ccl::reduce_scatter(data.data(), data.data(), 1, sum, comm);
+      EXPECT_EQ(data[0], rank == 0 ? 2 : 20);
+    });
+    _exit(HasFailure() ? 1 : 0);
+  };
+  EXPECT_EXIT(job(), testing::ExitedWithCode(0), "");
+}
+
 template <class T>
 void check_operators(const Comm& comm) {
   std::vector<T> results;
