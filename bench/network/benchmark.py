@@ -5,6 +5,7 @@ parts:
   simulator  the simulator's first choice against that best, from the same measurements
   learning   time lost in the first 200 calls: live, and replayed from the latest results of settled
   change     auto against the new best, 200 calls after the layout has changed
+  reorder    auto, whose sums keep one order, against auto with reorder=on
   openmpi    tutti with no settings against Open MPI
   loops      allgather against loops of sends and receives
   sharing    what running several networks at once did to the latest results of settled
@@ -37,7 +38,7 @@ from tuners import CHANGES, Bench
 from versus import names_from, positive, sizes, usable_cores
 
 HERE = Path(__file__).resolve().parent
-PARTS = ("settled", "simulator", "learning", "change", "openmpi", "loops", "sharing")
+PARTS = ("settled", "simulator", "learning", "change", "reorder", "openmpi", "loops", "sharing")
 
 
 def host_counts(text: str) -> list[int]:
@@ -51,8 +52,8 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     add = parser.add_argument
     add("--parts", type=names_from(PARTS), default="all", help="all, or a list with commas")
-    add("--hosts", type=host_counts, default=grid.HOSTS, help="for settled and simulator (6,8)")
-    add("--sizes", type=sizes, help="for the same two (1K,64K, and a sample of the cells of 512K,4M)")
+    add("--hosts", type=host_counts, default=grid.HOSTS, help="for settled, simulator and reorder (6,8)")
+    add("--sizes", type=sizes, help="for the same three (1K,64K, and a sample of the cells of 512K,4M)")
     add("--layouts", type=names_from(LAYOUTS), default="all", help=f"of {', '.join(LAYOUTS)}")
     add("--collectives", type=names_from(grid.COLLECTIVES), default="all", help=", ".join(grid.COLLECTIVES))
     add("--settle", type=positive, default=40, help="the most calls that auto gets above 64K (40)")
@@ -117,6 +118,8 @@ class Run:
             )
             known = {Cell.of(record): record["best"] for record in records}
         self.perform(self.live_tasks(known))
+        if self.wants("reorder"):
+            self.perform(self.reorder_tasks())
         if self.wants("openmpi"):
             self.perform(self.openmpi_tasks())
         if self.wants("loops"):
@@ -133,6 +136,13 @@ class Run:
                 if after == cell.layout and before in self.arguments.layouts:
                     tasks.append(Task("change", cell, partial(self.bench.change, cell, before, known)))
         return tasks
+
+    def reorder_tasks(self) -> list[Task]:
+        cells = self.cells(self.arguments.hosts, self.arguments.sizes or grid.REORDER_SIZES)
+        cells = [
+            cell for cell in cells if cell.collective == "allreduce" and cell.layout in grid.REORDER_LAYOUTS
+        ]
+        return [Task("reorder", cell, partial(self.bench.reorder, cell)) for cell in cells]
 
     def openmpi_tasks(self) -> list[Task]:
         cells = [
@@ -204,7 +214,7 @@ def main() -> None:
         results = run.show()
         if not any(results.values()):
             run.failures.append("these options leave no cell")
-        elif any(records for part, records in results.items() if part not in ("loops", "sharing")):
+        elif any(records for part, records in results.items() if part not in ("reorder", "loops", "sharing")):
             run.draw(results)
     except (Failure, NetworkError) as failure:
         run.failures.append(str(failure))

@@ -126,6 +126,18 @@ def change(records: Sequence[Record]) -> list[Figure]:
     ]
 
 
+def reorder(records: Sequence[Record]) -> list[Figure]:
+    figures = []
+    for layout, group in by_layout(records).items():
+        ratios = [ratio(record, "auto") for record in group]
+        name = f"{layout}: the default / reorder=on, geometric mean of {len(group)} cells"
+        figures += [
+            Figure(name, geometric_mean(ratios), 1.1),
+            Figure(f"{layout}: the worst cell", max(ratios), 1.1),
+        ]
+    return figures
+
+
 def openmpi(records: Sequence[Record]) -> list[Figure]:
     figures = []
     for layout, group in by_layout(records).items():
@@ -171,6 +183,7 @@ FIGURES: Mapping[str, Callable[[Sequence[Record]], list[Figure]]] = {
     "learning": learning,
     "replay": learning,
     "change": change,
+    "reorder": reorder,
     "openmpi": openmpi,
     "loops": loops,
     "sharing": sharing,

@@ -17,6 +17,7 @@ COLLECTIVES = ("allreduce", "alltoall", "allgather", "broadcast")
 SIZES = (KIB, 64 * KIB, 512 * KIB, 4 * MIB)
 LIVE_HOSTS, LIVE_SIZE = 6, 64 * KIB
 """Where learning and changes are measured live."""
+REORDER_LAYOUTS, REORDER_SIZES = ("even", "racks", "slow"), (KIB, 64 * KIB, 1536 * KIB)
 TUNERS = ("auto", "star", "star_pruned", "model", "off")
 LEARNING_CALLS = 200
 

@@ -91,10 +91,17 @@ class Ranks:
         communicator: Record = json.loads("\n".join(self._ask("report")))["communicators"][0]
         return communicator
 
-    def tuning(self, cell: Cell, tuner: str) -> Record:
-        """The report's entry for these calls."""
+    def tuning(self, cell: Cell, tuner: str, reorders: bool = False) -> Record:
+        """The report's entry for these calls. Only an allreduce has two: with and without `reorders`."""
+        keeps_order = (
+            cell.collective == "allreduce" and cell.hosts > 2 and not reorders and "star" not in tuner
+        )
         for entry in self.report()["collectives"]:
-            ours = (entry["operation"], entry["tuner"]) == (cell.collective, tuner)
+            ours = (entry["operation"], entry["tuner"], entry["keeps_order"]) == (
+                cell.collective,
+                tuner,
+                keeps_order,
+            )
             if ours and entry["smallest"] <= cell.exact_bytes <= entry["largest"]:
                 return dict(entry)
         raise Failure(f"the report has no entry for {cell.collective} of {cell.exact_bytes} B under {tuner}")

@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from grid import LEARNING_CALLS, TUNERS, Cell, Record
@@ -15,6 +16,7 @@ from testnet import Network
 
 MOST_SMALL_CALLS = 1000
 AUTO = "tuner=auto"
+FREE = "tuner=auto reorder=on"
 CHANGES = [pair for other in ("racks", "slow", "traffic") for pair in (("even", other), (other, "even"))]
 
 
@@ -25,13 +27,14 @@ def timer(ranks: Ranks, cell: Cell, settings: str) -> Timer:
 def settle(ranks: Ranks, cell: Cell, settings: str, most_large_calls: int) -> list[float]:
     least, step, most = (1, 1, most_large_calls) if cell.large else (LEARNING_CALLS, 24, MOST_SMALL_CALLS)
     times = ranks.times(cell, settings, least)
-    while len(times) < most and not ranks.tuning(cell, "auto")["settled"]:
+    while len(times) < most and not ranks.tuning(cell, "auto", settings == FREE)["settled"]:
         times += ranks.times(cell, settings, step, len(times))
     return times
 
 
 def survey(ranks: Ranks, cell: Cell) -> Effort:
     """Has the network probed, which the candidates' settings need."""
+    ranks.times(cell, "tuner=model reorder=on", 1)
     return effort_for(cell, ranks.times(cell, "tuner=model", 1 if cell.large else 5))
 
 
@@ -58,10 +61,11 @@ class Bench:
                 return []
 
         plain = [f"{cell.collective}={name}" for name in self.catalogue(cell.collective)]
-        candidates = [candidate["settings"] for candidate in ranks.tuning(cell, "model")["candidates"]]
+        listed = [ranks.tuning(cell, "model", reorders)["candidates"] for reorders in (False, True)]
+        candidates = [candidate["settings"] for candidate in chain(*listed)]
         entrants: dict[str, Timer] = {settings: partial(if_fit, settings) for settings in plain}
         entrants |= {settings: timer(ranks, cell, settings) for settings in [*candidates, *seeded]}
-        return race(entrants, effort, [candidates[0], *seeded])
+        return race(entrants, effort, [*(own[0]["settings"] for own in listed), *seeded])
 
     def best_forced(self, ranks: Ranks, cell: Cell, known: Mapping[Cell, str]) -> tuple[str, Effort]:
         effort = survey(ranks, cell)
@@ -76,6 +80,7 @@ class Bench:
             effort = survey(ranks, cell)
             # Taken now, since auto may probe again later.
             candidates, report = ranks.tuning(cell, "model")["candidates"], ranks.report()
+            free_candidates = ranks.tuning(cell, "model", True)["candidates"]
             best, timings = self.race_forced(ranks, cell, effort, [leader])
             sides = {"auto": AUTO, "best": best, "simulator": candidates[0]["settings"]}
             batches = alternate({name: timer(ranks, cell, name) for name in sides.values()}, effort)
@@ -86,9 +91,24 @@ class Bench:
                 "settling": settling,
                 "auto": ranks.tuning(cell, "auto"),
                 "candidates": candidates,
+                "free_candidates": free_candidates,
                 "timings": timings,
                 "network": report["network"],
                 "meeting_seconds": report["meeting_seconds"] / max(1, report["meetings"]),
+            }
+
+    def reorder(self, cell: Cell) -> Record:
+        """The side `best` is auto with reorder=on."""
+        with Network(cell.hosts, cell.layout) as network, tutti_job(network, self.build, cell) as ranks:
+            effort = effort_for(cell, settle(ranks, cell, AUTO, self.most_large_calls))
+            settle(ranks, cell, FREE, self.most_large_calls)
+            batches = alternate({"auto": timer(ranks, cell, AUTO), "best": timer(ranks, cell, FREE)}, effort)
+            return {
+                "cell": asdict(cell),
+                "best": ranks.tuning(cell, "auto", True)["settings"],
+                "batches": batches,
+                "auto": ranks.tuning(cell, "auto"),
+                "sum_order": ranks.report()["sum_order"],
             }
 
     def alone(self, record: Record) -> Record:
@@ -115,18 +135,18 @@ class Bench:
         return record
 
     def change(self, cell: Cell, before: str, known: Mapping[Cell, str]) -> Record:
-        """The cell's layout is the one after the change."""
+        """The cell's layout is the one after the change. Only with reorder=on can sums follow it."""
         record: Record = {"cell": asdict(cell), "before": before}
         with Network(cell.hosts, before) as network, tutti_job(network, self.build, cell) as ranks:
             network.prepare(cell.layout)
-            record["times_before"] = ranks.times(cell, AUTO, LEARNING_CALLS)
+            record["times_before"] = ranks.times(cell, FREE, LEARNING_CALLS)
             network.change(cell.layout)
-            record["times_after"] = ranks.times(cell, AUTO, LEARNING_CALLS, LEARNING_CALLS)
-            record["auto"] = ranks.tuning(cell, "auto")
+            record["times_after"] = ranks.times(cell, FREE, LEARNING_CALLS, LEARNING_CALLS)
+            record["auto"] = ranks.tuning(cell, "auto", True)
             # In a fresh job: in the old one, a tuner that missed the change would mislead its rival too.
             with tutti_job(network, self.build, cell) as reference:
                 record["best"], effort = self.best_forced(reference, cell, known)
-                sides = {"auto": timer(ranks, cell, AUTO), "best": timer(reference, cell, record["best"])}
+                sides = {"auto": timer(ranks, cell, FREE), "best": timer(reference, cell, record["best"])}
                 record["batches"] = alternate(sides, effort)
         return record
 
@@ -140,7 +160,7 @@ class Bench:
                 "network": record["network"],
                 "meeting_seconds": record["meeting_seconds"],
                 "timings": {
-                    one["settings"]: record["timings"][one["settings"]] for one in record["candidates"]
+                    one["settings"]: record["timings"][one["settings"]] for one in record["free_candidates"]
                 },
             }
             for record in records

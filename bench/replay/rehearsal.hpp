@@ -27,6 +27,7 @@ class Rehearsal {
   /// Makes one call, and returns its cell.
   const Cell& call(Operation operation, std::uint64_t bytes) {
     const Problem problem{.operation = operation,
+                          .type = type,
                           .bytes = bytes,
                           .where = {layout_, layout_.hosts() == 1, crowded},
                           .candidate = candidate};
@@ -50,6 +51,7 @@ class Rehearsal {
 
   Stage stage;
   Tuner tuner;
+  Type type = Type::float32;
   bool crowded = false;
   std::string_view candidate;  ///< The name of the program's own, if one competes.
   double seconds = 0;          ///< Of all calls, meetings and surveys.

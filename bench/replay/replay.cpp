@@ -28,7 +28,7 @@ double replay(const Json& record, std::string_view tuner) {
   };
   const double survey_seconds =
       network.at("seconds").get<double>() / std::max(network.at("surveys").get<int>(), 1);
-  Rehearsal rehearsal(Layout::even(record.at("hosts"), 1), fmt::format("tuner={}", tuner),
+  Rehearsal rehearsal(Layout::even(record.at("hosts"), 1), fmt::format("tuner={} reorder=on", tuner),
                       {wiring_in(network), survey_seconds, record.at("meeting_seconds"), time});
   rehearsal.crowded = network.at("crowding") > 0;
   for (int call = 0; call < replayed_calls; ++call) rehearsal.call(operation, record.at("bytes"));

@@ -150,6 +150,7 @@ Question question_from(const TypedExplain& typed) {
       throw UsageError(fmt::format("{} does not apply to {}", option, typed.operation));
   }
   question.cluster = cluster_from(typed);
+  question.racks = question.cluster.wiring().racks;
   if (!barrier && !typed["--bytes"]) throw UsageError("give the size of the whole vector, as in: --bytes 1M");
   question.bytes = size_value("--bytes", typed["--bytes"].value_or("0"));
   question.type =

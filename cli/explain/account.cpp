@@ -80,8 +80,10 @@ std::string losers_text(const Question& question, const core::Choice& chosen) {
                     cost.links == 1 ? "" : fmt::format(" of {} messages", cost.links),
                     bytes_text(vectors * double(question.bytes)));
     if (!is_tried)
-      words += algorithm.name == "one_shot" ? "; over one_shot_limit"
-                                            : "; not tried: sums on one host keep one order";
+      words += algorithm.name.ends_with("one_shot") && !core::admits_one_shot(problem, settings)
+                   ? "; over one_shot_limit"
+               : question.cluster.hosts == 1 ? "; not tried: sums on one host keep one order"
+                                             : "; not tried without reorder=on";
     losers.emplace_back(is_tried ? 0 : 1, std::round(vectors * 1e6), cost.steps, words);
   }
   std::ranges::sort(losers);

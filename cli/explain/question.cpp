@@ -1,6 +1,7 @@
 #include "explain/question.hpp"
 
 #include "schedule/graph.hpp"
+#include "select/sums.hpp"
 
 namespace tutti::cli {
 
@@ -10,11 +11,17 @@ core::Problem Question::problem() const {
           .type = type,
           .bytes = core::has_private_counts(operation) ? 0 : bytes,
           .where = {.layout = layout, .shared_memory = layout.hosts() == 1 && settings.shared_memory},
-          .strided = grouping.stride > 1};
+          .strided = grouping.stride > 1,
+          .grouped = grouping.size < cluster.ranks(),
+          .racks = grouping.size == cluster.ranks() && bytes > core::largest_small_sum &&
+                           settings.tuner != core::TunerChoice::off
+                       ? std::span<const int>(racks)
+                       : std::span<const int>()};
 }
 
 core::Recipe Question::recipe(const core::Choice& choice) const {
-  return {choice.algorithm, choice.parameters, grouping, root, choice.reach};
+  return {choice.algorithm, choice.parameters,          grouping, root, choice.reach, false,
+          nullptr,          core::nesting_of(problem())};
 }
 
 double Question::share_bytes() const {

@@ -14,6 +14,7 @@ struct Question {
   core::Type type = core::Type::float32;
   std::uint64_t bytes = 0;  ///< Of the whole vector. Operations with counts are taken to have even ones.
   core::Cluster cluster;
+  std::vector<int> racks;  ///< The cluster's, by host.
   core::Grouping grouping;
   core::Rank root = 0;
   core::Settings settings;

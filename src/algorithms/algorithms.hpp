@@ -129,6 +129,24 @@ void tree_barrier(Schedule& s, const Group& g);
 void double_ring_barrier(Schedule& s, const Group& g);
 void dissemination_barrier(Schedule& s, const Group& g);
 
+// nested.cpp
+/// How many levels of the binary tree one round covers.
+int depth_for(const Parameters& parameters);
+void nested_one_shot_allreduce(Schedule& s, const Group& g, const Block& data);
+void nested_linear_allreduce(Schedule& s, const Group& g, const Block& data);
+void nested_tree_allreduce(Schedule& s, const Group& g, const Block& data);
+void nested_doubling_allreduce(Schedule& s, const Group& g, const Block& data);
+void nested_halving_allreduce(Schedule& s, const Group& g, const Block& data);
+void nested_topo_allreduce(Schedule& s, const Group& g, const Block& data);
+void nested_linear_reduce(Schedule& s, const Group& g, const Block& data, Rank root);
+void nested_tree_reduce(Schedule& s, const Group& g, const Block& data, Rank root);
+void nested_halving_reduce(Schedule& s, const Group& g, const Block& data, Rank root);
+void nested_topo_reduce(Schedule& s, const Group& g, const Block& data, Rank root);
+void nested_linear_reduce_scatter(Schedule& s, const Group& g, const Blocks& data);
+void nested_direct_reduce_scatter(Schedule& s, const Group& g, const Blocks& data);
+void nested_halving_reduce_scatter(Schedule& s, const Group& g, const Blocks& data);
+void nested_topo_reduce_scatter(Schedule& s, const Group& g, const Blocks& data);
+
 // hierarchy.cpp
 void two_d_allreduce(Schedule& s, const Group& g, const Block& data);
 void topo_allreduce(Schedule& s, const Group& g, const Block& data);

@@ -57,6 +57,28 @@ constexpr auto allreduce_rows = [] {
        "Rings within each host, around `two_shot` between hosts."},
       {allreduce, "topo", "hierarchical", topo_allreduce, scales_out | takes_radix, cost<topo<allreduce>>,
        "Direct phases within each host, around `scale_out` (default `ring`) on a lane for each local rank."},
+      {allreduce, "nested_one_shot", "", nested_one_shot_allreduce, nested, cost<each_vector>,
+       "Every rank gets every vector and sums them itself."},
+      {allreduce, "nested_linear", "", nested_linear_allreduce, nested, cost<each_vector, each_vector>,
+       "The first rank sums for all."},
+      {allreduce, "nested_tree", "", nested_tree_allreduce, nested | takes_radix,
+       cost<nested_tree, nested_tree>,
+       "Sums go up a tree that joins up to `radix` hosts or racks at a time (default 2), and down again."},
+      {allreduce, "nested_doubling", "", nested_doubling_allreduce, nested | takes_radix,
+       cost<nested_doubling>,
+       "Each host sums its own, and teams of up to `radix` hosts (default 2) swap whole vectors."},
+      {allreduce, "nested_halving", "", nested_halving_allreduce, nested | takes_radix,
+       cost<nested_halving, nested_halving>,
+       "The vector is cut within each host, halved recursively (or cut in `radix` parts), and joined again."},
+      {allreduce, "nested_two_shot", "", allreduce_of<nested_direct_reduce_scatter, direct_allgather>, nested,
+       cost<each_block, each_block>, "Each rank sums one part and gives it to all."},
+      {allreduce, "nested_circulant", "", allreduce_of<nested_direct_reduce_scatter, circulant_allgather>,
+       nested, cost<each_block, lg_blocks>,
+       "Each rank sums one part, and a circulant allgather shares them."},
+      {allreduce, "nested_ring", "", allreduce_of<nested_topo_reduce_scatter, ring_allgather>, nested,
+       cost<nested_levels, each_block>, "Parts are summed as in `nested_topo`, and go round one ring."},
+      {allreduce, "nested_topo", "", nested_topo_allreduce, nested, cost<nested_levels, nested_levels>,
+       "Parts are summed within hosts, within racks and between racks, and go back on rings."},
   });
 }();
 
@@ -85,6 +107,15 @@ constexpr auto reduce_rows = [] {
       {reduce, "topo", "hierarchical", topo_reduce, scales_out | takes_radix, cost<topo<reduce>>,
        "Direct phases within hosts, around `scale_out` (default `double_tree`) on a lane for each local "
        "rank."},
+      {reduce, "nested_linear", "", nested_linear_reduce, nested, cost<each_vector>,
+       "The root sums every rank's vector."},
+      {reduce, "nested_tree", "", nested_tree_reduce, nested | takes_radix, cost<nested_tree>,
+       "Sums go up a tree that joins up to `radix` hosts or racks at a time (default 2)."},
+      {reduce, "nested_halving", "", nested_halving_reduce, nested | takes_radix,
+       cost<to_root<nested_halving>>,
+       "The vector is halved recursively, and its parts go straight to the root."},
+      {reduce, "nested_topo", "", nested_topo_reduce, nested, cost<to_root<nested_levels>>,
+       "Parts are summed within hosts, within racks and between racks, and go straight to the root."},
   });
 }();
 
@@ -184,6 +215,15 @@ constexpr auto reduce_scatter_rows = [] {
       {reduce_scatter, "topo", "hierarchical", topo_reduce_scatter, scales_out | takes_radix,
        cost<topo<reduce_scatter>>,
        "Direct sums within each host, then `scale_out` (default `one_shot`) on a lane for each local rank."},
+      {reduce_scatter, "nested_one_shot", "", nested_direct_reduce_scatter, nested, cost<each_block>,
+       "Each block goes straight to its owner."},
+      {reduce_scatter, "nested_linear", "", nested_linear_reduce_scatter, nested,
+       cost<each_vector, each_block>, "The first rank sums for all, and hands out the blocks."},
+      {reduce_scatter, "nested_halving", "", nested_halving_reduce_scatter, nested | takes_radix,
+       cost<nested_halving>,
+       "Each host sums its own, and teams of up to `radix` hosts (default 2) divide what they hold."},
+      {reduce_scatter, "nested_topo", "", nested_topo_reduce_scatter, nested, cost<nested_levels>,
+       "Blocks are summed within hosts, within racks and between racks, one message at a time."},
   });
 }();
 

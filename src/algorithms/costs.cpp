@@ -104,6 +104,63 @@ double carried_in(const Lanes& lanes, const Group& host, double part) {
   return carried * part;
 }
 
+using OrderNode = SumOrder::Node;
+
+/// Messages of whole vectors, on the way up a tree.
+double steps_up(const OrderNode& node, int depth) {
+  if (node.children.empty()) return 0;
+  const std::vector<const OrderNode*> parts = node.parts(depth);
+  double deepest = 0;
+  for (const OrderNode* part : parts) deepest = std::max(deepest, steps_up(*part, depth));
+  return deepest + static_cast<double>(parts.size() - 1);
+}
+
+int hosts_beneath(const OrderNode& node) {
+  int hosts = node.crosses_hosts() ? 0 : 1;
+  for (const OrderNode& child : node.children) hosts += node.crosses_hosts() ? hosts_beneath(child) : 0;
+  return hosts;
+}
+
+/// A host of a small part serves several of a large one.
+double steps_doubling(const OrderNode& node, int depth) {
+  if (!node.crosses_hosts()) return 2 * steps_up(node, depth);
+  const std::vector<const OrderNode*> parts = node.parts(depth);
+  std::vector<int> hosts(parts.size());
+  std::ranges::transform(parts, hosts.begin(), [](const OrderNode* part) { return hosts_beneath(*part); });
+  const int fewest = std::ranges::min(hosts);
+  int readers = -1;
+  for (const int count : hosts) readers += (count + fewest - 1) / fewest;
+  double deepest = 0;
+  for (const OrderNode* part : parts) deepest = std::max(deepest, steps_doubling(*part, depth));
+  return deepest + readers;
+}
+
+/// A reduce-scatter beneath `node`, where no rank has more than `block` of the vector.
+Cost scattering(const OrderNode& node, int depth, double block) {
+  if (node.children.empty()) return {};
+  const std::vector<const OrderNode*> parts = node.parts(depth);
+  const int lanes = std::ranges::max(parts, {}, &OrderNode::size)->size;
+  const auto others = static_cast<double>(parts.size() - 1);
+  Cost most;
+  for (const OrderNode* part : parts) {
+    const int carried = (lanes + part->size - 1) / part->size;
+    // Each rank's block travels on one lane only.
+    const double served = std::min(carried * (others + 1), 1.0 * node.size) * block;
+    const Cost own = scattering(*part, depth, std::min(served, 1.0)) +
+                     Cost{carried * others, carried * others * block, 1, part->size == lanes};
+    most = {std::max(most.steps, own.steps), std::max(most.bytes, own.bytes), 1, most.exact && own.exact};
+  }
+  return most;
+}
+
+/// Rounds overlap, so even equal parts give only a bound. Unequal ones queue, as in `with_queueing`, and
+/// wait for the ranks that carry several lanes.
+Cost scattering_all(const Terms& t, int depth) {
+  const Cost cost = scattering(SumOrder(t.layout).root(), depth, 1.0 / t.p);
+  const double queueing = cost.exact ? 1 : 2.5;
+  return bound(queueing * cost.steps, queueing * cost.bytes);
+}
+
 }  // namespace
 
 Terms::Terms(const Layout& ranks, const Parameters& chosen)
@@ -194,6 +251,29 @@ Cost called_in_turn(const Terms& t) { return {t.p > 1 ? 2.0 * t.p - 1 : 0, t.f};
 
 Cost light_barriers(const Terms& t) { return {std::max(t.p - 2.0, 0.0), 0}; }
 Cost full_barriers(const Terms& t) { return {std::max(t.p - 2, 0) * t.lg, 0}; }
+
+Cost nested_tree(const Terms& t) {
+  const double steps = steps_up(SumOrder(t.layout).root(), depth_for(t.parameters));
+  return bound(steps, steps);
+}
+
+Cost nested_doubling(const Terms& t) {
+  const bool in_step = t.layout.hosts() == t.p && std::has_single_bit(unsigned(t.p));
+  const double steps =
+      steps_doubling(SumOrder(t.layout).root(), depth_for(t.parameters)) * (in_step ? 1 : 1.5);
+  return bound(steps, steps);
+}
+
+Cost nested_halving(const Terms& t) { return scattering_all(t, depth_for(t.parameters)); }
+Cost nested_levels(const Terms& t) { return scattering_all(t, max_ranks); }
+
+Cost among_owners(const Terms& t, const Cost& among_all) {
+  const Lanes hosts(Group::all(t.p, 0), t.layout, Level::host);
+  int owners = t.p;
+  for (const Group& host : hosts.domains())
+    owners = std::min(owners, t.layout.hosts() > 2 ? t.p - host.size() : host.size());
+  return bound(among_all.steps + t.p - 1, among_all.bytes * t.p / owners + 1);
+}
 
 Cost two_d(const Terms& t) {
   const Lanes lanes(Group::all(t.p, 0), t.layout, Level::host);

@@ -67,6 +67,17 @@ Cost called_in_turn(const Terms& t);
 Cost light_barriers(const Terms& t);
 Cost full_barriers(const Terms& t);
 
+Cost nested_tree(const Terms& t);
+Cost nested_doubling(const Terms& t);
+Cost nested_halving(const Terms& t);
+Cost nested_levels(const Terms& t);
+/// A reduce-scatter among only some of the ranks, and then their parts' way to the root.
+Cost among_owners(const Terms& t, const Cost& among_all);
+template <auto reduce_scatter>
+Cost to_root(const Terms& t) {
+  return among_owners(t, reduce_scatter(t));
+}
+
 Cost two_d(const Terms& t);
 Cost topo_of(Pattern pattern, const Terms& t);
 template <Pattern pattern>

@@ -4,7 +4,9 @@
 
 namespace tutti::core {
 
-Lanes::Lanes(const Group& g, const Layout& layout, Level level) : self_(g.self()), places_(layout.ranks()) {
+namespace {
+
+std::vector<Group> domains_in(const Group& g, const Layout& layout, Level level) {
   std::vector<int> numbers(layout.domains(level), -1);
   std::vector<std::vector<Rank>> members;
   for (const Rank rank : g) {
@@ -13,11 +15,26 @@ Lanes::Lanes(const Group& g, const Layout& layout, Level level) : self_(g.self()
       number = static_cast<int>(members.size());
       members.emplace_back();
     }
-    places_[rank] = {number, static_cast<int>(members[number].size())};
     members[number].push_back(rank);
   }
-  for (std::vector<Rank>& domain : members)
-    count_ = std::max(count_, domains_.emplace_back(std::move(domain), self_).size());
+  std::vector<Group> domains;
+  domains.reserve(members.size());
+  for (std::vector<Rank>& domain : members) domains.emplace_back(std::move(domain), g.self());
+  return domains;
+}
+
+}  // namespace
+
+Lanes::Lanes(const Group& g, const Layout& layout, Level level)
+    : Lanes(domains_in(g, layout, level), layout.ranks()) {}
+
+Lanes::Lanes(std::vector<Group> domains, int ranks)
+    : self_(domains.front().self()), domains_(std::move(domains)), places_(ranks) {
+  for (int number = 0; number < std::ssize(domains_); ++number) {
+    const Group& domain = domains_[number];
+    for (int index = 0; index < domain.size(); ++index) places_[domain.at(index)] = {number, index};
+    count_ = std::max(count_, domain.size());
+  }
 }
 
 Lanes Lanes::within_host(const Group& g, const Layout& layout) {

@@ -13,6 +13,8 @@ namespace tutti::core {
 class Lanes {
  public:
   Lanes(const Group& g, const Layout& layout, Level level);
+  /// Any division of some of a call's `ranks`.
+  Lanes(std::vector<Group> domains, int ranks);
   /// On the outermost level within a host that divides `g`; else on the innermost.
   static Lanes within_host(const Group& g, const Layout& layout);
 

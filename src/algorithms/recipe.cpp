@@ -8,10 +8,10 @@ Flow Recipe::flow(const Layout& layout, Rank rank) const {
   const Grouping groups = grouping_of(layout);
   const auto schedule_of = [&](Rank member) {
     const Role role{algorithm->pattern, groups.size, groups.index_of(member), root};
-    if (seating) return write_schedule(*algorithm, role, seating->layout, parameters, seating->order);
-    return write_schedule(*algorithm, role,
-                          groups.size == layout.ranks() ? layout : layout.of(groups.members(member)),
-                          parameters);
+    const Layout group = groups.size == layout.ranks() ? layout : layout.of(groups.members(member));
+    return write_schedule(*algorithm, role, seating ? seating->layout : group, parameters,
+                          seating ? seating->order : std::span<const Rank>(),
+                          algorithm->is(nested) ? std::make_shared<const SumOrder>(group, nesting) : nullptr);
   };
   return {place(schedule_of, groups, rank, reach), in_place};
 }

@@ -16,6 +16,7 @@ struct Recipe {
   int reach = 0;            ///< For store-and-forward; zero for none.
   bool in_place = false;
   std::shared_ptr<const Seating> seating;  ///< Null: as the ranks are numbered. Not with groups.
+  Nesting nesting;                         ///< For a nested algorithm. Groups have no racks.
 
   [[nodiscard]] Grouping grouping_of(const Layout& layout) const {
     return grouping.size == 0 ? Grouping{layout.ranks(), 1} : grouping;

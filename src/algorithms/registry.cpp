@@ -56,10 +56,11 @@ std::string scale_out_needs(const Algorithm& algorithm, const Layout& layout, co
 }
 
 Schedule write_schedule(const Algorithm& algorithm, const Role& role, const Layout& layout,
-                        const Parameters& parameters, std::span<const Rank> order) {
+                        const Parameters& parameters, std::span<const Rank> order,
+                        std::shared_ptr<const SumOrder> sum_order) {
   if (const std::string needs = scale_out_needs(algorithm, layout, parameters); !needs.empty())
     fail(Status::argument, "{} needs {}", algorithm.name, needs);
-  Schedule s(role, layout, parameters);
+  Schedule s(role, layout, parameters, std::move(sum_order));
   const Group g =
       order.empty() ? Group::all(role.ranks, role.rank) : Group({order.begin(), order.end()}, role.rank);
   const Block whole({0, 0});

@@ -27,7 +27,8 @@ enum Trait : unsigned {
   takes_radix = 16,
   takes_max_transfers = 32,
   takes_scale_out = 64,
-  hierarchical = 128,  ///< Follows the layout, so it cannot be another's scale-out algorithm.
+  hierarchical = 128,           ///< Follows the layout, so it cannot be another's scale-out algorithm.
+  nested = 256 | hierarchical,  ///< Adds in the schedule's SumOrder: the same bits as any other nested one.
 };
 
 /// The longest chain of messages, where a rank sends one and receives one at a time on each of its `links`.
@@ -67,8 +68,10 @@ const Algorithm* scale_out_of(Pattern pattern, const Parameters& parameters);
 /// It completes "... needs ", and must be empty before a schedule or a cost is asked for.
 std::string scale_out_needs(const Algorithm& algorithm, const Layout& layout, const Parameters& parameters);
 
-/// One rank's steps. The algorithm sees the ranks in `order`, if there is one.
+/// One rank's steps. The algorithm sees the ranks in `order`, if there is one. A nested one needs
+/// `sum_order`.
 Schedule write_schedule(const Algorithm& algorithm, const Role& role, const Layout& layout,
-                        const Parameters& parameters, std::span<const Rank> order = {});
+                        const Parameters& parameters, std::span<const Rank> order = {},
+                        std::shared_ptr<const SumOrder> sum_order = nullptr);
 
 }  // namespace tutti::core

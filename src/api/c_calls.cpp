@@ -8,11 +8,14 @@ struct tutti_request final : ProgramsRequest {};
 namespace {
 
 /// False after a shadow, which leaves the call still to be run.
-bool run_candidate(const Communicator& own, const tutti_call& call, Request& request) {
+bool run_candidate(Communicator& own, const tutti_call& call, Request& request) {
   const tutti_candidate& candidate = own.office().candidate;
   const bool shadows = request.candidates_turn == Request::Turn::shadow;
   const tutti_status status = (shadows ? candidate.shadow : candidate.run)(candidate.comm_context, &call);
-  if (request.candidates_turn != Request::Turn::plain) own.endpoint().resume(own.channel(), request);
+  if (request.candidates_turn != Request::Turn::plain) {
+    if (status != TUTTI_SUCCESS) own.note_refusal();
+    own.endpoint().resume(own.channel(), request);
+  }
   if (status == TUTTI_SUCCESS) return !shadows;
   const Error error(
       static_cast<Status>(std::clamp<int>(status, TUTTI_ERROR_ARGUMENT, TUTTI_ERROR_FORKED)),

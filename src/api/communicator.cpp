@@ -129,7 +129,7 @@ Communicator::Communicator(std::shared_ptr<Home> home, const Membership& members
       size_(static_cast<int>(membership.job_ranks.size())),
       home_(std::move(home)),
       endpoint_(*home_->endpoint),
-      office_(*home_, membership, config.candidate_name, config.candidate),
+      office_(*home_, membership, config.candidate_name, config.candidate, config.settings),
       profile_(office_, config.settings),
       channel_(endpoint_.open(membership, config.idle)) {
   const auto lock = endpoint_.lock();
@@ -150,6 +150,11 @@ std::string Communicator::report(bool as_json) const {
 void Communicator::note_passed(std::string_view call, std::string_view reason, std::uint64_t calls) {
   const auto lock = endpoint().lock();
   home_->journal.note_passed(std::string(call), std::string(reason), calls);
+}
+
+void Communicator::note_refusal() {
+  const auto lock = endpoint().lock();
+  office_.steward.note_refusal();
 }
 
 std::shared_ptr<Profile> Communicator::profile(std::string_view settings) {

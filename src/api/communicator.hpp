@@ -63,6 +63,8 @@ class Communicator {
   /// Of all of the job's communicators in this process.
   [[nodiscard]] std::string report(bool as_json) const;
   void note_passed(std::string_view call, std::string_view reason, std::uint64_t calls);
+  /// The program's candidate has refused a call that was being timed.
+  void note_refusal();
 
   /// Null for a negative color.
   std::shared_ptr<Communicator> split(int color, int key, const tutti_config* given, bool duplicates);

@@ -50,8 +50,9 @@ const Binding& Errands::agree(std::span<std::uint64_t> words, Signature cause) {
   call_.pieces = {{data, data, 0, words.size()}};
   call_.longest_share = words.size();
   const Problem problem = planner_.problem_of(call_.shape, standard);
-  binding_ = planner_.bind(call_.shape, problem, tune(*look_up(problem, false).algorithm, problem, standard),
-                           nullptr, standard);
+  binding_ =
+      planner_.bind(call_.shape, problem, tune(*look_up(problem, Order::any).algorithm, problem, standard),
+                    nullptr, standard);
   return send_out(cause, words.size());
 }
 

@@ -7,6 +7,7 @@
 #include "base/log.hpp"
 #include "base/record.hpp"
 #include "schedule/graph.hpp"
+#include "select/sums.hpp"
 #include "select/table.hpp"
 #include "topology/cores.hpp"
 
@@ -16,17 +17,17 @@ namespace {
 constexpr std::size_t most_plans = 128;
 
 /// Whether inputs must be prepared and results finished, because one kernel cannot do it all.
-bool needs_stages(const Shape& shape, const Choice& choice, int ranks) {
+bool needs_stages(const Shape& shape, const Choice& choice, const Problem& problem) {
   if (!reduces(shape.operation) || shape.op == Operator::user) return false;
   if (is_one_of(shape.op, Operator::scaled_sum, Operator::square_add)) return true;
   // Here some result is made of one input, which no kernel would touch.
-  const bool lone_inputs = ranks == 1 || is_scan(shape.operation);
+  const bool lone_inputs = problem.where.layout.ranks() == 1 || is_scan(shape.operation);
   if (lone_inputs)
     return is_float(shape.type) || shape.type == Type::boolean || shape.op == Operator::mean ||
            is_logical(shape.op);
-  if (choice.algorithm->is(flat)) return false;
-  return shape.op == Operator::mean ||
-         (is_float16(shape.type) && !choice.forced && shape.op <= Operator::product);
+  const bool needs_care =
+      shape.op == Operator::mean || (is_float16(shape.type) && shape.op <= Operator::product);
+  return needs_care && !sums_at_once(*choice.algorithm, problem);
 }
 
 }  // namespace
@@ -57,7 +58,9 @@ Problem Planner::problem_of(const Shape& shape, const Settings& settings) const 
           {group, site_.shared_memory && group.hosts() == 1, site_.crowded, site_.cell_size},
           {},
           false,
-          grouping.stride > 1};
+          grouping.stride > 1,
+          shape.group_size != 0,
+          shape.op};
 }
 
 Binding Planner::bind(const Shape& shape, const Problem& problem, const Choice& choice,
@@ -66,8 +69,10 @@ Binding Planner::bind(const Shape& shape, const Problem& problem, const Choice& 
   std::uint64_t rest = hash_text(choice.parameters.scale_out,
                                  hash_number(seating ? index_of(choice.arrangement) : 0, shape.counts_hash));
   if (choice.algorithm != nullptr) {
-    const Recipe recipe{choice.algorithm, choice.parameters, grouping_of(shape), shape.root,
-                        choice.reach,     shape.in_place,    std::move(seating)};
+    const Recipe recipe{choice.algorithm,   choice.parameters,
+                        grouping_of(shape), shape.root,
+                        choice.reach,       shape.in_place,
+                        std::move(seating), choice.algorithm->is(nested) ? nesting_of(problem) : Nesting()};
     binding.plan = plan_for(recipe);
     if (rank_ == 0 && !settings.graph_folder.empty()) write_graph(recipe, settings.graph_folder);
     bind_data(shape, problem, choice, settings, binding);
@@ -86,7 +91,7 @@ Binding Planner::bind(const Shape& shape, const Problem& problem, const Choice& 
 
 void Planner::bind_data(const Shape& shape, const Problem& problem, const Choice& choice,
                         const Settings& settings, Binding& binding) const {
-  binding.staged = needs_stages(shape, choice, problem.where.layout.ranks());
+  binding.staged = needs_stages(shape, choice, problem);
   binding.copied = binding.staged || settings.staging;
   const Type type = binding.staged ? wide_type(shape.type) : shape.type;
   binding.element_size = binding.staged ? size_of(type) : shape.element_size;
@@ -143,6 +148,7 @@ void Planner::write_graph(const Recipe& recipe, const std::string& folder) {
   for (Rank rank = 0; rank < layout_.ranks(); ++rank)
     placement =
         hash_number(layout_.domain_of(rank, Level::cache) * max_ranks + layout_.host_of(rank), placement + 1);
+  if (recipe.algorithm->is(nested)) placement ^= fingerprint_of(SumOrder(layout_, recipe.nesting));
   const std::string path = fmt::format("{}/{}-{:04x}.dot", folder, name, placement & 0xffff);
   if (!graphs_.insert(path).second) return;
   try {

@@ -72,6 +72,7 @@ const Binding& Profile::bind(const Call& call) {
 
 Profile::Memo& Profile::add(const Shape& shape) {
   Memo fresh{.shape = shape, .problem = office_.planner.problem_of(shape, settings())};
+  fresh.problem.adds_no_waits = office_.candidate.adds_no_waits != 0;
   const bool can_serve =
       (office_.candidate.operations >> index_of(shape.operation) & 1) != 0 && shape.blocking && !shape.fused;
   std::string_view candidate = office_.candidate_name;
@@ -82,6 +83,11 @@ Profile::Memo& Profile::add(const Shape& shape) {
     fresh.problem.candidate = office_.candidate_name;
     fresh.problem.disputed = is_disputed(shape);
   }
+  const bool leaves_sum = !fresh.problem.candidate.empty() && !fresh.first.forced && !internal_ &&
+                          office_.candidate.takes_sums_between_hosts != 0 && rounds(fresh.problem) &&
+                          fresh.problem.where.layout.hosts() > 1 && !settings().deterministic &&
+                          !may_reorder(settings());
+  if (leaves_sum) fresh.first = {.reason = "it takes all sums of floats between hosts, so that they repeat"};
   if (fresh.first.algorithm == nullptr && !can_serve) {
     fail(Status::setting,
          "the candidate {} cannot serve this {}: it takes blocking, unfused calls of the operations that it "
@@ -124,7 +130,9 @@ void Profile::find_cell(Memo& memo) {
     if (has_private_counts(shape.operation)) find_cell(*memo);
     const Signature cause = Signature::of(shape.operation, shape.type, shape.op, shape.root, shape.count,
                                           hash_number(settings_hash_, shape.counts_hash));
-    if (const Binding* errand = office_.steward.errand_before(*memo->cell, settings(), cause)) return *errand;
+    const bool may_wait = !memo->problem.adds_no_waits || needs_everyone(shape);
+    if (const Binding* errand = office_.steward.errand_before(*memo->cell, settings(), cause, may_wait))
+      return *errand;
   } catch (const Error& error) {
     // The tuner has moved on, so this cannot be a refusal that leaves the communicator as it was.
     throw std::runtime_error(error.what());
@@ -178,7 +186,9 @@ Binding Profile::bind_choice(const Memo& memo, Choice choice) {
   if (memo.cell->on_devices) widen_for_devices(memo.problem, settings(), choice);
   const Model* model = memo.cell->shared ? office_.steward.tuner().model() : nullptr;
   std::shared_ptr<const Seating> seating = model == nullptr ? nullptr : model->seating(choice.arrangement);
-  return office_.planner.bind(memo.shape, memo.problem, choice, std::move(seating), settings());
+  Problem problem = memo.problem;
+  problem.racks = memo.cell->problem.racks;
+  return office_.planner.bind(memo.shape, problem, choice, std::move(seating), settings());
 }
 
 }  // namespace tutti::core

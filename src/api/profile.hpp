@@ -11,13 +11,17 @@ namespace tutti::core {
 
 /// What the profiles of a communicator share. But for the last choice, the engine's lock guards it.
 struct Office {
-  Office(Home& home, const Membership& membership, std::string name, const tutti_candidate& given)
+  Office(Home& home, const Membership& membership, std::string name, const tutti_candidate& given,
+         const Settings& own_settings)
       : planner(home.site.layout.of(membership.job_ranks), membership.rank, home.site),
-        steward(planner, home, membership),
+        settings(own_settings),
+        steward(planner, home, membership, settings,
+                given.competes != 0 && given.takes_sums_between_hosts != 0),
         candidate_name(std::move(name)),
         candidate(given) {}
 
   Planner planner;
+  const Settings settings;  ///< The communicator's.
   Steward steward;
   const std::string candidate_name;
   const tutti_candidate candidate;

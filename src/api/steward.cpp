@@ -40,7 +40,8 @@ Section section_for(const Planner& planner, const Site& site, const Membership& 
 
 }  // namespace
 
-Steward::Steward(Planner& planner, Home& home, const Membership& membership)
+Steward::Steward(Planner& planner, Home& home, const Membership& membership, const Settings& settings,
+                 bool leaves_sums)
     : journal_(home.journal),
       rank_(membership.rank),
       watches_(home.site.watched),
@@ -48,29 +49,38 @@ Steward::Steward(Planner& planner, Home& home, const Membership& membership)
       section_(section_for(planner, home.site, membership, tuner_)),
       errands_(planner),
       minutes_(rank_, planner.layout().hosts() == 1),
-      epoch_(find_epoch()) {}
+      epoch_(find_epoch()) {
+  section_.settings = &settings;
+  section_.leaves_sums = leaves_sums;
+}
 
 Instant Steward::now() const { return since_its_epoch(Clock::now()) + epoch_; }
 
-Steward::Task Steward::task_before(Cell& cell, const Settings& settings) {
+Steward::Task Steward::task_before(Cell& cell, const Settings& settings, bool may_wait) {
   if (due_ != Task::none) return std::exchange(due_, Task::none);
-  const Tuner::Need need = tuner_.prepare(cell, settings);
+  const Tuner::Need need = tuner_.prepare(cell, settings, may_wait);
+  if (tuner_.sum_wiring() != nullptr && !std::exchange(has_shared_racks_, true))
+    journal_.remember_sum_wiring(section_);
+  if (!may_wait) return Task::none;
+  has_news_ |= need == Tuner::Need::news;
   // Only before a call that is timed: whether a rank even asks before any other depends on its own memo.
   const bool is_timed = watches_ || (cell.calls >= cell.quiet_until && cell.position < cell.script.size());
   const std::size_t waiting = watches_ ? minutes_.affordable_wait() : Minutes::most_entries;
-  if (need == Tuner::Need::meeting || (cell.shared && is_timed && minutes_.size() >= waiting))
+  if (is_one_of(need, Tuner::Need::meeting, Tuner::Need::news) ||
+      (cell.shared && is_timed && minutes_.size() >= waiting))
     return Task::meeting;
   if (need == Tuner::Need::nothing) return Task::none;
-  // The survey may give other cells other candidates, so their samples must be in by then.
-  if (minutes_.size() > 0) return Task::meeting;
+  // The survey may give other cells other candidates, so their samples must be in by then. And a late
+  // rank must not count as part of it.
+  if (minutes_.size() > 0 || !are_together_) return Task::meeting;
   survey_.emplace(errands_.ends(), section_.where.layout.hosts() == 1, section_.where.crowded);
   survey_started_ = now();
   return Task::probe;
 }
 
-const Binding* Steward::errand_before(Cell& cell, const Settings& settings, Signature cause) {
+const Binding* Steward::errand_before(Cell& cell, const Settings& settings, Signature cause, bool may_wait) {
   if (arrived_ == 0) arrived_ = now();
-  running_ = task_before(cell, settings);
+  running_ = task_before(cell, settings, may_wait);
   if (running_ == Task::none) return nullptr;
   const Binding& errand = begin(running_, cause);
   started_ = now();
@@ -81,7 +91,7 @@ const Binding& Steward::begin(Task task, Signature cause) {
   if (task == Task::probe) return errands_.probe(*survey_->next(), cause);
   if (task != Task::meeting) return errands_.agree(words_, cause);
   if (rank_ == 0 && std::exchange(has_news_, false)) letter_ = journal_.letter_for(section_).text();
-  return errands_.agree(minutes_.open(letter_.size()), cause);
+  return errands_.agree(minutes_.open(now(), letter_.size()), cause);
 }
 
 const Binding& Steward::timed(const Binding& binding, Cell& cell, Tuner::Turn turn, std::uint64_t bytes,
@@ -90,6 +100,7 @@ const Binding& Steward::timed(const Binding& binding, Cell& cell, Tuner::Turn tu
   binding_.timed = true;
   algorithm_ = algorithm;
   running_ = Task::call;
+  are_together_ = false;
   started_ = now();
   entry_ = {&cell, turn, bytes, std::exchange(arrived_, 0), started_, 0, on_device};
   return binding_;
@@ -124,7 +135,8 @@ void Steward::finish() {
 void Steward::finish_call(Instant ended) {
   Cell& cell = *entry_.cell;
   entry_.ended = ended;
-  if (cell.shared) minutes_.add(entry_);
+  // Without calls that may hold a meeting, those that only a report wants would pile up.
+  if (cell.shared && (entry_.turn.timed || minutes_.size() < Minutes::most_entries)) minutes_.add(entry_);
   if (!binding_.shadow) ++cell.clocked_calls;
   // With a report every call is clocked, so the errands before it count as they do for the program.
   cell.clocked_seconds += in_seconds(ended - (watches_ ? entry_.arrived : entry_.started));
@@ -134,8 +146,11 @@ void Steward::finish_call(Instant ended) {
 
 void Steward::finish_meeting(Instant ended) {
   ++section_.meetings;
-  section_.meeting_seconds += in_seconds(ended - started_);
-  trace("meeting", started_, ended);
+  are_together_ = true;
+  const Instant waited = minutes_.wait_for_last(started_, ended);
+  section_.meeting_wait_seconds += in_seconds(waited);
+  section_.meeting_seconds += in_seconds(ended - started_ - waited);
+  trace("meeting", started_ + waited, ended);
   if (!minutes_.close(started_, ended, tuner_)) {
     due_ = Task::meeting;
   } else if (const std::uint64_t length = minutes_.offer(); length > 0) {
@@ -152,6 +167,7 @@ void Steward::finish_letter() {
   Letter letter = Letter::from({reinterpret_cast<const char*>(words_.data()), letter_.size()});
   letter_ = {};
   if (letter.wiring) tuner_.set_wiring(std::move(*letter.wiring), 0);
+  if (letter.sum_wiring) tuner_.adopt_sum_wiring(std::move(*letter.sum_wiring));
   tuner_.set_lessons(std::move(letter.lessons));
 }
 

@@ -9,7 +9,8 @@ namespace tutti::core {
 
 class Steward {
  public:
-  Steward(Planner& planner, Home& home, const Membership& membership);
+  Steward(Planner& planner, Home& home, const Membership& membership, const Settings& settings,
+          bool leaves_sums);
   Steward(const Steward&) = delete;
   Steward& operator=(const Steward&) = delete;
 
@@ -17,13 +18,19 @@ class Steward {
   [[nodiscard]] const Section& section() const { return section_; }
   [[nodiscard]] bool watches() const { return watches_; }
 
-  /// What must run before the cell's next call, whose signature is `cause`; null if nothing.
-  const Binding* errand_before(Cell& cell, const Settings& settings, Signature cause);
+  /// What must run before the cell's next call, whose signature is `cause`; null if nothing, as always
+  /// unless ranks may wait for each other in that call.
+  const Binding* errand_before(Cell& cell, const Settings& settings, Signature cause, bool may_wait);
   /// Starts the clock for a call that is about to run.
   const Binding& timed(const Binding& binding, Cell& cell, Tuner::Turn turn, std::uint64_t bytes,
                        bool on_device, const char* algorithm);
   void restart_clock() { entry_.arrived = entry_.started = now(); }
-  void skip_timing() { arrived_ = 0; }
+  void skip_timing() {
+    arrived_ = 0;
+    are_together_ = false;
+  }
+  /// The program's candidate has refused the timed call.
+  void note_refusal() { entry_.refused = true; }
   /// The errand or the timed call is over.
   void finish();
 
@@ -31,7 +38,7 @@ class Steward {
   enum class Task : std::uint8_t { none, call, meeting, letter, probe, readings };
 
   [[nodiscard]] Instant now() const;
-  Task task_before(Cell& cell, const Settings& settings);
+  Task task_before(Cell& cell, const Settings& settings, bool may_wait);
   const Binding& begin(Task task, Signature cause);
   void finish_call(Instant ended);
   void finish_meeting(Instant ended);
@@ -51,14 +58,16 @@ class Steward {
   int track_ = 0;
 
   Task running_ = Task::none;
-  Task due_ = Task::none;  ///< Follows from the last errand.
+  Task due_ = Task::none;      ///< Follows from the last errand.
+  bool are_together_ = false;  ///< The ranks have met since their last call.
   Instant arrived_ = 0;
   Instant started_ = 0;
   Binding binding_;
   Minutes::Entry entry_{};
   const char* algorithm_ = "";
 
-  bool has_news_ = true;  ///< Rank 0 may know something that the others lack.
+  bool has_news_ = true;           ///< Rank 0 may know something that the others lack.
+  bool has_shared_racks_ = false;  ///< The journal has those that sums follow.
   std::string letter_;
   std::vector<std::uint64_t> words_;
   std::optional<Survey> survey_;

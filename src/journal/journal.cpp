@@ -70,6 +70,12 @@ void check_files(const Settings& settings) {
   }
 }
 
+bool is_worth_listing(const Section* section) {
+  return section->name == "world" || std::ranges::any_of(section->tuner->cells(), [](const Cell& cell) {
+           return cell.calls > 0 && !cell.internal;
+         });
+}
+
 void warning_if_it_fails(const char* topic, auto&& work) noexcept {
   try {
     work();
@@ -81,8 +87,10 @@ void warning_if_it_fails(const char* topic, auto&& work) noexcept {
 }  // namespace
 
 std::string Letter::text() const {
-  if (!wiring && lessons.empty()) return {};
-  Json value{{"wiring", wiring ? json_of(*wiring) : Json()}, {"lessons", Json::array()}};
+  if (!wiring && !sum_wiring && lessons.empty()) return {};
+  Json value{{"wiring", wiring ? json_of(*wiring) : Json()},
+             {"sum_wiring", sum_wiring ? json_of(*sum_wiring) : Json()},
+             {"lessons", Json::array()}};
   for (const Lesson& lesson : lessons) value["lessons"].push_back(json_of(lesson));
   return json_text(value);
 }
@@ -91,6 +99,7 @@ Letter Letter::from(std::string_view text) {
   const Json value = Json::parse(text);
   Letter letter;
   if (!value.at("wiring").is_null()) letter.wiring = wiring_in(value["wiring"]);
+  if (!value.at("sum_wiring").is_null()) letter.sum_wiring = wiring_in(value["sum_wiring"]);
   for (const Json& lesson : value.at("lessons"))
     letter.lessons.push_back(lesson_in(lesson, "a lesson of rank 0"));
   return letter;
@@ -159,8 +168,14 @@ void Journal::remember_wiring(const Section& section) {
   if (section.hosts.size() > 1) lore_->remember(section.hosts, section.tuner->model()->wiring());
 }
 
+void Journal::remember_sum_wiring(const Section& section) {
+  lore_->remember_for_sums(section.hosts, *section.tuner->sum_wiring());
+}
+
 Letter Journal::letter_for(const Section& section) {
   Letter letter;
+  if (section.hosts.size() > 2 && section.tuner->sum_wiring() == nullptr)
+    letter.sum_wiring = lore_->sum_wiring_of(section.hosts);
   if (section.hosts.size() > 1 && !section.tuner->is_surveyed()) {
     letter.wiring = lore_->wiring_of(section.hosts);
     if (!letter.wiring) return letter;
@@ -187,9 +202,8 @@ Letter Journal::letter_for(const Section& section) {
 void Journal::close(const Section& section) {
   open_.remove(&section);
   take_lessons(section);
-  if (!prints_ && report_path_.empty()) return;
+  if ((!prints_ && report_path_.empty()) || !is_worth_listing(&section)) return;
   const Json report = report_of(section);
-  if (report["collectives"].empty() && section.name != "world") return;
   double seconds = 0;
   for (const Cell& cell : section.tuner->cells()) seconds += cell.clocked_seconds;
   closed_.emplace(seconds, json_text(report));
@@ -206,8 +220,7 @@ std::string Journal::report(bool as_json) const {
     report["passed_on"].push_back({{"call", what.first}, {"reason", what.second}, {"calls", calls}});
   Json& sections = report["communicators"];
   for (const Section* section : open_) {
-    if (Json own = report_of(*section); !own["collectives"].empty() || section->name == "world")
-      sections.push_back(std::move(own));
+    if (is_worth_listing(section)) sections.push_back(report_of(*section));
   }
   for (const auto& [seconds, text] : closed_) sections.push_back(Json::parse(text));
   std::stable_sort(sections.begin(), sections.end(),
@@ -249,7 +262,12 @@ void Journal::write_files(Clock::time_point now, Duration patience) {
 void Journal::finish() noexcept {
   if (std::exchange(finished_, true)) return;
   write_files(Clock::now(), patience_at_the_end);
-  if (prints_) warning_if_it_fails("report", [&] { std::fputs(report(false).c_str(), stderr); });
+  if (!prints_) return;
+  warning_if_it_fails("report", [&] {
+    // PyTorch makes a job of each group, and programs make groups that they never use.
+    if (!closed_.empty() || !passed_.empty() || std::ranges::any_of(open_, is_worth_listing))
+      std::fputs(report(false).c_str(), stderr);
+  });
 }
 
 }  // namespace tutti::core

@@ -14,6 +14,7 @@ namespace tutti::core {
 /// What rank 0 of a communicator tells the others that it knows.
 struct Letter {
   std::optional<Wiring> wiring;
+  std::optional<Wiring> sum_wiring;  ///< Whose racks the sums of other communicators follow.
   std::vector<Lesson> lessons;
 
   /// Empty if it holds nothing.
@@ -38,6 +39,7 @@ class Journal {
   }
 
   void remember_wiring(const Section& section);
+  void remember_sum_wiring(const Section& section);
   /// Nothing on the lessons until the wiring is known, since they are filed by it.
   [[nodiscard]] Letter letter_for(const Section& section);
 

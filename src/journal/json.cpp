@@ -185,7 +185,7 @@ Lesson lesson_in(const Json& value, const std::string& where) {
       number_in(value, "seconds", where),
       static_cast<std::uint64_t>(number_in(value, "calls", where))};
   try {
-    choice_in(lesson);
+    lesson.nested = choice_in(lesson).algorithm->is(nested);
   } catch (const Error& error) {
     fail(Status::setting, "{}.settings: {}", where, error.what());
   }

@@ -21,14 +21,18 @@ class Lore {
   /// From the latest survey that covered them all.
   std::optional<Wiring> wiring_of(const std::vector<std::uint64_t>& hosts) {
     const std::scoped_lock lock(mutex_);
-    for (const Surveyed& survey : surveys_) {
-      std::vector<int> places;
-      places.reserve(hosts.size());
-      for (const std::uint64_t host : hosts)
-        places.push_back(static_cast<int>(std::ranges::find(survey.hosts, host) - survey.hosts.begin()));
-      if (std::ranges::max(places) < std::ssize(survey.hosts)) return survey.wiring.of(places);
-    }
-    return std::nullopt;
+    return first_that_covers(surveys_, hosts);
+  }
+
+  /// What sums on these hosts follow. The earliest counts, so that all communicators on them add alike.
+  void remember_for_sums(std::vector<std::uint64_t> hosts, Wiring wiring) {
+    const std::scoped_lock lock(mutex_);
+    if (!first_that_covers(for_sums_, hosts)) for_sums_.push_back({std::move(hosts), std::move(wiring)});
+  }
+
+  std::optional<Wiring> sum_wiring_of(const std::vector<std::uint64_t>& hosts) {
+    const std::scoped_lock lock(mutex_);
+    return first_that_covers(for_sums_, hosts);
   }
 
   void learn(const Venue& venue, const std::vector<Lesson>& lessons) {
@@ -49,8 +53,21 @@ class Lore {
     Wiring wiring;
   };
 
+  static std::optional<Wiring> first_that_covers(const std::list<Surveyed>& surveys,
+                                                 const std::vector<std::uint64_t>& hosts) {
+    for (const Surveyed& survey : surveys) {
+      std::vector<int> places;
+      places.reserve(hosts.size());
+      for (const std::uint64_t host : hosts)
+        places.push_back(static_cast<int>(std::ranges::find(survey.hosts, host) - survey.hosts.begin()));
+      if (std::ranges::max(places) < std::ssize(survey.hosts)) return survey.wiring.of(places);
+    }
+    return std::nullopt;
+  }
+
   std::mutex mutex_;
   std::list<Surveyed> surveys_;
+  std::list<Surveyed> for_sums_;
   Memory memory_;
 };
 

@@ -50,7 +50,7 @@ std::string hardware_name() {
 bool is_same_venue(const Venue& a, const Venue& b) { return remoteness(a, b) == 0; }
 
 LessonKind kind_of(const Lesson& lesson) {
-  return {lesson.operation, lesson.arithmetic, size_class_of(lesson.bytes)};
+  return {lesson.operation, lesson.arithmetic, size_class_of(lesson.bytes), lesson.nested};
 }
 
 void Memory::learn(const Venue& venue, const std::vector<Lesson>& lessons) {

@@ -26,7 +26,7 @@ std::string hardware_name();
 /// Whether what holds in one should hold in the other.
 bool is_same_venue(const Venue& a, const Venue& b);
 /// A lesson replaces another of its kind.
-using LessonKind = std::tuple<Operation, Arithmetic, int>;
+using LessonKind = std::tuple<Operation, Arithmetic, int, bool>;
 LessonKind kind_of(const Lesson& lesson);
 
 struct Shelf {

@@ -27,25 +27,29 @@ Json report_of(const Cell& cell) {
                                     : fmt::format("{}={}", name_of(operation), cell.problem.candidate);
   };
   const double share_clocked = static_cast<double>(cell.clocked_calls) / static_cast<double>(cell.calls);
-  Json value{{"operation", name_of(operation)},
-             {"arithmetic", arithmetic_names.at(index_of(cell.arithmetic))},
-             {"tuner", tuner_names.at(index_of(cell.tuner))},
-             {"smallest", smallest_in(cell.size_class)},
-             {"largest", largest_in(cell.size_class)},
-             {"calls", cell.calls},
-             {"clocked_calls", cell.clocked_calls},
-             {"seconds", if_positive(share_clocked > 0 ? cell.clocked_seconds / share_clocked : 0)},
-             {"name", cell.leader_name},
-             {"algorithm", algorithm_name(choice, cell.problem)},
-             {"settings", settings_of(choice)},
-             {"gain", gain_of(cell)},
-             {"reason", cell.reason},
-             {"settled", cell.settled || cell.tuner == TunerChoice::off},
-             {"candidates", Json::array()},
-             {"switch_count", cell.change_count},
-             {"switches", Json::array()},
-             {"compared_calls", cell.compared_calls},
-             {"late", Json::array()}};
+  Json value{
+      {"operation", name_of(operation)},
+      {"arithmetic", cell.arithmetic == Arithmetic::float16 ? name_of(cell.problem.type)
+                                                            : arithmetic_names.at(index_of(cell.arithmetic))},
+      {"rounds", rounds(cell.problem) && cell.problem.where.layout.hosts() > 1},
+      {"keeps_order", cell.keeps_order && choice.algorithm != nullptr && choice.algorithm->is(nested)},
+      {"tuner", tuner_names.at(index_of(cell.tuner))},
+      {"smallest", smallest_in(cell.size_class)},
+      {"largest", largest_in(cell.size_class)},
+      {"calls", cell.calls},
+      {"clocked_calls", cell.clocked_calls},
+      {"seconds", if_positive(share_clocked > 0 ? cell.clocked_seconds / share_clocked : 0)},
+      {"name", cell.leader_name},
+      {"algorithm", algorithm_name(choice, cell.problem)},
+      {"settings", settings_of(choice)},
+      {"gain", gain_of(cell)},
+      {"reason", cell.reason},
+      {"settled", cell.settled || cell.tuner == TunerChoice::off},
+      {"candidates", Json::array()},
+      {"switch_count", cell.change_count},
+      {"switches", Json::array()},
+      {"compared_calls", cell.compared_calls},
+      {"late", Json::array()}};
   for (const Candidate& candidate : cell.candidates) {
     value["candidates"].push_back(
         {{"name", name_of(candidate.choice, cell.problem)},
@@ -65,6 +69,21 @@ Json report_of(const Cell& cell) {
   return value;
 }
 
+/// Null where sums may change from call to call.
+Json sum_order_of(const Section& section) {
+  const Layout& layout = section.where.layout;
+  if (may_reorder(*section.settings) && layout.hosts() > 1 && layout.ranks() > 2) return {};
+  const Wiring* fixed = section.tuner->sum_wiring();
+  const Wiring wiring = fixed != nullptr ? *fixed : Wiring();
+  Json racks = Json::array();
+  for (std::size_t host = 0; host < wiring.racks.size(); ++host) racks[wiring.racks[host]].push_back(host);
+  const bool leaves_sums = section.leaves_sums && layout.hosts() > 1 && !section.settings->deterministic;
+  return {{"fingerprint",
+           fmt::format("{:016x}", sum_fingerprint(layout, wiring.racks, *section.settings, leaves_sums))},
+          {"racks", racks},
+          {"by_candidate", leaves_sums}};
+}
+
 std::string counted(std::uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
@@ -74,6 +93,20 @@ std::string rate_text(double bytes_per_second) {
   const double megabits = bytes_per_second * 8e-6;
   return megabits < 1000 ? fmt::format("{:.3g} Mbit/s", megabits)
                          : fmt::format("{:.3g} Gbit/s", megabits / 1000);
+}
+
+std::string hosts_text(const Json& hosts) {
+  // The same form as a list of ranks.
+  return ranks_text(hosts.get<std::vector<int>>()).replace(0, 4, "host");
+}
+
+std::string sum_order_text(const Json& order) {
+  if (order.is_null()) return "  order of sums: free, so their last bits may change from call to call\n";
+  std::string text = "  order of sums: fingerprint " + order["fingerprint"].get<std::string>();
+  if (order["by_candidate"]) text += "; between hosts, the other library's";
+  for (const Json& rack : order["racks"])
+    text += (&rack == &order["racks"].front() ? "; large ones by racks: " : " | ") + hosts_text(rack);
+  return text + "\n";
 }
 
 std::string network_text(const Json& network, bool one_host) {
@@ -86,9 +119,7 @@ std::string network_text(const Json& network, bool one_host) {
           : fmt::format("{} took {}", counted(network["surveys"], "survey"), time_text(network["seconds"])));
   if (network["doubtful"]) text += "    the hosts were busy meanwhile, so this may be wrong\n";
   for (const Json& rack : network["racks"]) {
-    // The same form as a list of ranks.
-    const std::string hosts = ranks_text(rack["hosts"].get<std::vector<int>>()).replace(0, 4, "host");
-    text += fmt::format("    {} to the rest: {}\n", hosts, rate_text(rack["bandwidth"]));
+    text += fmt::format("    {} to the rest: {}\n", hosts_text(rack["hosts"]), rate_text(rack["bandwidth"]));
   }
   return text;
 }
@@ -113,9 +144,14 @@ std::string candidates_text(const Json& cell) {
   return text;
 }
 
-std::string cell_text(const Json& cell) {
+std::string cell_text(const Json& cell, const Json& all) {
   const auto text_at = [](const Json& object, const char* name) { return object[name].get<std::string>(); };
   std::string text = "  " + text_at(cell, "operation");
+  const auto differs_in_rounding = [&](const Json& other) {
+    return other["rounds"] != cell["rounds"] && other["operation"] == cell["operation"] &&
+           other["largest"] == cell["largest"];
+  };
+  if (!cell["rounds"] && std::ranges::any_of(all, differs_in_rounding)) text += " (exact)";
   if (cell["arithmetic"] != "plain") text += fmt::format(" ({})", text_at(cell, "arithmetic"));
   if (cell["operation"] != "barrier") {
     const std::uint64_t smallest = cell["smallest"];
@@ -193,8 +229,10 @@ Json report_of(const Section& section) {
           {"hosts", section.where.layout.hosts()},
           {"transport", section.transport},
           {"network", network},
+          {"sum_order", sum_order_of(section)},
           {"meetings", section.meetings},
           {"meeting_seconds", section.meeting_seconds},
+          {"meeting_wait_seconds", section.meeting_wait_seconds},
           {"collectives", collectives}};
 }
 
@@ -205,12 +243,20 @@ std::string report_text(const Json& report) {
                         counted(section["hosts"], "host"));
     if (section["transport"] != "shm") text += ", over " + section["transport"].get<std::string>();
     if (section["meetings"] != 0)
-      text += fmt::format("; {} to compare times took {}", counted(section["meetings"], "meeting"),
-                          time_text(section["meeting_seconds"]));
+      text += fmt::format("; {} to compare times took {}, after {} of waiting for late ranks",
+                          counted(section["meetings"], "meeting"), time_text(section["meeting_seconds"]),
+                          time_text(section["meeting_wait_seconds"]));
     text += "\n";
     if (!section["network"].is_null()) text += network_text(section["network"], section["hosts"] == 1);
+    const auto is_reduction = [](const Json& cell) {
+      const auto& name = cell["operation"].get_ref<const std::string&>();
+      return reduces(
+          static_cast<Operation>(std::ranges::find(operation_names, name) - operation_names.begin()));
+    };
+    if (section["ranks"] != 1 && std::ranges::any_of(section["collectives"], is_reduction))
+      text += sum_order_text(section["sum_order"]);
     if (section["collectives"].empty()) text += "  no collectives\n";
-    for (const Json& cell : section["collectives"]) text += cell_text(cell);
+    for (const Json& cell : section["collectives"]) text += cell_text(cell, section["collectives"]);
   }
   if (report["left_out"] != 0)
     text +=

@@ -11,7 +11,7 @@
 
 #include "schedule/block.hpp"
 #include "schedule/role.hpp"
-#include "topology/layout.hpp"
+#include "topology/sum_order.hpp"
 
 namespace tutti::core {
 
@@ -45,12 +45,15 @@ class Schedule {
     bool relays = false;   ///< Passes on another rank's message, which no fence holds back.
   };
 
-  Schedule(Role role, Layout layout, Parameters parameters = {})
-      : role_(role), layout_(std::move(layout)), parameters_(parameters) {}
+  Schedule(Role role, Layout layout, Parameters parameters = {},
+           std::shared_ptr<const SumOrder> sum_order = nullptr)
+      : role_(role), layout_(std::move(layout)), parameters_(parameters), sum_order_(std::move(sum_order)) {}
 
   [[nodiscard]] const Role& role() const { return role_; }
   [[nodiscard]] const Layout& layout() const { return layout_; }
   [[nodiscard]] const Parameters& parameters() const { return parameters_; }
+  /// Only for a nested algorithm.
+  [[nodiscard]] const SumOrder& sum_order() const { return *sum_order_; }
   [[nodiscard]] const std::vector<Step>& steps() const { return steps_; }
 
   /// A new, empty variable of the same shape.
@@ -84,6 +87,7 @@ class Schedule {
   Role role_;
   Layout layout_;
   Parameters parameters_;
+  std::shared_ptr<const SumOrder> sum_order_;
   std::vector<Step> steps_;
   int spaces_ = 0;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/record.hpp"
@@ -169,6 +170,8 @@ class Verifier {
       }
       findings_.ordered &= symbol.ordered;
       findings_.flat &= symbol.ordered && symbol.depth <= 1;
+      if (!std::exchange(has_result_, true)) findings_.order = symbol.tree;
+      if (findings_.order != symbol.tree) findings_.order.reset();
     }
     if (role.pattern != Pattern::allreduce) return;
     Symbols& first_result = first_results_[grouping_.member(rank, 0)];
@@ -225,6 +228,7 @@ class Verifier {
   std::vector<std::uint64_t> sets_up_to_;      ///< Within each rank's group.
   std::map<Rank, Symbols> first_results_;      ///< Of each group's first rank.
   Findings findings_;
+  bool has_result_ = false;
 };
 
 }  // namespace

@@ -1,6 +1,8 @@
 // Runs all ranks' flows on symbols.
 #pragma once
 
+#include <optional>
+
 #include "schedule/grouping.hpp"
 #include "schedule/traffic.hpp"
 
@@ -10,6 +12,8 @@ namespace tutti::core {
 struct Findings {
   bool ordered = true;  ///< Inputs are combined in rank order, so the operator need not commute.
   bool flat = true;     ///< In one reduction of all inputs, so nothing is rounded on the way.
+  /// A hash of the tree of additions, if all results have one and the same. Equal orders give equal bits.
+  std::optional<std::uint64_t> order;
 };
 
 /// Throws, naming the fault, unless: every input reaches every output that needs it exactly once; ranks that

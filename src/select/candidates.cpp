@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "base/text.hpp"
+#include "select/sums.hpp"
 #include "select/table.hpp"
 
 namespace tutti::core {
@@ -18,6 +19,7 @@ constexpr int most_slices_in_flight = 8;
 
 /// On a switched network these are other candidates under another name.
 bool is_redundant(const Algorithm& algorithm, const Layout& layout) {
+  if (algorithm.is(nested)) return false;
   if (algorithm.is(hierarchical)) return layout.hosts() == 1 || layout.hosts() == layout.ranks();
   return is_one_of(algorithm.name, "two_proc", "anticlockwise_ring", "quad_directional_ring", "sparbit");
 }
@@ -44,6 +46,11 @@ std::vector<std::string_view> scale_outs(Pattern pattern) {
 std::vector<Choice> variants_of(const Choice& plain, const Layout& layout) {
   const Algorithm& algorithm = *plain.algorithm;
   std::vector<Choice> variants{plain};
+  for (const int radix : {4, 8}) {
+    if (algorithm.is(nested) && algorithm.is(takes_radix) && plain.parameters.radix == 0 &&
+        radix < 2 * layout.hosts())
+      variants.emplace_back(plain).parameters.radix = radix;
+  }
   if (algorithm.is(takes_scale_out) && plain.parameters.scale_out.empty() && layout.hosts() > 2) {
     for (const std::string_view name : scale_outs(algorithm.pattern))
       variants.emplace_back(plain).parameters.scale_out = name;
@@ -99,8 +106,12 @@ std::vector<Arrangement> arrangements_for(const Algorithm& algorithm, const Choi
                                           const Settings& settings, const Model& model) {
   if (settings.arrangement != Arrangement::automatic) return {plain.arrangement};
   std::vector arrangements{Arrangement::given};
+  // The others follow the order of their sums.
+  if (algorithm.is(nested) && !is_one_of(algorithm.name, "nested_ring", "nested_circulant"))
+    return arrangements;
   if (model.seating(Arrangement::fitted)) arrangements.insert(arrangements.begin(), Arrangement::fitted);
-  if (algorithm.is(hierarchical) && !model.wiring().racks.empty()) arrangements.push_back(Arrangement::racks);
+  if (algorithm.is(hierarchical) && !algorithm.is(nested) && !model.wiring().racks.empty())
+    arrangements.push_back(Arrangement::racks);
   return arrangements;
 }
 
@@ -130,18 +141,24 @@ bool is_eligible(const Choice& choice, const Problem& problem, const Settings& s
   if (!objection(*choice.algorithm, choice.parameters, seen, settings).empty()) return false;
   if (choice.arrangement != Arrangement::given && !need_for_rank_order(problem, settings).empty())
     return false;
-  if (choice.algorithm->name == "one_shot" && !admits_one_shot(problem, settings)) return false;
-  if (!reduces(problem.operation) || problem.where.layout.hosts() > 1) return true;
-  // On one host, runs must repeat bit for bit.
-  return is_scan(problem.operation) ? choice.algorithm == look_up(problem, settings.deterministic).algorithm
-                                    : choice.algorithm->is(flat);
+  const Algorithm& algorithm = *choice.algorithm;
+  if (algorithm.name.ends_with("one_shot") && !admits_one_shot(problem, settings)) return false;
+  if (must_be_linear(problem) && !algorithm.name.ends_with("linear")) return false;
+  if (!reduces(problem.operation)) return true;
+  const bool one_host = problem.where.layout.hosts() == 1;
+  if (!one_host && (!rounds(problem) || may_reorder(settings))) return true;
+  // Results must repeat bit for bit.
+  if (is_scan(problem.operation))
+    return &algorithm == look_up(problem, order_for(problem, settings)).algorithm;
+  return one_host ? algorithm.is(flat) : algorithm.is(nested) || !needs_nested(problem, settings);
 }
 
 bool admits_candidate(const Problem& problem, const Settings& settings) {
   if (problem.candidate.empty() || !reduces(problem.operation)) return !problem.candidate.empty();
   const Layout& layout = problem.where.layout;
   // Two inputs have one sum in any order.
-  return !settings.deterministic && !problem.disputed && (layout.hosts() > 1 || layout.ranks() == 2);
+  return !settings.deterministic && !problem.disputed &&
+         (layout.ranks() == 2 || (layout.hosts() > 1 && (!rounds(problem) || may_reorder(settings))));
 }
 
 std::vector<Candidate> list_candidates(const Problem& problem, const Settings& settings, const Model& model,
@@ -151,6 +168,8 @@ std::vector<Candidate> list_candidates(const Problem& problem, const Settings& s
     if (algorithm.pattern != pattern_of(problem.operation) ||
         (algorithm.needs != nullptr && !algorithm.needs(problem.where.layout.ranks()).empty()))
       continue;
+    // Where any order will do, they only repeat the others.
+    if (algorithm.is(nested) != needs_nested(problem, settings)) continue;
     Choice plain = unsliced(algorithm, problem, settings);
     plain.forced = false;
     const std::size_t first = ladders.size();

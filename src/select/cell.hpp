@@ -25,6 +25,7 @@ std::uint64_t smallest_in(int size_class);
 struct Sample {
   double seconds;  ///< From the last rank's start to the last rank's end, so that lateness does not count.
   double slowest;  ///< The longest that a rank spent in it.
+  bool refused = false;  ///< By the program's candidate, on some rank. So the times mean nothing.
 };
 
 struct Change {
@@ -100,10 +101,13 @@ struct Cell {
   Arithmetic arithmetic{};
   int size_class = 0;
   std::uint64_t settings_hash = 0;
-  bool shared = false;      ///< All ranks make its calls alike, and may meet about them.
-  bool internal = false;    ///< They are not the program's.
-  bool restricted = false;  ///< Settings fix a part of the choice.
-  bool on_devices = false;  ///< All ranks' buffers were, in the latest call that a meeting has covered.
+  bool shared = false;        ///< All ranks make its calls alike, and may meet about them.
+  bool internal = false;      ///< They are not the program's.
+  bool restricted = false;    ///< Settings fix a part of the choice.
+  bool keeps_order = false;   ///< Only nested algorithms serve it.
+  bool awaits_racks = false;  ///< Its first call cannot run until its sums' racks are fixed.
+  bool is_held = false;       ///< It runs its leader until another call can hold the meeting that it needs.
+  bool on_devices = false;    ///< All ranks' buffers were, in the latest call that a meeting has covered.
   TunerChoice tuner = TunerChoice::off;
   Choice first;  ///< By the settings or the table.
 

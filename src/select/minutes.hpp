@@ -28,6 +28,7 @@ class Minutes {
     Instant started;
     Instant ended;
     bool on_device = false;
+    bool refused = false;
   };
 
   Minutes(Rank rank, bool one_clock)
@@ -37,19 +38,22 @@ class Minutes {
   [[nodiscard]] std::size_t size() const { return entries_.size(); }
 
   /// This rank's words. `offer` is a number of rank 0's for all.
-  std::span<std::uint64_t> open(std::uint64_t offer);
+  std::span<std::uint64_t> open(Instant now, std::uint64_t offer);
+  /// Before `close`: how much of its meeting this rank spent waiting for the last to come.
+  [[nodiscard]] Instant wait_for_last(Instant started, Instant ended) const;
   /// When the words are the largest of all ranks'. False if this meeting only checked the clocks, and another
   /// must follow.
   bool close(Instant started, Instant ended, Tuner& tuner);
 
   [[nodiscard]] std::uint64_t offer() const;
-  /// How many calls may pass before the next meeting, if meetings are to take a hundredth of the run.
+  /// How many calls may pass before the next meeting, if meetings are to take a hundredth of the calls' own
+  /// time.
   [[nodiscard]] std::size_t affordable_wait() const { return affordable_wait_; }
   [[nodiscard]] Instant on_common_clock(Instant own) const { return own - ahead_; }
 
  private:
   void check_clock();
-  void pace(double meeting_seconds);
+  void pace(double meeting_seconds, double calls_seconds);
 
   Rank rank_;
   int clock_checks_due_;

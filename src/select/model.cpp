@@ -6,6 +6,7 @@
 #include <set>
 
 #include "schedule/simulator.hpp"
+#include "select/sums.hpp"
 
 namespace tutti::core {
 namespace {
@@ -95,12 +96,13 @@ Model::Estimator::Estimator(const Model& model, const Problem& problem, const Ch
       shares_(has_blocks(choice.algorithm->pattern) ? model.layout_.ranks() : 1),
       share_bytes_(static_cast<double>(problem.bytes) / shares_) {
   // Partial sums travel as float32.
-  if (reduces(problem.operation) && is_float16(problem.type) && !choice.algorithm->is(flat))
+  if (reduces(problem.operation) && is_float16(problem.type) && !sums_at_once(*choice.algorithm, problem))
     share_bytes_ *= 2;
   const Layout& layout = model.layout_;
   Recipe recipe{.algorithm = choice.algorithm,
                 .parameters = choice.parameters,
-                .seating = model.seating(choice.arrangement)};
+                .seating = model.seating(choice.arrangement),
+                .nesting = nesting_of(problem)};
   if (layout.ranks() > most_simulated_ranks) {
     declared_ = choice.algorithm->cost(model.layout(choice.arrangement), choice.parameters);
     take_census(recipe);

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "select/dialects.hpp"
+#include "select/sums.hpp"
 #include "select/table.hpp"
 
 namespace tutti::core {
@@ -80,7 +81,7 @@ const Algorithm* scale_out_for(const Problem& problem, const Settings& settings)
     Problem between = problem;
     between.where = {.layout = Layout::even(problem.where.layout.hosts(), 1), .shared_memory = false};
     // A bundle's blocks may differ in size.
-    const Algorithm* own = look_up(between, false).algorithm;
+    const Algorithm* own = look_up(between, Order::any).algorithm;
     return own->is(even_counts) ? nullptr : own;
   }
   const Algorithm* named = find_algorithm(pattern, rule->algorithm);
@@ -139,8 +140,16 @@ struct Verdict {
 };
 
 Verdict own_verdict(const Problem& problem, const Settings& settings) {
-  Choice own = look_up(problem, settings.deterministic);
+  Choice own = look_up(problem, order_for(problem, settings));
   std::string reason;
+  // Only `topo` can heed such a rule, and with it comes the order of the algorithm that the rule names.
+  if (own.algorithm->is(nested) && scale_out_for(problem, settings) != nullptr) {
+    if (const Choice free = look_up(problem, Order::any); free.algorithm->is(takes_scale_out)) {
+      own = free;
+      own.forced = true;
+      reason = free.reason;
+    }
+  }
   if (problem.operation == Operation::allreduce && settings.one_shot_limit) {
     const bool within = admits_one_shot(problem, settings);
     reason = problem.strided ? "the group has a stride"
@@ -285,7 +294,7 @@ std::string objection(const Algorithm& algorithm, const Parameters& parameters, 
       !need.empty()) {
     return fmt::format("it needs {}, and there are {}", need, layout.ranks());
   }
-  if (reduces(operation) && !problem.commutative && !algorithm.is(ordered)) {
+  if (reduces(operation) && !problem.commutative && !algorithm.is(ordered) && !algorithm.is(nested)) {
     return "it does not keep the ranks' order, and the operator does not commute";
   }
   if (reduces(operation) && settings.deterministic && !is_deterministic(algorithm)) {

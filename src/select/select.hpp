@@ -25,6 +25,10 @@ struct Problem {
   std::string_view candidate;  ///< The name of the program's own, if it competes for this call.
   bool disputed = false;       ///< Libraries differ on some of its results, in whatever order they reduce.
   bool strided = false;        ///< The ranks are a group of a communicator's that are not neighbours.
+  bool grouped = false;        ///< They are a group of any kind, so the call is never tuned.
+  Operator op = Operator::sum;
+  bool adds_no_waits = false;    ///< As in tutti_candidate.
+  std::span<const int> racks{};  ///< By host, if its sums follow them. The tuner owns them.
 };
 
 struct Choice {

@@ -3,7 +3,10 @@
 #include "select/table.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+
+#include "select/sums.hpp"
 
 namespace tutti::core {
 namespace {
@@ -58,6 +61,15 @@ Entry reduction_across_hosts(Pattern pattern, const Problem& problem) {
   return large_across_hosts(problem, "ring");
 }
 
+Entry nested_reduction(Pattern pattern, const Problem& problem) {
+  if (problem.bytes > small_call)
+    return {"nested_topo", "large: each sum crosses a link once, in the order that sums keep"};
+  return {pattern == Pattern::allreduce ? "nested_doubling"
+          : pattern == Pattern::reduce  ? "nested_tree"
+                                        : "nested_one_shot",
+          "small, over a network: the fewest steps, in the order that sums keep"};
+}
+
 Entry entry_for(Pattern pattern, const Problem& problem) {
   const Surroundings& where = problem.where;
   const int ranks = where.layout.ranks();
@@ -102,10 +114,29 @@ bool is_deterministic(const Algorithm& algorithm) {
   return is_scan(plain_operation(algorithm.pattern)) ? algorithm.name == "linear" : algorithm.is(flat);
 }
 
-Choice look_up(const Problem& problem, bool deterministic) {
+Order order_for(const Problem& problem, const Settings& settings) {
+  return settings.deterministic            ? Order::deterministic
+         : needs_nested(problem, settings) ? Order::nested
+                                           : Order::any;
+}
+
+bool must_be_linear(const Problem& problem) {
+  // The largest of the MPIs' usual limits for eager messages.
+  constexpr std::uint64_t eager_limit = 64 * KiB;
+  const auto ranks = static_cast<std::uint64_t>(problem.where.layout.ranks());
+  return problem.adds_no_waits && has_root(problem.operation) &&
+         problem.bytes <=
+             eager_limit * (has_blocks(pattern_of(problem.operation)) ? std::bit_ceil(ranks) : 1);
+}
+
+Choice look_up(const Problem& problem, Order order) {
   const Pattern pattern = pattern_of(problem.operation);
-  Entry entry = entry_for(pattern, problem);
-  if (deterministic && reduces(problem.operation) &&
+  Entry entry = order == Order::nested ? nested_reduction(pattern, problem) : entry_for(pattern, problem);
+  if (must_be_linear(problem) && entry.name != "linear") {
+    entry = {order == Order::nested ? "nested_linear" : "linear",
+             "small: a rank waits only for those whose data it needs"};
+  }
+  if (order == Order::deterministic && reduces(problem.operation) &&
       !is_deterministic(*find_algorithm(pattern, entry.name))) {
     entry = {is_scan(problem.operation) ? "linear" : reduction_on_one_host(pattern, problem).name,
              "deterministic=true needs one fixed order"};

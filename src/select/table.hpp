@@ -8,8 +8,16 @@ namespace tutti::core {
 /// All flat algorithms give the same bits. No scan is flat, so there one is picked.
 bool is_deterministic(const Algorithm& algorithm);
 
+/// What a reduction's algorithm must keep to.
+enum class Order : std::uint8_t { any, nested, deterministic };
+Order order_for(const Problem& problem, const Settings& settings);
+
+/// Whether a rank may wait only for those whose data it needs. An MPI's ranks do not wait for more in a small
+/// call with a root, and programs rely on that.
+bool must_be_linear(const Problem& problem);
+
 /// Sets the algorithm and the reason.
-Choice look_up(const Problem& problem, bool deterministic);
+Choice look_up(const Problem& problem, Order order);
 
 /// Sets the slices for the algorithm that has been chosen.
 void choose_slices(const Problem& problem, Choice& choice);

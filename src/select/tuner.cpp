@@ -30,6 +30,7 @@ constexpr double turns_allowed = 4;
 constexpr int most_second_looks = 4;
 constexpr int furthest_lesson = 2;
 constexpr int shadows = 6;
+constexpr double hopeless_seconds = 1e3;
 
 /// Whether the settings fix a part of the choice. What is learnt under them holds nowhere else.
 bool restricts_choice(const Settings& settings, Operation operation) {
@@ -103,29 +104,45 @@ Choice choice_in(const Lesson& lesson) {
   return choice;
 }
 
+Tuner::Key Tuner::key_of(const Problem& problem, Arithmetic arithmetic, std::uint64_t settings_hash) {
+  return {settings_hash,
+          problem.operation,
+          arithmetic,
+          size_class_of(problem.bytes),
+          nullptr,
+          Audience::all,
+          rounds(problem) && problem.where.layout.hosts() > 1,
+          arithmetic == Arithmetic::float16 && problem.type == Type::bfloat16};
+}
+
 Cell& Tuner::cell_for(const Problem& problem, const Choice& first, const Settings& settings,
                       std::uint64_t settings_hash, Audience audience) {
   const Arithmetic arithmetic = arithmetic_of(problem, settings);
-  const int size_class = size_class_of(problem.bytes);
-  Key key{settings_hash, problem.operation, arithmetic, size_class, first.forced ? first.algorithm : nullptr,
-          audience};
+  Key key = key_of(problem, arithmetic, settings_hash);
+  key.forced = first.forced ? first.algorithm : nullptr;
   if (audience == Audience::all && shared_cells_ >= most_cells && !index_.contains(key))
     audience = Audience::own;
   const bool shared = audience == Audience::all;
-  if (!shared) key = {first.forced, problem.operation, arithmetic, size_class, first.algorithm, audience};
+  if (!shared) {
+    key.settings_hash = first.forced ? 1 : 0;
+    key.forced = first.algorithm;
+    key.audience = audience;
+  }
   Cell*& slot = index_[key];
   if (slot != nullptr) return *slot;
   shared_cells_ += shared ? 1 : 0;
   Cell& cell = cells_.emplace_back();
   cell.problem = problem;
   cell.arithmetic = arithmetic;
-  cell.size_class = size_class;
+  cell.size_class = key.size_class;
   cell.settings_hash = settings_hash;
   cell.shared = shared;
   cell.internal = audience == Audience::none;
   cell.restricted = restricts_choice(settings, problem.operation);
   cell.tuner = shared && !first.forced && layout_.ranks() > 1 ? settings.tuner : TunerChoice::off;
   cell.first = first;
+  cell.keeps_order = needs_nested(problem, settings);
+  cell.awaits_racks = shared && first.algorithm->is(nested) && follows_racks(problem, settings);
   cell.leader_name = name_of(first, problem);
   cell.admits_candidate = admits_candidate(problem, settings);
   if (!problem.candidate.empty() && cell.tuner != TunerChoice::off && !frozen_) cell.shadows_due = shadows;
@@ -139,7 +156,42 @@ bool Tuner::needs_survey(const Cell& cell) const {
   return is_one_of(cell.tuner, TunerChoice::model, TunerChoice::star_pruned);
 }
 
-Tuner::Need Tuner::prepare(Cell& cell, const Settings& settings) {
+Tuner::Need Tuner::prepare(Cell& cell, const Settings& settings, bool may_wait) {
+  if (may_wait)
+    return postponed_ != Need::nothing && cell.first.reach == 0 ? postponed_ : need_of(cell, settings);
+  const Need need = need_of(cell, settings);
+  if (need == Need::nothing) return need;
+  // New versions make every rank ask before its next call of each kind, whatever its memo holds.
+  for (Cell& other : cells_) other.version += postponed_ == Need::nothing ? 1 : 0;
+  postponed_ = std::max(postponed_, need);
+  cell.is_held = true;
+  cell.quiet_until = Cell::never;
+  return Need::nothing;
+}
+
+void Tuner::release_cells() {
+  for (Cell& cell : cells_) {
+    if (std::exchange(cell.is_held, false)) cell.quiet_until = 0;
+  }
+}
+
+Tuner::Need Tuner::fix_racks(Cell& cell) {
+  if (!sum_wiring_ && !std::exchange(has_asked_for_racks_, true)) return Need::news;
+  if (!sum_wiring_) sum_wiring_ = vote_.result();
+  cell.wants_survey = !sum_wiring_;
+  if (!sum_wiring_) return Need::survey;
+  cell.problem.racks = sum_wiring_->racks;
+  cell.awaits_racks = false;
+  return Need::nothing;
+}
+
+void Tuner::adopt_sum_wiring(Wiring wiring) {
+  if (!sum_wiring_) sum_wiring_ = std::move(wiring);
+}
+
+Tuner::Need Tuner::need_of(Cell& cell, const Settings& settings) {
+  if (const Need need = cell.awaits_racks ? fix_racks(cell) : Need::nothing; need != Need::nothing)
+    return need;
   const bool is_current = cell.wiring_version == wiring_version_ || cell.leader == Cell::untuned;
   if (is_current && (cell.calls < cell.quiet_until || cell.position < cell.script.size()))
     return Need::nothing;
@@ -191,8 +243,9 @@ Tuner::Need Tuner::warm_up(Cell& cell, const Settings& settings) {
 
 const Cell* Tuner::neighbour_of(const Cell& cell) const {
   for (const int distance : {-1, +1, -2, +2}) {
-    const auto found = index_.find({cell.settings_hash, cell.problem.operation, cell.arithmetic,
-                                    cell.size_class + distance, nullptr, Audience::all});
+    Key key = key_of(cell.problem, cell.arithmetic, cell.settings_hash);
+    key.size_class += distance;
+    const auto found = index_.find(key);
     if (found != index_.end() && found->second->is_measured() &&
         found->second->wiring_version == wiring_version_)
       return found->second;
@@ -202,11 +255,13 @@ const Cell* Tuner::neighbour_of(const Cell& cell) const {
 
 const Lesson* Tuner::lesson_for(const Cell& cell) const {
   const Lesson* nearest = nullptr;
-  int least = furthest_lesson + 1;
+  int least = 2 * (furthest_lesson + 1);
   for (const Lesson& lesson : lessons_) {
-    const int distance = std::abs(size_class_of(lesson.bytes) - cell.size_class);
+    // A nested algorithm can serve any sum, but there may be a faster one.
+    const int distance = 2 * std::abs(size_class_of(lesson.bytes) - cell.size_class) +
+                         (lesson.nested != cell.keeps_order ? 1 : 0);
     if (lesson.operation == cell.problem.operation && lesson.arithmetic == cell.arithmetic &&
-        distance < least) {
+        (lesson.nested || !cell.keeps_order) && distance < least) {
       nearest = &lesson;
       least = distance;
     }
@@ -295,6 +350,11 @@ bool Tuner::take_shadow(Cell& cell) {
 
 void Tuner::record(Cell& cell, int candidate, Sample sample, std::uint64_t bytes) {
   --cell.unheard;
+  // STAR-MPI counts on a time for every trial.
+  const bool counts_trials = cell.method && cell.tuner != TunerChoice::automatic && candidate != Cell::shadow;
+  if (sample.refused)
+    return counts_trials ? cell.method->record(cell, candidate, {hopeless_seconds, hopeless_seconds})
+                         : void();
   if (has_private_counts(cell.problem.operation)) {
     auto& [sum, count] = heard_bytes_.at(index_of(cell.problem.operation));
     sum += static_cast<double>(bytes);
@@ -326,6 +386,8 @@ void Tuner::record(Cell& cell, int candidate, Sample sample, std::uint64_t bytes
 
 void Tuner::end_meeting(double seconds) {
   has_met_ = true;
+  if (postponed_ != Need::nothing) release_cells();
+  if (postponed_ == Need::meeting) postponed_ = Need::nothing;
   if (seconds > 0) meeting_times_.add(seconds);
   for (std::size_t operation = 0; operation < collective_count; ++operation) {
     const auto [sum, count] = std::exchange(heard_bytes_.at(operation), {});
@@ -338,6 +400,8 @@ void Tuner::end_meeting(double seconds) {
 }
 
 void Tuner::set_wiring(Wiring wiring, double seconds) {
+  if (std::exchange(postponed_, Need::nothing) != Need::nothing) release_cells();
+  vote_.add(wiring);
   const bool is_first = !std::exchange(surveyed_, true);
   const bool was_wanted = is_first || std::ranges::any_of(cells_, &Cell::wants_survey);
   second_looks_ = !wiring.doubtful ? 0 : was_wanted ? most_second_looks : second_looks_ - 1;
@@ -365,7 +429,8 @@ std::vector<Lesson> Tuner::lessons_learnt() const {
     if (!cell.is_measured() || cell.restricted || cell.leading().algorithm == nullptr) continue;
     lessons.push_back({cell.problem.operation, cell.arithmetic, cell.problem.bytes,
                        settings_for(cell.leading(), cell.problem.operation),
-                       cell.candidates[cell.leader].times.typical(), cell.calls});
+                       cell.candidates[cell.leader].times.typical(), cell.calls,
+                       cell.leading().algorithm->is(nested)});
   }
   return lessons;
 }

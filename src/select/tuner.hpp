@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "select/cell.hpp"
+#include "select/sums.hpp"
 
 namespace tutti::core {
 
@@ -19,6 +20,7 @@ struct Lesson {
   std::string settings;  ///< That force it.
   double seconds = 0;
   std::uint64_t calls = 0;
+  bool nested = false;  ///< Its algorithm is. A lesson with another order of sums does not replace it.
 };
 
 /// The choice that a lesson's settings force. Throws if they are malformed, or force none.
@@ -26,7 +28,8 @@ Choice choice_in(const Lesson& lesson);
 
 class Tuner {
  public:
-  enum class Need : std::uint8_t { nothing, meeting, survey };
+  /// `news` is a meeting at which rank 0 tells what it has learnt elsewhere.
+  enum class Need : std::uint8_t { nothing, meeting, news, survey };
 
   /// Who learns of a call. Only one that all ranks make alike, and may meet about, can be tuned.
   enum class Audience : std::uint8_t { all, own, none };
@@ -48,8 +51,9 @@ class Tuner {
     return agreed_bytes_.at(index_of(operation));
   }
 
-  /// What must happen before the cell's next call. Ask again after it has.
-  Need prepare(Cell& cell, const Settings& settings);
+  /// What must happen before the cell's next call. Ask again after it has. If ranks may not wait for
+  /// each other in that call, the need is left to the next in which they may.
+  Need prepare(Cell& cell, const Settings& settings, bool may_wait = true);
   static Turn take_turn(Cell& cell);
   /// For a report: true if the program's candidate should shadow the next call, or take it. Its sample goes
   /// to `record`.
@@ -60,18 +64,37 @@ class Tuner {
   void end_meeting(double seconds);
   /// `seconds` is what the survey took; zero if the wiring was known.
   void set_wiring(Wiring wiring, double seconds);
+  /// From another communicator on these hosts. It does nothing once the racks of sums are fixed.
+  void adopt_sum_wiring(Wiring wiring);
   void set_lessons(std::vector<Lesson> lessons) { lessons_ = std::move(lessons); }
 
   /// Null until the wiring is known.
   [[nodiscard]] const Model* model() const { return model_ ? &*model_ : nullptr; }
   [[nodiscard]] bool is_surveyed() const { return surveyed_; }
+  /// Large sums follow its racks for good. Null until the first of them.
+  [[nodiscard]] const Wiring* sum_wiring() const { return sum_wiring_ ? &*sum_wiring_ : nullptr; }
   [[nodiscard]] const std::deque<Cell>& cells() const { return cells_; }
   /// Of the cells whose leader has been measured.
   [[nodiscard]] std::vector<Lesson> lessons_learnt() const;
 
  private:
-  using Key = std::tuple<std::uint64_t, Operation, Arithmetic, int, const Algorithm*, Audience>;
+  struct Key {
+    std::uint64_t settings_hash;
+    Operation operation;
+    Arithmetic arithmetic;
+    int size_class;
+    const Algorithm* forced;
+    Audience audience;
+    bool rounds;
+    bool is_bfloat16;
 
+    auto operator<=>(const Key&) const = default;
+  };
+  static Key key_of(const Problem& problem, Arithmetic arithmetic, std::uint64_t settings_hash);
+
+  Need need_of(Cell& cell, const Settings& settings);
+  Need fix_racks(Cell& cell);
+  void release_cells();
   Need warm_up(Cell& cell, const Settings& settings);
   void list(Cell& cell, const Settings& settings);
   [[nodiscard]] const Cell* neighbour_of(const Cell& cell) const;
@@ -92,6 +115,10 @@ class Tuner {
   std::optional<Model> model_;
   bool surveyed_ = false;
   unsigned wiring_version_ = 0;
+  std::optional<Wiring> sum_wiring_;
+  RackVote vote_;
+  bool has_asked_for_racks_ = false;
+  Need postponed_ = Need::nothing;
   std::vector<Lesson> lessons_;
   Times meeting_times_;
   bool has_met_ = false;

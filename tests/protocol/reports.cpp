@@ -49,6 +49,43 @@ TEST(Report, NamesTheRankThatComesLate) {
       });
 }
 
+TEST(Report, PartsTheCostOfMeetingsFromWaitsForLateRanks) {
+  const TemporaryFolder folder;
+  run({.settings = "report_file=" + folder.file("report")}, [](Member& me) {
+    repeat(me.comm, 1, 10);
+    // The second call is the first that a meeting precedes.
+    if (me.rank == 1) std::this_thread::sleep_for(std::chrono::seconds(1));
+    repeat(me.comm, 1, 10);
+    const Json section = section_of(me.comm);
+    EXPECT_EQ(section["meetings"], 1);
+    if (me.rank == 0) {
+      EXPECT_GT(section["meeting_wait_seconds"], section["meeting_seconds"]);
+    }
+  });
+}
+
+TEST(Report, NamesEachSixteenBitType) {
+  run({}, [](Member& me) {
+    std::uint16_t value = 0;
+    for (const tutti_type type : {TUTTI_BFLOAT16, TUTTI_FLOAT16, TUTTI_BFLOAT16})
+      MUST(tutti_allreduce(me.comm, &value, &value, 1, type, TUTTI_SUM));
+    const char* text = nullptr;
+    MUST(tutti_report(me.comm, TUTTI_REPORT_TEXT, &text));
+    EXPECT_THAT(text, HasSubstr("allreduce (bfloat16), up to 64 B: 2 calls"));
+    EXPECT_THAT(text, HasSubstr("allreduce (float16), up to 64 B: 1 call"));
+  });
+}
+
+TEST(Report, IsNotPrintedForAGroupThatMadeNoCall) {
+  const auto name_it = [](int, tutti_config& config) { config.name = "group 1"; };
+  for (const int calls : {0, 1}) {
+    ::testing::internal::CaptureStderr();
+    run({.size = 1, .settings = "report=1", .configure = name_it},
+        [&](Member& me) { repeat(me.comm, calls, 10); });
+    EXPECT_EQ(::testing::internal::GetCapturedStderr().empty(), calls == 0);
+  }
+}
+
 TEST(Report, OutlivesAJobThatIsKilled) {
   const TemporaryFolder folder;
   const std::string path = folder.file("report.json");

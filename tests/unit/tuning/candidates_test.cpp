@@ -29,8 +29,9 @@ void for_each_candidate(const char* text, bool commutative, auto&& visit) {
         Layout::even(8, 2), Layout(std::vector{0, 1, 0, 2, 3, 1, 0})}) {
     const Model model(layout, two_racks(layout.hosts()));
     for (std::size_t operation = 0; operation < collective_count; ++operation) {
-      const Problem problem{
+      Problem problem{
           static_cast<Operation>(operation), Type::float32, commutative, MiB, {layout, layout.hosts() == 1}};
+      problem.racks = model.wiring().racks;
       const std::vector<Candidate> candidates = list_candidates(problem, settings, model, {});
       ASSERT_FALSE(candidates.empty()) << name_of(problem.operation);
       for (const Candidate& candidate : candidates) {
@@ -40,7 +41,8 @@ void for_each_candidate(const char* text, bool commutative, auto&& visit) {
                             .parameters = choice.parameters,
                             .root = has_root(problem.operation) ? 3 : 0,
                             .in_place = operation % 2 == 0,
-                            .seating = model.seating(choice.arrangement)};
+                            .seating = model.seating(choice.arrangement),
+                            .nesting = nesting_of(problem)};
         visit(problem, candidate, verify(recipe.traffic(layout), problem.operation));
       }
     }
@@ -49,17 +51,36 @@ void for_each_candidate(const char* text, bool commutative, auto&& visit) {
 
 TEST(Candidates, AreRightInEveryArrangementAndCanBeForced) {
   std::set<Arrangement> seen;
+  for_each_candidate(
+      "reorder=on", true, [&](const Problem& problem, const Candidate& candidate, Findings findings) {
+        seen.insert(candidate.choice.arrangement);
+        EXPECT_GT(candidate.predicted, 0);
+        const std::string settings = settings_for(candidate.choice, problem.operation);
+        EXPECT_TRUE(same_choice(choose(problem, Settings().with(settings)), candidate.choice));
+        EXPECT_TRUE(
+            same_choice(choice_in({problem.operation, {}, problem.bytes, settings}), candidate.choice));
+        const bool sums_on_one_host =
+            reduces(problem.operation) && !is_scan(problem.operation) && problem.where.layout.hosts() == 1;
+        EXPECT_TRUE(!sums_on_one_host || (findings.flat && findings.ordered));
+      });
+  EXPECT_EQ(seen.size(), 3U);
+}
+
+TEST(Candidates, OfASumAllAddInOneOrder) {
+  std::map<std::pair<int, int>, std::optional<std::uint64_t>> orders;
   for_each_candidate("", true, [&](const Problem& problem, const Candidate& candidate, Findings findings) {
-    seen.insert(candidate.choice.arrangement);
-    EXPECT_GT(candidate.predicted, 0);
     const std::string settings = settings_for(candidate.choice, problem.operation);
     EXPECT_TRUE(same_choice(choose(problem, Settings().with(settings)), candidate.choice));
-    EXPECT_TRUE(same_choice(choice_in({problem.operation, {}, problem.bytes, settings}), candidate.choice));
-    const bool sums_on_one_host =
-        reduces(problem.operation) && !is_scan(problem.operation) && problem.where.layout.hosts() == 1;
-    EXPECT_TRUE(!sums_on_one_host || (findings.flat && findings.ordered));
+    if (!reduces(problem.operation)) return;
+    if (is_scan(problem.operation)) {
+      EXPECT_EQ(candidate.choice.algorithm, choose(problem, Settings()).algorithm);
+      return;
+    }
+    const Layout& layout = problem.where.layout;
+    EXPECT_TRUE(findings.order);
+    EXPECT_EQ(orders.try_emplace({layout.ranks(), layout.hosts()}, findings.order).first->second,
+              findings.order);
   });
-  EXPECT_EQ(seen.size(), 3U);
 }
 
 TEST(Candidates, KeepTheRanksOrderWhereItMatters) {
@@ -107,13 +128,16 @@ TEST(Model, CrossesABottleneckLeastWithFewRanksOrMany) {
     const Model model(layout, two_racks(hosts));
     for (const auto& [operation, crossing] :
          {std::pair{Operation::allreduce, 2.0 * (hosts - 1) / hosts}, {Operation::broadcast, 1.0}}) {
-      const Candidate best =
-          list_candidates({.operation = operation, .bytes = 16 * MiB, .where = {layout, false}}, Settings(),
-                          model, {})
-              .front();
-      EXPECT_NE(best.choice.arrangement, Arrangement::given);
-      EXPECT_NEAR(best.predicted / (crossing * 16 * MiB / 12e6), 1, 0.1)
-          << hosts << " " << name_of(operation);
+      for (const char* settings : {"", "reorder=on"}) {
+        const Problem problem{.operation = operation,
+                              .bytes = 16 * MiB,
+                              .where = {layout, false},
+                              .racks = model.wiring().racks};
+        const Candidate best = list_candidates(problem, Settings().with(settings), model, {}).front();
+        EXPECT_TRUE(best.choice.arrangement != Arrangement::given || best.choice.algorithm->is(nested));
+        EXPECT_NEAR(best.predicted / (crossing * 16 * MiB / 12e6), 1, 0.1)
+            << hosts << " " << name_of(operation) << " " << name_of(best.choice, problem);
+      }
     }
   }
 }

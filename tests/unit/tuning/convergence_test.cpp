@@ -16,6 +16,7 @@ struct Simulation {
   explicit Simulation(const char* settings = "", unsigned seed = 1)
       : random(seed),
         rehearsal(Layout::even(6, 1), settings, {{.network = {30e-6, 12e6, 5e-6}}, 0.03, 0.0003}) {
+    rehearsal.type = Type::int32;  // Any algorithm may add these.
     rehearsal.stage.time = [this](const Choice& choice, const Problem& problem) {
       const auto listed = units.find(algorithm_name(choice, problem));
       const double seconds =
@@ -149,7 +150,7 @@ TEST(Auto, SitsOutAPassingDisturbance) {
 
 TEST(Auto, FitsItselfToRacksThatComeAndGo) {
   Cluster cluster{.hosts = 8, .alternating = true, .network = {30e-6, 12e6, 5e-6}, .rack_bandwidth = 6e6};
-  Rehearsal rehearsal(cluster.layout(), "", {cluster.wiring(), 0.05, 0.0003});
+  Rehearsal rehearsal(cluster.layout(), "reorder=on", {cluster.wiring(), 0.05, 0.0003});
   rehearsal.stage.time = [&](const Choice& choice, const Problem& problem) {
     // The ranks sit as the tuner has found them, on the network as it is.
     const Model* found = rehearsal.tuner.model();

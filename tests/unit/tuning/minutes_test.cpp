@@ -42,7 +42,7 @@ class Meetings : public ::testing::Test {
     for (bool over = false; !over; now += 20 * microsecond) {
       std::vector<std::span<std::uint64_t>> words;
       words.reserve(ranks);
-      for (Member& member : members) words.push_back(member.minutes.open(0));
+      for (Member& member : members) words.push_back(member.minutes.open(1, 0));
       for (std::size_t i = 0; i < words[0].size(); ++i)
         words[0][i] = words[1][i] = words[2][i] = std::max({words[0][i], words[1][i], words[2][i]});
       for (Rank rank = 0; rank < ranks; ++rank)
@@ -77,6 +77,15 @@ TEST_F(Meetings, ClocksThatDriftOrJumpAreSetAgain) {
     meet();
   }
   EXPECT_NEAR(measured(), 1e-3, 5e-5);
+}
+
+TEST_F(Meetings, StayRareBetweenBriefCallsHoweverLongTheWorkBetweenThem) {
+  for (int round = 0; round < 12; ++round) {
+    for (std::size_t made = 0; made < members[0].minutes.affordable_wait(); ++made)
+      call(1, 2 * millisecond, 15 * microsecond);
+    meet();
+  }
+  EXPECT_GE(members[0].minutes.affordable_wait(), 50U);
 }
 
 TEST_F(Meetings, ComeAsOftenAsTheRunCanAfford) {
