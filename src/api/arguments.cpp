@@ -294,10 +294,12 @@ class BufferReader {
 }
 
 [[gnu::noinline]] void Arguments::check_overlaps(const Role& role, Call& call) {
+  // A device checks each range against its allocation, and allocations may touch.
+  const bool joins = memory_ == MemoryKind::host || (call.buffers == 1 && !has_counts(call.shape.operation));
   const auto add = [&](const std::byte* data, std::size_t bytes, bool written) {
     const auto begin = reinterpret_cast<std::uintptr_t>(data);
     if (data == nullptr || bytes == 0) return;
-    if (!ranges_.empty() && ranges_.back().end == begin && ranges_.back().written == written) {
+    if (joins && !ranges_.empty() && ranges_.back().end == begin && ranges_.back().written == written) {
       ranges_.back().end += bytes;
     } else {
       ranges_.push_back({begin, begin + bytes, written});

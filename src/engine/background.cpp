@@ -70,7 +70,7 @@ void Background::serve() {
       descriptors = {{alarm_.descriptor(), POLLIN, 0}, {switchboard_alarm_.descriptor(), POLLIN, 0}};
       const Clock::time_point due = switchboard_.watch(descriptors);
       const auto switchboards_end = std::ssize(descriptors);
-      Duration longest = std::min(due - Clock::now(), forever);
+      Duration longest = std::min(due - Clock::now(), Dock::longest_nap());
       {
         const std::scoped_lock lock(mutex_);
         for (Endpoint* endpoint : endpoints_) {

@@ -41,7 +41,7 @@ void DeviceMessage::drop_chunk() {
   chunks_.pop_front();
 }
 
-void DeviceMessage::send(Link& link, Header header) {
+void DeviceMessage::send(Rank peer, Link& link, Header header) {
   Request::Transfer& transfer = request_.transfer;
   // One open ticket at most, so that a failure can withdraw it.
   while (dock_.may_begin(request_.order) && (transfer.ticket == 0 || link.done(transfer.ticket))) {
@@ -51,7 +51,7 @@ void DeviceMessage::send(Link& link, Header header) {
       lent_bytes_ = 0;
       ++request_.progress;
     }
-    if (transfer.moved == transfer.size || (may_lend_ && lend(link, header))) return;
+    if (transfer.moved == transfer.size || (may_lend_ && lend(peer, link, header))) return;
     may_lend_ = false;
 
     if (!chunks_.empty() && chunks_.front().used == chunks_.front().pinned.size()) drop_chunk();
@@ -80,7 +80,7 @@ void DeviceMessage::send(Link& link, Header header) {
   }
 }
 
-bool DeviceMessage::lend(Link& link, Header header) {
+bool DeviceMessage::lend(Rank peer, Link& link, Header header) {
   Request::Transfer& transfer = request_.transfer;
   Bytes run;
   for_each_run(transfer.moved, std::min(transfer.size - transfer.moved, GiB),
@@ -89,7 +89,7 @@ bool DeviceMessage::lend(Link& link, Header header) {
                });
   if (run.size() < Dock::least_lent_bytes || !link.takes_descriptions()) return false;
   header.size = static_cast<std::uint32_t>(run.size());
-  const std::optional<Export> description = dock_.describe(run);
+  const std::optional<Export> description = dock_.describe(peer, run);
   const std::optional<Sent> sent = description ? link.lend(header, *description) : std::nullopt;
   if (sent && sent->accepted) {
     transfer.ticket = sent->ticket;

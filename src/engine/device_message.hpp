@@ -21,7 +21,7 @@ class DeviceMessage {
   ~DeviceMessage();
 
   /// Sends what is ready of the body.
-  void send(Link& link, Header header);
+  void send(Rank peer, Link& link, Header header);
 
   /// Whether a frame that describes its bytes may come now.
   [[nodiscard]] bool can_borrow() const { return !owes_accept && !borrowed_; }
@@ -46,7 +46,7 @@ class DeviceMessage {
   Chunk& add_chunk(std::uint64_t start);
   void drop_chunk();
   /// False if the next bytes must go through the host.
-  bool lend(Link& link, Header header);
+  bool lend(Rank peer, Link& link, Header header);
   void upload(bool also_unfilled);
 
   Request& request_;

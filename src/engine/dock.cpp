@@ -1,6 +1,9 @@
 #include "engine/dock.hpp"
 
+#include <cstring>
+
 #include "base/log.hpp"
+#include "base/record.hpp"
 
 namespace tutti::core {
 namespace {
@@ -8,6 +11,16 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration longest_drain = 5s;
+constexpr Duration review_interval = 100ms;
+
+struct LendingDocks {
+  std::atomic<int> count = 0;
+};
+
+/// Process ids repeat across namespaces.
+struct ProcessName {
+  std::uint64_t number = hash_text(random_text(32));
+};
 
 /// Unmapping may wait for all of a device's streams, so it is put off while tutti holds any of them up.
 struct HeldStreams {
@@ -48,7 +61,16 @@ Dock::Dock(std::unique_ptr<Device> device, Peers& peers, std::size_t most_import
       is_awaited_(is_awaited),
       scratch_(*device_, Device::Side::device),
       pinned_(*device_, Device::Side::pinned),
-      imports_(*device_, most_imports) {}
+      most_imports_(most_imports) {
+  if (lends()) ++per_process<LendingDocks>().count;
+}
+
+Dock::~Dock() {
+  if (lends()) --per_process<LendingDocks>().count;
+  imports_.leave(*device_);
+}
+
+Duration Dock::longest_nap() { return per_process<LendingDocks>().count > 0 ? review_interval : forever; }
 
 std::unique_ptr<Gate> Dock::hold(void* stream) {
   auto counted = std::make_unique<CountedGate>();
@@ -64,7 +86,8 @@ bool Dock::may_begin(StreamOrder& order) {
 
 void Dock::end_call(StreamOrder& order) {
   order = {};
-  if (const auto leave = leave_to_unmap()) imports_.trim();
+  if (const auto leave = leave_to_unmap()) imports_.trim(most_imports_);
+  review(Clock::now());
 }
 
 void Dock::copy(std::byte* to, const std::byte* from, std::size_t bytes) {
@@ -111,10 +134,51 @@ DevicePool& Dock::pinned() {
   return pinned_;
 }
 
-std::optional<Export> Dock::describe(Bytes bytes) {
+std::optional<Export> Dock::describe(Rank peer, Bytes bytes) {
   Export exported{};
   if (!device_->export_bytes(bytes, exported)) return std::nullopt;
+  exported.owner = per_process<ProcessName>().number;
+  Lent& lent = lent_[exported.base];
+  if (lent.exported.id != exported.id) announce_freed(std::exchange(lent, {}));
+  lent.exported = exported;
+  lent.peers.insert(peer);
   return exported;
+}
+
+void Dock::announce_freed(const Lent& lent) {
+  // The id keeps these from replacing each other while they wait to be sent.
+  for (const Rank peer : lent.peers) {
+    peers_.post(peer, {.kind_and_call = kind_and_call(Kind::freed), .channel = lent.exported.id},
+                {reinterpret_cast<const char*>(&lent.exported), sizeof lent.exported});
+  }
+}
+
+void Dock::note_freed(Bytes payload) {
+  Export exported{};
+  if (payload.size() != sizeof exported) return;
+  std::memcpy(&exported, payload.data(), sizeof exported);
+  per_process<Imports>().retire(exported);
+}
+
+void Dock::review(Clock::time_point now) {
+  if (now < next_review_) return;
+  next_review_ = now + review_interval / 2;
+  try {
+    std::erase_if(lent_, [&](const auto& entry) {
+      if (device_->is_allocated(entry.second.exported)) return false;
+      announce_freed(entry.second);
+      return true;
+    });
+  } catch (const DeviceFault&) {
+    // The next call on the device reports it.
+  }
+  const auto leave = leave_to_unmap();
+  if (!leave) return;
+  imports_.trim(most_imports_);
+  std::erase_if(lenders_, [&](const auto& lender) {
+    return (peers_.is_gone(lender.first) || peers_.said_goodbye(lender.first)) &&
+           imports_.leave(*device_, lender.second);
+  });
 }
 
 std::optional<Borrowed> Dock::borrow(Rank peer, Arrival& arrival) {
@@ -124,13 +188,16 @@ std::optional<Borrowed> Dock::borrow(Rank peer, Arrival& arrival) {
   try {
     const auto leave = leave_to_unmap();
     if (exported.offset < length && arrival.size() <= length - exported.offset)
-      import = imports_.acquire(peer, exported, leave.owns_lock());
+      import = imports_.acquire(*device_, exported, most_imports_, leave.owns_lock());
   } catch (const DeviceFault& fault) {
     warn_once("import",
               fmt::format("copying device buffers through the host, since one of rank {} is out of reach: {}",
                           peer, fault.what()));
   }
-  if (import != nullptr) return Borrowed{peer, arrival.keep().loan, import, import->start + exported.offset};
+  if (import != nullptr) {
+    lenders_[peer] = exported.owner;
+    return Borrowed{peer, arrival.keep().loan, import, import->start + exported.offset};
+  }
   peers_.decline(peer, arrival);
   return std::nullopt;
 }
@@ -141,7 +208,7 @@ void Dock::check(const Borrowed& borrowed) const {
 }
 
 void Dock::give_back(const Borrowed& borrowed) {
-  --borrowed.import->readers;
+  imports_.release(*borrowed.import);
   peers_.release(borrowed.peer, Parcel{.loan = borrowed.loan});
 }
 

@@ -5,8 +5,11 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <optional>
+#include <set>
 
+#include "base/process.hpp"
 #include "engine/peers.hpp"
 #include "memory/device_pool.hpp"
 #include "memory/imports.hpp"
@@ -37,6 +40,9 @@ class Dock {
 
   /// It sets `is_awaited` whenever it finds work unfinished.
   Dock(std::unique_ptr<Device> device, Peers& peers, std::size_t most_imports, bool& is_awaited);
+  Dock(const Dock&) = delete;
+  Dock& operator=(const Dock&) = delete;
+  ~Dock();
 
   // These two need no lock.
   std::unique_ptr<Event> record(void* stream) { return device_->record(stream); }
@@ -68,14 +74,28 @@ class Dock {
 
   [[nodiscard]] bool lends() const { return device_->exports(); }
   /// Nothing if the device cannot lend these bytes.
-  std::optional<Export> describe(Bytes bytes);
+  std::optional<Export> describe(Rank peer, Bytes bytes);
   /// Takes a frame that describes its bytes. Nothing if it had to be declined.
   std::optional<Borrowed> borrow(Rank peer, Arrival& arrival);
   /// Throws if what has been read of it so far may have changed on the way.
   void check(const Borrowed& borrowed) const;
   void give_back(const Borrowed& borrowed);
 
+  /// A GPU keeps freed memory for as long as any process maps it. So this tells peers what the program has
+  /// freed, and unmaps what peers have freed or left behind.
+  void review(Clock::time_point now);
+  /// The driver does not tell when memory is freed, so the process's docks need a review this often.
+  static Duration longest_nap();
+  /// Takes such a peer's frame.
+  static void note_freed(Bytes payload);
+
  private:
+  struct Lent {
+    Export exported;
+    std::set<Rank> peers;
+  };
+
+  void announce_freed(const Lent& lent);
   void reduce(const Reduction& reduction);
 
   std::unique_ptr<Device> device_;
@@ -83,7 +103,11 @@ class Dock {
   bool& is_awaited_;
   DevicePool scratch_;
   DevicePool pinned_;
-  Imports imports_;
+  Imports& imports_ = per_process<Imports>();
+  std::size_t most_imports_;
+  std::map<std::uint64_t, Lent> lent_;     ///< By base.
+  std::map<Rank, std::uint64_t> lenders_;  ///< Each with its Export::owner.
+  Clock::time_point next_review_;
   std::deque<std::unique_ptr<Event>> events_;  ///< Of the marks after `reached_`.
   Mark reached_ = 0;
   Mark undrained_ = 0;  ///< Until then, work of a failed call may use pinned memory.

@@ -83,7 +83,11 @@ Dock& Endpoint::dock_for(DeviceModule& module, int number) {
   lock.unlock();
   std::unique_ptr<Device> device = module.open(number);
   lock.lock();
-  return docks_.try_emplace(key, std::move(device), peers_, ipc_cache_size_, awaits_device_).first->second;
+  Dock& dock =
+      docks_.try_emplace(key, std::move(device), peers_, ipc_cache_size_, awaits_device_).first->second;
+  // It may be asleep for longer than Dock::longest_nap.
+  background_->wake();
+  return dock;
 }
 
 void Endpoint::attach(Request& request, std::unique_ptr<Gate> gate) {
@@ -181,6 +185,7 @@ void Endpoint::deliver_elsewhere(Rank peer, Arrival& arrival) {
   if (header.kind() == Kind::goodbye)
     peers_.take_last_error(peer, header,
                            {reinterpret_cast<const char*>(arrival.bytes().data()), arrival.size()});
+  if (header.kind() == Kind::freed) Dock::note_freed(arrival.bytes());
   arrival.discard(peers_.pool());
   peers_.set_silent(peer, false);
   if (is_one_of(header.kind(), Kind::slice, Kind::offer)) warn_of_late_data(peer, header);
@@ -234,6 +239,7 @@ bool Endpoint::review() {
     active_[i]->watch(awake);
     moved |= active_[i]->has_failed();
   }
+  for (auto& [key, dock] : docks_) dock.review(last_review_);
   peers_.flush();
   return moved;
 }

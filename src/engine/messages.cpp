@@ -322,7 +322,7 @@ bool Messages::send_body(Request& send, Link& link) {
   const Member& member = members_[transfer.peer];
   Header header{kind_and_call(Kind::body), 0, member.channel, transfer.number};
   if (send.on_device) {
-    send.on_device->send(link, header);
+    send.on_device->send(member.job_rank, link, header);
     return true;
   }
   Peers& peers = members_.peers();

@@ -106,7 +106,8 @@ void Slice::stage_send(int index) {
   const Plan::Step& step = plan_->steps[index];
   Outgoing& outgoing = outgoing_[index] = {};
   const std::size_t size = size_of(step);
-  Link* link = members_->peers().link_for_sending((*members_)[step.peer].job_rank);
+  const Rank peer = (*members_)[step.peer].job_rank;
+  Link* link = members_->peers().link_for_sending(peer);
   // The way depends on the link, which the first message to a peer has yet to get.
   if (link == nullptr && size >= Dock::least_lent_bytes) return;
   outgoing.staged = true;
@@ -116,10 +117,10 @@ void Slice::stage_send(int index) {
     const bool adjoin = std::ranges::all_of(step.operands, [&](int value) {
       return places_[value].data == std::exchange(end, end + places_[value].bytes);
     });
-    if (adjoin && step.lendable) outgoing.description = dock_->describe({start, size});
+    if (adjoin && step.lendable) outgoing.description = dock_->describe(peer, {start, size});
     outgoing.in_place = outgoing.description.has_value();
     outgoing.data = outgoing.in_place ? start : gather(step, dock_->scratch());
-    if (!outgoing.in_place) outgoing.description = dock_->describe({outgoing.data, size});
+    if (!outgoing.in_place) outgoing.description = dock_->describe(peer, {outgoing.data, size});
     outgoing.ready = dock_->mark();
     if (!outgoing.description) download(index);
   } else if (size > 0 && step.repeats && downloaded_ == index - 1) {

@@ -53,8 +53,9 @@ struct Export {
   std::array<std::byte, 64> handle;  ///< Of the whole allocation.
   std::uint64_t base;                ///< The allocation's address in its owner.
   std::uint64_t offset;
-  std::uint32_t pages;  ///< The allocation's length, rounded up.
-  std::uint32_t id;     ///< Differs between allocations that have had one address.
+  std::uint32_t pages;      ///< The allocation's length, rounded up.
+  std::uint32_t id;         ///< Differs between allocations that have had one address.
+  std::uint64_t owner = 0;  ///< Names its process, in whichever job and namespace.
 
   static constexpr std::uint64_t page = 4 * KiB;
 };
@@ -91,8 +92,14 @@ class Device : public ModuleObject {
   [[nodiscard]] virtual bool exports() const { return false; }
   /// False if no other process can map these bytes.
   virtual bool export_bytes(Bytes /*bytes*/, Export& /*result*/) { return false; }
-  /// The start of the allocation. It throws if this device cannot read that.
+  /// False once the program has freed it.
+  virtual bool is_allocated(const Export& /*exported*/) { return false; }
+  /// Equal for the devices of a process that share their mappings.
+  [[nodiscard]] virtual std::uintptr_t address_space() const { return 0; }
+  /// The start of the allocation; null if another mapping is in the way, or the device maps nothing. It
+  /// throws if this device cannot read that.
   virtual const std::byte* map(const Export& /*exported*/) { return nullptr; }
+  /// Thread-safe, and for the mappings of its whole address space.
   virtual void unmap(const std::byte* /*start*/) noexcept {}
 };
 

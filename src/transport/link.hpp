@@ -26,6 +26,7 @@ enum class Kind : std::uint8_t {
   failure,
   ballot,  ///< "Let us go on without these ranks."
   goodbye,
+  freed,  ///< "This allocation on my device is gone": the payload is its Export.
 };
 
 /// Other kinds are sent and seen whole, up to `whole_limit` bytes.

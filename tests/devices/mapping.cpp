@@ -1,6 +1,8 @@
 // Reading a peer's CUDA buffers where they are.
+#include <csignal>
 #include <cstdlib>
 #include <deque>
+#include <thread>
 
 #include "devices/driver.hpp"
 
@@ -15,14 +17,19 @@ class Fresh {
   Fresh& operator=(const Fresh&) = delete;
   ~Fresh() { own_device().free(data_, Residence::device); }
 
-  void expect_right_sum(Member& me, int value, std::size_t first = 0) {
+  /// Returns how many bytes went through the host.
+  std::size_t expect_right_sum(Member& me, int value, std::size_t first = 0) {
     std::vector<int> values(many, value + me.rank);
     std::byte* part = data_ + first * sizeof(int);
     own_device().copy(part, reinterpret_cast<std::byte*>(values.data()), many * sizeof(int));
+    const auto bytes_to_host = [] { return is_simulated() ? counts().bytes_to_host : 0; };
+    const std::size_t before = bytes_to_host();
     MUST(Call{.buffers = {part, part, many}}.placed().run(me.comm));
+    const std::size_t through_host = bytes_to_host() - before;
     own_device().copy(reinterpret_cast<std::byte*>(values.data()), part, many * sizeof(int));
     own_device().finish();
     EXPECT_TRUE(values == std::vector(many, value * me.size + me.size * (me.size - 1) / 2)) << value;
+    return through_host;
   }
 
  private:
@@ -37,6 +44,12 @@ std::size_t bytes_through_host(Member& me) {
   const std::size_t bytes = counts().bytes_to_host - before;
   EXPECT_TRUE(holds_only(data, me.size));
   return bytes;
+}
+
+bool comes_to_map(std::size_t allocations) {
+  for (int tries = 0; tries < 3000 && counts().open != allocations; ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  return counts().open == allocations;
 }
 
 // NOLINTBEGIN(concurrency-mt-unsafe): each rank is a process that has no other thread yet.
@@ -58,6 +71,86 @@ TEST(Mapping, IsRightWhenAddressesAreFreedAndReused) {
       }
     });
   }
+}
+
+TEST(Mapping, OfFreedMemoryEndsWithoutAnotherCall) {
+  NEEDS_THE_SIMULATOR();
+  run({.ranks = Ranks::processes, .settings = "allreduce=two_shot"}, [](Member& me) {
+    Fresh kept(many);
+    kept.expect_right_sum(me, 0);
+    const std::size_t before = counts().open;
+    {
+      std::deque<Fresh> buffers;
+      for (int i = 0; i < 40; ++i) buffers.emplace_back(many).expect_right_sum(me, i);
+      EXPECT_GE(counts().open, before + 40);
+      MUST(tutti_barrier(me.comm));
+    }
+    EXPECT_TRUE(comes_to_map(before));
+    const std::size_t opened = counts().opened;
+    kept.expect_right_sum(me, 1);
+    EXPECT_EQ(counts().opened, opened);
+    MUST(tutti_barrier(me.comm));
+  });
+}
+
+TEST(Mapping, OfARankThatHasLeftOrDiedEnds) {
+  NEEDS_THE_SIMULATOR();
+  for (const int killed : {-1, 1}) {
+    const Counter summed;
+    run({.ranks = Ranks::processes, .settings = "allreduce=two_shot", .killed = killed}, [&](Member& me) {
+      Fresh buffer(many);
+      buffer.expect_right_sum(me, 0);
+      EXPECT_GT(counts().open, 0U);
+      summed.add();
+      summed.await(2);
+      if (me.rank == killed) raise(SIGKILL);
+      if (me.rank == 1) return me.leave();
+      EXPECT_TRUE(comes_to_map(0));
+    });
+  }
+}
+
+TEST(Mapping, ThatIsStaleInOneJobIsNotInTheWayOfAnother) {
+  NEEDS_THE_SIMULATOR();
+  const Store store;
+  run({.ranks = Ranks::processes, .settings = "allreduce=two_shot"}, [&](Member& me) {
+    OwnedComm second;
+    MUST(join_store(store, me.rank, me.size, "allreduce=two_shot", second));
+    Member other{second.get(), me.rank, me.size};
+    for (int round = 0; round < 8; ++round)
+      EXPECT_EQ(Fresh(many).expect_right_sum(round % 2 == 0 ? me : other, round), 0U) << round;
+
+    Fresh shared(many);
+    shared.expect_right_sum(me, 0);
+    shared.expect_right_sum(other, 1);
+    second.reset();
+    EXPECT_EQ(shared.expect_right_sum(me, 2), 0U);
+  });
+}
+
+TEST(Mapping, IsTriedAgainWhenTheDriverFindsAStaleOneInTheWay) {
+  NEEDS_THE_SIMULATOR();
+  run({.ranks = Ranks::processes}, [](Member& me) {
+    constexpr std::size_t bytes = 32 << 10;
+    core::Device& device = own_device();
+    const auto send_from = [&](std::byte* data) {
+      const std::size_t before = counts().bytes_to_host;
+      auto* values = reinterpret_cast<int*>(data);
+      MUST((me.rank == 0 ? send_call(values, bytes / 4, 1, 0) : receive_call(values, bytes / 4, 0, 0))
+               .placed()
+               .run(me.comm));
+      EXPECT_EQ(counts().bytes_to_host, before);
+    };
+    std::byte* first = device.allocate(bytes, Residence::device);
+    send_from(first);
+    if (me.rank == 1) return send_from(first);
+    device.free(first, Residence::device);
+    // It overlaps the first by less than the pages in which lengths travel.
+    ASSERT_EQ(device.allocate(bytes - 512, Residence::device), first);
+    std::byte* second = device.allocate(bytes, Residence::device);
+    ASSERT_EQ(second, first + bytes - 512);
+    send_from(second);
+  });
 }
 
 TEST(Mapping, ServesThePartsOfOneAllocationAsACachingAllocatorMakesThem) {

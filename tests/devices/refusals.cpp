@@ -59,6 +59,32 @@ TEST(Refusals, ACountPastTheAllocation) {
   });
 }
 
+TEST(Refusals, NoneForAllocationsThatTouch) {
+  NEEDS_THE_SIMULATOR();
+  run({.ranks = Ranks::processes}, [](Member& me) {
+    constexpr std::size_t count = 8192;
+    Array first(count, me.rank + 1);
+    Array second(count, 10 * (me.rank + 1));
+    ASSERT_EQ(first.data() + count, second.data());
+    const std::array both{tutti_buffers{first.data(), first.data(), count},
+                          tutti_buffers{second.data(), second.data(), count}};
+    const Call sum = sum_of(first);
+    tutti_call fused = sum.describe();
+    fused.buffers = both.data();
+    fused.buffer_count = both.size();
+    MUST(tutti_run(me.comm, &fused));
+    EXPECT_TRUE(holds_only(first, 3) && holds_only(second, 30));
+
+    const Array own(count, me.rank);
+    const std::array<std::uint64_t, 2> counts{count, count};
+    const std::array<std::uint64_t, 2> offsets{0, count};
+    const tutti_buffers blocks{own.data(), first.data(),  count,         nullptr,
+                               nullptr,    counts.data(), offsets.data()};
+    MUST(Call{.operation = TUTTI_ALLGATHERV, .buffers = blocks}.placed().run(me.comm));
+    EXPECT_TRUE(holds_only(first, 0) && holds_only(second, 1));
+  });
+}
+
 TEST(Refusals, ACountThatEndsInTheNextAllocation) {
   NEEDS_CUDA();
   expect_refusal([](tutti_comm* comm, Call call, Array<int>& data) {

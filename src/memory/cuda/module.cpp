@@ -48,9 +48,27 @@ class Exports {
   std::map<CUdeviceptr, Known> by_base_;
 };
 
+/// The addresses of other processes' allocations, which tells them from this one's own.
+class OpenHandles {
+ public:
+  void add(CUdeviceptr start) {
+    const std::scoped_lock lock(mutex_);
+    starts_.insert(start);
+  }
+  bool remove(CUdeviceptr start) {
+    const std::scoped_lock lock(mutex_);
+    return !starts_.extract(start).empty();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::multiset<CUdeviceptr> starts_;
+};
+
 class CudaDevice final : public Device {
  public:
-  CudaDevice(Card& card, Exports& exports) : card_(card), exports_(exports) {
+  CudaDevice(Card& card, Exports& exports, OpenHandles& opened)
+      : card_(card), exports_(exports), opened_(opened) {
     const Current current(card.context());
     int least = 0;
     int greatest = 0;
@@ -143,6 +161,14 @@ class CudaDevice final : public Device {
     return true;
   }
 
+  bool is_allocated(const Export& exported) override {
+    const Current current(card_.context());
+    const Pointer pointer(reinterpret_cast<const std::byte*>(exported.base));
+    return pointer.base == exported.base && static_cast<std::uint32_t>(pointer.id) == exported.id;
+  }
+
+  [[nodiscard]] std::uintptr_t address_space() const override { return address_of(card_.context()); }
+
   const std::byte* map(const Export& exported) override {
     if (CUcontext owner = exports_.owner_of(exported)) {
       if (owner != card_.context()) throw DeviceFault("it is on another GPU of this process");
@@ -152,14 +178,15 @@ class CudaDevice final : public Device {
     CUipcMemHandle handle{};
     std::memcpy(&handle, exported.handle.data(), sizeof handle);
     CUdeviceptr start = 0;
-    check(driver().cuIpcOpenMemHandle(&start, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS), "map it");
-    return *opened_.insert(reinterpret_cast<const std::byte*>(start));
+    const CUresult result = driver().cuIpcOpenMemHandle(&start, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+    if (result == CUDA_ERROR_ALREADY_MAPPED) return nullptr;
+    check(result, "map it");
+    opened_.add(start);
+    return reinterpret_cast<const std::byte*>(start);
   }
 
   void unmap(const std::byte* start) noexcept override {
-    const auto opened = opened_.find(start);
-    if (opened == opened_.end()) return;
-    opened_.erase(opened);
+    if (!opened_.remove(address_of(start))) return;
     const Current current(card_.context());
     driver().cuIpcCloseMemHandle(address_of(start));
   }
@@ -167,8 +194,8 @@ class CudaDevice final : public Device {
  private:
   Card& card_;
   Exports& exports_;
+  OpenHandles& opened_;
   CUstream stream_ = nullptr;
-  std::multiset<const std::byte*> opened_;
 };
 
 class CudaModule final : public DeviceModule {
@@ -181,8 +208,12 @@ class CudaModule final : public DeviceModule {
     if (!is_default)
       check(driver().cuStreamGetCtx(static_cast<CUstream>(stream), &of_stream), "use the stream");
     int ordinal = is_default ? -1 : ordinal_of(of_stream);
+    std::optional<Pointer> last;
     for (const Bytes buffer : buffers) {
-      const Pointer pointer(buffer.data());
+      const CUdeviceptr start = address_of(buffer.data());
+      // The blocks of a call are mostly of one allocation.
+      if (last && start >= last->base && start + buffer.size() <= last->base + last->size) continue;
+      const Pointer& pointer = last.emplace(buffer.data());
       if (!holds_all_of(pointer, buffer))
         throw DeviceFault("a buffer is not CUDA memory, or is longer than its allocation");
       if (pointer.type == CU_MEMORYTYPE_HOST && !has_one_address(pointer, buffer.data()))
@@ -204,7 +235,7 @@ class CudaModule final : public DeviceModule {
   }
 
   std::unique_ptr<Device> open(int number) override {
-    return std::make_unique<CudaDevice>(card(number), exports_);
+    return std::make_unique<CudaDevice>(card(number), exports_, opened_);
   }
 
   std::unique_ptr<Device> open_any(const DeviceWish& wish) override {
@@ -249,6 +280,7 @@ class CudaModule final : public DeviceModule {
   std::mutex mutex_;
   std::map<int, Card> cards_;
   Exports exports_;
+  OpenHandles opened_;
 };
 
 }  // namespace

@@ -16,6 +16,8 @@ namespace {
 using Kind = Allocation::Kind;
 
 constexpr std::size_t page = 4096;
+/// As in the real driver, small allocations lie side by side.
+constexpr std::size_t alignment = 512;
 constexpr std::size_t reserved_bytes = 16UL << 30;
 
 struct Handle {
@@ -49,7 +51,7 @@ CUdeviceptr free_address(std::size_t bytes) {
   CUdeviceptr address = start;
   for (auto next = state().allocations.lower_bound(start);
        next != state().allocations.end() && next->first < address + bytes; ++next)
-    address = next->first + rounded(next->second.size);
+    address = next->first + rounded(next->second.size, alignment);
   require(address + bytes <= start + reserved_bytes, CUDA_ERROR_OUT_OF_MEMORY);
   return address;
 }
@@ -92,7 +94,9 @@ CUdeviceptr import(const Handle& handle) {
   require(handle.gpu == context->gpu || state().has_peer_access, CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
   for (auto& [address, known] : state().allocations) {
     if (known.owner != handle.owner || known.context != context) continue;
-    require(known.id == handle.id || known.in_owner != handle.address, CUDA_ERROR_ALREADY_MAPPED);
+    const bool overlaps =
+        known.in_owner < handle.address + handle.size && handle.address < known.in_owner + known.size;
+    require(known.id == handle.id || !overlaps, CUDA_ERROR_ALREADY_MAPPED);
     if (known.id != handle.id) continue;
     ++known.opened;
     return address;

@@ -1,7 +1,8 @@
 // A stand-in for NVIDIA's driver, which makes mistakes show without a GPU.
 //
 // The host faults on device pointers. A stream does no work until someone has asked twice for its result.
-// A freed address is reused at once, and freeing or unmapping waits for all streams.
+// A freed address is reused at once, and freeing or unmapping waits for all streams. A process cannot
+// map an allocation that overlaps, in its owner, a freed one which it still maps.
 //
 // There are two GPUs. CUDA_VISIBLE_DEVICES applies, and SIMULATED_PEER_ACCESS=0 keeps them apart.
 #pragma once
