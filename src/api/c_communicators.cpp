@@ -32,13 +32,7 @@ tutti_comm* meet_and_join(Config config, auto&& meet) {
   try {
     set_log_file(settings.log_file);
   } catch (const Error& error) {
-    const std::string message = settings.as_given("log_file") + ": " + error.what();
-    if (settings.foreign_settings == ForeignSettings::lenient &&
-        settings.entry("log_file").source == Source::inherited) {
-      config.inheritance.warnings.push_back(message);
-    } else {
-      config.fault.emplace(error.status(), message);
-    }
+    config.fault.emplace(error.status(), settings.as_given("log_file") + ": " + error.what());
   }
   const Duration patience =
       settings.join_timeout != Duration::zero() ? settings.join_timeout : settings.timeout;

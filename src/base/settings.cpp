@@ -56,6 +56,18 @@ std::string_view without_separators(std::string_view text) {
 
 }  // namespace
 
+std::vector<Rule> with_bounds(std::vector<Rule> rules) {
+  for (Rule& rule : rules) rule.bounds = {rule.smallest, rule.largest, rule.least_ranks, rule.most_ranks};
+  for (std::size_t n = 1; n <= rules.size(); ++n) {
+    if (n + lowest_bit(n) > rules.size()) continue;
+    const Rule::Bounds& part = rules[n - 1].bounds;
+    Rule::Bounds& whole = rules[n + lowest_bit(n) - 1].bounds;
+    whole = {std::min(whole.smallest, part.smallest), std::max(whole.largest, part.largest),
+             std::min(whole.least_ranks, part.least_ranks), std::max(whole.most_ranks, part.most_ranks)};
+  }
+  return rules;
+}
+
 std::string Setting::variable() const { return std::string(prefix) + upper_case(name); }
 
 Settings::Settings() {
@@ -129,7 +141,7 @@ void Settings::set_rules(Operation operation, bool scale_out, std::vector<Rule> 
       find_setting(fmt::format("{}{}", name_of(operation), scale_out ? "_scale_out" : ""), giver.source, "");
   std::string text = rules_text(given);
   if (giver.source >= entries_[index].source)
-    (scale_out ? scale_out_rules : rules).at(index_of(operation)) = std::move(given);
+    (scale_out ? scale_out_rules : rules).at(index_of(operation)) = with_bounds(std::move(given));
   record(index, {std::move(text), giver.source, giver.origin});
 }
 

@@ -27,7 +27,6 @@ enum class Arrangement : std::uint8_t { automatic, given, fitted, racks };
 inline constexpr auto arrangement_names =
     std::to_array<std::string_view>({"auto", "given", "fitted", "racks"});
 enum class TuningMode : std::uint8_t { start, save, freeze };
-enum class ForeignSettings : std::uint8_t { strict, lenient, ignored };
 enum class Reporters : std::uint8_t { none, first, all };
 
 /// Whose rule it is. That decides which size it compares, and what replaces an algorithm that is unfit.
@@ -53,7 +52,20 @@ struct Rule {
   std::uint64_t slice_size = 0;
   int slice_count = 0;
   std::uint64_t min_slice_size = 0;
+
+  /// Of this rule and some before it, so that a search can pass over them all. As in a Fenwick tree, those
+  /// are lowest_bit(n) rules for the nth.
+  struct Bounds {
+    std::uint64_t smallest = 0;
+    std::uint64_t largest = UINT64_MAX;
+    int least_ranks = 0;
+    int most_ranks = max_ranks;
+  } bounds{};
 };
+
+constexpr std::size_t lowest_bit(std::size_t number) { return number & -number; }
+/// Sets the bounds of each.
+std::vector<Rule> with_bounds(std::vector<Rule> rules);
 
 /// Their standard spelling, which differs wherever they do.
 std::string rules_text(std::span<const Rule> rules);
@@ -74,7 +86,7 @@ struct Values {
   PortRange port_range;
   Switch single_copy{};
   std::string settings_file;
-  ForeignSettings foreign_settings{};
+  bool foreign_settings = true;
   LogLevel log_level{};
   std::string log_file;
   bool log_calls = false;

@@ -152,14 +152,6 @@ Spelling read_report(Values& values, std::string_view value) {
                                     : value);
 }
 
-Spelling read_foreign_settings(Values& values, std::string_view value) {
-  const auto word = parse_switch(value);
-  return one_of(&Values::foreign_settings, std::to_array<std::string_view>({"true", "lenient", "false"}))(
-      values, word == Switch::on    ? "true"
-              : word == Switch::off ? "false"
-                                    : value);
-}
-
 Spelling read_port_range(Values& values, std::string_view value) {
   values.port_range = {};
   if (lower_case(value) == "any") return "any";
@@ -196,7 +188,8 @@ auto rules(Rules Values::*field, std::size_t collective) {
     }
     if (parsed.empty()) return std::nullopt;
     std::string spelling = rules_text(parsed);
-    (values.*field).at(collective) = spelling == "auto" ? std::vector<Rule>() : std::move(parsed);
+    (values.*field).at(collective) =
+        spelling == "auto" ? std::vector<Rule>() : with_bounds(std::move(parsed));
     return spelling;
   };
 }
@@ -235,10 +228,8 @@ std::vector<Setting> make_table() {
        three_way(&Values::single_copy)},
       {"settings_file", "a path", "", job, local, "A file of `name = value` lines.",
        text(&Values::settings_file)},
-      {"foreign_settings", "true, lenient or false", "true", job, local,
-       "Also read the variables and files of GCL, oneCCL and Open MPI. lenient, the preload's default, only "
-       "warns of a value that GCL or oneCCL would refuse.",
-       read_foreign_settings},
+      {"foreign_settings", "true or false", "true", job, local,
+       "Also read the variables and files of GCL, oneCCL and Open MPI.", two_way(&Values::foreign_settings)},
       {"log_level", "off, error, warn, info or debug", "warn", job, local,
        "What is logged. info names each algorithm when it is first chosen.",
        one_of(&Values::log_level, log_level_names)},

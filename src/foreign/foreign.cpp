@@ -95,13 +95,13 @@ Inheritance inherit(Settings& settings, const Environment& environment) {
 }
 
 Inheritance inherit_despite_faults(Settings& settings, const Environment& environment) {
-  if (settings.foreign_settings == ForeignSettings::ignored) return {};
+  if (!settings.foreign_settings) return {};
   Heir heir(settings);
   // Where two give one setting, the later wins.
   for (const auto read : {read_openmpi, read_oneccl, read_gcl}) {
     heir.attempt([&] { read(heir, environment); });
     // Open MPI starts whatever its parameters and files hold. The other two throw.
-    if (read == read_openmpi || settings.foreign_settings == ForeignSettings::lenient) heir.forgive();
+    if (read == read_openmpi) heir.forgive();
   }
   Inheritance inheritance = heir.finish();
   if (std::string warning = tuner_warning(settings); !warning.empty())

@@ -224,7 +224,7 @@ class Shapers {
 void read_selectors(Heir& heir, const Givens& givens) {
   bool falls_back = true;
   heir.read(givens, "CCL_ALGO_FALLBACK", [&](const Given& given) {
-    falls_back = given.truth() || heir.settings().foreign_settings == ForeignSettings::lenient;
+    falls_back = given.truth();
     heir.note(given, falls_back ? "lets an unfit algorithm fall back" : "makes an unfit algorithm an error");
   });
   Shapers shapers(heir, givens);
@@ -341,6 +341,7 @@ std::vector<ForeignName> oneccl_names() {
             "a waiting caller drives its call, and one thread drives the others"},
            {"CCL_WORKER_WAIT CCL_SPIN_COUNT CCL_YIELD", "busy_wait says how long a rank polls"},
            {"CCL_PRIORITY", "a communicator runs its calls in order; give urgent ones another"},
+           {"CCL_UNORDERED_COLL", "match_id pairs no calls"},
            {"CCL_CHECK_INPLACE_ALIASING", "overlapping buffers are always checked"},
            {"CCL_ZE_CACHE_GET_IPC_HANDLES_THRESHOLD CCL_ZE_IPC_EXCHANGE CCL_SYCL_*",
             "it steers oneCCL's own GPU code"},
@@ -368,6 +369,10 @@ void read_oneccl(Heir& heir, const Environment& environment) {
         : heir.note(transport,
                     "leaves the default: MPI between hosts in a job that is made from MPI, else TCP");
   });
+  heir.read(givens, "CCL_UNORDERED_COLL", [&](const Given& unordered) {
+    if (unordered.truth())
+      heir.warn(unordered, "is not offered: all ranks must issue collectives in one order");
+  });
   heir.read(givens, "CCL_OP_SYNC",
             [&](const Given& sync) { heir.give(sync, "synchronous", sync.truth() ? "true" : "false"); });
   const auto pass_on = [&](const char* variable, const char* setting, int most, const char* aside = "") {
@@ -377,9 +382,7 @@ void read_oneccl(Heir& heir, const Environment& environment) {
     });
   };
   heir.read(givens, "CCL_KVS_CONNECTION_TIMEOUT", [&](const Given& given) {
-    if (heir.settings().foreign_settings == ForeignSettings::lenient) {
-      heir.note(given, "does nothing, since foreign_settings is lenient");
-    } else if (given.value.starts_with("0.") && parse_duration(given.value) > Duration::zero()) {
+    if (given.value.starts_with("0.") && parse_duration(given.value) > Duration::zero()) {
       heir.give(given, "join_timeout", given.value);
     } else if (const auto seconds = read_count(heir, given, 1'000'000'000)) {
       heir.give(given, "join_timeout", std::to_string(*seconds));

@@ -16,10 +16,9 @@ std::uint64_t compared_bytes(Dialect dialect, const Problem& problem) {
   return problem.operation == Operation::allgatherv ? problem.bytes / ranks : problem.bytes;
 }
 
-bool fits_ranks(const Rule& rule, const Layout& layout) {
-  const int hosts = rule.spread == Spread::one_host ? 1 : layout.ranks();
-  return rule.least_ranks <= layout.ranks() && layout.ranks() <= rule.most_ranks &&
-         (rule.spread == Spread::any || layout.hosts() == hosts);
+bool fits_spread(const Rule& rule, const Layout& layout) {
+  return rule.spread == Spread::any ||
+         layout.hosts() == (rule.spread == Spread::one_host ? 1 : layout.ranks());
 }
 
 std::optional<Fallback> if_fewer_elements(const Problem& problem, unsigned least,
@@ -48,10 +47,15 @@ const Rule* rule_for(std::span<const Rule> rules, const Problem& problem) {
   if (rules.empty()) return nullptr;
   // One setting's rules are all of one dialect.
   const std::uint64_t bytes = compared_bytes(rules.front().dialect, problem);
-  const auto rule = std::find_if(rules.rbegin(), rules.rend(), [&](const Rule& one) {
-    return one.smallest <= bytes && bytes <= one.largest && fits_ranks(one, problem.where.layout);
-  });
-  return rule == rules.rend() ? nullptr : &*rule;
+  const int ranks = problem.where.layout.ranks();
+  const auto covers = [&](const auto& range) {
+    return range.smallest <= bytes && bytes <= range.largest && range.least_ranks <= ranks &&
+           ranks <= range.most_ranks;
+  };
+  for (std::size_t n = rules.size(); n > 0; n -= covers(rules[n - 1].bounds) ? 1 : lowest_bit(n)) {
+    if (covers(rules[n - 1]) && fits_spread(rules[n - 1], problem.where.layout)) return &rules[n - 1];
+  }
+  return nullptr;
 }
 
 std::string_view oneccl_last_resort(const Problem& problem) {

@@ -294,7 +294,6 @@ class Others(Case):
             ("CCL_PROCESS_LAUNCHER", "slurm", "expected one of hydra"),
         ):
             self.assert_refused(words, **{name: value})
-            self.assert_warned(words, TUTTI_FOREIGN_SETTINGS="lenient", **{name: value})
 
     def test_values_that_oneccl_takes_are_read_as_it_reads_them(self):
         for name, value, given, words in (
@@ -312,6 +311,7 @@ class Others(Case):
             ("CCL_KVS_CONNECTION_TIMEOUT", "90sec", ["90 s"], "is read as 90"),
             ("CCL_ZE_CACHE_OPEN_IPC_HANDLES_THRESHOLD", "0", [], ""),
             ("CCL_KVS_MODE", "pmix_ofi", [], ""),
+            ("CCL_UNORDERED_COLL", "1", [], "in one order"),
             ("CCL_ALLREDUCE", "starlike", ["nreduce (oneCCL)"], ""),
             ("CCL_ALLTOALL", "scatter_barrier", ["scatter (oneCCL)"], ""),
             ("CCL_ALLREDUCE", "2d;ring:0-8K", ["2d;ring:0-8 (oneCCL)"], '"8K" is read as 8'),
@@ -331,18 +331,6 @@ class Others(Case):
         self.ran("allreduce", 3, 4096, first=TWO_A_HOST, CCL_ATL_TRANSPORT="ofi", FI_PROVIDER="none")
         self.assertIn("tcp", self.report["transport"])
         self.assertIn("CCL_ATL_TRANSPORT=ofi: using TCP", self.last.stderr)
-
-    def test_no_value_stops_a_lenient_job(self):
-        variables = {
-            "CCL_ALLREDUCE": "nreduce",
-            "CCL_ALGO_FALLBACK": 0,
-            "CCL_BCAST": "spiral",
-            "CCL_KVS_CONNECTION_TIMEOUT": 0.001,
-            "GCL_OPTIONS": "{",
-            "GCL_LOG_DEST": "/dev/null/log",
-        }
-        seen = self.probe(9, "choice", TUTTI_FOREIGN_SETTINGS="lenient", **variables)
-        self.assertEqual(seen, ["recursive_doubling"] * 9)
 
     def test_one_ranks_bad_value_stops_all_and_a_different_one_is_dropped(self):
         on_rank_1 = "[ $TUTTI_RANK != 1 ] || export CCL_ALLREDUCE="

@@ -57,6 +57,23 @@ TEST(Select, AReasonQuotesOnlyTheStartOfALongListOfRanges) {
   EXPECT_LT(explain(problem, settings).size(), 500U);
 }
 
+TEST(Select, TheLastRuleThatAppliesIsFoundInAnyList) {
+  std::vector<Rule> rules;
+  for (std::uint64_t count = 1; count < 70; ++count) {
+    const std::uint64_t start = count * 37 % 101;
+    rules.push_back({.smallest = start, .largest = start + count % 5, .least_ranks = count % 7 == 0 ? 5 : 2});
+    rules = with_bounds(rules);
+    for (std::uint64_t bytes = 0; bytes < 110; ++bytes) {
+      const Rule* last = nullptr;
+      for (const Rule& rule : rules) {
+        if (rule.smallest <= bytes && bytes <= rule.largest && rule.least_ranks <= 4) last = &rule;
+      }
+      ASSERT_EQ(rule_for(rules, {.bytes = bytes, .where = {Layout::even(4, 4)}}), last)
+          << count << " " << bytes;
+    }
+  }
+}
+
 TEST(Select, OpenMpisRulesCompareTheSizesThatItDoes) {
   using enum Operation;
   for (const auto& [operation, compared] :
