@@ -9,7 +9,7 @@
 namespace tutti::core {
 
 /// Up to here no sum waits for a survey, so none depends on one.
-inline constexpr std::uint64_t largest_small_sum = 8 * KiB;
+inline constexpr std::uint64_t largest_small_sum = 4 * KiB;
 
 /// Whether the order of its inputs can show in a result. Nothing is known of the program's own operators.
 bool rounds(const Problem& problem);

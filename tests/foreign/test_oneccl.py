@@ -114,7 +114,7 @@ class Algorithms(Case):
     def test_without_fallback_it_is_an_error(self):
         variables = {"CCL_ALLREDUCE": "nreduce", "CCL_ALGO_FALLBACK": 0}
         self.assert_all_refuse("it needs at least 9 elements", ranks=9, **variables)
-        self.assertNotIn("two_shot", self.last.stdout)
+        self.assertNotIn(" two_shot", self.last.stdout)
 
     def test_the_benchmark_makes_no_allreduce_of_its_own(self):
         variables = {"CCL_ALLREDUCE": "rabenseifner", "CCL_ALGO_FALLBACK": 0}

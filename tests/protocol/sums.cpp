@@ -100,7 +100,7 @@ TEST(Sums, ThatAreSmallWaitForNoSurveyAndRepeatFromJobToJob) {
   const TemporaryFolder folder;
   for (const char* settings : {"", "tuner=model", "tuner=off"}) {
     run({.size = 6, .link = Link::mixed, .settings = settings}, [&](Member& me) {
-      const std::string result = sum_of(me.comm, {.count = 2048});
+      const std::string result = sum_of(me.comm, {.count = 1024});
       if (me.rank != 0) return;
       const Json section = section_of(me.comm);
       const std::string seen = section["sum_order"]["fingerprint"].get<std::string>() + result;
