@@ -127,9 +127,7 @@ tutti_status tutti_request_free(tutti_request* request) {
   return guarded([&] {
     if (request == nullptr || request->communicator->is_inherited()) return;
     request->communicator->endpoint().wait(request->communicator->channel(), *request, true);
-    if (request->is_unseen && request->error && request->error->status() != Status::aborted)
-      log(LogLevel::warn, "a call on a device has failed, and nobody waited for it: {}",
-          request->error->what());
+    request->warn_of_untold_error();
     delete request;
   });
 }

@@ -98,10 +98,21 @@ struct ProgramsRequest : Request {
   [[nodiscard]] tutti_status outcome() const {
     if (error) [[unlikely]] {
       is_unseen = false;
+      has_told_error = true;
       return remember(*error);
     }
     if (!reports && started) tell_what_was_received();
     return TUTTI_SUCCESS;
+  }
+
+  /// As it is freed. A receive into host memory that nobody has waited for loses nothing.
+  void warn_of_untold_error() const {
+    if (!error || error->status() == Status::aborted) return;
+    if (is_unseen) {
+      log(LogLevel::warn, "a call on a device has failed, and nobody waited for it: {}", error->what());
+    } else if (!reports && !has_told_error && call.shape.operation != Operation::receive) {
+      warn_once("untold", fmt::format("a call has failed, and nobody waited for it: {}", error->what()));
+    }
   }
 
   void report() noexcept final {
@@ -118,6 +129,7 @@ struct ProgramsRequest : Request {
   bool detached = false;
   /// A stream may use the outcome, and the program has not asked for it.
   mutable std::atomic<bool> is_unseen = false;
+  mutable std::atomic<bool> has_told_error = false;
   tutti_received* received = nullptr;
   tutti_completion_callback completion = nullptr;
   void* completion_context = nullptr;

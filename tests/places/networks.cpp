@@ -137,6 +137,7 @@ TEST(Bridges, AnAddressThatStaysSilentCostsAWaitThatIsSaidOnce) {
             sent.add();
           }
           sent.await(1);
+          if (tutti_rank(comm) == 1) MUST(receive_call(&value, 1, 0, 0).run(comm));
           expect_working(comm);
         });
       });

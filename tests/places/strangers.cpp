@@ -90,6 +90,7 @@ void at_listener(Link link, const std::function<std::vector<Fd>(const std::strin
       set_limit(RLIMIT_NOFILE, few_descriptors);
       steps.add();
       steps.await(2);
+      MUST(receive_call(&value, 1, 1, 0).run(me.comm));
     } else {
       steps.await(1);
       const std::vector<Fd> crowd = visit(address->data());

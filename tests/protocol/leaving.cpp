@@ -122,6 +122,16 @@ TEST(Leaving, DataForADestroyedCommunicatorIsReported) {
   }
 }
 
+TEST(Leaving, AFailedSendThatIsFreedUnreadIsReported) {
+  const std::string warnings = warnings_of([] {
+    run({.ranks = Ranks::processes}, [](Member& me) {
+      const std::vector<int> data(1 << 20);
+      if (me.rank == 0) send_call(data.data(), data.size(), 1, 0).start(me.comm).reset();
+    });
+  });
+  EXPECT_NE(warnings.find("has failed, and nobody waited for it: a send"), std::string::npos) << warnings;
+}
+
 TEST(Leaving, SaysNothingIfAllWasReceived) {
   const auto job = [] {
     run_on_each_link({.size = 3}, [](Member& me) {
