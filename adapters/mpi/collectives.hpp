@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core.hpp"
+#include "first_calls.hpp"
 #include "refusals.hpp"
 
 namespace tutti::mpi {
@@ -23,7 +24,10 @@ inline tutti_status run(const Invocation& call, Twin& twin, const tutti_call& tr
     catch_up(twin, translated);
   twin.current = &call;
   twin.ran_direct = false;
-  return core.run(twin.comm, &translated);
+  const tutti_status status = core.run(twin.comm, &translated);
+  if (twin.first_calls_left[translated.operation] != 0 && status == TUTTI_SUCCESS) [[unlikely]]
+    repeat_in_mpi(twin, translated);
+  return status;
 }
 
 /// Fails the communicator on all ranks, so that none waits for this one. But a call that MPI has refused as

@@ -25,6 +25,11 @@ inline bool is_float(const Datatype& type) {
   return type.family == Family::real || type.family == Family::complex;
 }
 
+/// For the types that the preload uses.
+inline std::size_t size_of(tutti_type type) {
+  return type == TUTTI_BOOL ? 1 : type == TUTTI_FLOAT32 ? 4 : type == TUTTI_FLOAT64 ? 8 : 1U << (type / 2);
+}
+
 /// Once, after MPI_Init.
 void learn_datatypes();
 void forget_datatypes();

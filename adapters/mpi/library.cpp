@@ -81,6 +81,7 @@ bool Library::read_interface() {
   int64 = predefined("ompi_mpi_int64_t", 0x4c00083a);
   sum = predefined("ompi_mpi_op_sum", 0x58000003);
   max = predefined("ompi_mpi_op_max", 0x58000001);
+  bitwise_or = predefined("ompi_mpi_op_bor", 0x58000008);
   errors_return = predefined("ompi_mpi_errors_return", 0x54000001);
 
   bool complete = true;

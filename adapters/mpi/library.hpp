@@ -38,6 +38,7 @@ using DeleteAttribute = int(Handle object, int key, void* value, void* context);
   X(Add_error_code, int, int*)                                                                    \
   X(Add_error_string, int, const char*)                                                           \
   X(Allreduce, const void*, void*, int, Handle, Handle, Handle)                                   \
+  X(Allgather, const void*, int, Handle, void*, int, Handle, Handle)                              \
   X(Barrier, Handle)                                                                              \
   X(Bcast, void*, int, Handle, int, Handle)                                                       \
   X(Cancel, Handle*)                                                                              \
@@ -70,6 +71,7 @@ using DeleteAttribute = int(Handle object, int key, void* value, void* context);
   X(Isend, const void*, int, Handle, int, int, Handle, Handle*)                                   \
   X(Pack, const void*, int, Handle, void*, int, int*, Handle)                                     \
   X(Query_thread, int*)                                                                           \
+  X(Reduce, const void*, void*, int, Handle, Handle, int, Handle)                                 \
   X(Reduce_scatter_block, const void*, void*, int, Handle, Handle, Handle)                        \
   X(Sendrecv, const void*, int, Handle, int, int, void*, int, Handle, int, int, Handle, Status*)  \
   X(Test, Handle*, int*, Status*)                                                                 \
@@ -125,6 +127,7 @@ struct Library {
   Handle int64 = 0;
   Handle sum = 0;
   Handle max = 0;
+  Handle bitwise_or = 0;
   Handle errors_return = 0;
 
   // Each is the PMPI_ function of that name.

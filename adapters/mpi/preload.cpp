@@ -49,11 +49,15 @@ void warn_on_first_rank(const std::string& text) {
 }
 
 Joined join_world(const char* settings, bool all_have_rdma) {
-  tutti_config config{
-      .size = sizeof config, .settings = settings, .defaults = Policy::defaults, .progress = keep_mpi_moving};
+  tutti_candidate direct = world_twin().direct(all_have_rdma);
+  const tutti_config config{.size = sizeof config,
+                            .settings = settings,
+                            .candidate = &direct,
+                            .defaults = Policy::defaults,
+                            .progress = keep_mpi_moving};
+  // The settings may name the candidate, and then say what it serves.
   policy.read_settings(config);
-  const tutti_candidate direct = world_twin().direct(all_have_rdma);
-  config.candidate = &direct;
+  direct.operations = policy.direct_operations();
   // Every call blocks, so tutti's own thread has no need of MPI.
   Joined joined = join(beneath.world, config, false);
   if (on_any_rank(joined.status == TUTTI_ERROR_SETTING)) joined.status = TUTTI_ERROR_SETTING;

@@ -10,9 +10,7 @@ void take_part(Twin& twin, const Refusal& refusal, tutti_call call, std::uint64_
   const bool has_counts = call.operation == TUTTI_GATHERV || call.operation == TUTTI_SCATTERV;
   // Blocks of any other count are redirected, but empty ones are not sent at all.
   if (has_counts) count = refusal.has_data[twin.rank];
-  const std::size_t bytes = call.operation == TUTTI_REDUCE   ? 8 * count
-                            : call.operation == TUTTI_GATHER ? count * twin.size
-                                                             : count;
+  const std::size_t bytes = count * size_of(call.type) * (call.operation == TUTTI_GATHER ? twin.size : 1);
   std::vector<std::byte> scratch(bytes + twin.size);
   const std::vector<std::byte> zeros(call.rank == twin.rank ? bytes + 1 : 0);
   const tutti_buffers buffers{
@@ -23,7 +21,9 @@ void take_part(Twin& twin, const Refusal& refusal, tutti_call call, std::uint64_
   call.buffers = &buffers;
   call.buffer_count = 1;
   twin.current = nullptr;
-  core.run(twin.comm, &call);
+  twin.ran_direct = false;
+  if (core.run(twin.comm, &call) == TUTTI_SUCCESS && twin.first_calls_left[call.operation] != 0)
+    repeat_in_mpi(twin, call);
   twin.redirected.clear();
 }
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core.hpp"
+#include "first_calls.hpp"
 #include "job.hpp"
 #include "policy.hpp"
 
@@ -152,6 +153,7 @@ void make_comm(Twin& twin, const Terms& terms) {
   twin.passes = Reason::none;
   twin.id = terms.fresh_id;
   twin.spans_hosts = core.hosts(twin.comm) > 1;
+  expect_first_calls(twin);
 }
 
 [[gnu::noinline]] Twin* find_twin(Handle comm, int& code) {
@@ -188,6 +190,7 @@ Twin& set_up(Twin& twin, bool needed, int& code) {
   if (code == 0) code = await(request, 60, "some ranks have not come to a collective call for a minute");
   if (code == 0 && parked != nullptr && all.offer == -all.negated_offer) {
     parked->leaves_floats = all.leaves_floats != 0;
+    expect_first_calls(*parked);
     attach(*parked, comm);
     return *parked;
   }
@@ -246,6 +249,7 @@ void start_twins() {
   beneath.Comm_rank(beneath.world, &world.rank);
   beneath.Comm_size(beneath.world, &world.size);
   world.spans_hosts = core.hosts(world.comm) > 1;
+  expect_first_calls(world);
   if (world.size == 1) world.passes = Reason::one_rank;
   beneath.Comm_group(beneath.world, &registry().world_group);
   const auto on_free = [](Handle, int, void* twin, void*) {

@@ -40,6 +40,8 @@ struct Twin {
   std::vector<int> members;    ///< Their ranks in the world.
   std::int64_t id = 0;  ///< The same on all members, and on no other twin. Zero if it must not serve again.
 
+  std::array<std::uint8_t, TUTTI_BARRIER + 1> first_calls_left{};  ///< By operation: see first_calls.hpp.
+
   const Invocation* current = nullptr;  ///< Null while it catches up.
   std::size_t reduced_bytes = 0;        ///< Of the input of `current`, if that reduces.
   bool ran_direct = false;

@@ -9,7 +9,7 @@
 #include <array>
 #include <csignal>
 #include <cstdio>
-#include <cstring>
+#include <cstdlib>
 #include <functional>
 #include <map>
 #include <numeric>
@@ -308,6 +308,19 @@ void steady_calls() {
   }
 }
 
+/// Alone, an MPI is done with its own preparations after the first broadcast here.
+void steady_broadcasts() {
+  Ints data(500);
+  const Collective broadcast = [&](MPI_Comm comm) { return MPI_Bcast(data.data(), 500, MPI_INT, 0, comm); };
+  for (int call = 0; call < 5; ++call) MPI_Barrier(MPI_COMM_WORLD);
+  Ints large(100'000);
+  MPI_Bcast(large.data(), 100'000, MPI_INT, 0, MPI_COMM_WORLD);
+  for (int round = 0; round < 3000; ++round) {
+    race_ahead("bcast", MPI_COMM_WORLD, 1, {0}, size - 1, broadcast);
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+}
+
 /// More than tutti's rings and its credit hold.
 void long_runs() {
   race_ahead_in_each(MPI_COMM_WORLD, 20'000, 4);
@@ -476,6 +489,10 @@ void interrupted(bool by_death) {
   MPI_Comm rest{};
   note("shrinking", extension("MPIX_Comm_shrink", comm, &rest));
   note_sum("shrinking", rest);
+  if (!by_death) return;
+  // After a death, Open MPI 5 hangs in about one MPI_Finalize of ten.
+  extension("MPIX_Comm_agree", rest, &flag);
+  std::_Exit(0);
 }
 
 }  // namespace
@@ -488,6 +505,7 @@ int main(int argc, char** argv) {
                                                     {"too_little_room", too_little_room},
                                                     {"first_calls", first_calls},
                                                     {"steady_calls", steady_calls},
+                                                    {"steady_broadcasts", steady_broadcasts},
                                                     {"long_runs", long_runs},
                                                     {"long_run_on_a_host", long_run_on_a_host},
                                                     {"empty_blocks", empty_blocks},

@@ -93,7 +93,9 @@ void overlapping_buffers() {
   std::vector<int> data(size + 2, rank);
   MPI_Allreduce(data.data(), &data[1], 2, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
   CHECK(data[0] == rank && data[1] == size - 1 && data[2] == size - 1);
-  MPI_Allgather(data.data(), 1, MPI_INT, data.data(), 1, MPI_INT, MPI_COMM_WORLD);
+  // Not the rank's own block, which MPICH would refuse.
+  std::ranges::fill(data, rank);
+  MPI_Allgather(&data[(rank + 1) % size], 1, MPI_INT, data.data(), 1, MPI_INT, MPI_COMM_WORLD);
   CHECK(data[0] == 0 && data[size - 1] == size - 1);
 }
 
@@ -262,7 +264,7 @@ void huge_element() {
 
 /// Rank 1 reaches the barrier only if MPI keeps moving while rank 0 waits in it.
 void messages_beneath_a_barrier() {
-  // The first collective on a communicator also uses MPI's own.
+  // A communicator's first collective may also use MPI's own.
   MPI_Barrier(MPI_COMM_WORLD);
   std::vector data(500'000, rank);
   MPI_Request request = MPI_REQUEST_NULL;

@@ -1,18 +1,28 @@
-"""Each call ends as it does without the preload: the same error on the same ranks, the same bytes, no hang."""
+"""Each call ends as it does without the preload: the same errors and bytes on each rank, and no hang."""
 
+import subprocess
+import sys
 import unittest
 
 import mpis
 from served import HERE, Case, for_each_mpi
 
+sys.path.insert(0, str(mpis.ROOT / "bench" / "network"))
+
+from mpirun import mpirun
+from testnet import Network, Unavailable
+
 TIMEOUT = 120
 
 
 class Compared:
+    def launch(self, ranks, *words):
+        return self.mpi.run(ranks, *words, timeout=TIMEOUT)
+
     def transcripts(self, name, ranks, options, words):
         folder = self.folder / name
-        folder.mkdir()
-        job = self.mpi.run(ranks, *options, *words(folder), timeout=TIMEOUT)
+        folder.mkdir(exist_ok=True)
+        job = self.launch(ranks, *options, *words(folder))
         return job, [path.read_text().splitlines() for path in sorted(folder.iterdir())]
 
     def compare(self, ranks, *scenarios, options=(), **settings):
@@ -49,6 +59,15 @@ class OnEveryMpi(Compared):
         job = self.compare(self.ranks, "bad_on_some_ranks")
         self.assertNotIn("tutti", job.stderr)
 
+    def test_the_mpis_own_preparations_wait_where_they_did(self):
+        if self.mpi is not mpis.MPICH:
+            self.skipTest("on one host, only MPICH is known to make any")
+        self.compare(2, "steady_broadcasts", tuner="star")
+        tried = [
+            one for cell in self.cells() if cell["operation"] == "broadcast" for one in cell["candidates"]
+        ]
+        self.assertGreater(sum(one["calls"] for one in tried if one["algorithm"] == "direct"), 5)
+
     def test_a_receive_count_may_be_an_upper_bound(self):
         job = self.compare(2, "upper_bounds")
         self.assertRegex(job.stderr, r"\Atutti warning .*MPI_Gather on rank 0 had room for 400 bytes.*\n\Z")
@@ -69,12 +88,19 @@ class OnOpenMpi(Compared, Case):
     ROOTED = frozenset({"broadcast", "scatter", "scatterv", "gather", "gatherv", "reduce", "scan", "exscan"})
 
     def test_first_calls_and_empty_blocks_add_no_wait(self):
-        self.compare(3, "first_calls", "empty_blocks", tuner="off")
+        self.compare(3, "first_calls", "empty_blocks")
         self.assertLessEqual(self.ROOTED | {"alltoallv"}, self.taken())
 
     def test_small_calls_run_far_ahead_of_a_late_rank(self):
-        self.compare(3, "long_runs", tuner="off")
+        self.compare(3, "long_runs")
         self.assertEqual(self.ROOTED, self.taken())
+
+    def test_the_tuner_adds_no_wait_and_still_learns(self):
+        self.compare(3, "steady_calls", tuner="star", tuner_trials=2)
+        tried = [
+            one for cell in self.cells() if cell["operation"] == "broadcast" for one in cell["candidates"]
+        ]
+        self.assertGreater(sum(one["calls"] for one in tried if one["algorithm"] == "direct"), 0)
 
     def test_sums_repeat_however_the_communicator_was_made(self):
         self.compare(5, "sums_repeat")
@@ -93,6 +119,44 @@ class OnOpenMpi(Compared, Case):
     def test_revocation_and_death_with_fault_tolerance(self):
         job = self.compare(3, "revoked_meanwhile", "death", options=["--with-ft", "ulfm"])
         self.assertEqual(job.stderr.count("runs with fault tolerance, so it keeps every call"), 1)
+
+
+class BetweenHosts(Compared, Case):
+    """Two hosts of two ranks."""
+
+    # In a mount namespace of the rank's own. $0 is a pattern of the hosts that get a device.
+    WITH_DEVICE = """mount -t tmpfs none /sys/class || exit
+        case $(hostname) in $0) mkdir -p /sys/class/infiniband/mlx5_0; esac
+        exec "$@" """
+
+    def setUp(self):
+        super().setUp()
+        self.mpi.install()
+        try:
+            self.network = self.enterContext(Network(2, rate=2_000_000_000))
+        except Unavailable as why:
+            self.skipTest(str(why))
+
+    def launch(self, ranks, *words):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with mpirun(self.mpi.peer, self.network, list(map(str, words)), ranks // 2, **pipes) as job:
+            out, err = job.communicate(timeout=TIMEOUT)
+        return subprocess.CompletedProcess(words, job.returncode, out, err)
+
+    def test_small_calls_add_no_wait(self):
+        self.compare(4, "steady_broadcasts", "long_run_on_a_host", "empty_blocks")
+        self.assertCountEqual(
+            [cell["calls"] for cell in self.cells() if cell["operation"] == "broadcast"], [1, 2000]
+        )
+
+    def test_float_sums_are_the_mpis_only_if_every_host_has_an_rdma_device(self):
+        for hosts, is_direct in ("host?", True), ("host0", False):
+            with self.subTest(hosts=hosts):
+                self.compare(
+                    4, "sums_repeat", options=["unshare", "--mount", "sh", "-c", self.WITH_DEVICE, hosts]
+                )
+                sums = [cell["algorithm"] for cell in self.cells() if cell["operation"] == "allreduce"]
+                self.assertEqual({algorithm == "direct" for algorithm in sums}, {is_direct})
 
 
 if __name__ == "__main__":

@@ -154,7 +154,9 @@ class OnOneMpi(Case):
     def test_an_algorithm_that_cannot_serve_leaves_the_call_to_the_mpi(self):
         job = self.serve(3, "scenarios", "sum", "sum", allreduce="quad_directional_ring")
         self.assertEqual(job.stderr.count("tutti warning"), 1, job.stderr)
-        self.assertEqual(self.passed_on(), {("MPI_Allreduce", "the algorithm that a setting names cannot serve it"): 2})
+        self.assertEqual(
+            self.passed_on(), {("MPI_Allreduce", "the algorithm that a setting names cannot serve it"): 2}
+        )
 
     def test_a_bad_setting_of_a_library_that_the_program_does_not_use_stops_nothing(self):
         job = self.mpi.run(2, *self.words("scenarios", "sum"), settings={"CCL_ALLREDUCE": "ring:x-y"})

@@ -144,7 +144,9 @@ def mpi4py_suite(mpi):
     def download():
         options = ["--quiet", "--disable-pip-version-check", "--no-deps", "--no-binary", "mpi4py"]
         subprocess.run([programs / "pip", "download", *options, "--dest", source, MPI4PY], check=True)
-        subprocess.run(["tar", "-xf", *source.glob("*.tar.gz"), "--strip-components=1"], check=True, cwd=source)
+        subprocess.run(
+            ["tar", "-xf", *source.glob("*.tar.gz"), "--strip-components=1"], check=True, cwd=source
+        )
 
     command = [programs / "python", "-B", HERE / "mpi4py_verdicts.py"]
     tests = install_once(source, MPI4PY, download) / "test"

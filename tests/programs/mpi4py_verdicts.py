@@ -1,4 +1,4 @@
-"""mpi4py_verdicts.py FOLDER MODULE: runs those of mpi4py's tests, and writes their verdicts to FOLDER/RANK."""
+"""mpi4py_verdicts.py FOLDER MODULE: runs those tests of mpi4py's, and writes the verdicts to FOLDER/RANK."""
 
 import os
 import sys

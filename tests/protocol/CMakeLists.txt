@@ -1,6 +1,6 @@
 tutti_test(protocol
   SOURCES adapters.cpp backlog.cpp callbacks.cpp candidates.cpp environment.cpp extensions.cpp failures.cpp hosts.cpp
-          joining.cpp leaving.cpp lending.cpp mismatches.cpp ofi.cpp
+          joining.cpp leaving.cpp lending.cpp leniency.cpp mismatches.cpp ofi.cpp
           patience.cpp reports.cpp resources.cpp shrinking.cpp stalls.cpp sums.cpp tuning.cpp
   LIBRARIES tutti_test_support tutti_algorithms nlohmann_json::nlohmann_json fmt::fmt)
 tutti_compile_as_one(test_protocol)
