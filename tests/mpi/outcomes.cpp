@@ -317,7 +317,8 @@ void steady_broadcasts() {
   MPI_Bcast(large.data(), 100'000, MPI_INT, 0, MPI_COMM_WORLD);
   for (int round = 0; round < 3000; ++round) {
     race_ahead("bcast", MPI_COMM_WORLD, 1, {0}, size - 1, broadcast);
-    MPI_Barrier(MPI_COMM_WORLD);
+    // The tuner may meet in it, and the MPIs prepare nothing.
+    MPI_Alltoall(data.data(), 1, MPI_INT, large.data(), 1, MPI_INT, MPI_COMM_WORLD);
   }
 }
 

@@ -74,7 +74,9 @@ class OnEveryMpi(Compared):
         self.assertLessEqual({"gather", "gatherv", "scatter", "scatterv"}, self.taken())
 
     def test_it_writes_and_frees_only_what_the_mpi_does(self):
-        scenarios = ("read_only_inputs", "tails_in_place", "lone_truth_values", "predefined_types")
+        scenarios = ["read_only_inputs", "lone_truth_values", "predefined_types"]
+        # Intel MPI itself writes behind the result.
+        scenarios += [] if self.mpi is mpis.INTEL_MPI else ["tails_in_place"]
         self.compare(self.ranks, *scenarios, tuner="off")
         self.assertLessEqual({"broadcast", "reduce_scatter", "reduce_scatterv"}, self.taken())
 
