@@ -36,6 +36,8 @@ class Rehearsal {
     for (auto need = tuner.prepare(cell, settings_); need != Tuner::Need::nothing;
          need = tuner.prepare(cell, settings_)) {
       meet();
+      if (const std::optional<Wiring> voted = tuner.voted_wiring(); voted && need == Tuner::Need::news)
+        tuner.adopt_sum_wiring(*voted);
       if (need != Tuner::Need::survey) continue;
       ++surveys;
       seconds += stage.survey_seconds;

@@ -183,7 +183,10 @@ const Binding& Profile::bind_turn(const Call& call, Memo& memo) {
 
 Binding Profile::bind_choice(const Memo& memo, Choice choice) {
   if (settings().slices_in_flight != 0) choice.slices_in_flight = settings().slices_in_flight;
-  if (memo.cell->on_devices) widen_for_devices(memo.problem, settings(), choice);
+  // Only a meeting shows where the buffers are, and other slices would change the bits of a ring's sums.
+  const bool slices_set_bits = choice.forced && choice.algorithm != nullptr && rounds(memo.problem) &&
+                               !choice.algorithm->is(flat) && !choice.algorithm->is(nested);
+  if (memo.cell->on_devices && !slices_set_bits) widen_for_devices(memo.problem, settings(), choice);
   const Model* model = memo.cell->shared ? office_.steward.tuner().model() : nullptr;
   std::shared_ptr<const Seating> seating = model == nullptr ? nullptr : model->seating(choice.arrangement);
   Problem problem = memo.problem;

@@ -174,8 +174,11 @@ void Journal::remember_sum_wiring(const Section& section) {
 
 Letter Journal::letter_for(const Section& section) {
   Letter letter;
-  if (section.hosts.size() > 2 && section.tuner->sum_wiring() == nullptr)
+  if (section.hosts.size() > 2 && section.tuner->sum_wiring() == nullptr) {
+    if (const std::optional<Wiring> voted = section.tuner->voted_wiring())
+      lore_->remember_for_sums(section.hosts, *voted);
     letter.sum_wiring = lore_->sum_wiring_of(section.hosts);
+  }
   if (section.hosts.size() > 1 && !section.tuner->is_surveyed()) {
     letter.wiring = lore_->wiring_of(section.hosts);
     if (!letter.wiring) return letter;

@@ -73,13 +73,15 @@ Json report_of(const Cell& cell) {
 Json sum_order_of(const Section& section) {
   const Layout& layout = section.where.layout;
   if (may_reorder(*section.settings) && layout.hosts() > 1 && layout.ranks() > 2) return {};
-  const Wiring* fixed = section.tuner->sum_wiring();
-  const Wiring wiring = fixed != nullptr ? *fixed : Wiring();
+  std::span<const int> followed;
+  for (const Cell& cell : section.tuner->cells()) {
+    if (!cell.problem.racks.empty()) followed = cell.problem.racks;
+  }
   Json racks = Json::array();
-  for (std::size_t host = 0; host < wiring.racks.size(); ++host) racks[wiring.racks[host]].push_back(host);
+  for (std::size_t host = 0; host < followed.size(); ++host) racks[followed[host]].push_back(host);
   const bool leaves_sums = section.leaves_sums && layout.hosts() > 1 && !section.settings->deterministic;
   return {{"fingerprint",
-           fmt::format("{:016x}", sum_fingerprint(layout, wiring.racks, *section.settings, leaves_sums))},
+           fmt::format("{:016x}", sum_fingerprint(layout, followed, *section.settings, leaves_sums))},
           {"racks", racks},
           {"by_candidate", leaves_sums}};
 }

@@ -120,11 +120,13 @@ Cell& Tuner::cell_for(const Problem& problem, const Choice& first, const Setting
   const Arithmetic arithmetic = arithmetic_of(problem, settings);
   Key key = key_of(problem, arithmetic, settings_hash);
   key.forced = first.forced ? first.algorithm : nullptr;
+  const bool awaits_racks =
+      audience == Audience::all && first.algorithm->is(nested) && follows_racks(problem, settings);
   if (audience == Audience::all && shared_cells_ >= most_cells && !index_.contains(key))
     audience = Audience::own;
   const bool shared = audience == Audience::all;
   if (!shared) {
-    key.settings_hash = first.forced ? 1 : 0;
+    key.settings_hash = (first.forced ? 1 : 0) + (awaits_racks ? 2 : 0);
     key.forced = first.algorithm;
     key.audience = audience;
   }
@@ -142,7 +144,7 @@ Cell& Tuner::cell_for(const Problem& problem, const Choice& first, const Setting
   cell.tuner = shared && !first.forced && layout_.ranks() > 1 ? settings.tuner : TunerChoice::off;
   cell.first = first;
   cell.keeps_order = needs_nested(problem, settings);
-  cell.awaits_racks = shared && first.algorithm->is(nested) && follows_racks(problem, settings);
+  cell.awaits_racks = awaits_racks;
   cell.leader_name = name_of(first, problem);
   cell.admits_candidate = admits_candidate(problem, settings);
   if (!problem.candidate.empty() && cell.tuner != TunerChoice::off && !frozen_) cell.shadows_due = shadows;
@@ -176,8 +178,8 @@ void Tuner::release_cells() {
 }
 
 Tuner::Need Tuner::fix_racks(Cell& cell) {
-  if (!sum_wiring_ && !std::exchange(has_asked_for_racks_, true)) return Need::news;
-  if (!sum_wiring_) sum_wiring_ = vote_.result();
+  // Rank 0 has the last word on a vote, since another communicator may have finished its own meanwhile.
+  if (!sum_wiring_ && (!std::exchange(has_asked_for_racks_, true) || vote_.result())) return Need::news;
   cell.wants_survey = !sum_wiring_;
   if (!sum_wiring_) return Need::survey;
   cell.problem.racks = sum_wiring_->racks;

@@ -64,7 +64,7 @@ class Tuner {
   void end_meeting(double seconds);
   /// `seconds` is what the survey took; zero if the wiring was known.
   void set_wiring(Wiring wiring, double seconds);
-  /// From another communicator on these hosts. It does nothing once the racks of sums are fixed.
+  /// What rank 0 has for these hosts. It does nothing once the racks of sums are fixed.
   void adopt_sum_wiring(Wiring wiring);
   void set_lessons(std::vector<Lesson> lessons) { lessons_ = std::move(lessons); }
 
@@ -73,6 +73,8 @@ class Tuner {
   [[nodiscard]] bool is_surveyed() const { return surveyed_; }
   /// Large sums follow its racks for good. Null until the first of them.
   [[nodiscard]] const Wiring* sum_wiring() const { return sum_wiring_ ? &*sum_wiring_ : nullptr; }
+  /// What this communicator's surveys propose for that.
+  [[nodiscard]] std::optional<Wiring> voted_wiring() const { return vote_.result(); }
   [[nodiscard]] const std::deque<Cell>& cells() const { return cells_; }
   /// Of the cells whose leader has been measured.
   [[nodiscard]] std::vector<Lesson> lessons_learnt() const;

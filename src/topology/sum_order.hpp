@@ -1,5 +1,5 @@
 // The order in which the inputs of a sum are added, as a tree over the ranks. It is the same for every
-// element, so neither slices nor the root nor fusion can change a bit.
+// element, so neither slices nor the root can change a bit.
 #pragma once
 
 #include <vector>

@@ -76,6 +76,21 @@ TEST(Sums, KeepTheirBitsThroughTrialsAndOnOtherCommunicators) {
   });
 }
 
+TEST(Sums, OnCommunicatorsThatSurveyAtOnceFollowTheSameRacks) {
+  run(three_hosts, [](Member& me) {
+    const OwnedComm copy = duplicate(me.comm);
+    std::array<std::vector<float>, 2> sums;
+    sums.fill(std::vector(6000, 1.0F / static_cast<float>(3 + me.rank)));
+    const auto start = [](tutti_comm* comm, std::vector<float>& data) {
+      return Call{TUTTI_ALLREDUCE, {data.data(), data.data(), data.size()}, TUTTI_FLOAT32}.start(comm);
+    };
+    for (const OwnedRequest& request : std::array{start(me.comm, sums[0]), start(copy.get(), sums[1])})
+      MUST(tutti_request_wait(request.get()));
+    EXPECT_TRUE(sums[0] == sums[1]);
+    EXPECT_EQ(section_of(me.comm)["sum_order"], section_of(me.comm, "world/copy1")["sum_order"]);
+  });
+}
+
 TEST(Sums, OfAnOperatorThatDoesNotCommuteKeepTheirBrackets) {
   run(three_hosts, [](Member& me) {
     const Sum sum{.op = TUTTI_USER};

@@ -70,6 +70,19 @@ TEST(SumRacks, AreFoundBeforeTheFirstLargeSumAndOutlastTheNetwork) {
   EXPECT_TRUE(rehearsal.call(Operation::allreduce, 100).problem.racks.empty());
 }
 
+TEST(SumRacks, HoldAlsoForCallsBeyondTheLastTunedCell) {
+  Rehearsal rehearsal(Layout::even(6, 1), "", {surveyed(alternating), 0.03, 0.0003, [](auto&&...) {
+                                                 return Sample{1, 1};
+                                               }});
+  const Problem problem{.bytes = 8, .where = {Layout::even(6, 1), false}};
+  const Settings settings;
+  for (std::uint64_t hash = 1; hash <= 1024; ++hash)
+    rehearsal.tuner.cell_for(problem, choose(problem, settings), settings, hash, Tuner::Audience::all);
+  const Cell& cell = rehearsal.call(Operation::allreduce, MiB);
+  EXPECT_FALSE(cell.shared);
+  EXPECT_THAT(cell.problem.racks, ::testing::ElementsAreArray(alternating));
+}
+
 TEST(SumFingerprint, TellsApartAllThatChangesBits) {
   const Layout layout = Layout::even(6, 1);
   const std::uint64_t usual = sum_fingerprint(layout, {}, Settings(), false);
