@@ -110,6 +110,7 @@ void Endpoint::leave() noexcept {
 /// Their buffers may be gone already, so no call moves on, and peers see a death. But earlier sends are owed.
 void Endpoint::leave_with_calls_in_flight() {
   for (Channel* channel : active_) channel->note_exit();
+  for (const auto& [number, channel] : channels_) channel->tell_program();
   Network& network = peers_.network();
   bool has_waited = false;
   const auto take_in = [&] {

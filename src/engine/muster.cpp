@@ -12,6 +12,8 @@ namespace {
 
 /// A running rank answers at once, whatever its program is doing.
 constexpr Duration usual_longest_silence = std::chrono::seconds(5);
+/// Refusals must last this long, however short the timeout, or a passing fault would split the job.
+constexpr Duration proof_of_death = std::chrono::seconds(3);
 
 /// That is worth showing.
 constexpr Duration shortest_wait = std::chrono::milliseconds(100);
@@ -153,8 +155,7 @@ bool Muster::has_ended(Rank rank) const {
   Peers& peers = members_.peers();
   if (member.has_shrunk) return false;
   return member.has_destroyed || peers.said_goodbye(member.job_rank) ||
-         (peers.is_gone(member.job_rank) &&
-          peers.network().has_died(member.job_rank, longest_silence() * 3 / 5));
+         (peers.is_gone(member.job_rank) && peers.network().has_died(member.job_rank, proof_of_death));
 }
 
 std::vector<Rank> Muster::await(Clock::time_point now, auto&& is_awaited, bool& waits) {
@@ -174,7 +175,10 @@ std::vector<Rank> Muster::await(Clock::time_point now, auto&& is_awaited, bool& 
     const Rank peer = members_[rank].job_rank;
     const bool would_answer = peers.network().thread_safe() || peers.is_gone(peer);
     const bool is_silent = contacts_.silence_of(rank, now) >= (would_answer ? longest_silence() : timeout);
-    const bool is_lost = has_ended(rank) || members_[rank].has_shrunk || is_silent || now - since_ >= timeout;
+    const bool may_prove_dead =
+        peers.is_gone(peer) && peers.network().is_refused(peer) && now - since_ < usual_longest_silence;
+    const bool is_lost = has_ended(rank) || members_[rank].has_shrunk ||
+                         ((is_silent || now - since_ >= timeout) && !may_prove_dead);
     (is_lost ? lost : awaited).push_back(rank);
     if (is_silent) peers.set_silent(peer, true);
     if (!asks || is_lost) continue;

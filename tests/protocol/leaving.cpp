@@ -97,6 +97,23 @@ TEST(Leaving, AMessageThatIsNeverReceivedIsReported) {
   }
 }
 
+TEST(Leaving, AMessageThatIsNeverReceivedIsReportedAtAnExitWithOpenCalls) {
+  if (sanitized) GTEST_SKIP() << "a sanitizer would take what the rank holds at exit for leaks";
+  const std::string warnings = warnings_of([] {
+    run({.ranks = Ranks::processes}, [](Member& me) {
+      int value = 1;
+      if (me.rank == 0) {
+        for (const int tag : {4, 5}) MUST(send_call(&value, 1, 1, tag).run(me.comm));
+        return;
+      }
+      MUST(receive_call(&value, 1, 0, 5).run(me.comm));
+      const OwnedRequest open = receive_call(&value, 1, 1, 9).start(me.comm);
+      std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+    });
+  });
+  EXPECT_NE(warnings.find("never received a message from rank 0 with tag 4"), std::string::npos) << warnings;
+}
+
 TEST(Leaving, DataForADestroyedCommunicatorIsReported) {
   for (const bool is_message : {true, false}) {
     const Counter destroyed;

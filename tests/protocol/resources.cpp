@@ -146,6 +146,20 @@ TEST(Fork, AChildHasSharedBuffersAsTheyWereAndForItself) {
   });
 }
 
+TEST(Fork, TheProgramsOwnHandlersSeeWhatTheyWouldWithMalloc) {
+  spawn(Ranks::processes, 1, [](int) {
+    static std::span<int> buffer;
+    pthread_atfork([] { buffer[0] = 2; }, nullptr, [] { buffer[1] = 3; });
+    buffer = shared_buffer(2, 1);
+    const pid_t child = fork();
+    if (child == 0) _exit(buffer[0] == 2 && buffer[1] == 3 ? 0 : 1);
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0);
+    EXPECT_EQ(buffer[1], 1);
+  });
+}
+
 TEST(Fork, ALivingChildDoesNotHideItsParentsDeath) {
   for (const Link link : {Link::shm, Link::tcp}) {
     const Counter working;

@@ -98,13 +98,13 @@ Mapping Heap::private_copy() const {
 }
 
 /// vfork and posix_spawn, and so system and popen, run no such handlers.
-void Heap::copy_at_forks() {
+bool Heap::copy_at_forks() noexcept {
   // Of the fork in progress, which holds the heap's lock.
   struct Fork {
     Heap* heap = nullptr;
     Mapping copy;
   };
-  static auto* const current = new Fork;
+  static auto* const current = new Fork;  // NOLINT(bugprone-unhandled-exception-at-new)
   const auto before = [] {
     Heap& heap = instance();
     heap.mutex_.lock();
@@ -125,13 +125,16 @@ void Heap::copy_at_forks() {
       shared.replace_pages(std::move(current->copy));
     current->heap->mutex_.unlock();
   };
-  [[maybe_unused]] static const int registered = pthread_atfork(before, in_parent, in_child);
+  // In this order, so that a fork takes the heap's lock before that of the descriptors, as `file` does.
+  watch_forks();
+  return pthread_atfork(before, in_parent, in_child) == 0;
 }
 
+// At loading, so that the program's own handlers run before the copy is made and after the child has it.
+const bool Heap::copies_at_forks_ = copy_at_forks();
+
 std::byte* Heap::allocate(std::size_t bytes, Owner owner) {
-  // In this order, so that a fork takes the heap's lock before that of the descriptors, as `file` does.
   file();
-  if (owner == Owner::program) copy_at_forks();
   const std::scoped_lock lock(mutex_);
   if (mapping_.data() == nullptr) map();
   if (bytes > physical_memory()) {

@@ -50,7 +50,8 @@ class Heap {
     Owner owner;
   };
 
-  static void copy_at_forks();
+  static bool copy_at_forks() noexcept;
+  static const bool copies_at_forks_;
   /// The program's buffers, at their offsets.
   [[nodiscard]] Mapping private_copy() const;
   void map();
