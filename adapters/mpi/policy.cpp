@@ -71,8 +71,8 @@ bool tolerates_faults() {
 bool has_rdma_device() {
   // InfiniBand, RoCE, Omni-Path and EFA are in the first class, and Slingshot in the second.
   glob_t found{};
-  const bool any = glob("/sys/class/{infiniband,cxi}/*", GLOB_BRACE, nullptr, &found) ==
-                   0;  // NOLINT(concurrency-mt-unsafe)
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): it runs only in MPI_Init.
+  const bool any = glob("/sys/class/{infiniband,cxi}/*", GLOB_BRACE, nullptr, &found) == 0;
   globfree(&found);
   return any;
 }
