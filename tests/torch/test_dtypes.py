@@ -1,4 +1,4 @@
-"""Calls that only move data take any dtypes whose bytes agree."""
+"""Calls that only move data take any dtypes whose bytes agree, and sums keep their precision."""
 
 import pytest
 import torch
@@ -105,3 +105,13 @@ def test_bytes_that_differ_and_sums_are_a_mismatch():
         with pytest.raises(dist.DistBackendError, match=r"4 x float32.* 4 x int32"):
             dist.all_reduce(tensor.int() if rank else tensor, group=second)
         dist.barrier()
+
+
+@pytest.mark.parametrize("variable", ["CCL_ALLREDUCE", "TUTTI_ALLREDUCE"])
+def test_a_named_algorithm_sums_16_bit_floats_in_fp32(variable):
+    @on_ranks(3, env={variable: "ring"})
+    def _(rank):
+        # In the type itself, adding 1 to the large number changes nothing.
+        for dtype, large in ((torch.bfloat16, 256), (torch.float16, 2048)):
+            dist.all_reduce(tensor := torch.full((3000,), 1 if rank else large, dtype=dtype))
+            assert tensor.unique().tolist() == [large + 2]
