@@ -61,7 +61,11 @@ def run(command, environment=None, timeout=120, **options):
             out, err = job.communicate(timeout=timeout)
         except subprocess.TimeoutExpired:
             os.killpg(job.pid, signal.SIGTERM)
-            out, err = job.communicate(timeout=30)
+            try:
+                out, err = job.communicate(timeout=30)
+            except subprocess.TimeoutExpired:
+                os.killpg(job.pid, signal.SIGKILL)
+                out, err = "", "Its launcher had to be killed."
             raise AssertionError(f"{command} took over {timeout} s:\n{out}\n{err}") from None
     return subprocess.CompletedProcess(command, job.returncode, out, err)
 

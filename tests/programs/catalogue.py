@@ -150,7 +150,9 @@ def mpi4py_suite(mpi):
 
     command = [programs / "python", "-B", HERE / "mpi4py_verdicts.py"]
     tests = install_once(source, MPI4PY, download) / "test"
-    return tests, Program(mpi, command, {"MPI4PY_LIBMPI": str(mpi.library)})
+    # Open MPI 5 can hang in the tests that spawn, also without tutti. The suite has a switch for them.
+    spawns = {"MPI4PY_TEST_SPAWN": "0"} if mpi is mpis.OPEN_MPI else {}
+    return tests, Program(mpi, command, {"MPI4PY_LIBMPI": str(mpi.library), **spawns})
 
 
 def fortran_compiler(mpi, binding):
