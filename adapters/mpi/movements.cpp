@@ -9,11 +9,15 @@
 namespace tutti::mpi {
 namespace {
 
-/// Between hosts, tutti's trees differ from MPI's, and so in who waits for whom.
-bool stays_with_mpi(Call kind, const Twin& twin, std::uint64_t bytes) {
-  return twin.spans_hosts &&
-         (kind == Call::Bcast ? bytes < eager_limit : kind >= Call::Gather && kind <= Call::Scatterv) &&
-         !policy.is_named(kind);
+/// tutti's trees differ from MPI's, and so in who waits for whom. On one host it uses none unless one is
+/// named.
+Reason why_mpi_moves(Call kind, const Twin& twin, std::uint64_t bytes) {
+  const bool may_differ =
+      kind == Call::Bcast ? bytes < eager_limit : kind >= Call::Gather && kind <= Call::Scatterv;
+  if (!may_differ || policy.is_named(kind)) return Reason::none;
+  return twin.spans_hosts            ? Reason::between_hosts
+         : policy.is_inherited(kind) ? Reason::inherited_rule
+                                     : Reason::none;
 }
 
 class Movement {
@@ -56,6 +60,9 @@ class Movement {
                                   : is_empty(by_block ? block : own_region) || (!has_root && is_empty(block));
     if (const Reason reason = why_not(own_side, all_side, empty); reason != Reason::none)
       return pass(call_, twin_, reason);
+    if (kind_ == Call::Allgatherv && !policy.is_named(kind_) &&
+        std::ranges::any_of(twin_.received.regions, is_empty))
+      return pass(call_, twin_, Reason::empty_block);
     if (has_all && !in_place && checks.refuses_alias(call_, twin_.rank))
       return pass(call_, twin_, Reason::invalid);
     if (!in_place && own_region.bytes != bytes_) [[unlikely]] {
@@ -155,9 +162,7 @@ class Movement {
   [[nodiscard]] Reason why_not(const Buffer& one_side, const Buffer& other_side, bool empty) const {
     if (!one_side.is_valid() || !other_side.is_valid() || root_ < 0 || root_ >= twin_.size) [[unlikely]]
       return Reason::invalid;
-    return empty                                  ? Reason::empty
-           : stays_with_mpi(kind_, twin_, bytes_) ? Reason::between_hosts
-                                                  : Reason::none;
+    return empty ? Reason::empty : why_mpi_moves(kind_, twin_, bytes_);
   }
 
   /// A block whose two ends differ in size. As for a message, the receiver's count is an upper bound.
@@ -299,7 +304,8 @@ int move_data(const Invocation& call, Twin& twin) {
   int root = 0;
   const tutti_buffers buffers = read_plainly(call, twin, root);
   if (buffers.count == 0 && call.entry.call != Call::Barrier) return move_in_general(call, twin);
-  if (stays_with_mpi(call.entry.call, twin, buffers.count)) return pass(call, twin, Reason::between_hosts);
+  if (const Reason reason = why_mpi_moves(call.entry.call, twin, buffers.count); reason != Reason::none)
+    return pass(call, twin, reason);
   const tutti_status status = run(
       call, twin, {sizeof(tutti_call), operation_of(call.entry.call), TUTTI_UINT8, {}, root, 0, &buffers, 1});
   if (status == TUTTI_SUCCESS) [[likely]]

@@ -25,12 +25,16 @@ bool is_switched_on(const char* name) {
 void Policy::read_settings(const tutti_config& config) {
   deterministic = core.value_of(config, "deterministic") == "true";
   host_buffers = core.value_of(config, "mpi_host_buffers") == "true";
+  tutti_config own = config;
+  own.settings = "foreign_settings=false";
   for (std::size_t index = 0; index < blocking_calls; ++index) {
     const auto call = static_cast<Call>(index);
     const std::string value = core.value_of(config, setting_of(call));
     // Wholly untranslated, so that this also serves a program whose calls tutti would refuse.
     always_passed[index] = value == "direct" ? Reason::forced : Reason::none;
-    named[index] = value != (call == Call::Gather || call == Call::Scatter ? "linear" : "auto");
+    const std::string own_value = core.value_of(own, setting_of(call));
+    inherited[index] = value != own_value;
+    named[index] = own_value != (call == Call::Gather || call == Call::Scatter ? "linear" : "auto");
   }
 }
 

@@ -16,13 +16,17 @@ struct Policy {
   static constexpr const char* defaults = "timeout=none busy_wait=1000h gather=linear scatter=linear";
 
   void read_settings(const tutti_config& config);
-  /// Whether the user has chosen its algorithm.
+  /// Whether the user has chosen its algorithm, in tutti's own settings.
   [[nodiscard]] bool is_named(Call call) const { return named[static_cast<std::size_t>(call)]; }
+  /// Whether another library's setting has. In tutti that algorithm may wait, or forward, where MPI's does
+  /// not.
+  [[nodiscard]] bool is_inherited(Call call) const { return inherited[static_cast<std::size_t>(call)]; }
   /// For tutti_candidate.
   [[nodiscard]] std::uint32_t direct_operations() const;
 
   std::array<Reason, blocking_calls> always_passed{};
   std::array<bool, blocking_calls> named{};
+  std::array<bool, blocking_calls> inherited{};
   bool deterministic = false;
   bool host_buffers = false;
   bool has_rdma = false;  ///< This rank's host.

@@ -58,6 +58,8 @@ Joined join_world(const char* settings, bool all_have_rdma) {
   // The settings may name the candidate, and then say what it serves.
   policy.read_settings(config);
   direct.operations = policy.direct_operations();
+  // Such settings may differ between hosts, and all ranks must pass on the same calls.
+  for (bool& inherited : policy.inherited) inherited = on_any_rank(inherited);
   // Every call blocks, so tutti's own thread has no need of MPI.
   Joined joined = join(beneath.world, config, false);
   if (on_any_rank(joined.status == TUTTI_ERROR_SETTING)) joined.status = TUTTI_ERROR_SETTING;

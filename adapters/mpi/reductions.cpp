@@ -57,8 +57,10 @@ Reason why_mpi_keeps(Call kind, const Twin& twin, const Datatype& type, tutti_op
   if (is_float(type) && twin.leaves_floats) return Reason::summed_before;
   if (policy.is_named(kind) || (is_float(type) && policy.deterministic)) return Reason::none;
   if (extents.has_empty_block) return Reason::empty_block;
-  if (kind == Call::Reduce && twin.spans_hosts && twin.reduced_bytes < eager_limit)
-    return Reason::between_hosts;
+  if (kind == Call::Reduce && twin.reduced_bytes < eager_limit) {
+    if (twin.spans_hosts) return Reason::between_hosts;
+    if (policy.is_inherited(kind)) return Reason::inherited_rule;
+  }
   // Where a result has one input, MPI leaves that as it is, and tutti would make it 0 or 1.
   const bool is_logical = op >= TUTTI_LOGICAL_AND && op <= TUTTI_LOGICAL_XOR;
   return kind >= Call::Scan && is_logical && type.family != Family::boolean ? Reason::arithmetic

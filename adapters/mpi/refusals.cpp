@@ -5,6 +5,15 @@
 namespace tutti::mpi {
 namespace {
 
+bool is_scan(tutti_operation operation) { return operation == TUTTI_SCAN || operation == TUTTI_EXSCAN; }
+
+/// Whether the rank sends nothing in such a call, so that the others can finish it alone.
+bool only_receives(const Twin& twin, tutti_operation operation, int root) {
+  if (is_scan(operation)) return twin.rank == twin.size - 1;
+  const bool inwards = operation == TUTTI_GATHER || operation == TUTTI_GATHERV || operation == TUTTI_REDUCE;
+  return (root == twin.rank) == inwards;
+}
+
 /// Takes part in the call that the others have made, and throws its data away.
 void take_part(Twin& twin, const Refusal& refusal, tutti_call call, std::uint64_t count) {
   const bool has_counts = call.operation == TUTTI_GATHERV || call.operation == TUTTI_SCATTERV;
@@ -12,7 +21,7 @@ void take_part(Twin& twin, const Refusal& refusal, tutti_call call, std::uint64_
   if (has_counts) count = refusal.has_data[twin.rank];
   const std::size_t bytes = count * size_of(call.type) * (call.operation == TUTTI_GATHER ? twin.size : 1);
   std::vector<std::byte> scratch(bytes + twin.size);
-  const std::vector<std::byte> zeros(call.rank == twin.rank ? bytes + 1 : 0);
+  const std::vector<std::byte> zeros(call.rank == twin.rank || is_scan(call.operation) ? bytes + 1 : 0);
   const tutti_buffers buffers{
       .send = zeros.data(),
       .receive = scratch.data(),
@@ -29,14 +38,18 @@ void take_part(Twin& twin, const Refusal& refusal, tutti_call call, std::uint64_
 
 void note_refusal(const Invocation& call, Twin& twin) {
   const Call kind = call.entry.call;
-  const bool inwards = kind == Call::Gather || kind == Call::Gatherv || kind == Call::Reduce;
-  if (!inwards && kind != Call::Bcast && kind != Call::Scatter && kind != Call::Scatterv) return;
-  // It comes just before the communicator.
-  const int root = static_cast<int>(call.words[call.entry.counts.size() - 2]);
+  const tutti_operation operation = operation_of(kind);
+  const bool has_root = (kind >= Call::Bcast && kind <= Call::Scatterv) || kind == Call::Reduce;
   // Between hosts only a rank in a call answers, and MPI keeps the calls that a sender can finish alone.
-  if (root < 0 || root >= twin.size || (root == twin.rank) != inwards || twin.spans_hosts) return;
+  if ((!has_root && !is_scan(operation)) || twin.spans_hosts) return;
+  // It comes just before the communicator.
+  int root = has_root ? static_cast<int>(call.words[call.entry.counts.size() - 2]) : 0;
+  if (root >= twin.size) root = -1;
+  // Without a root, nothing says that a gatherv's counts may be read.
+  if (root < 0 ? kind == Call::Gatherv : !only_receives(twin, operation, root)) return;
 
-  Refusal refusal{operation_of(kind), root, std::vector<std::uint64_t>(twin.size, 1)};
+  const int sender = root >= 0 && root != twin.rank ? root : (twin.rank + 1) % twin.size;
+  Refusal refusal{operation, root, sender, std::vector<std::uint64_t>(twin.size, 1)};
   if (kind == Call::Scatterv && call.count(call.words[5]) == 0) refusal.has_data[twin.rank] = 0;
   for (int rank = 0; kind == Call::Gatherv && call.words[4] != 0 && rank < twin.size; ++rank)
     refusal.has_data[rank] = call.count_in(call.words[4], rank) != 0 ? 1 : 0;
@@ -60,15 +73,16 @@ void note_refusal(const Invocation& call, Twin& twin) {
   for (; !twin.refusals.empty(); twin.refusals.erase(twin.refusals.begin())) {
     Refusal& refusal = twin.refusals.front();
     const auto is_like_it = [&](const tutti_call& call) {
-      return call.operation == refusal.operation && call.rank == refusal.root;
+      return call.operation == refusal.operation &&
+             (refusal.root < 0 ? only_receives(twin, call.operation, call.rank) : call.rank == refusal.root);
     };
     // As in MPI, it gets whatever was sent first.
     if (is_like_it(next)) return;
-    const int sender = refusal.root != twin.rank ? refusal.root : (twin.rank + 1) % twin.size;
     for (; refusal.times > 0; --refusal.times) {
       tutti_call theirs{sizeof theirs};
       std::uint64_t count = 0;
-      if (core.peek(twin.comm, sender, &theirs, &count) != TUTTI_SUCCESS || !is_like_it(theirs)) break;
+      if (core.peek(twin.comm, refusal.sender, &theirs, &count) != TUTTI_SUCCESS || !is_like_it(theirs))
+        break;
       take_part(twin, refusal, theirs, count);
     }
   }

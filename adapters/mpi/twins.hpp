@@ -20,7 +20,8 @@ struct Redirected {
 /// Calls in a row that MPI has refused on this rank: see refusals.hpp.
 struct Refusal {
   tutti_operation operation;
-  int root;
+  int root;                             ///< Negative if the root was what MPI refused.
+  int sender;                           ///< Whose next call shows whether the others have made this one.
   std::vector<std::uint64_t> has_data;  ///< By rank: zero if its block was said to be empty, else one.
   std::uint64_t times = 0;
 };

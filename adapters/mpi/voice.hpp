@@ -23,6 +23,7 @@ enum class Reason : std::uint8_t {
   set_up_failed,
   summed_before,
   between_hosts,
+  inherited_rule,
   unfit_rule,
   device_buffers,
   forced,

@@ -376,7 +376,8 @@ TUTTI_API tutti_status tutti_request_free(tutti_request* request);
 
 /* For adapters: waits until `rank` has begun the collective that the caller's next would meet, and gives its
  * operation, type, op, root and count. None of the caller's collectives may be running.
- * TUTTI_ERROR_UNSUPPORTED if that rank sent the caller nothing in it, and is 256 calls further. */
+ * TUTTI_ERROR_UNSUPPORTED if that rank sent the caller nothing in it, and is 256 calls further; or if it is a
+ * higher rank that is peeking too. */
 TUTTI_API tutti_status tutti_peek(tutti_comm* comm, int rank, tutti_call* call, uint64_t* count);
 
 /* ---- Shorthands for tutti_run on one buffer ---- */

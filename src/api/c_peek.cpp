@@ -14,7 +14,7 @@ tutti_status tutti_peek(tutti_comm* comm, int rank, tutti_call* call, uint64_t* 
            own.size() - 1);
     }
     const std::optional<Signature> next = own.endpoint().peek(own.channel(), rank);
-    if (!next) fail(Status::unsupported, "rank {} has made so many calls since that it has forgotten", rank);
+    if (!next) fail(Status::unsupported, "rank {} has forgotten that call, or is peeking itself", rank);
     call->operation = static_cast<tutti_operation>(next->operation());
     call->type = static_cast<tutti_type>(next->type());
     call->op = reduces(next->operation()) ? static_cast<tutti_operator>(next->op()) : TUTTI_SUM;

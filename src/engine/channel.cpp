@@ -140,6 +140,7 @@ void Channel::watch(Clock::time_point now) {
 }
 
 bool Channel::peek(Rank rank, std::uint32_t round, std::optional<Signature>& next) {
+  contacts_.set_peeking(false);
   if (failure_) throw Error(*failure_);
   if (contacts_.has_departed(rank)) core::fail(Status::peer, "{} has gone", members_.describe(rank));
   const std::uint32_t sequence = collectives_.sequence() + 1;
@@ -153,6 +154,10 @@ bool Channel::peek(Rank rank, std::uint32_t round, std::optional<Signature>& nex
     next = answer->signature;
     return true;
   }
+  // Ranks may peek at each other in a circle, and in each circle one peeks at a higher rank.
+  if (answer != nullptr && answer->is_peeking && answer->sequence + 1 == sequence && rank > members_.self())
+    return true;
+  contacts_.set_peeking(true);
   contacts_.begin_round();
   contacts_.ask(rank, sequence, std::nullopt, endpoint_.now());
   return false;

@@ -36,7 +36,7 @@ class Channel {
   /// The first round of questions whose answers `peek` may trust.
   [[nodiscard]] std::uint32_t next_round() const { return contacts_.next_round(); }
   /// False until the member has begun the collective after this rank's latest; meanwhile it asks. `next`
-  /// stays empty if that call is forgotten.
+  /// stays empty if that call is forgotten, or the two could wait for each other.
   bool peek(Rank rank, std::uint32_t round, std::optional<Signature>& next);
   void resume() { collectives_.resume(); }
   void cancel(Request& request) { messages_.cancel(request); }

@@ -14,6 +14,7 @@ struct Answer {
   std::uint32_t sequence = 0;  ///< Of the member's latest collective.
   bool has_collectives = false;
   bool has_sends = false;  ///< For the asker, that can still move.
+  bool is_peeking = false;
   /// Of the collective asked about, if it has made that and remembers it.
   std::optional<Signature> signature;
   std::string last_call;
@@ -31,6 +32,9 @@ class Contacts {
   [[nodiscard]] std::uint32_t next_round() const { return round_ + 1; }
   /// About the collective with this sequence number. The member compares `own`, if given, with its call.
   void ask(Rank rank, std::uint32_t sequence, std::optional<Signature> own, Clock::time_point now);
+
+  /// Whether this rank waits to see which call another makes next. Its answers say so.
+  void set_peeking(bool peeks) { is_peeking_ = peeks; }
 
   /// Throws if the asker's call differs from this rank's.
   void compare(Rank source, const Header& question) const;
@@ -60,6 +64,7 @@ class Contacts {
   const Collectives& collectives_;
   const Messages& messages_;
   std::uint32_t round_ = 0;
+  bool is_peeking_ = false;
   std::vector<Contact> contacts_;  ///< Empty until the first question.
 };
 

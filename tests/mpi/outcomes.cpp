@@ -187,6 +187,18 @@ void bad_on_all_ranks() {
     try_spoilt("blocks of two sizes", {"alltoall", "alltoallv"}, [](auto& a, auto&) { a.receive_count = 3; });
 }
 
+/// Each rank is the receiver in some of them, so each must find out that it has missed nothing.
+void bad_calls_in_a_row() {
+  MPI_Comm comm = copy_of_world();
+  Ints send(size);
+  Ints receive(size);
+  for (int root = 0; root <= size; ++root) {
+    for (const std::string kind : {"bcast", "gather", "scatter"})
+      note(kind, make(kind, {send.data(), -1, MPI_INT, receive.data(), -1, MPI_INT, root}, comm));
+  }
+  note_sum("bad calls in a row", comm);
+}
+
 /// The ranks that only send succeed, and what they have sent is never received.
 void bad_on_some_ranks() {
   try_spoilt("one buffer twice", {"reduce", "gather", "gatherv"}, [](auto& a, auto&) { a.send = a.receive; });
@@ -198,6 +210,15 @@ void bad_on_some_ranks() {
   try_spoilt("no type on the receivers", {"bcast", "scatter", "scatterv"}, [](auto& a, auto&) {
     if (rank != 0) a.send_type = a.receive_type = MPI_DATATYPE_NULL;
   });
+  try_spoilt("a bad root on the last rank", {"bcast"},
+             [](auto& a, auto&) { a.root = rank == size - 1 ? -7 : 0; });
+  try_spoilt("a bad root on the root", {"reduce", "gather"},
+             [](auto& a, auto&) { a.root = rank == 0 ? size : 0; });
+  // MPICH's scans exchange in both directions.
+  if (is_open_mpi) {
+    try_spoilt("no operator on the last rank", {"scan", "exscan"},
+               [](auto& a, auto&) { a.op = rank == size - 1 ? MPI_OP_NULL : MPI_SUM; });
+  }
 
   // Here only the root makes the bad call, and then the right one or none.
   for (const bool repeats : {true, false}) {
@@ -357,6 +378,13 @@ void empty_blocks() {
     const int* both = rank == last ? none.data() : of;
     return MPI_Alltoallv(send.data(), both, at, MPI_INT, receive.data(), both, at, MPI_INT, comm);
   });
+  // On more ranks, Open MPI itself waits.
+  Ints only_first(size);
+  only_first[0] = 1;
+  race_ahead("allgatherv", MPI_COMM_WORLD, size == 3 ? 1 : 0, {0}, last, [&](MPI_Comm comm) {
+    return MPI_Allgatherv(send.data(), only_first[rank], MPI_INT, receive.data(), only_first.data(), at,
+                          MPI_INT, comm);
+  });
   for (const std::string kind :
        {"bcast", "allgather", "allgatherv", "alltoallv", "allreduce", "reduce_scatter"}) {
     race_ahead(kind + " of nothing", MPI_COMM_WORLD, 3, {last}, 0, [&](MPI_Comm comm) {
@@ -500,6 +528,7 @@ void interrupted(bool by_death) {
 
 int main(int argc, char** argv) {
   const std::map<std::string, void (*)()> scenarios{{"bad_on_all_ranks", bad_on_all_ranks},
+                                                    {"bad_calls_in_a_row", bad_calls_in_a_row},
                                                     {"bad_on_some_ranks", bad_on_some_ranks},
                                                     {"refused_every_time", refused_every_time},
                                                     {"upper_bounds", upper_bounds},

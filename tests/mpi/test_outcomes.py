@@ -50,7 +50,7 @@ class Compared:
 
 class OnEveryMpi(Compared):
     def test_bad_arguments(self):
-        job = self.compare(self.ranks, "bad_on_all_ranks", "refused_every_time", "too_little_room")
+        job = self.compare(self.ranks, "bad_on_all_ranks", "bad_calls_in_a_row", "refused_every_time", "too_little_room")
         self.assertNotIn("tutti", job.stderr)
 
     def test_a_call_that_only_its_receiver_gets_wrong(self):
@@ -92,6 +92,12 @@ class OnOpenMpi(Compared, Case):
     def test_first_calls_and_empty_blocks_add_no_wait(self):
         self.compare(3, "first_calls", "empty_blocks")
         self.assertLessEqual(self.ROOTED | {"alltoallv"}, self.taken())
+
+    def test_another_librarys_algorithms_add_no_wait(self):
+        self.variables = ("CCL_BCAST=ring", "CCL_REDUCE=rabenseifner")
+        self.compare(3, "first_calls")
+        passed = {call for call, reason in self.passed_on() if "another library" in reason}
+        self.assertEqual(passed, {"MPI_Bcast", "MPI_Reduce"})
 
     def test_small_calls_run_far_ahead_of_a_late_rank(self):
         self.compare(3, "long_runs")
