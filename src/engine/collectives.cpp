@@ -79,10 +79,10 @@ void Collectives::end() {
 int Collectives::slices_in_flight(Request& request) {
   Dock* dock = running_.call->dock;
   if (dock == nullptr) [[likely]] {
-    // The first slice shows the senders' counts. An alltoallv would lose too much by waiting for them.
+    // The first slice shows the senders' counts, by which the later ones are laid out.
     const Operation operation = running_.call->shape.operation;
     const bool learns_counts = oldest_slice_ == 0 && running_.call->leniency.redirects(operation) &&
-                               has_root(operation) && !running_.binding->plan->sources.empty();
+                               !running_.binding->plan->sources.empty();
     return learns_counts ? 1 : running_.binding->slices_in_flight;
   }
   if (!dock->may_begin(request.order)) return 0;

@@ -268,6 +268,19 @@ void upper_bounds() {
   note_sum("upper bounds", MPI_COMM_WORLD);
 }
 
+/// The room takes several slices, and the data only one.
+void roomy_alltoallv() {
+  Counts sent(10);
+  Counts room(100'000);
+  sent.of[rank] = room.of[rank] = 0;
+  Ints send(10 * size, rank + 1);
+  Ints receive(100'000 * size, -1);
+  const int code = MPI_Alltoallv(send.data(), sent.of.data(), sent.at.data(), MPI_INT, receive.data(),
+                                 room.of.data(), room.at.data(), MPI_INT, MPI_COMM_WORLD);
+  note("alltoallv into more room", code, receive);
+  note_sum("alltoallv into more room", MPI_COMM_WORLD);
+}
+
 void too_little_room() {
   for (const std::string kind : {"gatherv", "scatterv", "scatter"}) {
     // MPICH's gatherv says MPI_ERR_IN_STATUS, and Intel's scatter nothing.
@@ -532,6 +545,7 @@ int main(int argc, char** argv) {
                                                     {"bad_on_some_ranks", bad_on_some_ranks},
                                                     {"refused_every_time", refused_every_time},
                                                     {"upper_bounds", upper_bounds},
+                                                    {"roomy_alltoallv", roomy_alltoallv},
                                                     {"too_little_room", too_little_room},
                                                     {"first_calls", first_calls},
                                                     {"steady_calls", steady_calls},

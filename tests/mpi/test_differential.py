@@ -25,8 +25,10 @@ class Differential:
         return "plain" if self.mpi is mpis.INTEL_MPI else "alike"
 
     def test_ranks_describe_their_data_in_their_own_ways(self):
-        self.play(2, 2000, 1, "mixed", tuner="off")
-        self.play(5 if self.mpi is not mpis.MPICH else 3, 1000, 1, "mixed", tuner="off")
+        # The MPIs themselves can hang here, so none may get a call, not even one with an empty block.
+        settings = {"tuner": "off", "allgatherv": "one_shot"}
+        self.play(2, 2000, 1, "mixed", **settings)
+        self.play(5 if self.mpi is not mpis.MPICH else 3, 1000, 1, "mixed", **settings)
 
     def test_direct_takes_turns_with_tutti(self):
         self.play(2, 2000, 1, self.alike, tuner="star", tuner_trials=1)

@@ -99,6 +99,10 @@ class OnOpenMpi(Compared, Case):
         passed = {call for call, reason in self.passed_on() if "another library" in reason}
         self.assertEqual(passed, {"MPI_Bcast", "MPI_Reduce"})
 
+    def test_an_alltoallv_may_have_far_more_room_than_data(self):
+        self.compare(3, "roomy_alltoallv")
+        self.assertIn("alltoallv", self.taken())
+
     def test_small_calls_run_far_ahead_of_a_late_rank(self):
         self.compare(3, "long_runs")
         self.assertEqual(self.ROOTED, self.taken())
