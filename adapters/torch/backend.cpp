@@ -46,7 +46,7 @@ Backend::Backend(std::shared_ptr<Group> group, int size, const Options& options,
 WorkPtr Backend::submit(Call& call, std::chrono::milliseconds timeout, bool blocking) {
   if (timeout == c10d::kUnsetTimeout) timeout = options_->timeout;
   if (timeout != first_timeout_) call.set("timeout", timeout_text(timeout));
-  WorkPtr work = group_->submit(std::move(call), blocking);
+  WorkPtr work = group_->submit(std::move(call), timeout, blocking);
   if (coalesced_) coalesced_->push_back(work);
   return work;
 }

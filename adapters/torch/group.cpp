@@ -1,6 +1,7 @@
 #include "group.hpp"
 
 #include <cstring>
+#include <thread>
 
 #include "finishers.hpp"
 #include "per_process.hpp"
@@ -12,6 +13,14 @@ namespace {
 constexpr auto grace = std::chrono::seconds(5);
 /// A future that completes sooner after Ctrl-C was not what held the main thread.
 constexpr auto interruption_grace = std::chrono::milliseconds(300);
+
+constexpr auto watch_interval = std::chrono::milliseconds(10);
+/// How long callbacks may hold collectives back without issuing one. A short timeout lowers these.
+constexpr std::chrono::milliseconds longest_idle_hold(500);
+constexpr std::chrono::milliseconds longest_busy_hold = std::chrono::seconds(10);
+constexpr std::chrono::milliseconds longest_backward_hold = std::chrono::minutes(5);
+/// Callbacks are idle if they run for less than one part in this many.
+constexpr int idle_ratio = 20;
 
 class Registry {
  public:
@@ -124,22 +133,16 @@ void Group::raise(const char* call, tutti_status status, const char* message) {
        label_, ": ", message);
 }
 
-c10::intrusive_ptr<Work> Group::submit(Call call, bool blocking) {
+c10::intrusive_ptr<Work> Group::submit(Call call, std::chrono::milliseconds timeout, bool blocking) {
   const bool is_collective = call.operation < TUTTI_SEND;
   auto work = c10::make_intrusive<Work>(shared_from_this(), std::move(call),
                                         is_collective ? ++collectives_ : collectives());
-  if (is_collective && Work::is_overtaken_callback(*this)) {
-    const char* const reason =
-        "a future's callback issued a collective after it had been blocked for seconds, and later "
-        "collectives "
-        "had gone ahead, so the order may differ between ranks";
-    abort(reason);
-    fail(reason);
-  }
+  std::optional<Work::Issuing> issuing;
+  if (is_collective) issuing.emplace(*this);
   std::unique_lock lock(mutex_);
   if (is_collective && !new_futures_.empty() && !Finishers::is_this_thread()) follow_callbacks(lock);
   const auto must_hold = [&] {
-    return is_collective && (open_futures_ > 0 || !held_.empty()) && !Finishers::is_this_thread();
+    return is_collective && (!open_futures_.empty() || !held_.empty()) && !Finishers::is_this_thread();
   };
   if (work->place().is_gpu() && must_hold()) {
     lock.unlock();
@@ -148,8 +151,14 @@ c10::intrusive_ptr<Work> Group::submit(Call call, bool blocking) {
   }
   const bool holds = must_hold();
   if (holds || !blocking) in_flight_.emplace(work.get(), work);
-  if (holds) held_.push_back(work);
+  if (holds) {
+    if (timeout.count() <= 0) timeout = std::chrono::milliseconds::max();
+    held_timeout_ = held_.empty() ? timeout : std::min(held_timeout_, timeout);
+    held_.push_back(work);
+  }
+  const bool needs_watcher = holds && !std::exchange(watching_, true);
   lock.unlock();
+  if (needs_watcher) per_process<Finishers>().post([self = shared_from_this()] { self->watch_callbacks(); });
 
   if (holds) {
     if (blocking) work->wait(kNoTimeout);
@@ -179,24 +188,74 @@ void Group::follow_callbacks(std::unique_lock<std::mutex>& lock) {
   lock.lock();
 }
 
-bool Group::is_stuck() {
-  if (const std::scoped_lock lock(mutex_); held_.empty()) return false;
-  return std::ranges::none_of(per_process<Registry>().all(), [](const auto& group) {
-    return std::ranges::any_of(group->in_flight(),
-                               [](const auto& work) { return work->is_running_collective(); });
-  });
+std::optional<Work::Callbacks> Group::stalled_callbacks(const std::vector<c10::intrusive_ptr<Work>>& works) {
+  Work::Callbacks all{};
+  for (const auto& work : works) {
+    const std::optional<Work::Callbacks> own = work->running_callbacks();
+    if (!own) return std::nullopt;
+    all.used += own->used;
+    all.are_in_backward |= own->are_in_backward;
+    all.wait_elsewhere |= own->wait_elsewhere;
+  }
+  if (std::ranges::any_of(in_flight(), [](const auto& work) { return work->is_running_collective(); }))
+    return std::nullopt;
+  return all;
 }
 
-void Group::open_future() {
+// tutti does not see a wait for a future, a lock or an event, so it goes by processor time.
+void Group::watch_callbacks() {
+  struct Stall {
+    std::uint64_t progress;
+    Clock::time_point start;
+    Clock::time_point sampled;
+    std::chrono::nanoseconds used;  ///< By then.
+  };
+  std::optional<Stall> stall;
+  for (;;) {
+    std::this_thread::sleep_for(watch_interval);
+    std::vector<c10::intrusive_ptr<Work>> open;
+    std::unique_lock lock(mutex_);
+    watching_ = !held_.empty();
+    if (!watching_) return;
+    open.reserve(open_futures_.size());
+    for (const auto& entry : open_futures_) open.push_back(entry.second);
+    const std::chrono::milliseconds timeout = held_timeout_;
+    lock.unlock();
+
+    const std::optional<Work::Callbacks> callbacks = stalled_callbacks(open);
+    if (!callbacks) {
+      stall.reset();
+      continue;
+    }
+    const Clock::time_point now = Clock::now();
+    if (!stall || stall->progress != progress_) stall = Stall{progress_, now, now, callbacks->used};
+    bool is_idle = false;
+    if (now - stall->sampled >= std::min(longest_idle_hold, timeout / 8)) {
+      is_idle = (callbacks->used - stall->used) * idle_ratio < now - stall->sampled;
+      stall->sampled = now;
+      stall->used = callbacks->used;
+    }
+    const Clock::duration held = now - stall->start;
+    const bool overtakes = callbacks->are_in_backward ? held >= std::min(longest_backward_hold, timeout / 2)
+                                                      : callbacks->wait_elsewhere || is_idle ||
+                                                            held >= std::min(longest_busy_hold, timeout / 4);
+    for (const auto& work : open) {
+      if (overtakes && work->overtake_callbacks()) close_future(*work);
+    }
+  }
+}
+
+void Group::open_future(Work& work) {
   const std::scoped_lock lock(mutex_);
-  ++open_futures_;
+  open_futures_.emplace(&work, c10::intrusive_ptr<Work>::reclaim_copy(&work));
 }
 
-void Group::close_future() {
+void Group::close_future(Work& work) {
+  note_progress();
   std::unique_lock lock(mutex_);
-  --open_futures_;
+  open_futures_.erase(&work);
   if (std::exchange(releasing_, true)) return;
-  while (open_futures_ == 0 && !held_.empty()) {
+  while (open_futures_.empty() && !held_.empty()) {
     // It stays in the queue meanwhile, so that nothing overtakes it.
     c10::intrusive_ptr<Work> next = std::move(held_.front());
     lock.unlock();

@@ -14,8 +14,6 @@ namespace {
 
 using Future = c10::ivalue::Future;
 
-/// A callback whose thread does not run at all for this long counts as blocked.
-constexpr auto blocked_time = std::chrono::seconds(2);
 /// The work whose callbacks this thread runs.
 thread_local Work* calling_back = nullptr;
 
@@ -87,6 +85,48 @@ struct Work::Requests {
   c10::SmallVector<tutti_request*, 1> all;
 };
 
+/// Spans a wait for `awaited`, and tells the watcher if a callback may thus wait for a call that it holds
+/// back.
+class Work::ForeignWait {
+ public:
+  ForeignWait(const Work& awaited, bool is_held) {
+    if (calling_back == nullptr) return;
+    if (!is_held && awaited.operation() < TUTTI_SEND && awaited.group_ == calling_back->group_) return;
+    caller_ = calling_back;
+    ++caller_->callbacks_foreign_waits_;
+  }
+  ForeignWait(const ForeignWait&) = delete;
+  ForeignWait& operator=(const ForeignWait&) = delete;
+  ~ForeignWait() {
+    if (caller_ != nullptr) --caller_->callbacks_foreign_waits_;
+  }
+
+ private:
+  Work* caller_ = nullptr;
+};
+
+Work::Issuing::Issuing(Group& group) {
+  if (calling_back == nullptr || calling_back->group_.get() != &group) return;
+  std::unique_lock lock(calling_back->state_mutex_);
+  if (calling_back->order_ == Order::overtaken) {
+    lock.unlock();
+    const char* const reason =
+        "a future's callback issued a collective after it had blocked or run for long, and later collectives "
+        "had gone ahead, so the order may differ between ranks";
+    group.abort(reason);
+    fail(reason);
+  }
+  caller_ = calling_back;
+  ++caller_->callbacks_issuing_;
+}
+
+Work::Issuing::~Issuing() {
+  if (caller_ == nullptr) return;
+  const std::scoped_lock lock(caller_->state_mutex_);
+  caller_->group_->note_progress();
+  --caller_->callbacks_issuing_;
+}
+
 Work::Work(std::shared_ptr<Group> group, Call call, std::uint64_t number)
     : c10d::Work(group->rank(), call.kind, call.title, inputs_to_record(call)),
       group_(std::move(group)),
@@ -95,6 +135,7 @@ Work::Work(std::shared_ptr<Group> group, Call call, std::uint64_t number)
       outstanding_(call_.steps()) {}
 
 void Work::run() {
+  const ForeignWait foreign(*this, false);
   error_ = error_of([&] {
     const auto comm = group_->comm();
     const c10::OptionalDeviceGuard on_device = call_.place.enter();
@@ -136,7 +177,7 @@ std::exception_ptr Work::start() {
     const std::scoped_lock lock(state_mutex_);
     requests_ = std::move(requests);
     started_ = true;
-    if (keeps_order()) hold_later_calls();
+    if (keeps_order()) group_->open_future(*this);
   }
   arrive(unstarted, refusal);
   stop_attending();
@@ -172,6 +213,7 @@ void Work::stop_attending() {
 bool Work::await(std::optional<Clock::time_point> deadline) {
   Wait wait;
   std::unique_lock lock(state_mutex_);
+  const ForeignWait foreign(*this, !started_);
   ++attendants_;
   const auto has_arrived = [&] { return started_ && outstanding_ == 0; };
   bool interrupted = false;
@@ -223,40 +265,26 @@ void Work::keep_order_of_callbacks() {
   if (!has_callbacks_or_is_complete(*future_)) return;
   const std::scoped_lock lock(state_mutex_);
   if (callbacks_returned_) return;
-  order_ = Order::watched;
-  if (started_) hold_later_calls();
+  order_ = Order::kept;
+  if (started_) group_->open_future(*this);
 }
 
-void Work::hold_later_calls() {
-  group_->open_future();
-  if (order_ == Order::watched)
-    per_process<Finishers>().post(
-        [self = c10::intrusive_ptr<Work>::reclaim_copy(this)] { self->watch_callbacks(); });
+bool Work::can_be_overtaken() const {
+  return keeps_order() && callbacks_clock_ && !callbacks_returned_ && callbacks_issuing_ == 0;
 }
 
-/// A callback that is added later may wait for the future of a held collective, and tutti sees no such wait.
-void Work::watch_callbacks() {
-  std::unique_lock lock(state_mutex_);
-  std::optional<std::chrono::nanoseconds> used;
-  while (!changed_.wait_for(lock, blocked_time, [&] { return callbacks_returned_; })) {
-    if (!callbacks_clock_) continue;
-    lock.unlock();
-    const bool is_stuck = group_->is_stuck();
-    lock.lock();
-    if (callbacks_returned_) return;
-    const auto before =
-        std::exchange(used, is_stuck ? std::optional(time_on(*callbacks_clock_)) : std::nullopt);
-    if (!used || used != before) continue;
-    order_ = Order::overtaken;
-    lock.unlock();
-    return group_->close_future();
-  }
+std::optional<Work::Callbacks> Work::running_callbacks() {
+  const std::scoped_lock lock(state_mutex_);
+  if (!callbacks_clock_ || !can_be_overtaken()) return std::nullopt;
+  return Callbacks{time_on(*callbacks_clock_), order_ == Order::kept_in_backward,
+                   callbacks_foreign_waits_ > 0};
 }
 
-bool Work::is_overtaken_callback(const Group& group) {
-  if (calling_back == nullptr || calling_back->group_.get() != &group) return false;
-  const std::scoped_lock lock(calling_back->state_mutex_);
-  return calling_back->order_ == Order::overtaken;
+bool Work::overtake_callbacks() {
+  const std::scoped_lock lock(state_mutex_);
+  if (!can_be_overtaken()) return false;
+  order_ = Order::overtaken;
+  return true;
 }
 
 void Work::complete_future() {
@@ -282,7 +310,7 @@ void Work::complete_future() {
   const bool has_kept_order = keeps_order();
   changed_.notify_all();
   lock.unlock();
-  has_kept_order ? group_->close_future() : group_->forget_future(*this);
+  has_kept_order ? group_->close_future(*this) : group_->forget_future(*this);
 }
 
 void Work::settle() {
@@ -336,11 +364,17 @@ c10::intrusive_ptr<Future> Work::getFuture() {
   future_ = future_of_tensors(call_.place.gpus());
   owes_future_ = !started_ || outstanding_ > 0;
   if (call_.operation < TUTTI_SEND) {
-    // There it will get callbacks, and nothing waits for a later collective.
-    const bool is_in_hook = torch::autograd::get_current_graph_task_id() != -1 || Finishers::is_this_thread();
-    is_in_hook ? void(order_ = Order::kept) : group_->note_future(*this);
+    // In a backward pass or a callback, it will get callbacks.
+    if (torch::autograd::get_current_graph_task_id() != -1 ||
+        (calling_back != nullptr && calling_back->order_ == Order::kept_in_backward)) {
+      order_ = Order::kept_in_backward;
+    } else if (Finishers::is_this_thread()) {
+      order_ = Order::kept;
+    } else {
+      group_->note_future(*this);
+    }
   }
-  if (keeps_order() && started_) hold_later_calls();
+  if (keeps_order() && started_) group_->open_future(*this);
   if (owes_future_) return future_;
   lock.unlock();
   if (conclude(false)) {

@@ -35,8 +35,29 @@ class Work final : public c10d::Work {
 
   /// If its future has callbacks that have yet to return, they hold later collectives back.
   void keep_order_of_callbacks();
-  /// Whether this thread runs a callback that has lost its place among the group's collectives.
-  static bool is_overtaken_callback(const Group& group);
+
+  struct Callbacks {
+    std::chrono::nanoseconds used;  ///< The processor time of the thread that runs them.
+    bool are_in_backward;
+    bool wait_elsewhere;  ///< In tutti, for something else than a collective of their own on this group.
+  };
+  /// Nothing unless its future's callbacks are running, and are not issuing a collective on this group.
+  std::optional<Callbacks> running_callbacks();
+  /// Takes their place among the group's collectives from them. False if they are no longer as above.
+  bool overtake_callbacks();
+
+  /// Spans the issuing of a collective. A callback of that group is not overtaken meanwhile.
+  class Issuing {
+   public:
+    /// Fails the group if this thread runs a callback that has been overtaken.
+    explicit Issuing(Group& group);
+    Issuing(const Issuing&) = delete;
+    Issuing& operator=(const Issuing&) = delete;
+    ~Issuing();
+
+   private:
+    Work* caller_ = nullptr;
+  };
 
   bool isCompleted() override;
   bool wait(std::chrono::milliseconds timeout) override;
@@ -48,12 +69,13 @@ class Work final : public c10d::Work {
 
  private:
   struct Requests;
+  class ForeignWait;
   /// Whether its future holds later collectives back: see group.hpp.
   enum class Order : std::uint8_t {
     free,
+    kept_in_backward,  ///< There, callbacks do not wait for the program, so they get more time.
     kept,
-    watched,    ///< Kept, unless the callbacks seem to wait for a collective that they hold back.
-    overtaken,  ///< They did.
+    overtaken,
   };
 
   static void on_arrival(tutti_status status, const char* message, void* context) noexcept;
@@ -61,9 +83,10 @@ class Work final : public c10d::Work {
   void stop_attending();
   /// A caller that holds the GIL must not block: touching a tensor can make the concluding thread need it.
   bool conclude(bool may_block = true);
-  [[nodiscard]] bool keeps_order() const { return order_ == Order::kept || order_ == Order::watched; }
-  void hold_later_calls();
-  void watch_callbacks();
+  [[nodiscard]] bool keeps_order() const {
+    return order_ == Order::kept || order_ == Order::kept_in_backward;
+  }
+  [[nodiscard]] bool can_be_overtaken() const;
   void complete_future();
   void settle();
 
@@ -74,6 +97,7 @@ class Work final : public c10d::Work {
   // Not call_once, which makes a system call.
   std::mutex concluding_;
   std::atomic<bool> concluded_ = false;
+  std::atomic<int> callbacks_foreign_waits_ = 0;
 
   // Guards all below. tutti and PyTorch are never called with it held.
   std::mutex state_mutex_;
@@ -87,8 +111,9 @@ class Work final : public c10d::Work {
   std::exception_ptr error_;
   c10::intrusive_ptr<c10::ivalue::Future> future_;
   bool owes_future_ = false;
-  Order order_ = Order::free;
+  std::atomic<Order> order_ = Order::free;    ///< Its own callbacks read it without the lock.
   std::optional<clockid_t> callbacks_clock_;  ///< The processor time of the thread that runs them.
+  int callbacks_issuing_ = 0;
   bool callbacks_returned_ = false;
 };
 
