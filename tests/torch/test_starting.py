@@ -1,6 +1,7 @@
 """Real programs: how they start, find the backend and exit."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -156,6 +157,21 @@ def test_intels_binding_is_never_shadowed(tmp_path, position):
     fork_ranks(main, 1)
 
 
+@pytest.mark.parametrize("is_installed", [False, True])
+def test_two_copies_of_the_stand_in(tmp_path, is_installed):
+    shutil.copytree(STAND_IN, tmp_path / "copy")
+    if is_installed:
+        script(tmp_path, "", "oneccl_bindings_for_pytorch/__init__.py")
+
+    def main(*_):
+        sys.path[:0] = [STAND_IN, str(tmp_path / "copy"), str(tmp_path)]
+        import oneccl_bindings_for_pytorch  # noqa: F401
+
+        assert ("ccl" in dist.Backend.backend_list) != is_installed
+
+    fork_ranks(main, 1)
+
+
 @pytest.mark.parametrize("backend", ["gloo", None, "cpu:gloo"])
 def test_replacing_gloo(backend, capfd):
     from tutti.torch import gloo
@@ -255,6 +271,12 @@ def test_exit_with_work_in_flight(tmp_path):
         future.then(lambda done: print(f"rank {rank} has {done.value()[0][-1]}\\n", end=""))
     """
     output = run("tutti", "run", "-n", 2, "python", "-W", "ignore", script(tmp_path, program))
-    # The two threads that receive do wait for each other.
-    lines = [line for line in output.splitlines() if "a cycle of waits" not in line]
+    warnings = (
+        # The two threads that receive do wait for each other.
+        "a cycle of waits",
+        # Depending on timing, the ranks also notice the calls that they abandon.
+        "has never received the data of a further call of rank 0",
+        "had failed, unknown to the calls of rank",
+    )
+    lines = [line for line in output.splitlines() if not any(warning in line for warning in warnings)]
     assert sorted(lines) == ["rank 0 has 3", "rank 1 has 3"]
