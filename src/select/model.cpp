@@ -1,6 +1,7 @@
 #include "select/model.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <map>
 #include <set>
@@ -17,6 +18,10 @@ constexpr int most_simulated_ranks = 16;
 constexpr double cost_of_a_stream = 0.02;
 constexpr double most_streams = 8;
 constexpr double queue_bytes = 256 * KiB;
+/// Unlike a ring's, the streams of a nested algorithm meet at receivers, where long messages overflow the
+/// queues. On the test network that costs more than this for each doubling, which only breaks ties.
+constexpr double cost_of_a_longer_message = 0.01;
+constexpr double harmless_message = 16 * KiB;
 
 double length_of(const Flow& flow, const Flow::Step& step) {
   double ticks = 0;
@@ -159,6 +164,11 @@ double Model::Estimator::on(const Wiring& wiring, const Choice& sliced) const {
   double seconds = traffics_.empty() ? from_census(wiring, sliced) : 0;
   for (const auto& [traffic, weight] : traffics_)
     seconds += weight * simulate(traffic, model_.layout_, wiring, load);
+  if (sliced.algorithm->is(nested)) {
+    const double message = std::min(share_bytes_, load.slice_bytes) * shares_ / model_.layout_.ranks();
+    const auto doublings = std::bit_width(static_cast<std::uint64_t>(message / (2 * harmless_message)));
+    seconds *= 1 + cost_of_a_longer_message * static_cast<double>(doublings);
+  }
   return seconds * (1 + cost_of_a_stream * std::min(streams_ - 1, most_streams) *
                             std::min(share_bytes_ * shares_ / queue_bytes, 1.0));
 }
