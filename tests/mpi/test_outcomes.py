@@ -50,7 +50,9 @@ class Compared:
 
 class OnEveryMpi(Compared):
     def test_bad_arguments(self):
-        job = self.compare(self.ranks, "bad_on_all_ranks", "bad_calls_in_a_row", "refused_every_time", "too_little_room")
+        job = self.compare(
+            self.ranks, "bad_on_all_ranks", "bad_calls_in_a_row", "refused_every_time", "too_little_room"
+        )
         self.assertNotIn("tutti", job.stderr)
 
     def test_a_call_that_only_its_receiver_gets_wrong(self):
