@@ -1,7 +1,7 @@
 # One static library a folder, so that a test links only the layers that it needs.
 function(tutti_layer folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/src/memory/(cuda|sycl)/[^/]*$")
+  list(FILTER sources EXCLUDE REGEX "/src/(memory/(cuda|sycl)|net/openssl)/[^/]*$")
   add_library(tutti_${folder} STATIC ${sources})
   target_include_directories(tutti_${folder} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(tutti_${folder} PUBLIC ${ARGN})
@@ -10,7 +10,11 @@ endfunction()
 
 find_package(nlohmann_json REQUIRED)
 
-tutti_layer(base ${logging_libraries} Threads::Threads)
+tutti_layer(base ${logging_libraries} Threads::Threads ${CMAKE_DL_LIBS})
+add_subdirectory(net/openssl)
+tutti_layer(net tutti_base)
+target_compile_definitions(tutti_net PRIVATE TUTTI_VERSION_TEXT="${PROJECT_VERSION}")
+add_dependencies(tutti_net tutti_openssl)
 tutti_layer(kernels tutti_base hwy::hwy)
 # Highway compiles each of these files once per instruction set, by having it include itself.
 set_target_properties(tutti_kernels PROPERTIES UNITY_BUILD OFF)
@@ -21,10 +25,10 @@ find_path(HWLOC_INCLUDE_DIR hwloc.h REQUIRED)
 find_library(HWLOC_LIBRARY hwloc REQUIRED)
 tutti_layer(topology tutti_base ${HWLOC_LIBRARY})
 target_include_directories(tutti_topology SYSTEM PUBLIC ${HWLOC_INCLUDE_DIR})
-tutti_layer(bootstrap tutti_base ${CMAKE_DL_LIBS})
-tutti_layer(memory tutti_base ${CMAKE_DL_LIBS})
+tutti_layer(bootstrap tutti_net)
+tutti_layer(memory tutti_base)
 target_compile_definitions(tutti_memory PRIVATE TUTTI_VERSION_TEXT="${PROJECT_VERSION}")
-tutti_layer(transport tutti_memory ${CMAKE_DL_LIBS})
+tutti_layer(transport tutti_memory tutti_net)
 # libfabric is loaded at run time, so only its headers are needed. Through a link, those of the system can
 # serve a compiler with a C library of its own.
 find_path(LIBFABRIC_INCLUDE_DIR rdma/fabric.h)

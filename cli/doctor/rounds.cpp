@@ -31,7 +31,8 @@ Patient visit(const core::Reading& entry, Rank callee, Rank about) {
   const std::vector<std::string>& addresses = entry.residences[callee].addresses;
   if (addresses.empty()) return {};
   try {
-    const auto [outcome, text] = core::visit_rank(entry.key, callee, addresses, about, visit_patience);
+    const auto [outcome, text] =
+        core::visit_rank({entry.job, entry.key, about}, callee, addresses, visit_patience);
     if (auto account = core::Account::from(text)) return patient_from(std::move(*account));
     return {outcome == absent        ? State::gone
             : outcome == silent      ? State::stopped

@@ -10,7 +10,6 @@
 #include <set>
 
 #include "base/error.hpp"
-#include "base/record.hpp"
 #include "base/text.hpp"
 #include "doctor/rounds.hpp"
 
@@ -21,13 +20,12 @@ using core::Rank;
 using core::ranks_text;
 using Patients = std::vector<Patient>;
 
-/// The key itself is a secret.
 std::string job_title(const core::Reading& reading) {
   std::set<std::string_view> hosts;
   for (const core::Residence& residence : reading.residences) hosts.insert(residence.host);
   const std::size_t ranks = reading.residences.size();
-  return fmt::format("job {:06x} ({}): {} rank{} on {} host{}", core::hash_text(reading.key) >> 40,
-                     reading.name, ranks, ranks == 1 ? "" : "s", hosts.size(), hosts.size() == 1 ? "" : "s");
+  return fmt::format("job {:.6} ({}): {} rank{} on {} host{}", core::printable(reading.job), reading.name,
+                     ranks, ranks == 1 ? "" : "s", hosts.size(), hosts.size() == 1 ? "" : "s");
 }
 
 bool is_waiting(const Patient& patient) {
@@ -147,7 +145,7 @@ void examine_jobs_of(int pid) {
   }
   std::set<std::string> seen;
   for (const core::Reading& entry : readings) {
-    if (!seen.insert(entry.key).second) continue;
+    if (!seen.insert(entry.job).second) continue;
     fmt::print("{}{}\n", seen.size() == 1 ? "" : "\n", job_title(entry));
     const Patients patients = make_rounds(entry);
     print_calls(entry, patients);

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstring>
 #include <filesystem>
 #include <optional>
 
@@ -58,6 +59,23 @@ void close_all_but(std::initializer_list<int> kept) {
   }
 }
 
+/// The next word that a process of this user has sent; nothing if none waits.
+std::optional<std::string> receive_word(const Descriptor& mailbox) {
+  for (;;) {
+    std::array<char, 32> bytes{};
+    iovec part{bytes.data(), bytes.size()};
+    alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(ucred))> control{};
+    msghdr message{nullptr, 0, &part, 1, control.data(), control.size()};
+    const ssize_t size = recvmsg(mailbox.get(), &message, MSG_DONTWAIT);
+    if (size < 0) return std::nullopt;
+    ucred sender{};
+    const cmsghdr* first = CMSG_FIRSTHDR(&message);
+    if (first == nullptr || first->cmsg_type != SCM_CREDENTIALS) continue;
+    std::memcpy(&sender, CMSG_DATA(first), sizeof sender);
+    if (sender.uid == getuid()) return std::string(bytes.data(), static_cast<std::size_t>(size));
+  }
+}
+
 void keep_watch(const Descriptor& mailbox, const Watched& watched, const std::string& program) {
   prctl(PR_SET_NAME, "tutti-witness");
   close_all_but({STDERR_FILENO, mailbox.get(), watched.status.get(), watched.ending.get()});
@@ -68,9 +86,7 @@ void keep_watch(const Descriptor& mailbox, const Watched& watched, const std::st
     std::array<pollfd, 2> events{{{mailbox.get(), POLLIN, 0}, {watched.ending.get(), POLLIN, 0}}};
     poll(events.data(), events.size(), look_every_ms);
     const bool ended = events[1].revents != 0 || !watched.runs();
-    std::array<char, 32> bytes{};
-    for (ssize_t size = 0; (size = recv(mailbox.get(), bytes.data(), bytes.size(), MSG_DONTWAIT)) >= 0;) {
-      const std::string_view word(bytes.data(), static_cast<std::size_t>(size));
+    while (const auto word = receive_word(mailbox)) {
       if (word == "intercepted" || word == dismissal) return;
       if (word == "started")
         cause = core::in_quotes(program) + " started MPI, but made no blocking collective call";
@@ -93,7 +109,8 @@ Witness::Witness(const std::string& program) {
   const Descriptor mailbox(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   line_ = Descriptor(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   const Watched watched;
-  if (!watched.status || bind(mailbox.get(), address.raw(), address.length()) != 0 ||
+  const int on = 1;
+  if (!watched.status || setsockopt(mailbox.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on) != 0 || bind(mailbox.get(), address.raw(), address.length()) != 0 ||
       connect(line_.get(), address.raw(), address.length()) != 0)
     return;
   set_variable(witness_variable, address.text().substr(1));

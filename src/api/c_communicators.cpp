@@ -34,9 +34,7 @@ tutti_comm* meet_and_join(Config config, auto&& meet) {
   } catch (const Error& error) {
     config.fault.emplace(error.status(), settings.as_given("log_file") + ": " + error.what());
   }
-  const Duration patience =
-      settings.join_timeout != Duration::zero() ? settings.join_timeout : settings.timeout;
-  auto world = join(*meet(settings, Deadline(patience, config.idle)), config);
+  auto world = join(*meet(settings, Deadline(settings.time_to_join(), config.idle)), config);
   world->endpoint().set_progress(config.progress);
   return handle_for(std::move(world));
 }
@@ -128,9 +126,10 @@ tutti_status tutti_make_id(const tutti_config* config, tutti_id* id) {
 
 tutti_status tutti_join_id(const tutti_id* id, int rank, int size, const tutti_config* config,
                            tutti_comm** comm) {
-  return join_through(config, comm, [&](const Settings&, const Deadline& deadline) {
+  return join_through(config, comm, [&](const Settings& settings, const Deadline& deadline) {
     const char* bytes = required(id, "id").bytes;
-    return meet_by_id({bytes, strnlen(bytes, sizeof id->bytes)}, checked_place(rank, size), deadline);
+    return meet_by_id({bytes, strnlen(bytes, sizeof id->bytes)}, checked_place(rank, size), settings,
+                      deadline);
   });
 }
 

@@ -12,18 +12,18 @@ struct Homes {
 
 }  // namespace
 
-Home::Home(std::shared_ptr<Endpoint> own, Site known, Journal fresh, std::string key)
-    : endpoint(std::move(own)), site(std::move(known)), journal(std::move(fresh)), key_(std::move(key)) {}
+Home::Home(std::shared_ptr<Endpoint> own, Site known, Journal fresh, std::string job)
+    : endpoint(std::move(own)), site(std::move(known)), journal(std::move(fresh)), job_(std::move(job)) {}
 
 std::shared_ptr<Home> Home::make(std::shared_ptr<Endpoint> endpoint, Site site, const Settings& settings,
-                                 Rank rank, std::string key) {
+                                 Rank rank, std::string job) {
   auto& homes = per_process<Homes>();
   const std::scoped_lock lock(homes.mutex);
-  // Ranks that are threads share a key.
-  const auto outer = std::ranges::find_if(homes.live, [&](const Home* home) { return home->key_ != key; });
+  // Ranks that are threads share a job.
+  const auto outer = std::ranges::find_if(homes.live, [&](const Home* home) { return home->job_ != job; });
   Journal journal(settings, rank, outer == homes.live.end() ? nullptr : &(*outer)->journal);
   std::shared_ptr<Home> home(
-      new Home(std::move(endpoint), std::move(site), std::move(journal), std::move(key)));
+      new Home(std::move(endpoint), std::move(site), std::move(journal), std::move(job)));
   homes.live.push_back(home.get());
   return home;
 }

@@ -24,9 +24,9 @@ struct Site {
 
 class Home {
  public:
-  /// `key` tells jobs apart.
+  /// `job` is its id.
   static std::shared_ptr<Home> make(std::shared_ptr<Endpoint> endpoint, Site site, const Settings& settings,
-                                    Rank rank, std::string key);
+                                    Rank rank, std::string job);
   /// A program need not destroy its communicators to get its report.
   static void finish_all_at_exit();
 
@@ -39,9 +39,9 @@ class Home {
   Journal journal;
 
  private:
-  Home(std::shared_ptr<Endpoint> own, Site known, Journal fresh, std::string key);
+  Home(std::shared_ptr<Endpoint> own, Site known, Journal fresh, std::string job);
 
-  std::string key_;
+  std::string job_;
 };
 
 }  // namespace tutti::core

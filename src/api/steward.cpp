@@ -38,6 +38,28 @@ Section section_for(const Planner& planner, const Site& site, const Membership& 
   return section;
 }
 
+/// Links are made when ranks first talk, so some members have none.
+std::vector<LinkGroup> links_to(const std::vector<Rank>& job_ranks, const Home& home) {
+  const Network& network = home.endpoint->network();
+  std::vector<LinkGroup> groups;
+  for (Rank rank = 0; rank < std::ssize(job_ranks); ++rank) {
+    const Rank peer = job_ranks[rank];
+    const Link* link = network.link(peer);
+    if (link == nullptr || peer == network.rank()) continue;
+    const bool is_local =
+        home.site.shared_memory && home.site.layout.host_of(peer) == home.site.layout.host_of(network.rank());
+    const LinkGroup kind{link->shares_memory() ? "shm"
+                         : is_local            ? "socket"
+                                               : home.site.fabric,
+                         link->is_encrypted()};
+    const auto group = std::ranges::find_if(groups, [&](const LinkGroup& other) {
+      return other.transport == kind.transport && other.is_encrypted == kind.is_encrypted;
+    });
+    (group != groups.end() ? *group : groups.emplace_back(kind)).ranks.push_back(rank);
+  }
+  return groups;
+}
+
 }  // namespace
 
 Steward::Steward(Planner& planner, Home& home, const Membership& membership, const Settings& settings,
@@ -52,6 +74,7 @@ Steward::Steward(Planner& planner, Home& home, const Membership& membership, con
       epoch_(find_epoch()) {
   section_.settings = &settings;
   section_.leaves_sums = leaves_sums;
+  section_.links = [&home, job_ranks = membership.job_ranks] { return links_to(job_ranks, home); };
 }
 
 Instant Steward::now() const { return since_its_epoch(Clock::now()) + epoch_; }

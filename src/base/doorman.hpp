@@ -13,7 +13,7 @@
 namespace tutti::core {
 
 /// A caller is a stranger until it has shown the key. Its owner keeps such callers in a list, oldest first,
-/// each with the time when it `arrived`.
+/// each with the time when it `arrived`, and whether it `seems_genuine()` so far.
 class Doorman {
  public:
   /// A stranger is dropped after this long.
@@ -26,7 +26,7 @@ class Doorman {
     return strangers < crowd_ ? Clock::time_point() : resumes_;
   }
 
-  /// The next caller, if one waits and there is room. To make room it drops the oldest stranger. Throws if
+  /// The next caller, if one waits and there is room. To make room it drops a stranger. Throws if
   /// descriptors have run out and no stranger holds one.
   template <class Stranger>
   Fd accept(const Fd& listener, std::list<Stranger>& strangers) {
@@ -36,9 +36,13 @@ class Doorman {
         if (strangers.empty()) fail_system("accept a peer's connection");
       }
       crowd_ = strangers.size();
-      resumes_ = strangers.front().arrived + grace;
+      const auto end_of_grace = [](const Stranger& stranger) {
+        return stranger.arrived + (stranger.seems_genuine() ? handshake_grace : grace);
+      };
+      const auto first = std::ranges::min_element(strangers, {}, end_of_grace);
+      resumes_ = end_of_grace(*first);
       if (Clock::now() < resumes_) break;
-      strangers.pop_front();
+      strangers.erase(first);
     }
     return {};
   }
@@ -46,6 +50,8 @@ class Doorman {
  private:
   /// Even in a crowd a caller has this long. A rank greets sooner, or calls again.
   static constexpr Duration grace = std::chrono::milliseconds(200);
+  /// The rest of a handshake takes another trip over the network, and the caller's time.
+  static constexpr Duration handshake_grace = std::chrono::seconds(2);
 
   static std::size_t most_strangers() { return std::clamp<std::size_t>(descriptor_limit() / 16, 2, 256); }
 

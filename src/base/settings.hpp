@@ -79,6 +79,8 @@ struct Values {
   std::optional<int> size;
   std::string address;
   std::string job_key;
+  bool require_key = false;
+  Switch encrypt{};
   std::string host;
   TransportChoice transport{};
   bool shared_memory = true;  ///< Within each host, so that `transport` serves only between hosts.
@@ -194,6 +196,9 @@ class Settings : public Values {
   [[nodiscard]] std::span<const Entry> entries() const { return entries_; }
   /// Throws if there is no such setting.
   [[nodiscard]] const Entry& entry(std::string_view name) const;
+  [[nodiscard]] Duration time_to_join() const {
+    return join_timeout != Duration::zero() ? join_timeout : timeout;
+  }
   /// Of the settings that must be the same on all ranks.
   [[nodiscard]] std::uint64_t agreed_hash() const;
   /// A setting's value in its standard spelling.

@@ -207,9 +207,17 @@ std::vector<Setting> make_table() {
        "Where rank 0 listens at start-up. @NAME is a socket that only its own host can reach.",
        text(&Values::address)},
       {"job_key", "text", "", job, local,
-       "A secret that a process needs in order to join at `address`. If rank 0 has none, it warns, and "
-       "admits the first process to claim each rank.",
+       "A secret that every rank needs in order to join, however the job starts. Without it, ranks that have "
+       "no launcher's channel use the key file.",
        text(&Values::job_key)},
+      {"require_key", "true or false", "false", job, local,
+       "Without `job_key`, ranks need the key file even where a launcher or a store lets them in. It is for "
+       "stores that others can write.",
+       two_way(&Values::require_key)},
+      {"encrypt", "auto, on or off", "auto", job, agreed,
+       "Whether TCP links use TLS 1.3. auto does unless both ends have loopback, link-local or private "
+       "addresses. on is an error with a transport that cannot.",
+       three_way(&Values::encrypt)},
       {"host", "text", "", job, local,
        "Replaces the host name. Ranks that give different names count as different hosts.",
        text(&Values::host)},

@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -54,12 +55,16 @@ bool is_wanted(const Interface& interface, std::string_view wanted) {
 
 Address::Address(const void* raw, socklen_t length) : length_(length) { std::memcpy(&storage_, raw, length); }
 
+std::optional<Address> Address::local(std::string_view text) {
+  if (!text.starts_with('@') || text.size() < 2 || text.size() > sizeof(sockaddr_un::sun_path))
+    return std::nullopt;
+  sockaddr_un named{AF_UNIX, {}};
+  text.substr(1).copy(&named.sun_path[1], text.size() - 1);
+  return Address(&named, static_cast<socklen_t>(name_offset + text.size() - 1));
+}
+
 std::vector<Address> Address::resolve(std::string_view text) {
-  if (text.starts_with('@') && text.size() > 1 && text.size() <= sizeof(sockaddr_un::sun_path)) {
-    sockaddr_un local{AF_UNIX, {}};
-    text.substr(1).copy(&local.sun_path[1], text.size() - 1);
-    return {Address(&local, static_cast<socklen_t>(name_offset + text.size() - 1))};
-  }
+  if (const auto named = local(text)) return {*named};
   const std::size_t colon = text.rfind(':');
   const auto port = colon == std::string_view::npos ? std::nullopt : parse_number(text.substr(colon + 1));
   if (!port || *port == 0 || *port > UINT16_MAX) {
@@ -157,6 +162,22 @@ std::vector<Address> Address::of_interfaces(std::string_view filter) {
 
 bool Address::is_loopback() const { return !is_local() && (host().starts_with("127.") || host() == "::1"); }
 
+bool Address::is_private() const {
+  if (is_local()) return true;
+  std::uint32_t ipv4 = reinterpret_cast<const sockaddr_in*>(&storage_)->sin_addr.s_addr;
+  if (storage_.ss_family == AF_INET6) {
+    const in6_addr& ipv6 = reinterpret_cast<const sockaddr_in6*>(&storage_)->sin6_addr;
+    if (!IN6_IS_ADDR_V4MAPPED(&ipv6))
+      return IN6_IS_ADDR_LOOPBACK(&ipv6) || IN6_IS_ADDR_LINKLOCAL(&ipv6) || (ipv6.s6_addr[0] & 0xfe) == 0xfc;
+    ipv4 = ipv6.s6_addr32[3];
+  }
+  const auto is_in = [number = ntohl(ipv4)](std::uint32_t first, std::uint32_t second, int bits) {
+    return (number ^ (first << 24 | second << 16)) >> (32 - bits) == 0;
+  };
+  return is_in(127, 0, 8) || is_in(169, 254, 16) || is_in(10, 0, 8) || is_in(172, 16, 12) ||
+         is_in(192, 168, 16);
+}
+
 // The port lies at the same place in both families.
 std::uint16_t Address::port() const {
   return is_local() ? 0 : ntohs(reinterpret_cast<const sockaddr_in*>(&storage_)->sin_port);
@@ -226,6 +247,12 @@ int connect_error(const Fd& socket) {
 bool was_rejected_by_icmp(const Fd& socket) {
   msghdr message{};
   return !Address::bound_to(socket).is_local() && recvmsg(socket.get(), &message, MSG_ERRQUEUE) >= 0;
+}
+
+bool leads_to_own_user(const Fd& socket) {
+  ucred peer{};
+  socklen_t length = sizeof peer;
+  return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 && peer.uid == geteuid();
 }
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }

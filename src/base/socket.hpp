@@ -17,8 +17,11 @@ struct Interface;
 
 class Address {
  public:
+  Address(const void* raw, socklen_t length);
   /// "@name" for an abstract Unix socket, else "host:port" or "[IPv6]:port". Throws if there is none.
   static std::vector<Address> resolve(std::string_view text);
+  /// Nothing unless it is "@name".
+  static std::optional<Address> local(std::string_view text);
   /// A name in this network namespace that nobody can guess, and that leaves no file.
   static Address random_local();
   /// IPv4's, unless the host has only IPv6's.
@@ -34,6 +37,8 @@ class Address {
 
   [[nodiscard]] bool is_local() const { return storage_.ss_family == AF_UNIX; }
   [[nodiscard]] bool is_loopback() const;
+  /// Whether it is local, loopback, link-local or in a private range, so that the internet does not route it.
+  [[nodiscard]] bool is_private() const;
   [[nodiscard]] std::uint16_t port() const;
   [[nodiscard]] Address with_port(std::uint16_t port) const;
   /// Numeric, without the port.
@@ -45,9 +50,6 @@ class Address {
   [[nodiscard]] socklen_t length() const { return length_; }
 
  private:
-  friend std::vector<Interface> interfaces();
-  Address(const void* raw, socklen_t length);
-
   sockaddr_storage storage_{};
   socklen_t length_;
 };
@@ -80,6 +82,9 @@ int connect_error(const Fd& socket);
 /// After a connect has been refused: whether that was by ICMP. A firewall answers so; a host with no listener
 /// answers with a reset.
 bool was_rejected_by_icmp(const Fd& socket);
+
+/// For a local socket: whether its other end is a process of this one's user.
+bool leads_to_own_user(const Fd& socket);
 
 /// Whether errno only says "not now".
 bool would_block();

@@ -33,6 +33,9 @@ class Exchange {
   /// Every rank's `text`, in rank order. It returns only once all ranks have called it.
   virtual Record gather(const std::string& text) = 0;
 
+  /// Whether only the job's ranks can read what is gathered, and have shown any key that the user requires.
+  [[nodiscard]] virtual bool is_private() const { return false; }
+
   /// This host's address on the way to the others, if the exchange has shown one.
   [[nodiscard]] virtual std::optional<Address> route() const { return std::nullopt; }
 
@@ -53,7 +56,8 @@ std::unique_ptr<Exchange> meet_by_launcher(const Settings& settings, const Deadl
 
 /// Opens a meeting point in this process, and returns an id of at most `longest` letters that leads to it.
 std::string make_id(const Settings& settings, std::size_t longest);
-std::unique_ptr<Exchange> meet_by_id(std::string_view id, Place place, const Deadline& deadline);
+std::unique_ptr<Exchange> meet_by_id(std::string_view id, Place place, const Settings& settings,
+                                     const Deadline& deadline);
 
 std::unique_ptr<Exchange> meet_in_store(Store store, Place place, const Deadline& deadline);
 

@@ -21,6 +21,14 @@ Deadline warning_of_silence(const Deadline& deadline) {
       "of the id) has named the missing ranks, unless it is stopped or cut off");
 }
 
+std::optional<Record> hear(TlsSocket& socket, std::size_t longest, const Deadline& deadline) {
+  LetterReader reader;
+  for (;;) {
+    if (auto letter = reader.read(socket, longest)) return letter;
+    if (reader.broken() || !deadline.await(socket.fd().get(), POLLIN)) return std::nullopt;
+  }
+}
+
 }  // namespace
 
 bool HubGuest::enter(const std::vector<Address>& addresses, const Pass& pass, std::string& attempts) {
@@ -28,7 +36,8 @@ bool HubGuest::enter(const std::vector<Address>& addresses, const Pass& pass, st
   held_up_ = false;
   std::optional<Error> refusal;
   for (const Address& address : addresses) {
-    if (!(socket_ = connect_within(address, deadline_.extended(grace), attempts))) continue;
+    socket_ = TlsSocket(connect_within(address, deadline_.extended(grace), attempts));
+    if (!socket_.fd()) continue;
     try {
       const std::string_view obstacle = greet(pass);
       entrance_ = address.text();
@@ -58,36 +67,47 @@ Record HubGuest::gather(const std::string& text) {
   fail(Status::peer, "the process that hosts the start-up (rank 0, or the maker of the id) has gone");
 }
 
-std::optional<Address> HubGuest::route() const {
-  const Address own = Address::bound_to(socket_);
-  return own.is_local() || own.is_loopback() ? std::nullopt : std::optional(own);
-}
-
 std::string_view HubGuest::greet(const Pass& pass) {
-  if (!pass.allows_user(socket_)) return "another user's socket";
+  const Address own = Address::bound_to(socket_.fd());
+  route_ = own.is_local() || own.is_loopback() ? std::nullopt : std::optional(own);
+  if (own.is_local() && !leads_to_own_user(socket_.fd())) return "another user's socket";
   const Deadline patience = deadline_.extended(grace);
-  const auto opening = hear(KiB, patience.within(opening_time_));
-  if (!opening || opening->size() != 2) return silence;
-  if (opening->back() != pass.label) return "another job";
+  const auto opening = hear(socket_, KiB, patience.within(opening_time_));
+  if (!opening || opening->size() < 2) return silence;
+  if ((*opening)[1] != pass.label) return "another job";
+  if (opening->size() != 3 || opening->front() != protocol_name) fail_for_other_version();
+  const std::string secret = pass.secret_of(place().rank).value_or("");
+  if (!own.is_local() && !move_to_local_socket(*opening, patience.within(opening_time_)) &&
+      !start_tls(pass.tls_prefix() + std::to_string(place().rank), secret, warning_of_silence(patience)))
+    return silence;
   const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(deadline_.timeout());
-  const Record greeting{std::string(protocol_name),      pass.key,
+  const Record greeting{std::string(protocol_name),      socket_.is_encrypted() ? "" : secret,
                         std::to_string(place().rank),    std::to_string(place().size),
                         std::to_string(timeout.count()), process_token()};
   return ask(greeting, longest_greeting, warning_of_silence(patience)) ? "" : silence;
 }
 
-std::optional<Record> HubGuest::hear(std::size_t longest, const Deadline& deadline) {
-  LetterReader reader;
-  for (;;) {
-    if (auto letter = reader.read(socket_, longest)) return letter;
-    if (reader.broken() || !deadline.await(socket_.get(), POLLIN)) return std::nullopt;
+bool HubGuest::move_to_local_socket(const Record& opening, const Deadline& deadline) {
+  const std::optional<Address> address = Address::local(opening.back());
+  TlsSocket local(address ? start_connect(*address) : Fd());
+  if (!local.fd() || !leads_to_own_user(local.fd()) || hear(local, KiB, deadline) != opening) return false;
+  socket_ = std::move(local);
+  return true;
+}
+
+bool HubGuest::start_tls(const std::string& identity, const std::string& secret, const Deadline& deadline) {
+  socket_.start_tls(identity, secret);
+  while (!socket_.shake_hands()) {
+    if (errno == tls_error) fail_for_other_key();
+    if (!would_block() || !deadline.await(socket_.fd().get(), POLLIN)) return false;
   }
+  return true;
 }
 
 std::optional<Record> HubGuest::ask(const Record& letter, std::size_t longest, const Deadline& deadline) {
   // Even if this fails, the hub may have left its reason behind.
   send_letter(socket_, letter, deadline);
-  const auto answer = hear(longest, deadline);
+  const auto answer = hear(socket_, longest, deadline);
   if (!answer) return std::nullopt;
   if (answer->front() == "ok") return Record(answer->begin() + 1, answer->end());
   const auto status = answer->size() == 3 ? parse_number(answer->at(1)) : std::nullopt;

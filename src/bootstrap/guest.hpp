@@ -39,22 +39,26 @@ class HubGuest final : public Exchange {
   [[nodiscard]] bool was_held_up() const { return held_up_; }
 
   Record gather(const std::string& text) override;
-  [[nodiscard]] std::optional<Address> route() const override;
+  [[nodiscard]] bool is_private() const override { return true; }
+  [[nodiscard]] std::optional<Address> route() const override { return route_; }
 
   // These last as long as the start-up.
   Fd claim;  ///< On the job's name.
-  std::unique_ptr<OwnHub> own_hub;
   std::unique_ptr<LauncherStore> store;
+  std::unique_ptr<OwnHub> own_hub;  ///< Its thread may use the store.
 
  private:
   /// Why this is not the way in; empty once admitted.
   std::string_view greet(const Pass& pass);
-  std::optional<Record> hear(std::size_t longest, const Deadline& deadline);
+  /// Whether the hub is on this host and this user's, and has opened in the same way there.
+  bool move_to_local_socket(const Record& opening, const Deadline& deadline);
+  bool start_tls(const std::string& identity, const std::string& secret, const Deadline& deadline);
   /// The fields of the hub's answer; nothing if it gave none.
   std::optional<Record> ask(const Record& letter, std::size_t longest, const Deadline& deadline);
 
   Deadline deadline_;
-  Fd socket_;
+  TlsSocket socket_;
+  std::optional<Address> route_;
   std::string entrance_;
   bool held_up_ = false;
   /// An address may lead to a server that waits to be spoken to. The guest comes back, with more patience, to

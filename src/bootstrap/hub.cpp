@@ -1,13 +1,12 @@
 #include "bootstrap/hub.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "base/log.hpp"
 #include "base/socket.hpp"
 #include "base/text.hpp"
 #include "bootstrap/exchange.hpp"
+#include "bootstrap/user_key.hpp"
 
 namespace tutti::core {
 namespace {
@@ -29,16 +28,25 @@ const std::string& process_token() {
   return per_process<Token>().text;
 }
 
-bool Pass::allows_user(const Fd& socket) const {
-  ucred peer{};
-  socklen_t length = sizeof peer;
-  return !same_user ||
-         (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 && peer.uid == geteuid());
+std::string Pass::tls_prefix() const { return fmt::format("{} hub {} rank ", protocol_name, label); }
+
+void fail_for_other_key() {
+  fail(Status::setting, "the job at this address has another key: {}; and give each job its own port",
+       key_advice);
 }
 
-Hub::Hub(std::vector<Fd> listeners, Pass pass) : listeners_(std::move(listeners)), pass_(std::move(pass)) {}
+void fail_for_other_version() {
+  fail(Status::setting, "the job at this address runs another version of tutti");
+}
 
-void Hub::serve() {
+Hub::Hub(std::vector<Fd> listeners, Pass pass)
+    : listeners_(std::move(listeners)),
+      pass_(std::move(pass)),
+      opening_{std::string(protocol_name), pass_.label, Address::bound_to(listeners_.front()).text()} {}
+
+void Hub::serve(Duration lifetime) {
+  timeout_ = lifetime;
+  deadline_ = Clock::now() + lifetime;
   try {
     while ((admitted_.empty() || left_.size() < admitted_.size()) && sleep()) {
       strangers_.remove_if([&](Guest& stranger) { return !listen_to_stranger(stranger); });
@@ -64,8 +72,8 @@ bool Hub::sleep() {
   Clock::time_point due = std::min(deadline_, warn_at_);
   if (!strangers_.empty()) due = std::min(due, strangers_.front().arrived + Doorman::greeting_time);
   std::vector<pollfd> watched;
-  for (const Guest& guest : guests_) watched.push_back({guest.socket.get(), POLLIN, 0});
-  for (const Guest& stranger : strangers_) watched.push_back({stranger.socket.get(), POLLIN, 0});
+  for (const Guest& guest : guests_) watched.push_back({guest.socket.fd().get(), POLLIN, 0});
+  for (const Guest& stranger : strangers_) watched.push_back({stranger.socket.fd().get(), POLLIN, 0});
   if (const auto resumes = doorman_.resumes(strangers_.size()); Clock::now() < resumes) {
     due = std::min(due, resumes);
   } else {
@@ -81,17 +89,37 @@ bool Hub::sleep() {
 void Hub::accept_guests() {
   for (const Fd& listener : listeners_) {
     for (int turn = 0; turn < Doorman::most_in_turn; ++turn) {
-      Fd socket = doorman_.accept(listener, strangers_);
-      if (!socket) break;
-      if (pass_.allows_user(socket) &&
-          send_letter(socket, {std::string(protocol_name), pass_.label}, Deadline(0s)))
+      TlsSocket socket(doorman_.accept(listener, strangers_));
+      if (!socket.fd()) break;
+      const bool is_local = &listener == &listeners_.front();
+      if (is_local && !leads_to_own_user(socket.fd())) {
+        turned_away_ = "; a process of another user was turned away";
+      } else if (send_letter(socket, opening_, Deadline(0s))) {
+        if (!is_local)
+          socket.accept_tls([this](std::string_view identity) { return tls_secret_for(identity); });
         strangers_.push_back({std::move(socket)});
+      }
     }
   }
 }
 
+std::optional<std::string> Hub::tls_secret_for(std::string_view identity) const {
+  const std::string prefix = pass_.tls_prefix();
+  const auto rank =
+      identity.starts_with(prefix) ? parse_number(identity.substr(prefix.size())) : std::nullopt;
+  constexpr std::size_t longest_rank = 5;
+  if (!rank || *rank >= max_ranks || identity.size() > prefix.size() + longest_rank) return std::nullopt;
+  return pass_.secret_of(static_cast<Rank>(*rank));
+}
+
+void Hub::note_other_key() {
+  turned_away_ = fmt::format("; a process with another key was turned away ({})", key_advice);
+}
+
 bool Hub::listen_to_stranger(Guest& stranger) {
   const auto greeting = stranger.reader.read(stranger.socket, longest_greeting);
+  if (stranger.reader.was_refused() && stranger.socket.identity().starts_with(pass_.tls_prefix()))
+    note_other_key();
   if (!greeting) return !stranger.reader.broken() && Clock::now() < stranger.arrived + Doorman::greeting_time;
   try {
     admit(stranger, *greeting);
@@ -114,24 +142,26 @@ bool Hub::listen_to(Guest& guest) {
 void Hub::admit(Guest& guest, const Record& greeting) {
   if (greeting.size() != 6 || greeting[0] != protocol_name) {
     if (greeting[0].starts_with("tutti-")) turned_away_ = "; a process of another version was turned away";
-    fail(Status::setting, "the job at this address runs another version of tutti");
-  }
-  if (!pass_.key.empty() && !same_secret(greeting[1], pass_.key)) {
-    turned_away_ = "; a process with another key was turned away";
-    fail(Status::setting,
-         "the job at this address has another key: give every rank the same TUTTI_JOB_KEY, and "
-         "each job its own port");
+    fail_for_other_version();
   }
   const auto rank = parse_number(greeting[2]);
   const auto size = parse_number(greeting[3]);
   const auto patience = parse_duration(greeting[4] + "ms");
   if (!rank || !size || *rank >= *size || *size > max_ranks)
     fail(Status::setting, "the greeting is malformed");
+  if (!guest.socket.is_encrypted()) {
+    if (const auto secret = pass_.secret_of(static_cast<Rank>(*rank));
+        !secret || !same_secret(greeting[1], *secret)) {
+      note_other_key();
+      fail_for_other_key();
+    }
+  }
   if (admitted_.empty()) {
     admitted_.resize(*size);
     warn_at_ = Clock::now() + start_up_warning;
+    deadline_ = Clock::time_point::max();
   }
-  const Status conflict = pass_.key.empty() && !pass_.same_user ? Status::setting : Status::mismatch;
+  const Status conflict = pass_.is_shared_by_jobs ? Status::setting : Status::mismatch;
   if (*size != admitted_.size()) {
     fail(conflict, "rank {} says that the job's size is {}, but another rank says {}", *rank, *size,
          admitted_.size());

@@ -1,8 +1,10 @@
 // The meeting point of a job: it admits each rank once, then answers rounds of gathering.
 //
-// The hub opens with {protocol, label}, so that a guest who searches shows its key to no other job. A guest
-// greets with {protocol, key, rank, size, milliseconds of patience, process token} and then sends {text} once
-// a round. The hub answers {"ok"}, {"ok", every text...} or {"error", status, message}.
+// The hub opens with {protocol, label, its local address}, in clear, so that a guest who searches tries its
+// key on no other job. A guest that can reach the local address goes on there, and both ends check the user.
+// Any other starts TLS. It greets with {protocol, secret if local, rank, size, milliseconds of patience,
+// process token}, and then sends {text} once a round. The hub answers {"ok"}, {"ok", every text...} or
+// {"error", status, message}.
 #pragma once
 
 #include <atomic>
@@ -25,29 +27,43 @@ const std::string& process_token();
 
 /// What a hub and its guests know of each other beforehand.
 struct Pass {
-  /// With none, anyone is admitted.
+  /// It may be empty if the hub is local, where the user is checked too.
   std::string key;
   /// Tells the job from others that may be at the same address. It is no secret.
   std::string label;
-  /// For a local socket whose name anyone could work out.
-  bool same_user = false;
+  /// In place of `key`, where each rank has its own secret with the hub. Nothing if it has none.
+  std::function<std::optional<std::string>(Rank)> secret_with;
+  /// The user's other jobs have the key too, so a guest that does not fit is only turned away.
+  bool is_shared_by_jobs = false;
 
-  [[nodiscard]] bool allows_user(const Fd& socket) const;
+  [[nodiscard]] std::optional<std::string> secret_of(Rank rank) const {
+    return secret_with ? secret_with(rank) : key;
+  }
+  /// A guest's identity in TLS is this and its rank.
+  [[nodiscard]] std::string tls_prefix() const;
 };
+
+// Either end may be the one that finds these.
+[[noreturn]] void fail_for_other_key();
+[[noreturn]] void fail_for_other_version();
 
 class Hub {
  public:
+  /// The first listener is a local one.
   Hub(std::vector<Fd> listeners, Pass pass);
 
-  /// Returns when the ranks have left, the start-up has failed, or `stop` was called.
-  void serve();
+  /// Returns when the ranks have left, the start-up has failed, `stop` was called, or no rank has come within
+  /// `lifetime`.
+  void serve(Duration lifetime = forever);
   void stop() const { stop_.ring(); }
   /// For another thread: throws what has ended the start-up, if anything has.
   void check() const;
 
  private:
   struct Guest {
-    Fd socket;
+    [[nodiscard]] bool seems_genuine() const { return socket.has_shown_key(); }
+
+    TlsSocket socket;
     Clock::time_point arrived = Clock::now();
     LetterReader reader;
     Rank rank = -1;  ///< Negative until admitted.
@@ -58,6 +74,8 @@ class Hub {
 
   bool sleep();
   void accept_guests();
+  [[nodiscard]] std::optional<std::string> tls_secret_for(std::string_view identity) const;
+  void note_other_key();
   /// Each is false if the caller is no longer to be in its list.
   bool listen_to_stranger(Guest& stranger);
   bool listen_to(Guest& guest);
@@ -67,6 +85,7 @@ class Hub {
 
   std::vector<Fd> listeners_;
   Pass pass_;
+  Record opening_;
   Alarm stop_;
   Doorman doorman_;
   std::list<Guest> strangers_;
@@ -76,7 +95,7 @@ class Hub {
   Clock::time_point deadline_ = Clock::time_point::max();
   Duration timeout_{};
   Clock::time_point warn_at_ = Clock::time_point::max();
-  std::string_view turned_away_;  ///< A process that may have been meant for this job.
+  std::string turned_away_;  ///< A process that may have been meant for this job.
   std::optional<Error> failure_;
   std::atomic<bool> has_failed_ = false;
 };

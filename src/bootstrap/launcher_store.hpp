@@ -1,4 +1,5 @@
-// A launcher's store carries one short text for each start-up: the invitation to rank 0's hub.
+// A launcher's store carries one short text for each rank and start-up, which anyone may read. Rank 0's is
+// the invitation to its hub, and the others are public keys.
 //
 // All else goes through the hub, which can name the ranks that are missing. A launcher's barrier cannot, so a
 // store uses one only where it has no other way.
@@ -13,7 +14,7 @@
 namespace tutti::core {
 
 /// What PMI's name service allows.
-inline constexpr std::size_t longest_invitation = 255;
+inline constexpr std::size_t longest_posting = 255;
 
 class LauncherStore {
  public:
@@ -23,10 +24,10 @@ class LauncherStore {
   /// Withdraws what was posted, where the store can.
   virtual ~LauncherStore() = default;
 
-  /// On rank 0. The text has no space and no '='.
-  virtual void post(const std::string& invitation) = 0;
-  /// On the other ranks. It may give nothing yet, or the invitation of an earlier start-up.
-  virtual std::optional<std::string> look() = 0;
+  /// Each rank calls it once, before it looks. The text has no space and no '='.
+  virtual void post(Rank own, const std::string& text, const Deadline& deadline) = 0;
+  /// It may give nothing yet, or the text of an earlier start-up. Another thread may call it.
+  virtual std::optional<std::string> look(Rank rank, const Deadline& deadline) = 0;
 };
 
 /// PMI-1, on PMI_FD or PMI_PORT. Without a name service it uses a barrier.
@@ -47,6 +48,8 @@ bool pmix_would_break_mpi();
 std::unique_ptr<LauncherStore> torch_store(const std::string& address, const std::string& run,
                                            const Deadline& deadline);
 
+/// The last look before a timeout still gets its answer, so that the error can name the real cause.
+inline Deadline for_answer(const Deadline& deadline) { return deadline.extended(std::chrono::seconds(2)); }
 /// The deadline for a wait at a launcher's barrier.
 Deadline at_barrier(const Deadline& deadline);
 /// For a launcher's barrier that has outlasted the deadline.

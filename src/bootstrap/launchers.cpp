@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "bootstrap/lineage.hpp"
 #include "bootstrap/program_mpi.hpp"
+#include "bootstrap/user_key.hpp"
 
 namespace tutti::core {
 namespace {
@@ -301,7 +302,7 @@ Launch find_launch(const Settings& settings, const Deadline& deadline) {
          launch.place.size);
   const bool inside_own_job = is_set("TUTTI_RANK") && launch.origin != "TUTTI_SIZE";
   if (!inside_own_job) launch.address = settings.address;
-  if (!inside_own_job) launch.key = settings.job_key;
+  if (!inside_own_job && launch.place.size > 1) launch.key = required_key(settings);
   return launch;
 }
 

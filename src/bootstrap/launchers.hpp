@@ -14,7 +14,7 @@ struct Launch {
   Place place;
   /// What gave the size, for messages.
   std::string origin;
-  /// The settings of these names, unless they are an outer job's.
+  /// From the settings, unless they are an outer job's.
   std::string address;
   std::string key;
   /// No other job on these hosts has it. It is no secret, and is empty if the launcher gives none.

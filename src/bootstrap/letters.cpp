@@ -7,19 +7,27 @@
 
 #include "base/socket.hpp"
 #include "base/text.hpp"
-#include "bootstrap/stream.hpp"
 
 namespace tutti::core {
 namespace {
 constexpr std::size_t length_digits = 10;
 }
 
-bool send_letter(const Fd& socket, const Record& record, const Deadline& deadline) {
+bool send_letter(TlsSocket& socket, const Record& record, const Deadline& deadline) {
   const std::string body = pack(record);
-  return send_all(socket, fmt::format("{:0{}}", body.size(), length_digits) + body, deadline);
+  const std::string letter = fmt::format("{:0{}}", body.size(), length_digits) + body;
+  for (Bytes rest = std::as_bytes(std::span(letter)); !rest.empty() || !socket.flush();) {
+    const ssize_t sent = rest.empty() ? -1 : socket.send(rest);
+    if (sent >= 0) {
+      rest = rest.subspan(static_cast<std::size_t>(sent));
+    } else if (!would_block() || !deadline.await(socket.fd().get(), POLLOUT)) {
+      return false;
+    }
+  }
+  return true;
 }
 
-std::optional<Record> LetterReader::read(const Fd& socket, std::size_t longest) {
+std::optional<Record> LetterReader::read(TlsSocket& socket, std::size_t longest) {
   while (!broken_) {
     std::size_t wanted = length_digits;
     if (text_.size() >= length_digits) {
@@ -34,7 +42,9 @@ std::optional<Record> LetterReader::read(const Fd& socket, std::size_t longest) 
       }
     }
     std::array<char, 16 * KiB> buffer;
-    const ssize_t got = recv(socket.get(), buffer.data(), std::min(buffer.size(), wanted - text_.size()), 0);
+    const ssize_t got = socket.receive(
+        std::as_writable_bytes(std::span(buffer.data(), std::min(buffer.size(), wanted - text_.size()))));
+    was_refused_ = got < 0 && errno == tls_error;
     if (got < 0 && would_block()) return std::nullopt;
     if (got <= 0) break;
     text_.append(buffer.data(), static_cast<std::size_t>(got));

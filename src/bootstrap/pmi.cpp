@@ -168,72 +168,63 @@ PmiSession& open_pmi(const Deadline& deadline) {
 
 class PmiNames final : public LauncherStore {
  public:
-  explicit PmiNames(const Deadline& deadline)
-      : deadline_(deadline.extended(2s)),
-        session_(open_pmi(deadline)),
-        // Several jobs may share a name server.
-        service_(fmt::format("service={}-{:x}", protocol_name, hash_text(session_.space()))) {}
+  explicit PmiNames(const Deadline& deadline) : session_(open_pmi(deadline)) {}
 
   ~PmiNames() override {
     try {
-      if (posted_) session_.ask("cmd=unpublish_name " + service_, "unpublish_result", Deadline(5s));
+      if (posted_)
+        session_.ask("cmd=unpublish_name " + service_of(*posted_), "unpublish_result", Deadline(5s));
     } catch (const std::exception&) {  // Only a later start-up needs it gone, and that will report.
     }
   }
 
-  void post(const std::string& invitation) override {
-    session_.require(fmt::format("cmd=publish_name {} port={}", service_, invitation), "publish_result",
-                     deadline_);
-    posted_ = true;
+  void post(Rank own, const std::string& text, const Deadline& deadline) override {
+    session_.require(fmt::format("cmd=publish_name {} port={}", service_of(own), text), "publish_result",
+                     for_answer(deadline));
+    posted_ = own;
   }
 
-  std::optional<std::string> look() override {
-    const PmiAnswer answer = session_.ask("cmd=lookup_name " + service_, "lookup_result", deadline_);
+  std::optional<std::string> look(Rank rank, const Deadline& deadline) override {
+    const PmiAnswer answer =
+        session_.ask("cmd=lookup_name " + service_of(rank), "lookup_result", for_answer(deadline));
     return answer.succeeded() ? std::optional(answer["port"]) : std::nullopt;
   }
 
  private:
-  Deadline deadline_;
+  /// Several jobs may share a name server.
+  [[nodiscard]] std::string service_of(Rank rank) const {
+    return fmt::format("service={}-{:x}-{}", protocol_name, hash_text(session_.space()), rank);
+  }
+
   PmiSession& session_;
-  std::string service_;
-  bool posted_ = false;
+  std::optional<Rank> posted_;
 };
 
 class PmiKeys final : public LauncherStore {
  public:
   explicit PmiKeys(const Deadline& deadline)
-      : deadline_(deadline),
-        session_(open_pmi(deadline)),
+      : session_(open_pmi(deadline)),
         key_(fmt::format("kvsname={} key={}-{}", session_.space(), protocol_name, session_.next_start_up())) {
   }
 
-  void post(const std::string& invitation) override {
-    session_.require(fmt::format("cmd=put {} value={}", key_, invitation), "put_result", deadline_);
-    barrier();
-  }
-
-  std::optional<std::string> look() override {
-    if (!invitation_) {
-      barrier();
-      invitation_ = session_.require("cmd=get " + key_, "get_result", deadline_)["value"];
-    }
-    return invitation_;
-  }
-
- private:
-  void barrier() {
+  void post(Rank own, const std::string& text, const Deadline& deadline) override {
+    session_.require(fmt::format("cmd=put {}-{} value={}", key_, own, text), "put_result", deadline);
     try {
-      session_.require("cmd=barrier_in", "barrier_out", at_barrier(deadline_));
+      session_.require("cmd=barrier_in", "barrier_out", at_barrier(deadline));
     } catch (const Error& error) {
-      if (error.status() == Status::timeout) fail_at_barrier(deadline_);
+      if (error.status() == Status::timeout) fail_at_barrier(deadline);
       throw;
     }
   }
 
-  Deadline deadline_;
+  std::optional<std::string> look(Rank rank, const Deadline& deadline) override {
+    return session_.require(fmt::format("cmd=get {}-{}", key_, rank), "get_result",
+                            for_answer(deadline))["value"];
+  }
+
+ private:
   PmiSession& session_;
   std::string key_;
-  std::optional<std::string> invitation_;
 };
 
 }  // namespace

@@ -145,20 +145,20 @@ PmixSession& open_pmix() {
 class PmixNames final : public LauncherStore {
  public:
   ~PmixNames() override {
-    std::array<char*, 2> keys{key_.data(), nullptr};
-    if (posted_) session_.call<pmix::Unpublish>("PMIx_Unpublish", keys.data(), nullptr, 0);
+    std::array<char*, 2> keys{posted_.data(), nullptr};
+    if (!posted_.empty()) session_.call<pmix::Unpublish>("PMIx_Unpublish", keys.data(), nullptr, 0);
   }
 
-  void post(const std::string& invitation) override {
-    pmix::Info entry{.value = lend_text(invitation)};
-    key_.copy(entry.key, sizeof entry.key - 1);
+  void post(Rank own, const std::string& text, const Deadline& /*deadline*/) override {
+    pmix::Info entry{.value = lend_text(text)};
+    key_of(own).copy(entry.key, sizeof entry.key - 1);
     session_.require<pmix::Publish>("PMIx_Publish", &entry, 1);
-    posted_ = true;
+    posted_ = key_of(own);
   }
 
-  std::optional<std::string> look() override {
+  std::optional<std::string> look(Rank rank, const Deadline& /*deadline*/) override {
     pmix::Published entry{};
-    key_.copy(entry.key, sizeof entry.key - 1);
+    key_of(rank).copy(entry.key, sizeof entry.key - 1);
     const int status = session_.call<pmix::Lookup>("PMIx_Lookup", &entry, 1, nullptr, 0);
     if (status == pmix::not_found) return std::nullopt;
     session_.check("PMIx_Lookup", status);
@@ -166,28 +166,32 @@ class PmixNames final : public LauncherStore {
   }
 
  private:
+  [[nodiscard]] std::string key_of(Rank rank) const {
+    return fmt::format("{}-{}-{}", protocol_name, session_.self().space, rank);
+  }
+
   PmixSession& session_ = open_pmix();
-  std::string key_ = fmt::format("{}-{}", protocol_name, session_.self().space);
-  bool posted_ = false;
+  std::string posted_;
 };
 
 class PmixKeys final : public LauncherStore {
  public:
-  explicit PmixKeys(const Deadline& deadline) : deadline_(deadline) {}
-
-  void post(const std::string& invitation) override {
-    pmix::Value value = lend_text(invitation);
+  void post(Rank own, const std::string& text, const Deadline& deadline) override {
+    const std::string posting = fmt::format("{},{}", own, text);
+    pmix::Value value = lend_text(posting);
     session_.require<pmix::Put>("PMIx_Put", pmix::global_scope, key_.c_str(), &value);
     session_.require<pmix::Commit>("PMIx_Commit");
-    fence();
+    fence(deadline);
   }
 
-  std::optional<std::string> look() override {
-    if (!invitation_) {
-      fence();
-      invitation_ = take_text(session_.get(0, key_.c_str()));
+  std::optional<std::string> look(Rank rank, const Deadline& /*deadline*/) override {
+    // A script may have numbered the ranks in another order than PMIx has.
+    const std::string start = fmt::format("{},", rank);
+    for (int step = 0; step < size_; ++step) {
+      const std::string posting = take_text(session_.get((rank + step) % size_, key_.c_str())).value_or("");
+      if (posting.starts_with(start)) return posting.substr(start.size());
     }
-    return invitation_;
+    return std::nullopt;
   }
 
  private:
@@ -198,7 +202,7 @@ class PmixKeys final : public LauncherStore {
     std::atomic<int> status;
   };
 
-  void fence() {
+  void fence(const Deadline& deadline) {
     const auto pending = std::make_shared<Pending>();
     std::string_view(pmix::collect_key).copy(pending->collect.key, sizeof pending->collect.key - 1);
     pending->collect.value.type = pmix::Type::flag;
@@ -212,21 +216,20 @@ class PmixKeys final : public LauncherStore {
     const int status =
         session_.call<pmix::Fence>("PMIx_Fence_nb", nullptr, 0, &pending->collect, 1, +finish, context);
     if (status != pmix::success) finish(status, context);
-    if (!at_barrier(deadline_).await(pending->done.descriptor(), POLLIN)) fail_at_barrier(deadline_);
+    if (!at_barrier(deadline).await(pending->done.descriptor(), POLLIN)) fail_at_barrier(deadline);
     session_.check("PMIx_Fence_nb", pending->status);
   }
 
-  Deadline deadline_;
   PmixSession& session_ = open_pmix();
+  int size_ = pmix_job().place.size;
   std::string key_ = fmt::format("{}-{}", protocol_name, session_.next_start_up());
-  std::optional<std::string> invitation_;
 };
 
 }  // namespace
 
-std::unique_ptr<LauncherStore> pmix_store(bool has_name_service, const Deadline& deadline) {
+std::unique_ptr<LauncherStore> pmix_store(bool has_name_service, const Deadline& /*deadline*/) {
   if (has_name_service) return std::make_unique<PmixNames>();
-  return std::make_unique<PmixKeys>(deadline);
+  return std::make_unique<PmixKeys>();
 }
 
 bool pmix_would_break_mpi() {

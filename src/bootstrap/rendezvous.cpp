@@ -6,7 +6,9 @@
 #include "base/text.hpp"
 #include "bootstrap/exchange.hpp"
 #include "bootstrap/guest.hpp"
+#include "bootstrap/key_agreement.hpp"
 #include "bootstrap/launchers.hpp"
+#include "bootstrap/user_key.hpp"
 
 namespace tutti::core {
 namespace {
@@ -14,11 +16,14 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t key_digits = 32;
+/// For an id whose maker has no timeout.
+constexpr Duration unused_id_lifetime = 30min;
 
 class Alone final : public Exchange {
  public:
   Alone() : Exchange({}) {}
   Record gather(const std::string& text) override { return {text}; }
+  [[nodiscard]] bool is_private() const override { return true; }
 };
 
 std::string digest_of(std::string_view text) { return fmt::format("{:016x}", hash_text(text)); }
@@ -71,10 +76,10 @@ class Meeting {
 
   std::unique_ptr<Exchange> at_address() {
     const std::vector<Address> addresses = Address::resolve(launch_.address);
-    const Pass pass{launch_.key};
+    const Address& own = addresses.front();
+    const Pass pass = own.is_local() ? Pass{launch_.key} : network_pass("");
     if (launch_.place.rank == 0) {
       // A host's own name often resolves to loopback there and to its real address elsewhere.
-      const Address& own = addresses.front();
       const bool exact = own.is_local() || launch_.address == own.text();
       if (launch_.address.starts_with("localhost:")) {
         open_hub(listen_on_loopback(own), pass);
@@ -87,40 +92,48 @@ class Meeting {
 
   /// This leaves the launcher's connection to the program's MPI.
   std::unique_ptr<Exchange> on_this_host() {
-    const Pass pass{launch_.key, digest_of(fmt::format("{} {}", geteuid(), launch_.job)), true};
+    const Pass pass{launch_.key, digest_of(fmt::format("{} {}", geteuid(), launch_.job))};
     const std::vector<Address> addresses = Address::resolve("@tutti-" + pass.label);
     if (launch_.place.rank == 0) open_hub(listen_on(addresses.front()), pass);
     return enter_at(addresses, pass);
   }
 
-  /// The invitation is "LABEL,KEY,ADDRESS,...".
+  /// The invitation is "PUBLIC KEY,LOCAL ADDRESS,ADDRESS,...". The local address is also the label.
   std::unique_ptr<Exchange> by_invitation() {
-    guest_->store = launch_.store(deadline_);
-    std::optional<std::string> own;
-    // A store may be open to all, so a key of the user's is needed as well, and does not go there.
+    LauncherStore& store = *(guest_->store = launch_.store(deadline_));
+    const auto keys = std::make_shared<const KeyAgreement>(launch_.key);
+    std::string own = keys->public_key();
     if (launch_.place.rank == 0) {
-      const std::string label = random_text(8);
-      const std::string key = random_text(key_digits);
-      own = label + "," + key;
-      guest_->own_hub = std::make_unique<OwnHub>(
-          listen_anywhere(settings_, true, *own, ',', longest_invitation), Pass{key + launch_.key, label});
-      guest_->store->post(*own);
+      std::vector<Fd> listeners = listen_anywhere(settings_, true, own, ',', longest_posting);
+      const auto secret_with = [&store, keys, size = launch_.place.size,
+                                time = deadline_.timeout()](Rank rank) {
+        if (rank == 0) return keys->secret_with(keys->public_key());
+        // The hub's thread must not run the program's idle callback.
+        return keys->secret_with(rank < size ? store.look(rank, Deadline(time)).value_or("") : "");
+      };
+      const Pass pass{"", Address::bound_to(listeners.front()).text(), secret_with};
+      // A store serves one thread at a time, and the hub's is next.
+      store.post(0, own, deadline_);
+      open_hub(std::move(listeners), pass);
+      return enter_at(Address::resolve(pass.label), pass);
     }
+    store.post(launch_.place.rank, own, deadline_);
     return keep_trying([&](std::string& attempts) {
-      const auto invitation = own ? own : guest_->store->look();
+      const auto invitation = store.look(0, deadline_);
       attempts = "it has left no invitation in the launcher's store";
       if (!invitation) return false;
       const auto words = split(*invitation, ",");
-      if (words.size() < 3)
+      const auto secret = words.size() < 2 ? std::nullopt : keys->secret_with(words[0]);
+      if (!secret)
         fail(Status::system, "the launcher's store holds {}, which is no invitation", in_quotes(*invitation));
-      return guest_->enter(resolve_each(std::span(words).subspan(2)),
-                           {std::string(words[1]) + launch_.key, std::string(words[0])}, attempts);
+      return guest_->enter(resolve_each(std::span(words).subspan(1)),
+                           {"", std::string(words[1]), [&](Rank) { return secret; }}, attempts);
     });
   }
 
   /// The hub takes the first free port of a few that follow from the job's name, and guests try them all.
   std::unique_ptr<Exchange> at_known_host() {
-    const Pass pass{launch_.key, digest_of(launch_.job)};
+    const Pass pass = network_pass(digest_of(launch_.job));
     const PortRange ports = ports_of_job();
     const std::vector<Address> resolved = resolve_host(ports.first);
     if (launch_.opens_hub.value_or(launch_.place.rank == 0)) {
@@ -143,6 +156,12 @@ class Meeting {
   }
 
  private:
+  /// For a port to which no launcher's channel leads.
+  [[nodiscard]] Pass network_pass(std::string label) const {
+    return {
+        launch_.key.empty() ? read_key_file() : launch_.key, std::move(label), {}, settings_.job_key.empty()};
+  }
+
   /// Two jobs of one name would take each other's ranks.
   [[nodiscard]] Fd claim_name(const std::string& label) const {
     try {
@@ -184,8 +203,8 @@ class Meeting {
   }
 
   void open_hub(std::vector<Fd> listeners, const Pass& pass) {
-    if (pass.key.empty() && !pass.same_user)
-      warn_once("no key", "TUTTI_JOB_KEY is not set, so the first process to claim each rank is admitted");
+    if (!Address::bound_to(listeners.front()).is_local())
+      listeners.insert(listeners.begin(), listen_on(Address::random_local()));
     guest_->own_hub = std::make_unique<OwnHub>(std::move(listeners), pass);
   }
 
@@ -257,12 +276,15 @@ std::string make_id(const Settings& settings, std::size_t longest) {
   const std::string key = random_text(key_digits);
   std::string id = fmt::format("{} {}", protocol_name, key);
   auto hub = std::make_shared<Hub>(
-      listen_anywhere(settings, settings.transport != TransportChoice::shm, id, ' ', longest), Pass{key});
-  start_thread("tutti-hub", [hub] { hub->serve(); }).detach();
+      listen_anywhere(settings, settings.transport != TransportChoice::shm, id, ' ', longest),
+      Pass{key + required_key(settings)});
+  const Duration lifetime = settings.time_to_join() == forever ? unused_id_lifetime : settings.time_to_join();
+  start_thread("tutti-hub", [hub, lifetime] { hub->serve(lifetime); }).detach();
   return id;
 }
 
-std::unique_ptr<Exchange> meet_by_id(std::string_view id, Place place, const Deadline& deadline) {
+std::unique_ptr<Exchange> meet_by_id(std::string_view id, Place place, const Settings& settings,
+                                     const Deadline& deadline) {
   const auto words = split(id, " ");
   if (words.size() < 3 || words[0] != protocol_name) {
     fail(Status::argument, "id was not made by tutti_make_id of this version of tutti");
@@ -271,9 +293,11 @@ std::unique_ptr<Exchange> meet_by_id(std::string_view id, Place place, const Dea
   const std::vector<Address> addresses = resolve_each(std::span(words).subspan(2));
   const Deadline patience = deadline.warning_after(
       start_up_warning, "still waiting for the process that made the id, which is silent");
-  for (std::string attempts; !guest->enter(addresses, {std::string(words[1])}, attempts);) {
+  const Pass pass{std::string(words[1]) + required_key(settings)};
+  for (std::string attempts; !guest->enter(addresses, pass, attempts);) {
     if (!guest->was_held_up() || deadline.passed()) {
-      fail(Status::peer, "the process that made the id cannot be reached, or the id has been used ({})",
+      fail(Status::peer,
+           "the process that made the id cannot be reached, or the id has been used or has expired ({})",
            attempts);
     }
     patience.sleep({}, 20ms);

@@ -13,31 +13,29 @@ class TorchStore final : public LauncherStore {
  public:
   TorchStore(const std::string& address, const std::string& run, const Deadline& deadline)
       : name_(fmt::format("torchrun's store at MASTER_ADDR:MASTER_PORT, {}", in_quotes(address))),
-        key_(with_length(fmt::format("/{}/invitation/{}", protocol_name, run))),
-        deadline_(deadline.extended(std::chrono::seconds(2))),
+        run_(run),
         socket_(connect_to_server(address, name_, deadline)) {
     constexpr std::uint32_t magic_number = 0x3C85F7CE;
-    tell(Query::validate, bytes_of(magic_number));
+    tell(Query::validate, bytes_of(magic_number), deadline);
   }
 
-  void post(const std::string& invitation) override {
-    tell(Query::set, key_ + with_length(invitation));
+  void post(Rank own, const std::string& text, const Deadline& deadline) override {
+    tell(Query::set, key_of(own) + with_length(text), deadline);
     // Setting has no answer, so this shows that the server is a store.
-    if (look() != invitation) fail(Status::system, "{} did not keep the invitation", name_);
+    if (look(own, deadline) != text) fail(Status::system, "{} did not keep what it was given", name_);
   }
 
-  std::optional<std::string> look() override {
+  std::optional<std::string> look(Rank rank, const Deadline& deadline) override {
     // The server drops a client that asks for a missing key.
-    tell(Query::check, bytes_of(std::uint64_t{1}) + key_);
-    const char missing = hear(1).front();
+    tell(Query::check, bytes_of(std::uint64_t{1}) + key_of(rank), deadline);
+    const char missing = hear(1, deadline).front();
     if (missing == 1) return std::nullopt;
     if (missing != 0) fail(Status::system, "{} does not speak the protocol of PyTorch's TCPStore", name_);
-    tell(Query::get, key_);
+    tell(Query::get, key_of(rank), deadline);
     std::uint64_t length = 0;
-    std::memcpy(&length, hear(sizeof length).data(), sizeof length);
-    if (length > longest_invitation)
-      fail(Status::system, "{} holds an invitation of {} bytes", name_, length);
-    return hear(length);
+    std::memcpy(&length, hear(sizeof length, deadline).data(), sizeof length);
+    if (length > longest_posting) fail(Status::system, "{} holds {} bytes for rank {}", name_, length, rank);
+    return hear(length, deadline);
   }
 
  private:
@@ -48,24 +46,27 @@ class TorchStore final : public LauncherStore {
     return bytes_of(std::uint64_t{text.size()}) + text;
   }
 
-  void tell(Query query, const std::string& fields) {
-    if (!send_all(socket_, static_cast<char>(query) + fields, deadline_)) fail_to_answer();
+  [[nodiscard]] std::string key_of(Rank rank) const {
+    return with_length(fmt::format("/{}/start/{}/{}", protocol_name, run_, rank));
   }
 
-  std::string hear(std::size_t bytes) {
-    auto text = receive_exactly(socket_, bytes, deadline_);
-    if (!text) fail_to_answer();
+  void tell(Query query, const std::string& fields, const Deadline& deadline) {
+    if (!send_all(socket_, static_cast<char>(query) + fields, deadline)) fail_to_answer(deadline);
+  }
+
+  std::string hear(std::size_t bytes, const Deadline& deadline) {
+    auto text = receive_exactly(socket_, bytes, for_answer(deadline));
+    if (!text) fail_to_answer(deadline);
     return std::move(*text);
   }
 
-  [[noreturn]] void fail_to_answer() const {
-    if (deadline_.passed()) fail(Status::timeout, "{} does not answer", name_);
+  [[noreturn]] void fail_to_answer(const Deadline& deadline) const {
+    if (deadline.passed()) fail(Status::timeout, "{} does not answer", name_);
     fail(Status::peer, "{} has closed the connection", name_);
   }
 
   std::string name_;
-  std::string key_;
-  Deadline deadline_;
+  std::string run_;
   Fd socket_;
 };
 

@@ -50,12 +50,13 @@ std::optional<Reading> read_logbook(const Fd& file) {
   const auto page = std::make_unique<Logbook::Page>();
   std::memcpy(static_cast<void*>(page.get()), bytes.data(), sizeof *page);
   const auto directory = unpack(std::string_view(bytes).substr(sizeof *page));
-  if (read_field(page->protocol) != protocol_name || !directory || directory->size() < 3) return std::nullopt;
-  const std::uint64_t rank = parse_number((*directory)[1]).value_or(max_ranks);
-  if (rank >= directory->size() - 2) return std::nullopt;
+  if (read_field(page->protocol) != protocol_name || !directory || directory->size() < 4) return std::nullopt;
+  const std::uint64_t rank = parse_number((*directory)[2]).value_or(max_ranks);
+  if (rank >= directory->size() - 3) return std::nullopt;
   Reading reading{
-      directory->front(), static_cast<Rank>(rank), {}, printable(page->name_of(0)), account_from(*page)};
-  for (const std::string& text : std::span(*directory).subspan(2)) {
+      (*directory)[0],    (*directory)[1], static_cast<Rank>(rank), {}, printable(page->name_of(0)),
+      account_from(*page)};
+  for (const std::string& text : std::span(*directory).subspan(3)) {
     const Record fields = unpack(text).value_or(Record());
     if (fields.size() != 3) return std::nullopt;
     reading.residences.push_back({printable(fields[0]), static_cast<int>(parse_number(fields[1]).value_or(0)),
@@ -141,7 +142,7 @@ std::optional<Account> account_beside(const Reading& known, Rank rank) {
   if (residence.host != known.residences.at(known.rank).host) return std::nullopt;
   try {
     for (const Reading& reading : read_logbooks(residence.pid)) {
-      if (reading.key == known.key && reading.rank == rank) return reading.account;
+      if (reading.job == known.job && reading.rank == rank) return reading.account;
     }
   } catch (const Error& error) {
     log(LogLevel::debug, "no account of rank {}: {}", rank, error.what());

@@ -32,6 +32,7 @@ struct Account {
 };
 
 struct Reading {
+  std::string job;
   std::string key;
   Rank rank = 0;
   std::vector<Residence> residences;

@@ -174,14 +174,15 @@ void Channel::conclude() {
   if (inquest_) fail(inquest_->verdict());
 }
 
-void Channel::note_new_link(Rank peer, bool replaces) {
+void Channel::note_new_link(Rank peer, const Link* old) {
   const Rank rank = members_.rank_of(peer);
   if (rank < 0) return;
   if (failure_ && !muster_.has_begun()) tell(rank);
-  if (replaces) {
+  if (old != nullptr) {
     fail({Status::peer,
-          fmt::format("on {}, the connection between {} and {} was reset, and data may be lost",
-                      members_.name(), members_.describe(members_.self()), members_.describe(rank))});
+          fmt::format("on {}, the connection between {} and {} was reset{}, and data may be lost",
+                      members_.name(), members_.describe(members_.self()), members_.describe(rank),
+                      old->fault() == tampered_fault ? fmt::format(" since {}", tampered_fault) : "")});
   }
   muster_.repeat_ballot(rank);
 }

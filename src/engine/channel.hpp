@@ -50,8 +50,9 @@ class Channel {
   }
   /// If an inquest is open, fails with what it has found so far.
   void conclude();
-  /// A rank of the job has a new link. If that replaces one, frames may have been lost, so the channel fails.
-  void note_new_link(Rank peer, bool replaces);
+  /// A rank of the job has a new link. If there was an old one, frames may have been lost, so the channel
+  /// fails.
+  void note_new_link(Rank peer, const Link* old);
   /// As the program leaves: warns of a failure that no call has returned to it, or of data that none has
   /// taken.
   void tell_program();

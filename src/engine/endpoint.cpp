@@ -198,7 +198,7 @@ void Endpoint::reconnect(Rank peer) {
   // The failed calls end before the old link does, and before any frame of theirs can use the new one.
   const std::unique_ptr<Link> old = peers_.reconnect(peer);
   if (old && has_left_ && old->owes_data()) warn_of_undelivered(peer);
-  for (const auto& [number, channel] : channels_) channel->note_new_link(peer, old != nullptr);
+  for (const auto& [number, channel] : channels_) channel->note_new_link(peer, old.get());
   pass();
 }
 

@@ -63,6 +63,9 @@ class Endpoint {
   /// Gives up after a moment, since a signal handler may have called exit in the middle of a call.
   [[nodiscard]] std::unique_lock<Mutex> lock_at_exit(Duration patience = std::chrono::milliseconds(100));
 
+  /// With the lock held.
+  const Network& network() { return peers_.network(); }
+
   // For channels, with the lock held.
 
   /// Delivers one frame from a rank of the job, if there is one.

@@ -41,8 +41,10 @@ std::string Logbook::Page::name_of(std::uint32_t channel) const {
   return fmt::format("communicator {}", channel);
 }
 
-Logbook::Logbook(const std::string& key, Rank rank, const std::vector<Residence>& residences) : Logbook() {
-  Record record{key, std::to_string(rank)};
+Logbook::Logbook(const std::string& job, const std::string& key, Rank rank,
+                 const std::vector<Residence>& residences)
+    : Logbook() {
+  Record record{job, key, std::to_string(rank)};
   for (const Residence& residence : residences)
     record.push_back(pack({residence.host, std::to_string(residence.pid), pack(residence.addresses)}));
   const std::string directory = pack(record);

@@ -53,7 +53,7 @@ class Logbook {
     std::array<std::int16_t, 24> blockers;  ///< Ranks of the job, up to the first negative one.
     std::array<char, 960> text;
   };
-  /// A record of the job's key and the ranks' residences follows it in the file.
+  /// A record of the job's id and key, the rank and the ranks' residences follows it in the file.
   struct Page {
     std::array<char, 16> protocol;
     std::uint64_t entries_made;
@@ -66,7 +66,8 @@ class Logbook {
 
   /// One that nobody else can open.
   Logbook() : memory_(sizeof(Page)) {}
-  Logbook(const std::string& key, Rank rank, const std::vector<Residence>& residences);
+  Logbook(const std::string& job, const std::string& key, Rank rank,
+          const std::vector<Residence>& residences);
 
   [[nodiscard]] const Fd& file() const { return file_; }
 

@@ -86,6 +86,32 @@ Json sum_order_of(const Section& section) {
           {"by_candidate", leaves_sums}};
 }
 
+Json links_of(const Section& section) {
+  Json links = Json::array();
+  for (const LinkGroup& group : section.links ? section.links() : std::vector<LinkGroup>()) {
+    links.push_back({{"ranks", group.ranks},
+                     {"transport", group.transport},
+                     {"encryption", group.is_encrypted ? Json("TLS 1.3") : Json()}});
+  }
+  return links;
+}
+
+std::string links_text(const Json& links) {
+  if (std::ranges::all_of(links, [](const Json& group) { return group["transport"] == "shm"; })) return {};
+  std::string text;
+  for (const Json& group : links) {
+    const auto& transport = group["transport"].get_ref<const std::string&>();
+    text += fmt::format("{}{} to {}", text.empty() ? "  links: " : "; ", transport,
+                        ranks_text(group["ranks"].get<std::vector<Rank>>()));
+    if (!group["encryption"].is_null()) {
+      text += ", with " + group["encryption"].get<std::string>();
+    } else if (!is_one_of(transport, "shm", "socket")) {
+      text += ", not encrypted";
+    }
+  }
+  return text + "\n";
+}
+
 std::string counted(std::uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
@@ -230,6 +256,7 @@ Json report_of(const Section& section) {
           {"ranks", section.where.layout.ranks()},
           {"hosts", section.where.layout.hosts()},
           {"transport", section.transport},
+          {"links", links_of(section)},
           {"network", network},
           {"sum_order", sum_order_of(section)},
           {"meetings", section.meetings},
@@ -248,7 +275,7 @@ std::string report_text(const Json& report) {
       text += fmt::format("; {} to compare times took {}, after {} of waiting for late ranks",
                           counted(section["meetings"], "meeting"), time_text(section["meeting_seconds"]),
                           time_text(section["meeting_wait_seconds"]));
-    text += "\n";
+    text += "\n" + links_text(section["links"]);
     if (!section["network"].is_null()) text += network_text(section["network"], section["hosts"] == 1);
     const auto is_reduction = [](const Json& cell) {
       const auto& name = cell["operation"].get_ref<const std::string&>();

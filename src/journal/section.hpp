@@ -1,12 +1,20 @@
 // One communicator, as the journal sees it.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "select/tuner.hpp"
 
 namespace tutti::core {
+
+/// The members to which this rank has links of one kind.
+struct LinkGroup {
+  std::string transport;
+  bool is_encrypted = false;
+  std::vector<Rank> ranks;
+};
 
 struct Section {
   std::string name;
@@ -16,6 +24,7 @@ struct Section {
   std::string transport;  ///< "shm" if that links all of its ranks, or else the job's fabric.
   const Settings* settings = nullptr;
   bool leaves_sums = false;  ///< Those between hosts, to the program's candidate.
+  std::function<std::vector<LinkGroup>()> links{};
 
   // What tuning has cost this rank.
   std::uint64_t meetings = 0;

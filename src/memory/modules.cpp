@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "base/error.hpp"
+#include "base/module.hpp"
 #include "base/process.hpp"
 
 namespace tutti::core {
@@ -15,14 +16,10 @@ struct LoadedModules {
 };
 
 DeviceModule& load_module(MemoryKind memory, const void* in_library) {
-  Dl_info library{};
-  dladdr(in_library, &library);
-  std::error_code unknown;
-  const auto path = std::filesystem::weakly_canonical(library.dli_fname, unknown)
-                        .replace_filename(fmt::format("libtutti_{}.so", name_of(memory)));
-  if (!std::filesystem::exists(path, unknown)) {
+  const std::string path = module_path(name_of(memory), in_library);
+  if (std::error_code unknown; !std::filesystem::exists(path, unknown)) {
     fail(Status::unsupported, "this tutti was built without {0} and cannot serve {0} memory: there is no {1}",
-         memory == MemoryKind::cuda ? "CUDA" : "SYCL", path.string());
+         memory == MemoryKind::cuda ? "CUDA" : "SYCL", path);
   }
   void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry = module == nullptr ? nullptr : dlsym(module, module_entry_name);

@@ -10,6 +10,8 @@ Hardware load_hardware(const char* synthetic) {
   if (!hardware) return hardware;
   // This component visits every processor in turn, which is slow on a busy host, and adds nothing to sysfs.
   hwloc_topology_set_components(handle, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+  // One rank asks for all of its host, whose control groups may allow other processors.
+  hwloc_topology_set_flags(handle, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
   if ((synthetic != nullptr && hwloc_topology_set_synthetic(handle, synthetic) != 0) ||
       hwloc_topology_load(handle) != 0) {
     hardware.reset();

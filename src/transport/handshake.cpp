@@ -27,10 +27,13 @@ struct Envelope {
   msghdr message{};
 };
 
-/// Whoever is called by mistake learns only the caller's half, and so cannot pose as the callee.
-std::string_view key_half(const Credentials& own, Verdict verdict) {
-  return std::string_view(own.key).substr(
-      is_one_of(verdict, Verdict::call, Verdict::visit) ? 0 : key_length / 2, key_length / 2);
+template <std::size_t size>
+std::string_view text_in(const std::array<char, size>& field) {
+  return {field.data(), strnlen(field.data(), size)};
+}
+
+std::string tls_identity_start(const std::string& job, Rank to) {
+  return fmt::format("{} job {} to {} from ", protocol_name, job, to);
 }
 
 std::string lost_memory() { return "cannot receive the peer's shared memory: " + system_message(EMFILE); }
@@ -41,18 +44,63 @@ void warn_no_sharing(std::string_view cause) {
 
 }  // namespace
 
-bool Greeting::is_for(const Credentials& own) const {
-  const std::string_view spoken(protocol.data(), strnlen(protocol.data(), protocol.size()));
-  return spoken == protocol_name && to == own.rank &&
-         same_secret({key.data(), key.size()}, key_half(own, verdict));
+std::string tls_identity(const std::string& job, Rank from, Rank to) {
+  return tls_identity_start(job, to) + std::to_string(from);
 }
 
-bool Handshake::say(const Credentials* own, Rank peer, Verdict verdict, const std::vector<int>& descriptors,
-                    std::uint32_t earlier_links) {
-  Greeting greeting{{}, {}, own == nullptr ? -1 : own->rank, peer, verdict, earlier_links};
-  protocol_name.copy(greeting.protocol.data(), greeting.protocol.size());
-  if (own != nullptr) key_half(*own, verdict).copy(greeting.key.data(), greeting.key.size());
-  Envelope envelope(&greeting, sizeof greeting);
+bool is_call_to(std::string_view identity, const Credentials& own) {
+  constexpr std::size_t longest_identity = 128;
+  return identity.size() <= longest_identity && identity.starts_with(tls_identity_start(own.job, own.rank));
+}
+
+Handshake::Handshake(Fd socket)
+    : socket_(std::move(socket)), is_local_(Address::bound_to(socket_.fd()).is_local()) {}
+
+Handshake::Handshake(Fd socket, TlsSocket::SecretFinder find_key) : Handshake(std::move(socket)) {
+  if (!is_local_) socket_.accept_tls(std::move(find_key));
+  broken_ = met_stranger_ = is_local_ && !leads_to_own_user(socket_.fd());
+}
+
+bool Handshake::wants_tls(const Credentials& own) const {
+  if (is_local_ || own.encrypt != Switch::automatic) return !is_local_ && own.encrypt == Switch::on;
+  const std::optional<Address> peer = Address::peer_of(socket());
+  return !peer || !peer->is_private() || !Address::bound_to(socket()).is_private();
+}
+
+Greeting Handshake::greeting(const Credentials* own, Rank peer, Verdict verdict) const {
+  Greeting made{.from = own == nullptr ? -1 : own->rank, .to = peer, .verdict = verdict};
+  protocol_name.copy(made.protocol.data(), made.protocol.size());
+  if (own == nullptr) return made;
+  own->job.copy(made.job.data(), made.job.size());
+  own->key.copy(made.proof.data(), made.proof.size());
+  made.wants_tls = wants_tls(*own) ? 1 : 0;
+  return made;
+}
+
+bool Handshake::is_for(const Credentials& own) const {
+  // A member of one job of this process has no say in another.
+  const bool fits_tls =
+      is_local_ || is_caller_ || socket_.identity() == tls_identity(own.job, heard_.from, own.rank);
+  return fits_tls && text_in(heard_.protocol) == protocol_name && text_in(heard_.job) == own.job &&
+         heard_.to == own.rank &&
+         same_secret(text_in(heard_.proof), std::string_view(own.key).substr(0, heard_.proof.size()));
+}
+
+bool Handshake::open(const Credentials& own, const Greeting& first, const std::vector<int>& descriptors) {
+  is_caller_ = true;
+  if (is_local_) {
+    broken_ = met_stranger_ = !leads_to_own_user(socket());
+    return broken_ || say(first, descriptors);
+  }
+  socket_.start_tls(tls_identity(own.job, first.from, first.to), own.key);
+  unsaid_ = first;
+  return true;
+}
+
+bool Handshake::say(Greeting said, const std::vector<int>& descriptors) {
+  wanted_tls_ = said.wants_tls != 0;
+  if (!is_local_) return socket_.send(std::as_bytes(std::span(&said, 1))) == sizeof said && socket_.flush();
+  Envelope envelope(&said, sizeof said);
   if (descriptors.empty()) {
     envelope.message.msg_controllen = 0;
   } else {
@@ -64,13 +112,13 @@ bool Handshake::say(const Credentials* own, Rank peer, Verdict verdict, const st
     std::memcpy(CMSG_DATA(rights), descriptors.data(), bytes);
     envelope.message.msg_controllen = CMSG_SPACE(bytes);
   }
-  return sendmsg(socket_.get(), &envelope.message, MSG_NOSIGNAL) == sizeof greeting;
+  return sendmsg(socket().get(), &envelope.message, MSG_NOSIGNAL) == sizeof said;
 }
 
 bool Handshake::greet(const Credentials& own, Rank peer, std::uint32_t earlier_links) {
   Fd pair_file;
   std::vector<int> descriptors;
-  if (Address::bound_to(socket_).is_local()) {
+  if (is_local_) {
     try {
       pair_file = Pair::make_file(own.cell_size);
       pair_.emplace(pair_file, own.cell_size, true);
@@ -79,16 +127,29 @@ bool Handshake::greet(const Credentials& own, Rank peer, std::uint32_t earlier_l
       warn_no_sharing(error.what());
     }
   }
-  return say(&own, peer, Verdict::call, descriptors, earlier_links);
+  Greeting first = greeting(&own, peer, Verdict::call);
+  first.earlier_links = earlier_links;
+  return open(own, first, descriptors);
 }
 
 const Greeting* Handshake::listen() {
-  Envelope envelope(reinterpret_cast<char*>(&heard_) + heard_bytes_, sizeof heard_ - heard_bytes_);
-  const ssize_t got = recvmsg(socket_.get(), &envelope.message, MSG_CMSG_CLOEXEC);
+  if (broken_) return nullptr;
+  const auto rest = std::as_writable_bytes(std::span(&heard_, 1)).subspan(heard_bytes_);
+  const bool has_spoken = !unsaid_ || (socket_.shake_hands() && say(*std::exchange(unsaid_, std::nullopt)));
+  const ssize_t got = !has_spoken ? -1 : is_local_ ? hear_locally(rest) : socket_.receive(rest);
   if (got <= 0) {
+    met_stranger_ = got < 0 && errno == tls_error;
     broken_ = got == 0 || !would_block();
     return nullptr;
   }
+  heard_bytes_ += static_cast<std::size_t>(got);
+  return heard_bytes_ == sizeof heard_ ? &heard_ : nullptr;
+}
+
+ssize_t Handshake::hear_locally(std::span<std::byte> to) {
+  Envelope envelope(to.data(), to.size());
+  const ssize_t got = recvmsg(socket().get(), &envelope.message, MSG_CMSG_CLOEXEC);
+  if (got <= 0) return got;
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.message);
       rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
     std::array<int, most_descriptors> numbers{};
@@ -99,8 +160,12 @@ const Greeting* Handshake::listen() {
       passed_.push_back(Fd::try_open([=] { return number; }));
   }
   lost_descriptors_ |= (envelope.message.msg_flags & MSG_CTRUNC) != 0;
-  heard_bytes_ += static_cast<std::size_t>(got);
-  return heard_bytes_ == sizeof heard_ ? &heard_ : nullptr;
+  return got;
+}
+
+std::unique_ptr<Link> Handshake::stream_link() {
+  if (!wanted_tls_ && heard_.wants_tls == 0) socket_.end_tls();
+  return make_stream_link(std::move(socket_));
 }
 
 std::unique_ptr<Link> Handshake::accept(const Credentials& own) {
@@ -115,27 +180,27 @@ std::unique_ptr<Link> Handshake::accept(const Credentials& own) {
   } else if (lost_descriptors_) {
     warn_no_sharing(lost_memory());
   }
-  if (!say(&own, heard_.from, descriptors.empty() ? Verdict::stream : Verdict::shared, descriptors)) {
+  if (!say(greeting(&own, heard_.from, descriptors.empty() ? Verdict::stream : Verdict::shared),
+           descriptors)) {
     if (errno == ETOOMANYREFS) refuse(&own, Verdict::again);
     return nullptr;
   }
-  if (!pair_ || descriptors.empty()) return make_stream_link(std::move(socket_));
-  return std::move(*pair_).link(std::move(socket_), std::move(passed_[0]), own.single_copy);
+  if (!pair_ || descriptors.empty()) return stream_link();
+  return std::move(*pair_).link(socket_.release(), std::move(passed_[0]), own.single_copy);
 }
 
-void Handshake::refuse(const Credentials* own, Verdict verdict) { say(own, heard_.from, verdict, {}); }
+void Handshake::refuse(const Credentials* own, Verdict verdict) { say(greeting(own, heard_.from, verdict)); }
 
 void Handshake::tell(const Credentials& own, std::string_view text) {
-  if (say(&own, heard_.from, Verdict::stream, {}))
-    send(socket_.get(), text.data(), text.size(), MSG_NOSIGNAL);
+  if (say(greeting(&own, heard_.from, Verdict::stream))) socket_.send(std::as_bytes(std::span(text)));
 }
 
 std::unique_ptr<Link> Handshake::conclude(const Credentials& own) {
-  if (heard_.verdict == Verdict::stream) return make_stream_link(std::move(socket_));
+  if (heard_.verdict == Verdict::stream) return stream_link();
   if (lost_descriptors_) throw Error(Status::system, lost_memory());
   if (heard_.verdict != Verdict::shared || !pair_ || passed_.empty())
     throw Error(Status::peer, "it sent a malformed greeting");
-  return std::move(*pair_).link(std::move(socket_), std::move(passed_[0]), own.single_copy);
+  return std::move(*pair_).link(socket_.release(), std::move(passed_[0]), own.single_copy);
 }
 
 }  // namespace tutti::core

@@ -1,5 +1,8 @@
-// How a new connection becomes a link. The caller greets; the callee answers. Each shows its half of the
-// job's key, and on a local socket they pass the descriptors of the memory that they will share.
+// How a new connection becomes a link. The caller greets, and the callee answers.
+//
+// Over TCP they do so inside TLS, with a key that derives from the job's key and both ranks. They keep TLS
+// for the frames if either wants it. On a local socket each checks the other's user, and they pass the
+// descriptors of the memory that they will share.
 #pragma once
 
 #include <array>
@@ -8,21 +11,12 @@
 #include <string>
 #include <vector>
 
-#include "base/socket.hpp"
+#include "net/tls_socket.hpp"
+#include "transport/credentials.hpp"
 #include "transport/link.hpp"
 #include "transport/shm/shm_link.hpp"
 
 namespace tutti::core {
-
-inline constexpr std::size_t key_length = 64;
-
-/// What a rank needs in order to shake hands.
-struct Credentials {
-  std::string key;
-  Rank rank = 0;
-  std::size_t cell_size = 0;
-  bool single_copy = false;
-};
 
 enum class Verdict : std::uint32_t {
   call,     ///< The caller's greeting.
@@ -36,32 +30,49 @@ enum class Verdict : std::uint32_t {
 
 struct Greeting {
   std::array<char, 16> protocol{};
-  std::array<char, key_length / 2> key{};
+  std::array<char, 2 * job_id_length> job{};
+  /// Half of the key. Containers may run as one user, and yet be strangers to each other.
+  std::array<char, key_length / 2> proof{};
   std::int32_t from = 0;
   std::int32_t to = 0;
   Verdict verdict = Verdict::call;
   std::uint32_t earlier_links = 0;  ///< Between the two ranks, as the caller counts them.
-
-  /// Whether it is for this rank of this job.
-  [[nodiscard]] bool is_for(const Credentials& own) const;
+  std::uint32_t wants_tls = 0;
 };
+
+/// What a caller names in clear, so that the callee can find the key.
+std::string tls_identity(const std::string& job, Rank from, Rank to);
+/// Whether that is `tls_identity` of a call to this rank.
+bool is_call_to(std::string_view identity, const Credentials& own);
 
 class Handshake {
  public:
-  explicit Handshake(Fd socket) : socket_(std::move(socket)) {}
+  /// The caller's end.
+  explicit Handshake(Fd socket);
+  /// The callee's end.
+  Handshake(Fd socket, TlsSocket::SecretFinder find_key);
 
-  [[nodiscard]] const Fd& socket() const { return socket_; }
+  [[nodiscard]] const Fd& socket() const { return socket_.fd(); }
+  [[nodiscard]] bool seems_genuine() const { return socket_.has_shown_key(); }
 
-  /// The caller's first move. False, with errno set, if it could not be sent.
+  /// The caller's first move. False, with errno set, if it could not be made.
   bool greet(const Credentials& own, Rank peer, std::uint32_t earlier_links = 0);
 
-  /// A visitor's only move.
-  bool visit(const Credentials& visitor, Rank callee) { return say(&visitor, callee, Verdict::visit, {}); }
+  /// A visitor's first move.
+  bool visit(const Credentials& visitor, Rank callee) {
+    return open(visitor, greeting(&visitor, callee, Verdict::visit), {});
+  }
+  /// Its last, after an answer that accepts. It reads as recv does.
+  ssize_t receive(std::span<std::byte> to) { return socket_.receive(to); }
 
   /// The other side's greeting, once it is whole.
   const Greeting* listen();
-  /// The socket closed before that.
+  /// Whether that greeting is for this rank of this job.
+  [[nodiscard]] bool is_for(const Credentials& own) const;
+  /// No greeting will come.
   [[nodiscard]] bool broken() const { return broken_; }
+  /// The cause is that the other side is of another user, or lacks the key.
+  [[nodiscard]] bool met_stranger() const { return met_stranger_; }
 
   /// The callee's moves. `accept` gives null if the caller has gone, or must call again.
   std::unique_ptr<Link> accept(const Credentials& own);
@@ -73,16 +84,25 @@ class Handshake {
   std::unique_ptr<Link> conclude(const Credentials& own);
 
  private:
-  bool say(const Credentials* own, Rank peer, Verdict verdict, const std::vector<int>& descriptors,
-           std::uint32_t earlier_links = 0);
+  [[nodiscard]] Greeting greeting(const Credentials* own, Rank peer, Verdict verdict) const;
+  bool open(const Credentials& own, const Greeting& first, const std::vector<int>& descriptors);
+  bool say(Greeting said, const std::vector<int>& descriptors = {});
+  ssize_t hear_locally(std::span<std::byte> to);
+  std::unique_ptr<Link> stream_link();
+  [[nodiscard]] bool wants_tls(const Credentials& own) const;
 
-  Fd socket_;
+  TlsSocket socket_;
+  bool is_local_;
+  bool is_caller_ = false;
+  bool wanted_tls_ = false;
+  std::optional<Greeting> unsaid_;  ///< Until TLS is ready for it.
   std::optional<Pair> pair_;
   Greeting heard_;
   std::size_t heard_bytes_ = 0;
   std::vector<Fd> passed_;
   bool lost_descriptors_ = false;
   bool broken_ = false;
+  bool met_stranger_ = false;
 };
 
 }  // namespace tutti::core

@@ -1,17 +1,13 @@
 #include "transport/lifelines.hpp"
 
-#include <algorithm>
-
 namespace tutti::core {
 namespace {
 
 constexpr int most_tugs = 1024;
 
-/// So that the switchboard tells a lifeline from a link. Each half stays the secret of its side.
+/// So that the switchboard tells a lifeline from a link.
 Credentials for_lifelines(Credentials credentials) {
-  const auto middle = credentials.key.begin() + key_length / 2;
-  std::reverse(credentials.key.begin(), middle);
-  std::reverse(middle, credentials.key.end());
+  credentials.job += "-lifelines";
   return credentials;
 }
 

@@ -107,6 +107,8 @@ class Link {
   /// Whether the peer can read shared buffers.
   [[nodiscard]] bool shares_memory() const { return shares_memory_; }
 
+  [[nodiscard]] virtual bool is_encrypted() const { return false; }
+
   /// One frame from the start of `pieces`, which hold `header.size` bytes.
   virtual Sent send(const Header& header, std::span<const Bytes> pieces, Lending lending) = 0;
   /// A whole message, copied, if the link can take it at once.
@@ -198,6 +200,7 @@ class Link {
 
 inline constexpr const char* closed_fault = "its connection closed";
 inline constexpr const char* reset_fault = "its connection was reset";
+inline constexpr const char* tampered_fault = "encrypted bytes were changed on the way";
 inline constexpr const char* malformed_fault = "it sent a malformed frame";
 
 }  // namespace tutti::core

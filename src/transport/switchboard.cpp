@@ -18,6 +18,7 @@ constexpr Duration retry_pause = 20ms;
 /// A crowded listener may drop a call, so each address gets more than one.
 constexpr std::size_t rounds = 3;
 constexpr std::string_view no_answer = "no answer";
+constexpr std::string_view other_process = "not this job's rank";
 
 /// Of a caller's addresses, the one that it has called from; empty if none is.
 std::span<const std::string> source_among(std::span<const std::string> addresses, const Fd& socket) {
@@ -154,7 +155,7 @@ void Switchboard::accept_calls(const Fd& listener) {
     try {
       Fd socket = doorman_.accept(listener, incoming_);
       if (!socket) return;
-      Incoming call{Handshake(std::move(socket))};
+      Incoming call{{std::move(socket), [this](std::string_view identity) { return key_for(identity); }}};
       if (!advance(call)) incoming_.push_back(std::move(call));
     } catch (const Error& error) {
       warn_once("accept", error.what());
@@ -163,6 +164,12 @@ void Switchboard::accept_calls(const Fd& listener) {
       return;
     }
   }
+}
+
+std::optional<std::string> Switchboard::key_for(std::string_view identity) const {
+  const auto found = std::ranges::find_if(
+      parties_, [&](const Party* party) { return is_call_to(identity, party->credentials_); });
+  return found == parties_.end() ? std::nullopt : std::optional((*found)->credentials_.key);
 }
 
 bool Switchboard::keep_reserve() {
@@ -177,7 +184,8 @@ bool Switchboard::advance(Incoming& call) {
   const Rank peer = greeting->from;
   const auto found = std::ranges::find_if(parties_, [&](const Party* party) {
     return is_one_of(greeting->verdict, Verdict::call, Verdict::visit) &&
-           greeting->is_for(party->credentials_) && peer >= 0 && std::cmp_less(peer, party->peers_.size());
+           call.handshake.is_for(party->credentials_) && peer >= 0 &&
+           std::cmp_less(peer, party->peers_.size());
   });
   if (found == parties_.end()) {
     call.handshake.refuse(nullptr, Verdict::unknown);
@@ -239,6 +247,7 @@ bool Switchboard::advance(Outgoing& call) {
     call.greeted = true;
   }
   if (const Greeting* answer = handshake.listen()) return take_answer(call, *answer);
+  if (handshake.met_stranger()) return try_next(call, other_process, true);
   if (handshake.broken()) return try_next(call, "closed", false);
   if (Clock::now() < call.due) return false;
   // The socket must stay open: a stopped peer would accept later, and take a closed one for a death. But the
@@ -258,9 +267,9 @@ bool Switchboard::advance(Outgoing& call) {
 
 bool Switchboard::take_answer(Outgoing& call, const Greeting& answer) {
   Party& party = *call.party;
-  if (is_one_of(answer.verdict, Verdict::call, Verdict::visit) || !answer.is_for(party.credentials_) ||
-      answer.from != call.peer)
-    return try_next(call, "not this job's rank", true);
+  if (is_one_of(answer.verdict, Verdict::call, Verdict::visit) ||
+      !call.handshake->is_for(party.credentials_) || answer.from != call.peer)
+    return try_next(call, other_process, true);
   if (answer.verdict == Verdict::again) return try_again(call);
   if (answer.verdict == Verdict::full)
     return try_next(call, "it cannot accept a connection: " + system_message(EMFILE), false);

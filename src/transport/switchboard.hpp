@@ -113,12 +113,15 @@ class Switchboard {
     std::string attempts;
   };
   struct Incoming {
+    [[nodiscard]] bool seems_genuine() const { return handshake.seems_genuine(); }
+
     Handshake handshake;
     Clock::time_point arrived = Clock::now();
   };
 
   [[nodiscard]] bool is_calling(const Party& party, Rank peer) const;
   void accept_calls(const Fd& listener);
+  [[nodiscard]] std::optional<std::string> key_for(std::string_view identity) const;
   /// False if no descriptor is left for it.
   bool keep_reserve();
 

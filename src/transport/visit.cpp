@@ -21,18 +21,18 @@ VisitResult visit_at(const Credentials& visitor, Rank callee, const Address& add
   Handshake handshake(std::move(socket));
   const int descriptor = handshake.socket().get();
   if (!handshake.visit(visitor, callee)) return {absent, {}};
-  const Greeting* answer = nullptr;
+  const Greeting* answer = handshake.listen();
   while (answer == nullptr && !handshake.broken()) {
     if (!deadline.await(descriptor, POLLIN)) return {silent, {}};
     answer = handshake.listen();
   }
-  if (answer == nullptr || answer->verdict != Verdict::stream || !answer->is_for(visitor))
+  if (answer == nullptr || answer->verdict != Verdict::stream || !handshake.is_for(visitor))
     return {absent, {}};
   std::string reply(longest_reply, '\0');
   std::size_t length = 0;
-  while (length < reply.size() && deadline.await(descriptor, POLLIN)) {
-    const ssize_t got = recv(descriptor, reply.data() + length, reply.size() - length, 0);
-    if (got == 0 || (got < 0 && !would_block())) break;
+  while (length < reply.size()) {
+    const ssize_t got = handshake.receive(std::as_writable_bytes(std::span(reply)).subspan(length));
+    if (got == 0 || (got < 0 && (!would_block() || !deadline.await(descriptor, POLLIN)))) break;
     length += static_cast<std::size_t>(std::max<ssize_t>(got, 0));
   }
   reply.resize(length);
@@ -41,12 +41,11 @@ VisitResult visit_at(const Credentials& visitor, Rank callee, const Address& add
 
 }  // namespace
 
-VisitResult visit_rank(const std::string& key, Rank callee, const std::vector<std::string>& addresses,
-                       Rank about, Duration patience) {
+VisitResult visit_rank(const Credentials& visitor, Rank callee, const std::vector<std::string>& addresses,
+                       Duration patience) {
   VisitResult best;
   for (const std::string& address : addresses) {
-    VisitResult result =
-        visit_at({key, about}, callee, Address::resolve(address).front(), Deadline(patience));
+    VisitResult result = visit_at(visitor, callee, Address::resolve(address).front(), Deadline(patience));
     if (result.outcome == VisitResult::Outcome::told) return result;
     // Of several addresses, some may lead nowhere, or to another host.
     if (best.outcome != VisitResult::Outcome::silent && result.outcome != VisitResult::Outcome::unreachable)

@@ -17,8 +17,9 @@ struct VisitResult {
   std::string text;
 };
 
-/// Calls the rank `callee` at each of `addresses` in turn, with `patience` for each.
-VisitResult visit_rank(const std::string& key, Rank callee, const std::vector<std::string>& addresses,
-                       Rank about, Duration patience);
+/// Calls the rank `callee` at each of `addresses` in turn, with `patience` for each. The visitor's rank is
+/// the one that it asks about.
+VisitResult visit_rank(const Credentials& visitor, Rank callee, const std::vector<std::string>& addresses,
+                       Duration patience);
 
 }  // namespace tutti::core

@@ -10,7 +10,7 @@ import torch
 import torch.distributed as dist
 
 from tutti import PREFIX
-from tutti.torch import mixed, older, sharded, shim, shrinking, signals
+from tutti.torch import launchers, mixed, older, sharded, shim, shrinking, signals
 
 _Backend = torch._C._distributed_c10d.Backend
 _lock = threading.Lock()
@@ -38,8 +38,8 @@ def _load() -> None:
         _loaded.set()
 
 
-def _settings(options: object) -> str:
-    lines = []
+def _settings(store: Any, options: object) -> str:
+    lines = [launchers.key_setting(store)]
     interfaces = os.environ.get("GLOO_SOCKET_IFNAME")
     if interfaces and not os.environ.get("TUTTI_INTERFACE"):
         lines.append(f"interface='{interfaces}'")
@@ -56,7 +56,7 @@ def create(group: Any, options: object) -> Any:
     """`group` is PyTorch's description of it, and `options` the caller's pg_options."""
     if getattr(group, "enable_reconfigure", False):
         raise dist.DistBackendError("tutti: enable_reconfigure is not supported")
-    settings = _settings(mixed.withheld_settings() or options)
+    settings = _settings(group.store, mixed.withheld_settings() or options)
     _load()
     signals.watch()
     carrier = dist.ProcessGroup(group.store, group.group_rank, group.group_size)

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import os
 import re
+import secrets
 import socket
 import struct
 import time
@@ -28,6 +29,8 @@ _LOOPBACK = "127.0.0.1"
 _LOWEST_PORT, _PORT_RUNS, _PORTS_TRIED = 20000, 1100, 8
 # Seconds to wait for one peer, which may be a stranger.
 _PATIENCE = 5
+# Anyone who reaches a store can write it. So the groups of each that is opened here, by its port, need a key.
+_key_settings: dict[int, str] = {}
 
 
 def export_ranks() -> None:
@@ -37,6 +40,13 @@ def export_ranks() -> None:
         env.update(RANK=env["TUTTI_RANK"], WORLD_SIZE=env["TUTTI_SIZE"])
         if env.get("TUTTI_ADDRESS", "").startswith("@"):
             env.update(LOCAL_RANK=env["RANK"], LOCAL_WORLD_SIZE=env["WORLD_SIZE"])
+
+
+def key_setting(store: Any) -> str:
+    """What keeps strangers out of a group that meets in this store."""
+    while isinstance(store, dist.PrefixStore):
+        store = store.underlying_store
+    return _key_settings.get(store.port, "") if isinstance(store, dist.TCPStore) else ""
 
 
 def meet(original: Callable[..., Any], url: str, **options: Any) -> Iterator[tuple[Any, int, int]]:
@@ -58,7 +68,9 @@ def meet(original: Callable[..., Any], url: str, **options: Any) -> Iterator[tup
     if env.get("MASTER_ADDR") and env.get("MASTER_PORT"):
         yield from original(f"env://?{urlencode(query)}", **options)
     elif address and not address.startswith("@"):
-        yield from dist.rendezvous(f"tcp://{address}?{urlencode(query)}", **options)
+        store, rank, size = next(dist.rendezvous(f"tcp://{address}?{urlencode(query)}", **options))
+        _key_settings[store.port] = "require_key=true"
+        yield store, rank, size
     elif job := address[1:] or _job_on_this_host(size):
         yield _local_store(f"\0{job}-torch", rank, size, timeout), rank, size
     elif env.get("SLURM_STEP_NODELIST") and env.get("SLURM_STEP_NUM_TASKS") == str(size):
@@ -143,9 +155,12 @@ def _is_welcome(connection: socket.socket) -> bool:
 
 
 class _Door:
-    """Where one rank tells the others the port of its store. The label tells this job from others."""
+    """Where one rank tells the others the port of its store. The label tells this job from others.
 
-    _OFFER = struct.Struct("!8sH")
+    A local socket admits only the user, so it can also carry a key. Otherwise the user's own is required.
+    """
+
+    _OFFER = struct.Struct("!8sH16s")
     _RECEIPT = struct.Struct("!8sI")
 
     def __init__(self, job: str, rank: int, size: int, timeout: timedelta) -> None:
@@ -157,6 +172,8 @@ class _Door:
         port = listener.getsockname()[1]
         options: dict[str, Any] = {"wait_for_workers": False, "master_listen_fd": listener.detach()}
         store = dist.TCPStore(_LOOPBACK, port, self._size, True, self._timeout, **options)
+        key = secrets.token_bytes(16) if server.family == socket.AF_UNIX else b""
+        self._note_key(server, port, key)
         missing = set(range(self._size)) - {self._rank}
         server.settimeout(_PATIENCE)
         while missing:
@@ -164,7 +181,7 @@ class _Door:
                 raise dist.DistStoreError(f"tutti: ranks {sorted(missing)} did not start in {self._timeout}")
             with contextlib.suppress(OSError, struct.error), server.accept()[0] as connection:
                 if _is_welcome(connection):
-                    connection.sendall(self._OFFER.pack(self.label, port))
+                    connection.sendall(self._OFFER.pack(self.label, port, key))
                     label, rank = self._hear(connection, self._RECEIPT)
                     missing -= {rank} if label == self.label else set()
         return store
@@ -175,10 +192,11 @@ class _Door:
             for connect in ways:
                 try:
                     with connect() as connection:
-                        label, port = self._hear(connection, self._OFFER)
+                        label, port, key = self._hear(connection, self._OFFER)
                         if label != self.label or not _is_welcome(connection):
                             continue
                         connection.sendall(self._RECEIPT.pack(label, self._rank))
+                        self._note_key(connection, port, key)
                         is_local = connection.family == socket.AF_UNIX
                         host = _LOOPBACK if is_local else connection.getpeername()[0]
                 except (OSError, struct.error) as error:
@@ -187,6 +205,10 @@ class _Door:
                     return dist.TCPStore(host, port, self._size, False, self._timeout)
             time.sleep(pause := min(pause * 1.5, 0.5))
         raise dist.DistStoreError(f"tutti: {where} did not answer in {self._timeout} ({cause})")
+
+    @staticmethod
+    def _note_key(door: socket.socket, port: int, key: bytes) -> None:
+        _key_settings[port] = f"job_key={key.hex()}" if door.family == socket.AF_UNIX else "require_key=true"
 
     @staticmethod
     def _hear(connection: socket.socket, form: struct.Struct) -> tuple[Any, ...]:

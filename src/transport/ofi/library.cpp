@@ -44,6 +44,13 @@ void Libfabric::check(std::int64_t result, std::string_view action) const {
     fail(Status::system, "libfabric cannot {}: {}", action, strerror(static_cast<int>(-result)));
 }
 
+std::optional<Address> ip_address_of(const fi_info& info) {
+  const bool is_ip = info.addr_format == FI_SOCKADDR || info.addr_format == FI_SOCKADDR_IN ||
+                     info.addr_format == FI_SOCKADDR_IN6;
+  if (!is_ip || info.src_addr == nullptr || info.src_addrlen > sizeof(sockaddr_storage)) return std::nullopt;
+  return Address(info.src_addr, static_cast<socklen_t>(info.src_addrlen));
+}
+
 KeptSignals::KeptSignals() {
   struct Turn {
     std::mutex mutex;

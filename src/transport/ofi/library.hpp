@@ -9,6 +9,7 @@
 #include <mutex>
 #include <string_view>
 
+#include "base/socket.hpp"
 #include "base/types.hpp"
 
 namespace tutti::core {
@@ -33,6 +34,9 @@ struct FreeOfiInfo {
   void operator()(fi_info* info) const { Libfabric::get().freeinfo(info); }
 };
 using OfiInfo = std::unique_ptr<fi_info, FreeOfiInfo>;
+
+/// The endpoint's; nothing if the provider has addresses of another kind.
+std::optional<Address> ip_address_of(const fi_info& info);
 
 struct CloseOfiObject {
   void operator()(auto* object) const { fi_close(&object->fid); }

@@ -3,7 +3,6 @@
 #include <sys/epoll.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstring>
 #include <map>
 
@@ -15,31 +14,20 @@
 namespace tutti::core {
 namespace {
 
-/// From both halves of the key, so that it shows neither.
-OfiSecret secret_of(std::string_view key) {
-  OfiSecret secret{};
-  for (std::size_t i = 0; i + 2 <= key.size(); i += 2) {
-    unsigned byte = 0;
-    std::from_chars(key.data() + i, key.data() + i + 2, byte, 16);
-    secret[i / 2 % secret.size()] ^= static_cast<char>(byte);
-  }
-  return secret;
-}
-
 /// The ports of those ranks of a job that are threads of this process. They close together, since the
 /// provider shm writes straight into a port of its own process, even one that has been closed.
 class Siblings {
  public:
-  static std::shared_ptr<Siblings> join(const std::string& key, std::shared_ptr<OfiPort> port) {
+  static std::shared_ptr<Siblings> join(const std::string& job, std::shared_ptr<OfiPort> port) {
     struct Jobs {
       std::mutex mutex;
-      std::map<std::string, std::weak_ptr<Siblings>> by_key;
+      std::map<std::string, std::weak_ptr<Siblings>> by_id;
     };
     auto& jobs = per_process<Jobs>();
     const std::scoped_lock lock(jobs.mutex);
-    std::erase_if(jobs.by_key, [](const auto& entry) { return entry.second.expired(); });
-    std::shared_ptr<Siblings> siblings = jobs.by_key[key].lock();
-    if (!siblings) jobs.by_key[key] = siblings = std::make_shared<Siblings>();
+    std::erase_if(jobs.by_id, [](const auto& entry) { return entry.second.expired(); });
+    std::shared_ptr<Siblings> siblings = jobs.by_id[job].lock();
+    if (!siblings) jobs.by_id[job] = siblings = std::make_shared<Siblings>();
     // In 2.6 it follows a bad pointer as soon as two such ports exchange a large message.
     if (!siblings->ports_.empty() && port->provider() == "shm" && FI_MAJOR(Libfabric::get().version()) >= 2)
       fail(Status::unsupported, "the provider shm of libfabric 2 cannot link ranks that share a process");
@@ -59,13 +47,15 @@ class PortFabric final : public OfiFabric {
  public:
   explicit PortFabric(const OfiWishes& wishes)
       : shared_port_(std::make_shared<OfiPort>(choose_provider(wishes), wishes.ranks)),
-        siblings_(Siblings::join(wishes.key, shared_port_)),
+        siblings_(Siblings::join(wishes.job, shared_port_)),
         events_(Fd::open("make an event queue", [] { return epoll_create1(EPOLL_CLOEXEC); })) {}
 
   [[nodiscard]] std::string name() const override {
     return "ofi/" + port_.provider().substr(0, port_.provider().find(';'));
   }
   [[nodiscard]] bool may_end_first() const override { return Libfabric::get().was_loaded; }
+
+  [[nodiscard]] std::optional<Address> ip_address() const override { return port_.ip_address(); }
 
   [[nodiscard]] Record card() const override {
     return {fmt::format("{} (address format {}, frames of {} bytes)", port_.provider(),
@@ -86,7 +76,7 @@ class PortFabric final : public OfiFabric {
     }
     commons_.reset(new OfiCommons{port_,
                                   {switchboard, credentials, std::move(addresses)},
-                                  secret_of(credentials.key),
+                                  crypto().make_mac(crypto().derive_key(credentials.key, "libfabric")),
                                   credentials.rank});
     links_.reserve(cards.size());
     for (const int watched : {port_.descriptor(), commons_->lifelines.descriptor(), unarmed_.descriptor()}) {
@@ -175,9 +165,10 @@ class PortFabric final : public OfiFabric {
   }
 
   [[nodiscard]] bool is_genuine(const Network& network, const OfiLabel& label, std::size_t bytes) const {
-    const OfiSecret& secret = commons_->secret;
-    return bytes >= sizeof label && bytes - sizeof label <= port_.longest_payload() &&
-           same_secret({label.secret.data(), secret.size()}, {secret.data(), secret.size()}) &&
+    const std::size_t size = bytes - sizeof label;
+    if (bytes < sizeof label || size > port_.longest_payload()) return false;
+    const Mac::Tag tag = commons_->tag_for(label, commons_->rank, size);
+    return same_secret({label.tag.data(), tag.size()}, {tag.data(), tag.size()}) &&
            network.is_on_fabric(label.source);
   }
 

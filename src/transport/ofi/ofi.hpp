@@ -8,7 +8,7 @@
 namespace tutti::core {
 
 struct OfiWishes {
-  std::string key;  ///< The job's.
+  std::string job;
   int ranks = 0;
   bool one_machine = false;
   std::string interface;  ///< The setting.
@@ -24,6 +24,9 @@ class OfiFabric : public Fabric {
   [[nodiscard]] virtual std::string name() const = 0;
   /// Whether libfabric was in the process before tutti asked for it, and so may end first at exit.
   [[nodiscard]] virtual bool may_end_first() const = 0;
+
+  /// Nothing if the provider has addresses of another kind.
+  [[nodiscard]] virtual std::optional<Address> ip_address() const = 0;
 
   /// What the other ranks must be told.
   [[nodiscard]] virtual Record card() const = 0;

@@ -17,6 +17,13 @@ constexpr Duration doubt_after = std::chrono::milliseconds(100);
 
 }  // namespace
 
+Mac::Tag OfiCommons::tag_for(const OfiLabel& label, Rank receiver, std::size_t size) const {
+  OfiLabel covered = label;
+  covered.tag =
+      std::bit_cast<Mac::Tag>(std::array<std::uint64_t, 2>{static_cast<std::uint64_t>(receiver), size});
+  return mac->tag_of(std::as_bytes(std::span(&covered, 1)));
+}
+
 OfiLink::OfiLink(OfiCommons& commons, Rank peer)
     : Link(commons.port.longest_payload(), false), commons_(commons), port_(commons.port), peer_(peer) {}
 
@@ -24,7 +31,8 @@ Packet& OfiLink::labelled(std::uint64_t number, const Header& header, std::size_
   Packet& packet = port_.take(size);
   packet.size = size;
   packet.destination = peer_;
-  packet.label = {commons_.secret, number, admitted_, commons_.rank, header};
+  packet.label = {{}, number, admitted_, commons_.rank, header};
+  packet.label.tag = commons_.tag_for(packet.label, peer_, size);
   return packet;
 }
 
@@ -103,10 +111,14 @@ bool OfiLink::delivered() {
 }
 
 void OfiLink::arrive(Packet& packet) {
-  heard_since_doubt_ = true;
   const OfiLabel& label = packet.label;
-  if ((label.number != 0 && label.number <= admitted_) || label.acknowledged > sent_ ||
-      !is_well_formed(label.header, packet.size) || overtaking_bytes_ > most_overtaking_bytes) {
+  // Only a recording brings a number twice.
+  const auto has_its_number = [&](const Packet& other) { return other.label.number == label.number; };
+  if (label.number != 0 && (label.number <= admitted_ || overtakers_.find(has_its_number) != nullptr))
+    return port_.give(packet);
+  heard_since_doubt_ = true;
+  if (label.acknowledged > sent_ || !is_well_formed(label.header, packet.size) ||
+      overtaking_bytes_ > most_overtaking_bytes) {
     set_fault(malformed_fault);
     return port_.give(packet);
   }

@@ -9,9 +9,11 @@ namespace tutti::core {
 
 /// What a rank's links have in common.
 struct OfiCommons {
+  [[nodiscard]] Mac::Tag tag_for(const OfiLabel& label, Rank receiver, std::size_t size) const;
+
   OfiPort& port;
   Lifelines lifelines;
-  OfiSecret secret;
+  std::unique_ptr<Mac> mac;
   Rank rank;
   std::size_t unsent = 0;  ///< Packets that the provider has asked to be given later.
 };

@@ -6,15 +6,16 @@
 #include <array>
 #include <cstddef>
 
+#include "net/crypto.hpp"
 #include "transport/link.hpp"
 
 namespace tutti::core {
 
-using OfiSecret = std::array<char, 16>;
-
 /// What travels in front of a frame's payload.
 struct OfiLabel {
-  OfiSecret secret;  ///< Anyone can send to an endpoint, so every packet shows it.
+  /// Anyone can send to an endpoint. This shows that a rank of the job made the rest of the label, for this
+  /// receiver and a payload of this size.
+  Mac::Tag tag;
   /// Counts the link's frames from 1. Zero marks a receipt, which answers a goodbye and has no frame.
   std::uint64_t number;
   /// The frames that its sender has had over this link. A peer may leave before their sends have completed.

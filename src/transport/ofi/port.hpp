@@ -23,6 +23,7 @@ class OfiPort {
   [[nodiscard]] std::size_t longest_payload() const { return longest_payload_; }
   /// In the provider's format.
   [[nodiscard]] const std::string& address() const { return address_; }
+  [[nodiscard]] std::optional<Address> ip_address() const { return ip_address_of(*info_); }
   void add_peer(Rank peer, const std::string& address);
 
   Packet& take(std::size_t payload);

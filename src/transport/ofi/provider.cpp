@@ -1,7 +1,5 @@
 #include "transport/ofi/provider.hpp"
 
-#include <netdb.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -60,18 +58,6 @@ OfiInfo list_providers(bool one_machine) {
   return with_bare_fabrics_last(first);
 }
 
-/// As Address::host; empty if the provider's addresses are not IP's.
-std::string ip_host_of(const fi_info& info) {
-  if (info.src_addr == nullptr || (info.addr_format != FI_SOCKADDR && info.addr_format != FI_SOCKADDR_IN &&
-                                   info.addr_format != FI_SOCKADDR_IN6)) {
-    return "";
-  }
-  std::array<char, NI_MAXHOST> name{};
-  getnameinfo(static_cast<const sockaddr*>(info.src_addr), static_cast<socklen_t>(info.src_addrlen),
-              name.data(), name.size(), nullptr, 0, NI_NUMERICHOST);
-  return name.data();
-}
-
 /// The first provider that can use one of `addresses`, on the earliest that it can.
 const fi_info* best_on(const fi_info* first, const std::vector<Address>& addresses) {
   const fi_info* best = nullptr;
@@ -79,10 +65,10 @@ const fi_info* best_on(const fi_info* first, const std::vector<Address>& address
   for (const fi_info* info = first; info != nullptr; info = info->next) {
     if (best != nullptr && std::strcmp(info->fabric_attr->prov_name, best->fabric_attr->prov_name) != 0)
       break;
-    const std::string host = ip_host_of(*info);
-    if (host.empty()) return best != nullptr ? best : info;
-    const auto place =
-        static_cast<std::size_t>(std::ranges::find(addresses, host, &Address::host) - addresses.begin());
+    const std::optional<Address> own = ip_address_of(*info);
+    if (!own) return best != nullptr ? best : info;
+    const auto place = static_cast<std::size_t>(std::ranges::find(addresses, own->host(), &Address::host) -
+                                                addresses.begin());
     if (place >= best_place) continue;
     best = info;
     best_place = place;

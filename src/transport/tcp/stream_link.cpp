@@ -30,10 +30,14 @@ constexpr std::size_t most_pieces = 256;
 
 class StreamLink final : public Link {
  public:
-  explicit StreamLink(Fd socket)
+  explicit StreamLink(TlsSocket socket)
       : Link(whole_limit, false),
         socket_(std::move(socket)),
-        is_local_(Address::bound_to(socket_).is_local()) {}
+        is_local_(Address::bound_to(socket_.fd()).is_local()) {
+    socket_.read_ahead();
+  }
+
+  [[nodiscard]] bool is_encrypted() const override { return socket_.is_encrypted(); }
 
   Sent send(const Header& header, std::span<const Bytes> pieces, Lending lending) override {
     if (!flush()) return {};
@@ -46,18 +50,19 @@ class StreamLink final : public Link {
     } else if (!write(prefix, pieces, lending != Lending::never && may_split(header.kind()))) {
       return {};
     }
-    queued_ += sizeof prefix + prefix.length;
-    if (header.kind() <= Kind::offer) data_end_ = queued_;
+    is_sending_data_ = header.kind() <= Kind::offer;
+    note_progress();
     return {true, prefix.length, flush() ? 0 : ++last_ticket_};
   }
 
   bool done(Ticket ticket) override { return ticket < last_ticket_ || flush(); }
 
   bool flush() override {
-    if (backlog_.empty()) return true;
-    const ssize_t sent = ::send(socket_.get(), backlog_.data(), backlog_.size(), MSG_NOSIGNAL);
+    if (backlog_.empty()) return socket_.flush() || succeeded(-1);
+    const ssize_t sent = socket_.send(backlog_);
     if (succeeded(sent)) backlog_ = backlog_.subspan(static_cast<std::size_t>(sent));
-    return backlog_.empty();
+    note_progress();
+    return backlog_.empty() && flush();
   }
 
   void withdraw(Ticket ticket) override {
@@ -68,23 +73,23 @@ class StreamLink final : public Link {
 
   bool delivered() override {
     // Closing with unread input resets the connection, which would discard what is not yet acknowledged.
-    return flush() && confirmed() == queued_;
+    return flush() && confirmed() == socket_.bytes_taken();
   }
 
   /// A local socket has put its bytes into the peer's queue already.
-  bool owes_data() override { return !is_local_ && confirmed() < std::min(data_end_, written()); }
+  bool owes_data() override { return !is_local_ && confirmed() < data_end_; }
 
   std::uint64_t confirmed() override {
+    const std::uint64_t sent = socket_.bytes_taken() - socket_.bytes_unsent();
     int unacknowledged = 0;
-    if (is_local_ || ioctl(socket_.get(), SIOCOUTQ, &unacknowledged) != 0) return written();
-    // The greeting may still be among them.
-    return written() - std::min<std::uint64_t>(unacknowledged, written());
+    if (is_local_ || ioctl(descriptor(), SIOCOUTQ, &unacknowledged) != 0) return sent;
+    return sent - std::min<std::uint64_t>(unacknowledged, sent);
   }
 
   void discard_input() override {
     if (is_local_) return;
     discards_ = true;
-    const ssize_t got = recv(socket_.get(), nullptr, GiB, MSG_TRUNC);
+    const ssize_t got = recv(descriptor(), nullptr, GiB, MSG_TRUNC);
     if (got == 0) set_fault(closed_fault);
     succeeded(got);
   }
@@ -120,11 +125,13 @@ class StreamLink final : public Link {
     return got;
   }
 
-  [[nodiscard]] int descriptor() const override { return socket_.get(); }
+  [[nodiscard]] int descriptor() const override { return socket_.fd().get(); }
 
-  [[nodiscard]] Echo echo() const override { return echo_on(socket_); }
+  [[nodiscard]] Echo echo() const override { return echo_on(socket_.fd()); }
 
-  bool arm() override { return std::exchange(refused_, false) || !backlog_.empty(); }
+  bool arm() override {
+    return std::exchange(refused_, false) || !backlog_.empty() || socket_.bytes_unsent() > 0;
+  }
 
  private:
   /// Sets the frame's length. False if the socket took nothing; what it left of the frame is the backlog.
@@ -138,10 +145,7 @@ class StreamLink final : public Link {
                       std::min(piece.size(), longest_frame - prefix.length)};
       prefix.length += static_cast<std::uint32_t>(parts[count].iov_len);
     }
-    msghdr message{};
-    message.msg_iov = parts.data();
-    message.msg_iovlen = count;
-    const ssize_t sent = sendmsg(socket_.get(), &message, MSG_NOSIGNAL);
+    const ssize_t sent = socket_.send(std::span<const iovec>(parts).first(count));
     refused_ = !succeeded(sent);
     if (refused_) return false;
     auto skip = static_cast<std::size_t>(sent);
@@ -162,12 +166,15 @@ class StreamLink final : public Link {
     return true;
   }
 
-  [[nodiscard]] std::uint64_t written() const { return queued_ - backlog_.size(); }
+  void note_progress() {
+    if (is_sending_data_) data_end_ = socket_.bytes_taken();
+  }
 
   bool succeeded(ssize_t result) {
     // A reset that follows the peer's close gives EPIPE.
     if (result < 0 && !would_block()) {
       set_fault(errno == EPIPE        ? closed_fault
+                : errno == tls_error  ? tampered_fault
                 : errno != ECONNRESET ? "its connection failed: " + system_message(errno)
                 : is_local_           ? closed_fault
                                       : reset_fault);
@@ -177,7 +184,7 @@ class StreamLink final : public Link {
 
   std::size_t receive(std::byte* to, std::size_t bytes) {
     if (discards_) return 0;
-    const ssize_t got = recv(socket_.get(), to, bytes, 0);
+    const ssize_t got = socket_.receive({to, bytes});
     if (got == 0) set_fault(closed_fault);
     return succeeded(got) ? static_cast<std::size_t>(got) : 0;
   }
@@ -198,7 +205,7 @@ class StreamLink final : public Link {
     in_frame_ = current_.length > 0;
   }
 
-  Fd socket_;
+  TlsSocket socket_;
   bool is_local_;
   bool discards_ = false;
 
@@ -206,8 +213,8 @@ class StreamLink final : public Link {
   Bytes backlog_;  ///< The rest of the last frame: in the outbox, or lent.
   Ticket last_ticket_ = 0;
   bool refused_ = false;
-  std::uint64_t queued_ = 0;    ///< The bytes of all frames so far, the backlog included.
-  std::uint64_t data_end_ = 0;  ///< That count after the last frame with the program's data.
+  bool is_sending_data_ = false;  ///< The last frame has the program's data.
+  std::uint64_t data_end_ = 0;    ///< The bytes that the socket has taken, up to the last of such a frame.
 
   Mapping inbox_{whole_limit};
   std::size_t begin_ = 0;
@@ -219,6 +226,8 @@ class StreamLink final : public Link {
 
 }  // namespace
 
-std::unique_ptr<Link> make_stream_link(Fd socket) { return std::make_unique<StreamLink>(std::move(socket)); }
+std::unique_ptr<Link> make_stream_link(TlsSocket socket) {
+  return std::make_unique<StreamLink>(std::move(socket));
+}
 
 }  // namespace tutti::core

@@ -3,11 +3,11 @@
 
 #include <memory>
 
-#include "base/process.hpp"
+#include "net/tls_socket.hpp"
 #include "transport/link.hpp"
 
 namespace tutti::core {
 
-std::unique_ptr<Link> make_stream_link(Fd socket);
+std::unique_ptr<Link> make_stream_link(TlsSocket socket);
 
 }  // namespace tutti::core
