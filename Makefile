@@ -37,7 +37,7 @@ test-torch:
 	@$(configure)
 	@$(compile) --target tutti_python tutti_test_devices
 	@$(provide) python scripts/torch-venv build/$(PRESET) >/dev/null
-	@$(provide) python build/torch-venv/bin/pytest -q $(ARGS)
+	@XDG_CONFIG_HOME=$(CURDIR)/build/test-configuration $(provide) python build/torch-venv/bin/pytest -q $(ARGS)
 
 test-full: toolkits
 	@FULL_TESTS=1 $(MAKE) --no-print-directory test test-torch PRESET=release

@@ -136,6 +136,10 @@ def steered(start: Callable[[str], Processes]) -> Iterator[Ranks]:
 def tutti_job(network: Network, build: Path, cell: Cell, ranks_per_host: int = 1) -> Iterator[Ranks]:
     """A fresh job with warm connections, whose tuner has seen nothing."""
     program = str(build / "bin" / "bench_network")
-    with steered(lambda board: Job(network, [program, board], ranks_per_host, piped=True).ranks) as ranks:
+    # As on a cluster's private network, where the peers do not encrypt either.
+    variables = {"TUTTI_ENCRYPT": "off"}
+    with steered(
+        lambda board: Job(network, [program, board], ranks_per_host, variables, True).ranks
+    ) as ranks:
         ranks.warm(cell, "tuner=off")
         yield ranks

@@ -16,7 +16,9 @@
 #include "base/socket.hpp"
 #include "base/text.hpp"
 #include "bootstrap/stream.hpp"
+#include "bootstrap/user_key.hpp"
 #include "memory/host/mapping.hpp"
+#include "net/crypto.hpp"
 #include "topology/cores.hpp"
 #include "topology/layout.hpp"
 
@@ -73,6 +75,31 @@ Finding check_host_name() {
     return {Grade::note, "host name", "it does not resolve",
             "give TUTTI_ADDRESS or MASTER_ADDR as a number, or add the name to /etc/hosts"};
   }
+}
+
+Findings check_encryption(const core::Settings& settings) {
+  const std::vector<Address> addresses = Address::of_interfaces("");
+  const auto open = std::ranges::find_if_not(addresses, &Address::is_private);
+  const std::string library = core::crypto().version();
+  if (settings.encrypt == core::Switch::off && open != addresses.end()) {
+    return {{Grade::note, "encryption", fmt::format("off, though {} is not a private address", open->host()),
+             "unless you trust that network, unset TUTTI_ENCRYPT"}};
+  }
+  const char* links = settings.encrypt == core::Switch::on ? "all TCP links"
+                      : settings.encrypt == core::Switch::off
+                          ? "the start-up alone"
+                          : "the start-up, and TCP links with an end that is not private";
+  return {{Grade::ok, "encryption", fmt::format("{}, by {}", links, library)}};
+}
+
+Findings check_key(const core::Settings& settings) {
+  if (!settings.job_key.empty()) return {{Grade::ok, "key", "given as job_key"}};
+  const std::string path = core::key_file_path();
+  // The doctor makes none: a file of each host's own would not help.
+  if (access(path.c_str(), F_OK) != 0)
+    return {{Grade::ok, "key", path + " will be made when a job needs it"}};
+  core::read_key_file();
+  return {{Grade::ok, "key", path}};
 }
 
 /// Throws if the listener cannot be opened, or called.
@@ -147,6 +174,11 @@ Findings check_network(const core::Settings& settings) {
                              call_self(Address::loopback(), ports);
                              return {{Grade::ok, "sockets", "TCP works on loopback"}};
                            }));
+  append(findings, attempt(Grade::note, "encryption", "for jobs on several hosts, install all of tutti again",
+                           [&] { return check_encryption(settings); }));
+  append(findings,
+         attempt(Grade::note, "key", "jobs with no launcher's channel need that file, or TUTTI_JOB_KEY",
+                 [&] { return check_key(settings); }));
   return findings;
 }
 

@@ -110,7 +110,8 @@ Witness::Witness(const std::string& program) {
   line_ = Descriptor(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   const Watched watched;
   const int on = 1;
-  if (!watched.status || setsockopt(mailbox.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on) != 0 || bind(mailbox.get(), address.raw(), address.length()) != 0 ||
+  if (!watched.status || setsockopt(mailbox.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on) != 0 ||
+      bind(mailbox.get(), address.raw(), address.length()) != 0 ||
       connect(line_.get(), address.raw(), address.length()) != 0)
     return;
   set_variable(witness_variable, address.text().substr(1));

@@ -157,7 +157,7 @@ typedef struct tutti_config {
   const char* name;
 } tutti_config;
 
-/* Plain bytes: send them to the other ranks in any way. They hold the job's key. */
+/* Plain bytes: send them to the other ranks in a way that you trust. Whoever has them can join. */
 typedef struct tutti_id {
   char bytes[256];
 } tutti_id;
@@ -185,7 +185,8 @@ TUTTI_API tutti_status tutti_setting(const tutti_config* config, const char* nam
 
 /* Joins the job that the environment describes. A process started on its own is a job of one. */
 TUTTI_API tutti_status tutti_join(const tutti_config* config, tutti_comm** comm);
-/* An id serves one job. The process that made it must live until all ranks have joined. */
+/* An id serves one job. The process that made it must live until all ranks have joined. It expires if no
+ * rank has come within that process's join_timeout. */
 TUTTI_API tutti_status tutti_make_id(const tutti_config* config, tutti_id* id);
 TUTTI_API tutti_status tutti_join_id(const tutti_id* id, int rank, int size, const tutti_config* config,
                                      tutti_comm** comm);

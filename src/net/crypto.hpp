@@ -38,6 +38,8 @@ class TlsSession {
   /// Goes as far as the peer's bytes allow. At `key_shown` the caller has the key, or a recording of one who
   /// had.
   virtual Stage shake_hands() = 0;
+  /// An idle session gives its buffers back, unless it is told that it will be busy.
+  virtual void keep_buffers() = 0;
   virtual bool write(std::span<const std::byte> bytes) = 0;
   /// From one record, once all of it is found genuine. Zero if more must come first; nothing on failure.
   virtual std::optional<std::size_t> read(std::span<std::byte> to) = 0;

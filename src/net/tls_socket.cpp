@@ -11,7 +11,7 @@ namespace tutti::core {
 namespace {
 
 /// Records go to the kernel, and come from it, in batches that stay in a core's cache.
-constexpr std::size_t tls_batch = 128 * KiB;
+constexpr std::size_t tls_batch = 256 * KiB;
 constexpr std::size_t tls_record = TlsSession::record_bytes;
 
 }  // namespace
@@ -70,6 +70,8 @@ class TlsSocket::Tls final : public TlsPort {
   void note_sent(std::size_t count) {
     if ((outbox_sent_ += count) < outbox_.size()) return;
     outbox_.clear();
+    // A hub has a socket for every rank, and sends each as much as all have said.
+    if (!reads_ahead) outbox_.shrink_to_fit();
     outbox_sent_ = 0;
   }
 
@@ -126,7 +128,9 @@ void TlsSocket::accept_tls(SecretFinder find_secret) {
 void TlsSocket::end_tls() { tls_.reset(); }
 
 void TlsSocket::read_ahead() {
-  if (tls_) tls_->reads_ahead = true;
+  if (!tls_) return;
+  tls_->reads_ahead = true;
+  tls_->session->keep_buffers();
 }
 
 bool TlsSocket::has_shown_key() const {

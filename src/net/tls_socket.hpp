@@ -42,8 +42,8 @@ class TlsSocket {
   bool shake_hands();
   /// From now on bytes travel as they are. Each end calls it after the last bytes that it expects under TLS.
   void end_tls();
-  /// Saves system calls. Then TLS cannot end, and `poll` shows new bytes only after a `receive` that has
-  /// given fewer than were asked for.
+  /// For much traffic, after the handshake: it spends memory to save system calls. Then TLS cannot end, and
+  /// `poll` shows new bytes only after a `receive` that has given fewer than were asked for.
   void read_ahead();
 
   [[nodiscard]] bool is_encrypted() const { return tls_ != nullptr; }

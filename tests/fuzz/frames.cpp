@@ -151,9 +151,8 @@ class WiredRank {
  public:
   WiredRank(Wires& wires, Rank rank, int size, const Config& config) {
     static const auto background = Background::get();
-    const std::string key(key_length, 'k');
     auto endpoint =
-        std::make_shared<Endpoint>(background, Job{.credentials = {key, rank, 16 * KiB},
+        std::make_shared<Endpoint>(background, Job{.credentials = {"job", "", rank, 16 * KiB},
                                                    .addresses = std::vector<Record>(size),
                                                    .whereabouts = Record(size),
                                                    .fabric = std::make_unique<WireFabric>(wires, rank, size),
@@ -164,7 +163,7 @@ class WiredRank {
     const Site site{
         .layout = Layout::even(size, size), .shared_memory = false, .cell_size = 16 * KiB, .hosts = {1}};
     comm_.communicator = std::make_shared<Communicator>(
-        Home::make(std::move(endpoint), site, config.settings, rank, key), membership, config);
+        Home::make(std::move(endpoint), site, config.settings, rank, "job"), membership, config);
     // While it waits, the rank reads all of its links.
     listener_.emplace(comm_, tutti_call{.operation = TUTTI_RECEIVE, .rank = TUTTI_ANY_SOURCE, .tag = 99}, 5,
                       0, 5);

@@ -18,7 +18,7 @@ namespace {
 /// Every stream ends after its input, so nothing should ever wait for this.
 Deadline far_deadline() { return Deadline(std::chrono::hours(1)); }
 
-Credentials credentials() { return {std::string(key_length, 'k'), 1, 16 * KiB}; }
+Credentials credentials() { return {"job", std::string(key_length, 'k'), 1, 16 * KiB}; }
 
 Fd await_guest(const Fd& listener) {
   require(far_deadline().await(listener.get(), POLLIN), "the guest comes");
@@ -81,7 +81,7 @@ void hear_hub(std::string_view bytes) {
   });
   accepts([&] {
     const auto exchange = meet_by_id(fmt::format("{} key {}", protocol_name, own_address().text()), {1, 2},
-                                     Deadline(std::chrono::hours(1), interrupting));
+                                     Settings(), Deadline(std::chrono::hours(1), interrupting));
     require(exchange->gather("text").size() == 2, "a round has a text for each rank");
   });
 }
@@ -91,8 +91,9 @@ void hear_torch_store(std::string_view bytes) {
   const auto store = torch_store(own_address().text(), "run", far_deadline());
   const Fd socket = await_guest(listener);
   send_and_end(socket, bytes);
-  accepts(
-      [&] { require(store->look().value_or("").size() <= longest_invitation, "an invitation is short"); });
+  accepts([&] {
+    require(store->look(0, far_deadline()).value_or("").size() <= longest_posting, "an invitation is short");
+  });
 }
 
 /// Each line is the next value that the program's store gives.
@@ -160,7 +161,7 @@ void fuzz_handshake(std::string_view bytes) {
   if (talker == 'c' || talker == 'a') hear_greeting(input.take(), talker == 'a');
   if (talker == 'g') hear_guests(input);
   if (talker == 'h') hear_hub(input.take());
-  if (talker == 'i') accepts([&] { meet_by_id(input.take(), {0, 2}, far_deadline()); });
+  if (talker == 'i') accepts([&] { meet_by_id(input.take(), {0, 2}, Settings(), far_deadline()); });
   if (talker == 'j') hear_cards(input);
   if (talker == 'p') hear_pmi(input.take());
   if (talker == 'r') hear_record(input.take());
@@ -174,7 +175,8 @@ Seeds handshake_seeds() {
   const auto greeting = [&](Verdict verdict) {
     Greeting made{.from = 0, .to = 1, .verdict = verdict};
     protocol.copy(made.protocol.data(), made.protocol.size());
-    made.key.fill('k');
+    credentials().job.copy(made.job.data(), made.job.size());
+    made.proof.fill('k');
     return bytes_of(made);
   };
   const auto letter = [](const Record& record) {
@@ -183,7 +185,7 @@ Seeds handshake_seeds() {
   const auto guest = [&](const char* rank) {
     return letter({protocol, "key", rank, "2", "1000", "token"}) + letter({"text"}) + "\n";
   };
-  const std::string opening = letter({protocol, ""});
+  const std::string opening = letter({protocol, "", ""});
   return {"c" + greeting(Verdict::call),
           "a" + greeting(Verdict::stream),
           "a" + greeting(Verdict::shared),
@@ -196,7 +198,7 @@ Seeds handshake_seeds() {
           "h" + opening + "0000000042" + pack({"ok"}),
           "i" + protocol + " key @name 127.0.0.1:1 [::1]:65535",
           "j0",
-          "j10\1another host\n1\0@name\n"s,
+          "j10\1another host\n1\2@name\n"s,
           "j00\xff" + pack({"it cannot", "9"}),
           "j10\xf0\n0\xf0\n",  // Rank 0's card is the longer.
           "pcmd=lookup_result rc=0 info=ok port=a,b,@c\n",

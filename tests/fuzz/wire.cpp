@@ -72,7 +72,7 @@ class StreamWire final : public Wire {
 
  private:
   std::array<Fd, 2> ends_ = socket_pair();
-  std::unique_ptr<Link> link_ = make_stream_link(std::move(ends_[1]));
+  std::unique_ptr<Link> link_ = make_stream_link(TlsSocket(std::move(ends_[1])));
 };
 
 #ifdef WITH_OFI
@@ -98,11 +98,11 @@ class OfiWire final : public Wire {
 
   Link& link() override { return link_; }
   std::string encode(const Parts& frame) override {
-    return bytes_of(OfiLabel{.number = ++number_, .header = frame.header}).substr(sizeof(OfiSecret)) +
+    return bytes_of(OfiLabel{.number = ++number_, .header = frame.header}).substr(sizeof(Mac::Tag)) +
            frame.payload;
   }
   void feed(std::string& bytes) override {
-    const std::string message = std::string(sizeof(OfiSecret), '\0') + std::exchange(bytes, {});
+    const std::string message = std::string(sizeof(Mac::Tag), '\0') + std::exchange(bytes, {});
     // The fabric drops these before any link sees them.
     if (message.size() < sizeof(OfiLabel) || message.size() - sizeof(OfiLabel) > port_->longest_payload())
       return;
@@ -116,7 +116,10 @@ class OfiWire final : public Wire {
  private:
   std::shared_ptr<OfiPort> port_;
   std::shared_ptr<Background> background_ = Background::get();
-  OfiCommons commons_{*port_, {background_->switchboard(), {std::string(key_length, 'k')}, {{}, {}}}, {}, 0};
+  OfiCommons commons_{*port_,
+                      {background_->switchboard(), {"job"}, {{}, {}}},
+                      crypto().make_mac(std::string(key_length, 'k')),
+                      0};
   OfiLink link_{commons_, 1};
   std::uint64_t number_ = 0;
 };

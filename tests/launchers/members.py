@@ -68,8 +68,6 @@ class Case(unittest.TestCase):
         self.assertCountEqual(re.findall(r"\w+: rank \d+ of \d+ has \d+", job.stdout), expected, report)
         if way:
             self.assertEqual(re.findall("meets the others (.*)", job.stderr), [way] * ranks * joins, report)
-        if way in (ON_THIS_HOST, BY_STORE):
-            self.assertNotIn("TUTTI_JOB_KEY", job.stderr)
         self.assertNotRegex(job.stdout + job.stderr, "(?i)abnormal|bad termination|improperly|error")
 
     def assert_refused(self, job, *words):

@@ -43,11 +43,14 @@ class Srun(Case):
             with self.subTest(plugin):
                 self.assert_summed(self.srun(plugin, 2, 3, MEMBER, "join", "fork", "join"), 3, way, joins=2)
 
-    def test_only_a_job_without_a_store_or_a_key_is_warned(self):
-        self.assertEqual(self.srun("none", 2, 2, MEMBER, "join").stderr.count("TUTTI_JOB_KEY is not set"), 1)
-        job = self.srun("none", 2, 2, MEMBER, "join", settings={"TUTTI_JOB_KEY": "secret"})
-        self.assert_summed(job, 2, BY_PORT)
-        self.assertNotIn("TUTTI_JOB_KEY", job.stderr)
+    def test_without_a_store_the_nodes_need_one_home_or_one_key(self):
+        def apart(plugin, **settings):
+            own_home = f"XDG_CONFIG_HOME={self.cluster.folder}/home-$SLURM_NODEID exec {MEMBER} join"
+            return self.srun(plugin, 2, 2, "-K", "sh", "-c", own_home, settings=settings)
+
+        self.assert_refused(apart("none"), "give every rank the same TUTTI_JOB_KEY")
+        self.assert_summed(apart("none", TUTTI_JOB_KEY="secret"), 2, BY_PORT)
+        self.assert_summed(apart("pmi2"), 2, BY_STORE)
 
     def test_two_jobs_share_the_nodes(self):
         # Each job's last rank waits until the other job's rank 0 has started, so their start-ups overlap.

@@ -1,7 +1,6 @@
 // Callers that are no rank of the job, at its hub and at a rank's own listeners.
 #include <cstring>
 
-#include "bootstrap/letters.hpp"
 #include "bootstrap/stream.hpp"
 #include "places/surroundings.hpp"
 #include "support/sample.hpp"
@@ -16,13 +15,6 @@ using core::Fd;
 
 /// Only turns a hang into a failure.
 Deadline long_enough() { return Deadline(std::chrono::seconds(60)); }
-
-/// Whether the other side hangs up, whatever it says before.
-bool is_dropped(const Fd& socket) {
-  const Deadline deadline = long_enough();
-  while (core::receive_exactly(socket, 1, deadline)) continue;
-  return !deadline.passed();
-}
 
 std::string letter_of(const core::Record& fields) {
   return fmt::format("{:010}{}", core::pack(fields).size(), core::pack(fields));
@@ -154,7 +146,7 @@ TEST(Strangers, AnotherVersionIsToldSoAndNamedIfARankStaysMissing) {
       return;
     }
     const Fd socket = call_when_listening(address);
-    core::send_letter(socket, {"tutti-0", "secret", "2", "3"}, long_enough());
+    core::send_all(socket, letter_of({"tutti-0", "secret", "2", "3"}), long_enough());
     std::string heard;
     while (const auto letter = core::receive_exactly(socket, 1, long_enough())) heard += *letter;
     EXPECT_THAT(heard, HasSubstr("another version"));
@@ -164,10 +156,11 @@ TEST(Strangers, AnotherVersionIsToldSoAndNamedIfARankStaysMissing) {
 }
 
 TEST(Strangers, AServerThatIsNoHubIsNamedAndItsLengthsAreNotBelieved) {
-  const std::string opening = letter_of({std::string(core::protocol_name), ""});
+  const std::string opening = letter_of({std::string(core::protocol_name), "", ""});
   for (const std::string& reply :
        {std::string("SSH-2.0-OpenSSH\r\n"), std::string("0999999999"), opening + "0999999999"}) {
-    const Fd listener = core::listen_on(Address::loopback());
+    const Fd listener =
+        core::listen_on(reply.starts_with(opening) ? Address::random_local() : Address::loopback());
     const std::string address = Address::bound_to(listener).text();
     spawn(Ranks::threads, 2, [&, gave_up = Counter()](int thread) {
       if (thread == 1) {

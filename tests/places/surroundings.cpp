@@ -154,6 +154,34 @@ core::Fd call_when_listening(const std::string& address) {
   }
 }
 
+bool is_dropped(const core::Fd& socket) {
+  const core::Deadline deadline(std::chrono::seconds(60));
+  while (core::receive_exactly(socket, 1, deadline)) continue;
+  return !deadline.passed();
+}
+
+tutti_status Joiner::join(int rank, int size, const std::string& settings, OwnedComm& comm) const {
+  if (way_ == Way::address)
+    return join_with(fmt::format("address={} rank={} size={} {}", address_, rank, size, settings), comm);
+  const tutti_config config{sizeof config, settings.c_str()};
+  tutti_comm* joined = nullptr;
+  const tutti_store description = store_.describe();
+  if (way_ == Way::id && rank == 0) {
+    MUST(tutti_make_id(&config, &*id_));
+    has_id_.add();
+  }
+  if (way_ == Way::id) has_id_.await(1);
+  const tutti_status status = way_ == Way::id ? tutti_join_id(&*id_, rank, size, &config, &joined)
+                                              : tutti_join_store(&description, rank, size, &config, &joined);
+  comm.reset(joined);
+  return status;
+}
+
+core::Credentials own_credentials() {
+  const core::Reading own = core::read_logbooks(getpid()).at(0);
+  return {own.job, own.key, own.rank};
+}
+
 std::string errors_of(const std::function<void()>& body) {
   ::testing::internal::CaptureStderr();
   try {

@@ -11,8 +11,11 @@
 #include <vector>
 
 #include "base/socket.hpp"
+#include "bootstrap/stream.hpp"
+#include "engine/account.hpp"
 #include "support/checker.hpp"
 #include "support/hosts.hpp"
+#include "transport/credentials.hpp"
 
 namespace tutti::testing {
 
@@ -60,6 +63,29 @@ OwnedComm join_in(const Store& store, int rank, int size, const std::string& set
 std::string seat_at(const std::string& address, int rank, int size);
 std::string free_loopback_address();
 core::Fd call_when_listening(const std::string& address);
+
+/// Whether the other side hangs up, whatever it says before.
+bool is_dropped(const core::Fd& socket);
+
+enum class Way { address, id, store };
+inline constexpr std::array all_ways{Way::address, Way::id, Way::store};
+
+/// Starts one job in that way. Make it before the ranks start.
+class Joiner {
+ public:
+  Joiner(Way way, std::string address) : way_(way), address_(std::move(address)) {}
+  tutti_status join(int rank, int size, const std::string& settings, OwnedComm& comm) const;
+
+ private:
+  Way way_;
+  std::string address_;
+  Store store_;
+  Shared<tutti_id> id_;
+  Counter has_id_;
+};
+
+/// Of this process's first job.
+core::Credentials own_credentials();
 
 /// What `body` and the processes that it starts write to standard error.
 std::string errors_of(const std::function<void()>& body);

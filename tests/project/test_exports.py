@@ -17,9 +17,9 @@ def declared():
     return set(re.findall(r"\b(tutti_\w+)\(", code))
 
 
-def exported():
-    library = Path(os.environ["BUILD"], "lib/libtutti.so")
-    table = subprocess.check_output([os.environ["NM"], "--dynamic", "--defined-only", library], text=True)
+def exported(library="libtutti.so", which="--defined-only"):
+    path = Path(os.environ["BUILD"], "lib", library)
+    table = subprocess.check_output([os.environ["NM"], "--dynamic", which, path], text=True)
     symbols = (line.split()[-2:] for line in table.splitlines())
     # Kind A is the name of a symbol version.
     return {name.split("@")[0] for kind, name in symbols if kind != "A"}
@@ -38,6 +38,16 @@ class Exports(unittest.TestCase):
 
     def test_nothing_else_is_exported(self):
         self.assertEqual(exported() - declared(), set())
+
+    def test_openssl_is_neither_shown_to_a_program_nor_taken_from_it(self):
+        self.assertEqual(exported("libtutti_openssl.so"), {"tutti_crypto_module"})
+        cache = Path(os.environ["BUILD"], "CMakeCache.txt").read_text()
+        if not re.search(r"TUTTI_CRYPTO_LIBRARY.*\.a$", cache, re.MULTILINE):
+            self.skipTest("the build found no libcrypto.a")
+        for library in ("libtutti.so", "libtutti_openssl.so"):
+            needed = exported(library, "--undefined-only")
+            self.assertIn("memcpy", needed)
+            self.assertEqual([name for name in needed if re.match("SSL_|EVP_|OPENSSL_|BIO_", name)], [])
 
 
 if __name__ == "__main__":

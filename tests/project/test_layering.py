@@ -75,7 +75,7 @@ class Layering(unittest.TestCase):
 
     def test_the_table_points_only_downwards(self):
         layers = list(MAY_USE)
-        self.assertEqual(MAY_USE["transport"], {"memory", "topology", "base"})
+        self.assertEqual(MAY_USE["transport"], {"memory", "topology", "net", "base"})
         for place, layer in enumerate(layers):
             self.assertLessEqual(MAY_USE[layer] - {C_HEADER}, set(layers[place + 1 :]), layer)
 

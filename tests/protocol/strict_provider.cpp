@@ -160,6 +160,8 @@ void deliver(Node& node) {
       ++strict_ledger.strangers;
     }
     arrived.push_back(message);
+    // A recording of it.
+    if (node.turn % 11 == 0) arrived.push_back(message);
   }
 }
 

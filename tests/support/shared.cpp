@@ -36,6 +36,14 @@ std::shared_ptr<void> Store::make_log() { return map_shared(sizeof(Log)); }
 
 tutti_store Store::describe() const { return {sizeof(tutti_store), log_.get(), set, get}; }
 
+std::vector<std::string> Store::values() const {
+  std::vector<std::string> all;
+  for (const Log::Entry& entry : static_cast<Log*>(log_.get())->entries) {
+    if (entry.ready) all.emplace_back(entry.value.data(), entry.bytes);
+  }
+  return all;
+}
+
 int Store::set(void* context, const char* key, const void* value, std::size_t bytes) {
   Log& log = *static_cast<Log*>(context);
   const std::size_t index = log.used++;

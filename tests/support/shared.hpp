@@ -7,7 +7,9 @@
 #include <cstddef>
 #include <memory>
 #include <new>
+#include <string>
 #include <type_traits>
+#include <vector>
 
 namespace tutti::testing {
 
@@ -41,6 +43,8 @@ class Counter {
 class Store {
  public:
   [[nodiscard]] tutti_store describe() const;
+  /// All that has ever been set.
+  [[nodiscard]] std::vector<std::string> values() const;
 
  private:
   struct Log;

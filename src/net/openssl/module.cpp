@@ -151,11 +151,15 @@ class OpenSsl final : public Crypto {
 tutti::core::Crypto* tutti_crypto_module(const char* version) {
   using namespace tutti::core::openssl;
   if (std::strcmp(version, TUTTI_VERSION_TEXT) != 0) return nullptr;
-  // Links stay in use during exit. A configuration file could load a provider, and with it another OpenSSL.
-  // The texts of errors only take time to load.
-  checked(OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT | OPENSSL_INIT_NO_LOAD_CONFIG |
-                               OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS | OPENSSL_INIT_NO_LOAD_SSL_STRINGS,
-                           nullptr),
-          "start");
+  // Links stay in use during exit.
+  std::uint64_t options = OPENSSL_INIT_NO_ATEXIT;
+  // A configuration file could load a provider, and with it another OpenSSL. The rest only takes time.
+  if (TUTTI_OWNS_OPENSSL) {
+    options |= OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS |
+               OPENSSL_INIT_NO_LOAD_SSL_STRINGS | OPENSSL_INIT_NO_ADD_ALL_CIPHERS |
+               OPENSSL_INIT_NO_ADD_ALL_DIGESTS;
+  }
+  checked(OPENSSL_init_crypto(options, nullptr), "start");
+  checked(OPENSSL_init_ssl(options, nullptr), "start TLS");
   return new OpenSsl;
 }

@@ -31,11 +31,14 @@ class Session final : public TlsSession {
   }
 
   Stage shake_hands() override {
-    const bool is_done = SSL_do_handshake(ssl_.get()) == 1;
+    ERR_clear_error();
+    const int result = SSL_do_handshake(ssl_.get());
     const bool has_key = SSL_session_reused(ssl_.get()) == 1;
-    if (is_done) return has_key ? Stage::done : Stage::failed;
-    return !is_waiting() ? Stage::failed : has_key ? Stage::key_shown : Stage::waiting;
+    if (result == 1) return has_key ? Stage::done : Stage::failed;
+    return !is_waiting(result) ? Stage::failed : has_key ? Stage::key_shown : Stage::waiting;
   }
+
+  void keep_buffers() override { SSL_clear_mode(ssl_.get(), SSL_MODE_RELEASE_BUFFERS); }
 
   bool write(std::span<const std::byte> bytes) override {
     while (!bytes.empty()) {
@@ -51,17 +54,14 @@ class Session final : public TlsSession {
 
   std::optional<std::size_t> read(std::span<std::byte> to) override {
     std::size_t got = 0;
-    if (SSL_read_ex(ssl_.get(), to.data(), to.size(), &got) == 1) return got;
-    return is_waiting() ? std::optional<std::size_t>(0) : std::nullopt;
+    ERR_clear_error();
+    const int result = SSL_read_ex(ssl_.get(), to.data(), to.size(), &got);
+    return result == 1 || is_waiting(result) ? std::optional(got) : std::nullopt;
   }
 
  private:
-  /// After a call that did not succeed. SSL_get_error would need the error queue cleared before every call.
-  bool is_waiting() {
-    if (SSL_want_read(ssl_.get())) return true;
-    ERR_clear_error();
-    return false;
-  }
+  /// The thread's queue of errors must have been empty before the call that gave this result.
+  bool is_waiting(int result) { return SSL_get_error(ssl_.get(), result) == SSL_ERROR_WANT_READ; }
 
   static Session& owner_of(SSL* ssl) { return *static_cast<Session*>(SSL_get_app_data(ssl)); }
 
@@ -125,6 +125,7 @@ TlsContext::TlsContext(OSSL_LIB_CTX* library)
   // Nothing may follow the handshake unasked, since a link may go on without TLS.
   checked(SSL_CTX_set_num_tickets(context, 0), "turn tickets off");
   SSL_CTX_clear_options(context, SSL_OP_ENABLE_MIDDLEBOX_COMPAT);
+  SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
   BIO_meth_set_read_ex(port_method_.get(), read_from_port);
   BIO_meth_set_write_ex(port_method_.get(), write_to_port);

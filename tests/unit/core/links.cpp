@@ -132,7 +132,7 @@ TEST(StreamLink, AWithdrawnSendStillDeliversWhatItWasGiven) {
   auto [own, peer] = socket_pair();
   const int small = 4096;
   ASSERT_EQ(setsockopt(own.get(), SOL_SOCKET, SO_SNDBUF, &small, sizeof small), 0);
-  const std::array links{make_stream_link(std::move(own)), make_stream_link(std::move(peer))};
+  const std::array links{make_stream_link(TlsSocket(std::move(own))), make_stream_link(TlsSocket(std::move(peer)))};
   std::vector<std::byte> data(300'000);
   for (std::size_t i = 0; i < data.size(); ++i) data[i] = static_cast<std::byte>(i % 251);
   const std::vector<std::byte> given = data;
@@ -151,7 +151,7 @@ TEST(StreamLink, AWithdrawnSendStillDeliversWhatItWasGiven) {
 
 TEST(StreamLink, RefusesALengthThatItCouldNotHold) {
   auto [own, peer] = socket_pair();
-  const auto link = make_stream_link(std::move(own));
+  const auto link = make_stream_link(TlsSocket(std::move(own)));
   const struct {
     std::uint32_t length = GiB;
     Header header{.kind_and_call = kind_and_call(Kind::offer), .size = GiB};
