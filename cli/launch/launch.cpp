@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/process.hpp"
+#include "bootstrap/user_key.hpp"
 #include "launch/children.hpp"
 #include "launch/keeper.hpp"
 #include "launch/labels.hpp"
@@ -26,7 +27,7 @@ void fill_standard_streams() {
 
 std::vector<RankSetup> describe_ranks(int ranks) {
   const std::string address = fmt::format("@tutti-{}", core::random_text(secret_digits));
-  const std::string key = core::random_text(secret_digits);
+  const std::string key = std::string(core::launchers_key_prefix) + core::random_text(secret_digits);
   std::vector<RankSetup> setups;
   setups.reserve(ranks);
   for (int rank = 0; rank < ranks; ++rank) {

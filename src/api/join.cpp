@@ -115,8 +115,8 @@ class StartUp {
   void exchange_offers() {
     offers_.assign(cards_.size(), Record(offer::first_address));
     if (!uses_tcp() && !needs_domains(hosts_) && !must_agree_on_key()) return;
+    Record own(offer::first_address);
     offers_ = agree(exchange_, offer::first_address + (uses_tcp() ? 2 : 0), [&] {
-      Record own(offer::first_address);
       own[offer::domains] = domains_text(cards_, hosts_, self_);
       if (must_agree_on_key())
         own[offer::public_key] = agreement_.emplace(required_key(settings_)).public_key();
@@ -127,6 +127,11 @@ class StartUp {
                         std::back_inserter(own));
       return own;
     });
+    if (!agreement_) return;
+    std::string transcript;
+    for (Rank rank = 0; rank < hosts_.ranks(); ++rank)
+      transcript += pack({pack(cards_[rank]), pack(rank == self_ ? own : offers_[rank])});
+    agreement_->set_transcript(transcript);
   }
 
   void hand_out_key() {

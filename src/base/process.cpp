@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <fstream>
 #include <mutex>
 #include <system_error>
 #include <vector>
@@ -99,6 +100,15 @@ std::thread start_thread(const char* name, std::function<void()> body) {
 std::string variable(const char* name) {
   const char* text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
   return text == nullptr ? "" : text;
+}
+
+std::string user_identity() {
+  const std::uint64_t own = geteuid();
+  std::ifstream map("/proc/self/uid_map");
+  for (std::uint64_t inside = 0, outside = 0, count = 0; map >> inside >> outside >> count;) {
+    if (own - inside < count) return std::to_string(outside + own - inside);
+  }
+  return "";
 }
 
 std::string random_text(std::size_t digits) {

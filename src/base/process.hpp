@@ -69,6 +69,9 @@ std::thread start_thread(const char* name, std::function<void()> body);
 /// From the environment; empty if it is not set.
 std::string variable(const char* name);
 
+/// The user's id as it is outside this user namespace; empty if that cannot be told.
+std::string user_identity();
+
 /// Unpredictable hexadecimal digits.
 std::string random_text(std::size_t digits);
 

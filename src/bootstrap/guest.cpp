@@ -78,7 +78,7 @@ std::string_view HubGuest::greet(const Pass& pass) {
   if (opening->size() != 3 || opening->front() != protocol_name) fail_for_other_version();
   const std::string secret = pass.secret_of(place().rank).value_or("");
   if (!own.is_local() && !move_to_local_socket(*opening, patience.within(opening_time_)) &&
-      !start_tls(pass.tls_prefix() + std::to_string(place().rank), secret, warning_of_silence(patience)))
+      !start_tls(pass, secret, warning_of_silence(patience)))
     return silence;
   const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(deadline_.timeout());
   const Record greeting{std::string(protocol_name),      socket_.is_encrypted() ? "" : secret,
@@ -95,10 +95,10 @@ bool HubGuest::move_to_local_socket(const Record& opening, const Deadline& deadl
   return true;
 }
 
-bool HubGuest::start_tls(const std::string& identity, const std::string& secret, const Deadline& deadline) {
-  socket_.start_tls(identity, secret);
+bool HubGuest::start_tls(const Pass& pass, const std::string& secret, const Deadline& deadline) {
+  socket_.start_tls(pass.tls_prefix() + std::to_string(place().rank), secret);
   while (!socket_.shake_hands()) {
-    if (errno == tls_error) fail_for_other_key();
+    if (errno == tls_error) fail_for_other_key(pass);
     if (!would_block() || !deadline.await(socket_.fd().get(), POLLIN)) return false;
   }
   return true;

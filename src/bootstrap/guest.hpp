@@ -52,7 +52,7 @@ class HubGuest final : public Exchange {
   std::string_view greet(const Pass& pass);
   /// Whether the hub is on this host and this user's, and has opened in the same way there.
   bool move_to_local_socket(const Record& opening, const Deadline& deadline);
-  bool start_tls(const std::string& identity, const std::string& secret, const Deadline& deadline);
+  bool start_tls(const Pass& pass, const std::string& secret, const Deadline& deadline);
   /// The fields of the hub's answer; nothing if it gave none.
   std::optional<Record> ask(const Record& letter, std::size_t longest, const Deadline& deadline);
 

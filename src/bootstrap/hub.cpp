@@ -6,7 +6,6 @@
 #include "base/socket.hpp"
 #include "base/text.hpp"
 #include "bootstrap/exchange.hpp"
-#include "bootstrap/user_key.hpp"
 
 namespace tutti::core {
 namespace {
@@ -30,9 +29,9 @@ const std::string& process_token() {
 
 std::string Pass::tls_prefix() const { return fmt::format("{} hub {} rank ", protocol_name, label); }
 
-void fail_for_other_key() {
-  fail(Status::setting, "the job at this address has another key: {}; and give each job its own port",
-       key_advice);
+void fail_for_other_key(const Pass& pass) {
+  fail(Status::setting, "the job at this address has another key: {}; and give each job its own address",
+       pass.key.advice());
 }
 
 void fail_for_other_version() {
@@ -113,7 +112,7 @@ std::optional<std::string> Hub::tls_secret_for(std::string_view identity) const 
 }
 
 void Hub::note_other_key() {
-  turned_away_ = fmt::format("; a process with another key was turned away ({})", key_advice);
+  turned_away_ = fmt::format("; a process with another key was turned away ({})", pass_.key.advice());
 }
 
 bool Hub::listen_to_stranger(Guest& stranger) {
@@ -153,18 +152,18 @@ void Hub::admit(Guest& guest, const Record& greeting) {
     if (const auto secret = pass_.secret_of(static_cast<Rank>(*rank));
         !secret || !same_secret(greeting[1], *secret)) {
       note_other_key();
-      fail_for_other_key();
+      fail_for_other_key(pass_);
     }
   }
+  // The user's other jobs have the key file too, so a guest that does not fit is then only turned away.
+  const Status conflict = pass_.key.file.empty() ? Status::mismatch : Status::setting;
+  if (pass_.size != 0 && *size != pass_.size)
+    fail(conflict, "rank {} says that the job's size is {}, but another rank says {}", *rank, *size,
+         pass_.size);
   if (admitted_.empty()) {
-    admitted_.resize(*size);
+    admitted_.resize(pass_.size = *size);
     warn_at_ = Clock::now() + start_up_warning;
     deadline_ = Clock::time_point::max();
-  }
-  const Status conflict = pass_.is_shared_by_jobs ? Status::setting : Status::mismatch;
-  if (*size != admitted_.size()) {
-    fail(conflict, "rank {} says that the job's size is {}, but another rank says {}", *rank, *size,
-         admitted_.size());
   }
   if (admitted_[*rank]) fail(conflict, "two processes claim to be rank {}", *rank);
   admitted_[*rank] = true;

@@ -15,6 +15,7 @@
 #include "base/doorman.hpp"
 #include "base/error.hpp"
 #include "bootstrap/letters.hpp"
+#include "bootstrap/user_key.hpp"
 
 namespace tutti::core {
 
@@ -28,23 +29,23 @@ const std::string& process_token();
 /// What a hub and its guests know of each other beforehand.
 struct Pass {
   /// It may be empty if the hub is local, where the user is checked too.
-  std::string key;
+  UserKey key;
   /// Tells the job from others that may be at the same address. It is no secret.
   std::string label;
   /// In place of `key`, where each rank has its own secret with the hub. Nothing if it has none.
   std::function<std::optional<std::string>(Rank)> secret_with;
-  /// The user's other jobs have the key too, so a guest that does not fit is only turned away.
-  bool is_shared_by_jobs = false;
+  /// Of the job, if the hub knows it before any rank has come.
+  std::size_t size = 0;
 
   [[nodiscard]] std::optional<std::string> secret_of(Rank rank) const {
-    return secret_with ? secret_with(rank) : key;
+    return secret_with ? secret_with(rank) : key.secret;
   }
   /// A guest's identity in TLS is this and its rank.
   [[nodiscard]] std::string tls_prefix() const;
 };
 
 // Either end may be the one that finds these.
-[[noreturn]] void fail_for_other_key();
+[[noreturn]] void fail_for_other_key(const Pass& pass);
 [[noreturn]] void fail_for_other_version();
 
 class Hub {

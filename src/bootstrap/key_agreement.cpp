@@ -2,13 +2,12 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "bootstrap/user_key.hpp"
 
 namespace tutti::core {
 
 std::optional<std::string> KeyAgreement::secret_with(std::string_view public_key) const {
   const std::optional<std::string> shared = pair_->shared_secret(public_key);
-  return shared ? std::optional(pack({*shared, user_key_})) : std::nullopt;
+  return shared ? std::optional(pack({*shared, user_key_.secret, transcript_hash_})) : std::nullopt;
 }
 
 std::string KeyAgreement::wrapping_key(Rank rank, std::string_view public_key) const {
@@ -23,7 +22,7 @@ std::string KeyAgreement::wrap(const std::string& job_key, Rank rank, std::strin
 
 std::string KeyAgreement::unwrap(const std::string& wrapped, Rank rank, std::string_view public_key) const {
   std::optional<std::string> job_key = crypto().unwrap(wrapping_key(rank, public_key), wrapped);
-  if (!job_key) fail(Status::setting, "rank 0 has another key: {}", key_advice);
+  if (!job_key) fail(Status::setting, "rank 0 has another key: {}", user_key_.advice());
   return std::move(*job_key);
 }
 

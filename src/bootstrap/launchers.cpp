@@ -7,7 +7,6 @@
 #include "base/text.hpp"
 #include "bootstrap/lineage.hpp"
 #include "bootstrap/program_mpi.hpp"
-#include "bootstrap/user_key.hpp"
 
 namespace tutti::core {
 namespace {
@@ -302,7 +301,12 @@ Launch find_launch(const Settings& settings, const Deadline& deadline) {
          launch.place.size);
   const bool inside_own_job = is_set("TUTTI_RANK") && launch.origin != "TUTTI_SIZE";
   if (!inside_own_job) launch.address = settings.address;
-  if (!inside_own_job && launch.place.size > 1) launch.key = required_key(settings);
+  if (launch.place.size == 1) return launch;
+  if (!inside_own_job || !settings.job_key.starts_with(launchers_key_prefix)) {
+    launch.key = required_key(settings);
+  } else if (settings.require_key) {
+    launch.key = read_key_file();
+  }
   return launch;
 }
 

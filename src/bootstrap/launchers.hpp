@@ -6,6 +6,7 @@
 #include <string>
 
 #include "bootstrap/launcher_store.hpp"
+#include "bootstrap/user_key.hpp"
 
 namespace tutti::core {
 
@@ -16,7 +17,7 @@ struct Launch {
   std::string origin;
   /// From the settings, unless they are an outer job's.
   std::string address;
-  std::string key;
+  UserKey key;
   /// No other job on these hosts has it. It is no secret, and is empty if the launcher gives none.
   std::string job;
   bool one_host = false;

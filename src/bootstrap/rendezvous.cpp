@@ -59,6 +59,12 @@ std::vector<Fd> listen_on_loopback(const Address& own) {
   return listeners;
 }
 
+Pass id_pass(std::string_view key_in_id, const Settings& settings) {
+  Pass pass{required_key(settings)};
+  pass.key.secret += key_in_id;
+  return pass;
+}
+
 std::vector<Address> resolve_each(std::span<const std::string_view> words) {
   std::vector<Address> addresses;
   for (const std::string_view word : words) addresses.push_back(Address::resolve(word).front());
@@ -77,7 +83,7 @@ class Meeting {
   std::unique_ptr<Exchange> at_address() {
     const std::vector<Address> addresses = Address::resolve(launch_.address);
     const Address& own = addresses.front();
-    const Pass pass = own.is_local() ? Pass{launch_.key} : network_pass("");
+    const Pass pass = own.is_local() ? local_pass("") : network_pass("", own.is_loopback());
     if (launch_.place.rank == 0) {
       // A host's own name often resolves to loopback there and to its real address elsewhere.
       const bool exact = own.is_local() || launch_.address == own.text();
@@ -92,7 +98,7 @@ class Meeting {
 
   /// This leaves the launcher's connection to the program's MPI.
   std::unique_ptr<Exchange> on_this_host() {
-    const Pass pass{launch_.key, digest_of(fmt::format("{} {}", geteuid(), launch_.job))};
+    const Pass pass = local_pass(digest_of(fmt::format("{} {}", geteuid(), launch_.job)));
     const std::vector<Address> addresses = Address::resolve("@tutti-" + pass.label);
     if (launch_.place.rank == 0) open_hub(listen_on(addresses.front()), pass);
     return enter_at(addresses, pass);
@@ -106,12 +112,12 @@ class Meeting {
     if (launch_.place.rank == 0) {
       std::vector<Fd> listeners = listen_anywhere(settings_, true, own, ',', longest_posting);
       const auto secret_with = [&store, keys, size = launch_.place.size,
-                                time = deadline_.timeout()](Rank rank) {
+                                time = std::min<Duration>(deadline_.timeout(), 30s)](Rank rank) {
         if (rank == 0) return keys->secret_with(keys->public_key());
-        // The hub's thread must not run the program's idle callback.
+        // The hub's thread must not run the program's idle callback, nor outlast the start-up by much.
         return keys->secret_with(rank < size ? store.look(rank, Deadline(time)).value_or("") : "");
       };
-      const Pass pass{"", Address::bound_to(listeners.front()).text(), secret_with};
+      const Pass pass{launch_.key, Address::bound_to(listeners.front()).text(), secret_with};
       // A store serves one thread at a time, and the hub's is next.
       store.post(0, own, deadline_);
       open_hub(std::move(listeners), pass);
@@ -127,15 +133,15 @@ class Meeting {
       if (!secret)
         fail(Status::system, "the launcher's store holds {}, which is no invitation", in_quotes(*invitation));
       return guest_->enter(resolve_each(std::span(words).subspan(1)),
-                           {"", std::string(words[1]), [&](Rank) { return secret; }}, attempts);
+                           {launch_.key, std::string(words[1]), [&](Rank) { return secret; }}, attempts);
     });
   }
 
   /// The hub takes the first free port of a few that follow from the job's name, and guests try them all.
   std::unique_ptr<Exchange> at_known_host() {
-    const Pass pass = network_pass(digest_of(launch_.job));
     const PortRange ports = ports_of_job();
     const std::vector<Address> resolved = resolve_host(ports.first);
+    const Pass pass = network_pass(digest_of(launch_.job), resolved.front().is_loopback());
     if (launch_.opens_hub.value_or(launch_.place.rank == 0)) {
       const Address& own = resolved.front();
       const bool stays_here =
@@ -157,9 +163,16 @@ class Meeting {
 
  private:
   /// For a port to which no launcher's channel leads.
-  [[nodiscard]] Pass network_pass(std::string label) const {
-    return {
-        launch_.key.empty() ? read_key_file() : launch_.key, std::move(label), {}, settings_.job_key.empty()};
+  [[nodiscard]] Pass network_pass(std::string label, bool is_loopback) const {
+    Pass pass{launch_.key.secret.empty() ? read_key_file() : launch_.key, std::move(label)};
+    if (!is_loopback && launch_.place.rank == 0) warn_if_guessable(pass.key);
+    return pass;
+  }
+
+  /// In a user namespace that maps nobody, all users look alike.
+  [[nodiscard]] Pass local_pass(std::string label) const {
+    const bool needs_file = launch_.key.secret.empty() && user_identity().empty();
+    return {needs_file ? read_key_file() : launch_.key, std::move(label)};
   }
 
   /// Two jobs of one name would take each other's ranks.
@@ -202,10 +215,11 @@ class Meeting {
     open_hub(std::move(listeners), pass);
   }
 
-  void open_hub(std::vector<Fd> listeners, const Pass& pass) {
+  void open_hub(std::vector<Fd> listeners, Pass pass) {
+    pass.size = static_cast<std::size_t>(launch_.place.size);
     if (!Address::bound_to(listeners.front()).is_local())
       listeners.insert(listeners.begin(), listen_on(Address::random_local()));
-    guest_->own_hub = std::make_unique<OwnHub>(std::move(listeners), pass);
+    guest_->own_hub = std::make_unique<OwnHub>(std::move(listeners), std::move(pass));
   }
 
   std::unique_ptr<Exchange> enter_at(const std::vector<Address>& addresses, const Pass& pass) {
@@ -277,7 +291,7 @@ std::string make_id(const Settings& settings, std::size_t longest) {
   std::string id = fmt::format("{} {}", protocol_name, key);
   auto hub = std::make_shared<Hub>(
       listen_anywhere(settings, settings.transport != TransportChoice::shm, id, ' ', longest),
-      Pass{key + required_key(settings)});
+      id_pass(key, settings));
   const Duration lifetime = settings.time_to_join() == forever ? unused_id_lifetime : settings.time_to_join();
   start_thread("tutti-hub", [hub, lifetime] { hub->serve(lifetime); }).detach();
   return id;
@@ -293,7 +307,7 @@ std::unique_ptr<Exchange> meet_by_id(std::string_view id, Place place, const Set
   const std::vector<Address> addresses = resolve_each(std::span(words).subspan(2));
   const Deadline patience = deadline.warning_after(
       start_up_warning, "still waiting for the process that made the id, which is silent");
-  const Pass pass{std::string(words[1]) + required_key(settings)};
+  const Pass pass = id_pass(words[1], settings);
   for (std::string attempts; !guest->enter(addresses, pass, attempts);) {
     if (!guest->was_held_up() || deadline.passed()) {
       fail(Status::peer,

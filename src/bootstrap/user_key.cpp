@@ -11,6 +11,7 @@
 
 #include "base/error.hpp"
 #include "base/file.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 
 namespace tutti::core {
@@ -18,7 +19,7 @@ namespace {
 
 constexpr std::size_t key_file_digits = 64;
 /// A recorded handshake lets anyone try keys at leisure.
-constexpr std::size_t shortest_file_key = 16;
+constexpr std::size_t shortest_key = 16;
 
 std::string home_folder() {
   if (std::string home = variable("HOME"); !home.empty()) return home;
@@ -59,7 +60,7 @@ std::string key_file_path() {
   return (folder.is_absolute() ? folder : std::filesystem::path(home_folder()) / ".config") / "tutti/job_key";
 }
 
-std::string read_key_file() {
+UserKey read_key_file() {
   const std::string path = key_file_path();
   if (access(path.c_str(), F_OK) != 0) make_key_file(path);
   struct stat status {};
@@ -72,16 +73,28 @@ std::string read_key_file() {
   }
   const std::string text = read_text_file(path, 4 * KiB, "key file");
   const std::string_view key = unquoted(text);
-  if (key.size() < shortest_file_key || key.find_first_of("\r\n") != std::string_view::npos) {
+  if (key.size() < shortest_key || key.find_first_of("\r\n") != std::string_view::npos) {
     fail(Status::setting,
          "the key file {} must hold one line of at least {} characters: delete it to get a new one", path,
-         shortest_file_key);
+         shortest_key);
   }
-  return std::string(key);
+  return {std::string(key), path};
 }
 
-std::string required_key(const Settings& settings) {
-  return settings.job_key.empty() && settings.require_key ? read_key_file() : settings.job_key;
+UserKey required_key(const Settings& settings) {
+  return settings.job_key.empty() && settings.require_key ? read_key_file() : UserKey{settings.job_key};
+}
+
+void warn_if_guessable(const UserKey& key) {
+  if (key.secret.size() < shortest_key)
+    warn_once("short key",
+              fmt::format("TUTTI_JOB_KEY is short enough to guess; use {} random characters or more",
+                          shortest_key));
+}
+
+std::string UserKey::advice() const {
+  return "give every rank the same TUTTI_JOB_KEY, " +
+         (file.empty() ? "and TUTTI_REQUIRE_KEY if any has it" : "or copy " + file + " to every host");
 }
 
 }  // namespace tutti::core

@@ -7,15 +7,25 @@
 
 namespace tutti::core {
 
-inline constexpr const char* key_advice =
-    "give every rank the same TUTTI_JOB_KEY, or copy ~/.config/tutti/job_key to every host";
+/// Marks the `job_key` that `tutti run` has made for its own job.
+inline constexpr std::string_view launchers_key_prefix = "tutti-run-";
+
+struct UserKey {
+  /// What to do if another rank has a different one.
+  [[nodiscard]] std::string advice() const;
+
+  std::string secret;  ///< Empty if there is none.
+  std::string file{};  ///< Empty unless it is from there.
+};
 
 /// In the user's configuration folder, whether or not it exists.
 std::string key_file_path();
 /// Makes the file if there is none. Throws if others could read or change it.
-std::string read_key_file();
+UserKey read_key_file();
 
-/// What ranks must have on every way in: `job_key`, or with `require_key` the file's. Empty if nothing.
-std::string required_key(const Settings& settings);
+/// What ranks must have on every way in: `job_key`, or with `require_key` the file's.
+UserKey required_key(const Settings& settings);
+/// Where outsiders may record a handshake.
+void warn_if_guessable(const UserKey& key);
 
 }  // namespace tutti::core

@@ -56,15 +56,6 @@ std::string machine_identity() {
   return boot + "/" + std::to_string(network.st_ino);
 }
 
-std::string user_identity() {
-  const std::uint64_t own = geteuid();
-  std::ifstream map("/proc/self/uid_map");
-  for (std::uint64_t inside = 0, outside = 0, count = 0; map >> inside >> outside >> count;) {
-    if (own - inside < count) return std::to_string(outside + own - inside);
-  }
-  return "";
-}
-
 std::string host_name() {
   std::array<char, 256> name{};
   gethostname(name.data(), name.size() - 1);

@@ -48,8 +48,6 @@ class Layout {
 /// Equal for two processes exactly when they share a kernel and a network namespace, and so can reach each
 /// other's local sockets and loopback.
 std::string machine_identity();
-/// The user's id as it is outside this user namespace; empty if that cannot be told.
-std::string user_identity();
 
 std::string host_name();
 

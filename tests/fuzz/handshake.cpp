@@ -59,7 +59,7 @@ void hear_guests(Input input) {
   std::vector<Fd> guests;
   while (!input.empty() && guests.size() < 4)
     send_and_end(guests.emplace_back(start_connect(own_address())), input.line());
-  const OwnHub hub(std::move(listeners), {"key"});
+  const OwnHub hub(std::move(listeners), {{"key"}});
   std::array<char, 4096> answer{};
   for (const Fd& guest : guests) {
     while (far_deadline().await(guest.get(), POLLIN) &&

@@ -30,7 +30,7 @@ TEST(Keys, AStrangerWithNoKeyOrAWrongOneIsRefusedAndTheJobGoesOn) {
     const TemporaryFolder homes;
     // On rank 0's own host a caller goes on over a local socket, and elsewhere over TLS.
     for (const int host : {0, 1}) {
-      for (const char* key : {"", "job_key=right"}) {
+      for (const char* key : {"", "job_key=the-right-one-of-all"}) {
         const Joiner joiner(Way::address, TestHosts::address(0) + ":7000");
         spawn(Ranks::processes, 2, [&](int rank) {
           on_host(hosts, rank * host);
@@ -39,7 +39,7 @@ TEST(Keys, AStrangerWithNoKeyOrAWrongOneIsRefusedAndTheJobGoesOn) {
             use_configuration_in(homes.file("stranger"));
             for (const char* guess : {"", "job_key=wrong"}) {
               EXPECT_ERROR(joiner.join(1, 2, guess, comm), TUTTI_ERROR_SETTING, "another key",
-                           "TUTTI_JOB_KEY", "~/.config/tutti/job_key");
+                           "TUTTI_JOB_KEY");
             }
           }
           use_configuration_in(homes.file("shared"));
@@ -64,6 +64,8 @@ TEST(Keys, RankZeroHearsOfARankWithAnotherKeyFile) {
       const tutti_status status = joiner.join(rank, 3, rank == 2 ? "timeout=300ms" : "", comm);
       EXPECT_ERROR(status, rank == 1 ? TUTTI_ERROR_SETTING : TUTTI_ERROR_TIMEOUT, "another key",
                    "TUTTI_JOB_KEY");
+      EXPECT_THAT(tutti_last_error(),
+                  HasSubstr("copy " + homes.file(rank == 1 ? "b" : "a") + "/tutti/job_key"));
       refused.add();
     });
   });
@@ -91,6 +93,48 @@ TEST(Keys, AKeyThatIsGivenIsRequiredInAStoreAndWithAnId) {
       });
     }
   }
+}
+
+TEST(Keys, ARankOfAnotherJobWithTheSameKeyFileIsOnlyTurnedAway) {
+  const Joiner joiner(Way::address, free_loopback_address());
+  spawn(Ranks::processes, 2, [&](int rank) {
+    OwnedComm comm;
+    if (rank == 1) {
+      EXPECT_ERROR(joiner.join(1, 3, "", comm), TUTTI_ERROR_SETTING, "size is 3");
+    }
+    MUST(joiner.join(rank, 2, "", comm));
+  });
+}
+
+TEST(Keys, UnderANestedLauncherOnlyTheKeyOfTuttiRunIsLeftOut) {
+  const auto joins = [](const char* key) {
+    return shell(
+        fmt::format("{0} run -n 1 sh -c 'for rank in 0 1; do RANK=$rank WORLD_SIZE=2 LOCAL_WORLD_SIZE=2 "
+                    "MASTER_ADDR=localhost "
+                    "MASTER_PORT={1} TUTTI_JOB_KEY={2}$rank TUTTI_TIMEOUT=60 {0} bench barrier --calls 1 & "
+                    "pids=\"$! $pids\"; done; "
+                    "set -- $pids; wait $1 || {{ kill $2; exit 1; }}; wait $2' >/dev/null 2>&1",
+                    COMMAND_PATH, getpid(), key));
+  };
+  EXPECT_FALSE(joins("of-rank-"));
+  EXPECT_TRUE(joins("$TUTTI_JOB_KEY"));
+}
+
+TEST(Keys, AWriterOfTheStoreWhoLacksTheKeyCannotChangeAnAddress) {
+  const Store store;
+  spawn(Ranks::processes, 2, [&](int rank) {
+    static const tutti_store inner = store.describe();
+    tutti_store changing = inner;
+    changing.set = [](void* context, const char* key, const void* value, std::size_t bytes) {
+      std::string text(static_cast<const char*>(value), bytes);
+      if (const std::size_t at = text.find("127.0.0.1:"); at != text.npos) text.replace(at, 9, "127.0.0.2");
+      return inner.set(context, key, text.data(), text.size());
+    };
+    const tutti_config config{sizeof config, "transport=tcp job_key=of-the-user"};
+    tutti_comm* comm = nullptr;
+    EXPECT_ERROR(tutti_join_store(&changing, rank, 2, &config, &comm), TUTTI_ERROR_SETTING,
+                 "rank 1 cannot start");
+  });
 }
 
 /// All that is in the records of a text, however deep.
@@ -224,7 +268,7 @@ class KeyFile : public ::testing::Test {
     spawn(Ranks::processes, 1, [&](int) {
       use_configuration_in(folder.path());
       try {
-        core::read_key_file().copy(outcome->data(), outcome->size() - 1);
+        core::read_key_file().secret.copy(outcome->data(), outcome->size() - 1);
       } catch (const core::Error& error) {
         std::string(error.what()).copy(outcome->data(), outcome->size() - 1);
       }

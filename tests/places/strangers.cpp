@@ -25,15 +25,16 @@ std::vector<std::string> nonsense() {
   std::string noise;
   for (std::uint64_t i = 0; i < 5000; ++i) noise += static_cast<char>(mix(i));
   const std::string version(core::protocol_name);
-  std::vector<std::string> texts{noise,
-                                 "GET / HTTP/1.1\r\n\r\n",
-                                 "9999999999",
-                                 "0000000000",
-                                 "000000002018446744073709551615:",
-                                 letter_of({"tutti-0", "secret", "1", "2", "1000", "token"}),
-                                 letter_of({version, "guess", "1", "2", "1000", "token"}),
-                                 letter_of({version, "secret", "1", "99999999999", "1000", "token"}),
-                                 letter_of({version, "secret", "-1", "2", "1000", "token"})};
+  std::vector<std::string> texts{
+      noise,
+      "GET / HTTP/1.1\r\n\r\n",
+      "9999999999",
+      "0000000000",
+      "000000002018446744073709551615:",
+      letter_of({"tutti-0", "a-secret-of-the-job", "1", "2", "1000", "token"}),
+      letter_of({version, "guess", "1", "2", "1000", "token"}),
+      letter_of({version, "a-secret-of-the-job", "1", "99999999999", "1000", "token"}),
+      letter_of({version, "a-secret-of-the-job", "-1", "2", "1000", "token"})};
   for (const int from : {1, -1, INT32_MAX}) {
     core::Greeting greeting{.from = from};
     version.copy(greeting.protocol.data(), greeting.protocol.size());
@@ -146,7 +147,7 @@ TEST(Strangers, AnotherVersionIsToldSoAndNamedIfARankStaysMissing) {
       return;
     }
     const Fd socket = call_when_listening(address);
-    core::send_all(socket, letter_of({"tutti-0", "secret", "2", "3"}), long_enough());
+    core::send_all(socket, letter_of({"tutti-0", "a-secret-of-the-job", "2", "3"}), long_enough());
     std::string heard;
     while (const auto letter = core::receive_exactly(socket, 1, long_enough())) heard += *letter;
     EXPECT_THAT(heard, HasSubstr("another version"));

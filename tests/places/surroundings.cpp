@@ -139,7 +139,7 @@ OwnedComm join_in(const Store& store, int rank, int size, const std::string& set
 }
 
 std::string seat_at(const std::string& address, int rank, int size) {
-  return fmt::format("job_key=secret address={} rank={} size={} ", address, rank, size);
+  return fmt::format("job_key=a-secret-of-the-job address={} rank={} size={} ", address, rank, size);
 }
 
 std::string free_loopback_address() {

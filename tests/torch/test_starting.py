@@ -27,9 +27,9 @@ def assert_summed(output, ranks):
 
 def test_tutti_run_with_plug_ins_turned_off(tmp_path):
     program = script(tmp_path, SUM.replace("import torch, ", "import torch, tutti, "))
-    assert_summed(
-        run("tutti", "run", "-n", 2, "python", program, env={"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}), 2
-    )
+    output = run("tutti", "run", "-n", 2, "python", program, env={"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"})
+    assert_summed(output, 2)
+    assert "tutti warning" not in output
 
 
 def test_mpich(tmp_path):

@@ -1,7 +1,7 @@
 # libtutti_openssl.so. It holds its own copy of OpenSSL and exports none of it, so that it cannot clash with
 # the copy in Python, PyTorch or an MPI.
 # Not FindOpenSSL, whose targets a project that embeds tutti may have made for itself.
-set(root $ENV{TUTTI_OPENSSL_ROOT})
+set(root $ENV{OPENSSL_ROOT_DIR})
 find_path(TUTTI_OPENSSL_INCLUDE_DIR openssl/core_names.h HINTS ${root} PATH_SUFFIXES include REQUIRED)
 find_library(TUTTI_SSL_LIBRARY NAMES libssl.a ssl HINTS ${root} PATH_SUFFIXES lib lib64 REQUIRED)
 find_library(TUTTI_CRYPTO_LIBRARY NAMES libcrypto.a crypto HINTS ${root} PATH_SUFFIXES lib lib64 REQUIRED)
