@@ -3,13 +3,13 @@ find_package(CLI11 REQUIRED)
 file(GLOB launch_sources CONFIGURE_DEPENDS launch/*.cpp mpi/*.cpp)
 add_library(tutti_launch STATIC ${launch_sources})
 target_include_directories(tutti_launch PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(tutti_launch PUBLIC tutti_topology)
+target_link_libraries(tutti_launch PUBLIC tutti_net tutti_topology)
 tutti_compile_as_one(tutti_launch)
 
 file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.cpp tune/*.cpp)
 add_library(tutti_bench STATIC ${bench_sources})
 target_include_directories(tutti_bench PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(tutti_bench PUBLIC tutti tutti_journal tutti_memory)
+target_link_libraries(tutti_bench PUBLIC tutti tutti_report tutti_memory)
 tutti_compile_as_one(tutti_bench)
 
 # oneCCL's benchmarks. They are a library, so that the examples of a CCL_ROOT can link to them.
@@ -26,13 +26,13 @@ target_compile_options(tutti_ccl_benchmarks PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1
 file(GLOB explain_sources CONFIGURE_DEPENDS explain/*.cpp info/*.cpp)
 add_library(tutti_explain STATIC ${explain_sources})
 target_include_directories(tutti_explain PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(tutti_explain PUBLIC tutti_foreign)
+target_link_libraries(tutti_explain PUBLIC tutti_interop)
 tutti_compile_as_one(tutti_explain)
 
 file(GLOB doctor_sources CONFIGURE_DEPENDS doctor/*.cpp)
 add_library(tutti_doctor STATIC ${doctor_sources})
 target_include_directories(tutti_doctor PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(tutti_doctor PUBLIC tutti tutti_bootstrap tutti_engine tutti_foreign tutti_memory tutti_topology)
+target_link_libraries(tutti_doctor PUBLIC tutti tutti_bootstrap tutti_engine tutti_interop tutti_memory tutti_topology)
 tutti_compile_as_one(tutti_doctor)
 target_compile_options(tutti_doctor PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 

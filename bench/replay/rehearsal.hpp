@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "select/table.hpp"
-#include "select/tuner.hpp"
+#include "tuning/tuner.hpp"
 
 namespace tutti::core {
 

@@ -3,8 +3,8 @@
 #include <map>
 
 #include "base/error.hpp"
-#include "journal/json.hpp"
 #include "rehearsal.hpp"
+#include "tuning/json.hpp"
 
 namespace tutti::core {
 namespace {

@@ -7,7 +7,7 @@
 #include "base/text.hpp"
 #include "bench/plot.hpp"
 #include "bench/progress.hpp"
-#include "journal/memory.hpp"
+#include "tuning/memory.hpp"
 
 namespace tutti::cli {
 namespace {

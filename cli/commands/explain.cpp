@@ -10,7 +10,7 @@
 #include "commands/values.hpp"
 #include "explain/account.hpp"
 #include "explain/ranking.hpp"
-#include "foreign/foreign.hpp"
+#include "interop/interop.hpp"
 #include "schedule/graph.hpp"
 #include "topology/cores.hpp"
 

@@ -6,7 +6,7 @@
 
 #include "commands/commands.hpp"
 #include "commands/values.hpp"
-#include "foreign/foreign.hpp"
+#include "interop/interop.hpp"
 #include "launch/rank.hpp"
 #include "mpi/preload.hpp"
 #include "mpi/witness.hpp"

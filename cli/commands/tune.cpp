@@ -2,14 +2,14 @@
 
 #include <cstdlib>
 
-#include "base/settings.hpp"
 #include "base/text.hpp"
 #include "commands/commands.hpp"
 #include "commands/ranks.hpp"
 #include "commands/values.hpp"
-#include "foreign/foreign.hpp"
-#include "journal/tuning_file.hpp"
+#include "interop/interop.hpp"
+#include "settings/settings.hpp"
 #include "tune/exploration.hpp"
+#include "tuning/tuning_file.hpp"
 
 namespace tutti::cli {
 namespace {

@@ -10,7 +10,7 @@
 #include "doctor/link_speeds.hpp"
 #include "doctor/placement_checks.hpp"
 #include "doctor/reachability.hpp"
-#include "foreign/foreign.hpp"
+#include "interop/interop.hpp"
 
 namespace tutti::cli {
 namespace {

@@ -13,12 +13,12 @@
 #include <fstream>
 
 #include "base/error.hpp"
-#include "base/socket.hpp"
 #include "base/text.hpp"
-#include "bootstrap/stream.hpp"
+#include "bootstrap/blocking_io.hpp"
 #include "bootstrap/user_key.hpp"
 #include "memory/host/mapping.hpp"
 #include "net/crypto.hpp"
+#include "net/socket.hpp"
 #include "topology/cores.hpp"
 #include "topology/layout.hpp"
 

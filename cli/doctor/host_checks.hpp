@@ -1,8 +1,8 @@
 // What one process can find out about its surroundings.
 #pragma once
 
-#include "base/settings.hpp"
 #include "doctor/findings.hpp"
+#include "settings/settings.hpp"
 
 namespace tutti::cli {
 

@@ -1,8 +1,8 @@
 // Judging where a job's ranks have been put.
 #pragma once
 
-#include "base/settings.hpp"
 #include "doctor/findings.hpp"
+#include "settings/settings.hpp"
 #include "topology/cores.hpp"
 #include "topology/layout.hpp"
 

@@ -5,7 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "bootstrap/stream.hpp"
+#include "bootstrap/blocking_io.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -35,7 +35,7 @@ class Beacon {
   Beacon(const Beacon&) = delete;
   Beacon& operator=(const Beacon&) = delete;
   ~Beacon() {
-    stop_.ring();
+    stop_.signal();
     thread_.join();
   }
 
@@ -54,7 +54,7 @@ class Beacon {
 
   Record card_{core::random_text(token_digits)};
   core::Fd listener_;
-  core::Alarm stop_;
+  core::Wakeup stop_;
   std::thread thread_;
 };
 

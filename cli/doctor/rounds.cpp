@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "base/error.hpp"
-#include "transport/visit.hpp"
+#include "transport/connect/query.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -17,23 +17,23 @@ constexpr auto visit_patience = std::chrono::seconds(2);
 /// Each may wait out its patience, so they overlap.
 constexpr std::size_t most_visits_at_once = 64;
 
-Patient patient_from(core::Account account) {
-  return {account.stopped ? State::stopped : State::running, std::move(account)};
+Patient patient_from(core::RankStatus rank_status) {
+  return {rank_status.stopped ? State::stopped : State::running, std::move(rank_status)};
 }
 
-std::optional<core::Account> read_directly(const core::Reading& entry, Rank rank) {
-  if (rank == entry.rank) return entry.account;
-  return core::account_beside(entry, rank);
+std::optional<core::RankStatus> read_directly(const core::RecorderDump& entry, Rank rank) {
+  if (rank == entry.rank) return entry.rank_status;
+  return core::rank_status_beside(entry, rank);
 }
 
-Patient visit(const core::Reading& entry, Rank callee, Rank about) {
-  using enum core::VisitResult::Outcome;
-  const std::vector<std::string>& addresses = entry.residences[callee].addresses;
+Patient visit(const core::RecorderDump& entry, Rank callee, Rank about) {
+  using enum core::QueryResult::Outcome;
+  const std::vector<std::string>& addresses = entry.locations[callee].addresses;
   if (addresses.empty()) return {};
   try {
     const auto [outcome, text] =
-        core::visit_rank({entry.job, entry.key, about}, callee, addresses, visit_patience);
-    if (auto account = core::Account::from(text)) return patient_from(std::move(*account));
+        core::query_rank({entry.job, entry.key, about}, callee, addresses, visit_patience);
+    if (auto rank_status = core::RankStatus::from(text)) return patient_from(std::move(*rank_status));
     return {outcome == absent        ? State::gone
             : outcome == silent      ? State::stopped
             : outcome == unreachable ? State::cut_off
@@ -56,20 +56,20 @@ void for_each_at_once(std::size_t count, const auto& work) {
 
 }  // namespace
 
-std::vector<Patient> make_rounds(const core::Reading& entry) {
-  std::vector<Patient> first(entry.residences.size());
+std::vector<Patient> make_rounds(const core::RecorderDump& entry) {
+  std::vector<Patient> first(entry.locations.size());
   for_each_at_once(first.size(), [&](Rank rank) {
-    auto account = read_directly(entry, rank);
-    first[rank] = account ? patient_from(std::move(*account)) : visit(entry, rank, rank);
+    auto rank_status = read_directly(entry, rank);
+    first[rank] = rank_status ? patient_from(std::move(*rank_status)) : visit(entry, rank, rank);
   });
-  // A stopped rank of another host says nothing, but a neighbour there can read its logbook.
+  // A stopped rank of another host says nothing, but a neighbour there can read its flight recorder.
   std::vector<Patient> patients = first;
   for_each_at_once(first.size(), [&](Rank rank) {
-    if (first[rank].account || first[rank].state != State::stopped) return;
+    if (first[rank].rank_status || first[rank].state != State::stopped) return;
     for (Rank other = 0; other < std::ssize(first); ++other) {
-      if (first[other].state != State::running || entry.residences[other].host != entry.residences[rank].host)
+      if (first[other].state != State::running || entry.locations[other].host != entry.locations[rank].host)
         continue;
-      patients[rank].account = visit(entry, other, rank).account;
+      patients[rank].rank_status = visit(entry, other, rank).rank_status;
       return;
     }
   });

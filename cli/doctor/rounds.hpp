@@ -1,7 +1,7 @@
 // Collects what the ranks of a running job are doing.
 #pragma once
 
-#include "engine/account.hpp"
+#include "engine/core/rank_status.hpp"
 
 namespace tutti::cli {
 
@@ -9,10 +9,10 @@ struct Patient {
   enum class State : std::uint8_t { running, stopped, gone, cut_off, out_of_reach };
 
   State state = State::out_of_reach;
-  std::optional<core::Account> account;
+  std::optional<core::RankStatus> rank_status;
 };
 
-/// By rank. `entry` is the logbook of a rank on this host, which says where the others are.
-std::vector<Patient> make_rounds(const core::Reading& entry);
+/// By rank. `entry` is the flight recorder of a rank on this host, which says where the others are.
+std::vector<Patient> make_rounds(const core::RecorderDump& entry);
 
 }  // namespace tutti::cli

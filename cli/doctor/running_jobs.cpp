@@ -20,22 +20,23 @@ using core::Rank;
 using core::ranks_text;
 using Patients = std::vector<Patient>;
 
-std::string job_title(const core::Reading& reading) {
+std::string job_title(const core::RecorderDump& dump) {
   std::set<std::string_view> hosts;
-  for (const core::Residence& residence : reading.residences) hosts.insert(residence.host);
-  const std::size_t ranks = reading.residences.size();
-  return fmt::format("job {:.6} ({}): {} rank{} on {} host{}", core::printable(reading.job), reading.name,
-                     ranks, ranks == 1 ? "" : "s", hosts.size(), hosts.size() == 1 ? "" : "s");
+  for (const core::RankLocation& location : dump.locations) hosts.insert(location.host);
+  const std::size_t ranks = dump.locations.size();
+  return fmt::format("job {:.6} ({}): {} rank{} on {} host{}", core::printable(dump.job), dump.name, ranks,
+                     ranks == 1 ? "" : "s", hosts.size(), hosts.size() == 1 ? "" : "s");
 }
 
 bool is_waiting(const Patient& patient) {
-  return patient.state == Patient::State::running && patient.account && !patient.account->waits.empty();
+  return patient.state == Patient::State::running && patient.rank_status &&
+         !patient.rank_status->waits.empty();
 }
 
 /// A rank may compute while a non-blocking call of its waits.
 bool is_blocked(const Patient& patient) {
-  return patient.account && is_waiting(patient) &&
-         std::ranges::any_of(patient.account->waits, &core::Account::Wait::blocks_a_thread);
+  return patient.rank_status && is_waiting(patient) &&
+         std::ranges::any_of(patient.rank_status->waits, &core::RankStatus::Wait::blocks_a_thread);
 }
 
 std::string_view state_text(const Patient& patient) {
@@ -53,27 +54,27 @@ std::string_view state_text(const Patient& patient) {
   }
 }
 
-std::string_view outcome_text(core::Logbook::Outcome outcome) {
-  using enum core::Logbook::Outcome;
+std::string_view outcome_text(core::FlightRecorder::Outcome outcome) {
+  using enum core::FlightRecorder::Outcome;
   return outcome == running ? "not done" : outcome == done ? "done" : outcome == failed ? "failed" : "direct";
 }
 
-std::string named(const core::Reading& entry, const std::vector<Rank>& ranks) {
+std::string named(const core::RecorderDump& entry, const std::vector<Rank>& ranks) {
   return ranks_text(ranks) +
-         (ranks.size() == 1 ? fmt::format(" ({})", entry.residences[ranks.front()].text()) : "");
+         (ranks.size() == 1 ? fmt::format(" ({})", entry.locations[ranks.front()].text()) : "");
 }
 
 /// Ranks of which the same is to be said come together.
-void print_calls(const core::Reading& entry, const Patients& patients) {
+void print_calls(const core::RecorderDump& entry, const Patients& patients) {
   std::vector<std::string> order;
   std::map<std::string, std::vector<Rank>> alike;
   for (Rank rank = 0; rank < std::ssize(patients); ++rank) {
     const Patient& patient = patients[rank];
     std::string text = fmt::format("{}\n", state_text(patient));
-    if (patient.account) {
-      for (const auto& call : patient.account->calls)
+    if (patient.rank_status) {
+      for (const auto& call : patient.rank_status->calls)
         text += fmt::format("  {:8}  {}\n", outcome_text(call.outcome), call.text);
-      if (patient.account->calls.empty()) text += "  no calls yet\n";
+      if (patient.rank_status->calls.empty()) text += "  no calls yet\n";
     }
     if (alike[text].empty()) order.push_back(text);
     alike[text].push_back(rank);
@@ -85,9 +86,9 @@ void print_calls(const core::Reading& entry, const Patients& patients) {
 std::vector<std::set<Rank>> waiters_for(const Patients& patients) {
   std::vector<std::set<Rank>> waiters(patients.size());
   for (Rank rank = 0; rank < std::ssize(patients); ++rank) {
-    const std::optional<core::Account>& account = patients[rank].account;
-    if (!account || !is_waiting(patients[rank])) continue;
-    for (const core::Account::Wait& wait : account->waits) {
+    const std::optional<core::RankStatus>& rank_status = patients[rank].rank_status;
+    if (!rank_status || !is_waiting(patients[rank])) continue;
+    for (const core::RankStatus::Wait& wait : rank_status->waits) {
       for (const Rank blocker : wait.blockers) {
         if (blocker < std::ssize(patients)) waiters[blocker].insert(rank);
       }
@@ -96,11 +97,11 @@ std::vector<std::set<Rank>> waiters_for(const Patients& patients) {
   return waiters;
 }
 
-void print_verdict(const core::Reading& entry, const Patients& patients) {
-  const core::Account::Wait* longest = nullptr;
+void print_verdict(const core::RecorderDump& entry, const Patients& patients) {
+  const core::RankStatus::Wait* longest = nullptr;
   for (const Patient& patient : patients) {
-    if (!patient.account || !is_waiting(patient)) continue;
-    for (const core::Account::Wait& wait : patient.account->waits) {
+    if (!patient.rank_status || !is_waiting(patient)) continue;
+    for (const core::RankStatus::Wait& wait : patient.rank_status->waits) {
       if (longest == nullptr || wait.time > longest->time) longest = &wait;
     }
   }
@@ -135,8 +136,8 @@ void print_verdict(const core::Reading& entry, const Patients& patients) {
 }  // namespace
 
 void examine_jobs_of(int pid) {
-  const std::vector<core::Reading> readings = core::read_logbooks(pid);
-  if (readings.empty()) {
+  const std::vector<core::RecorderDump> dumps = core::read_recorders(pid);
+  if (dumps.empty()) {
     core::fail(core::Status::argument,
                "process {} is no rank of a job of this version of tutti, or has not finished joining; `tutti "
                "doctor` "
@@ -144,7 +145,7 @@ void examine_jobs_of(int pid) {
                pid);
   }
   std::set<std::string> seen;
-  for (const core::Reading& entry : readings) {
+  for (const core::RecorderDump& entry : dumps) {
     if (!seen.insert(entry.job).second) continue;
     fmt::print("{}{}\n", seen.size() == 1 ? "" : "\n", job_title(entry));
     const Patients patients = make_rounds(entry);
@@ -163,13 +164,14 @@ void list_running_jobs() {
     std::string program;
     std::getline(std::ifstream(folder.path() / "comm"), program);
     try {
-      for (const core::Reading& reading : core::read_logbooks(static_cast<int>(*pid))) {
-        const core::Account& account = reading.account;
-        jobs[job_title(reading)][reading.rank] = fmt::format(
-            "pid {} ({}), {}", *pid, core::printable(program),
-            account.stopped         ? "stopped"
-            : account.waits.empty() ? "running"
-                                    : "waiting for " + core::duration_text(account.waits.front().time));
+      for (const core::RecorderDump& dump : core::read_recorders(static_cast<int>(*pid))) {
+        const core::RankStatus& rank_status = dump.rank_status;
+        jobs[job_title(dump)][dump.rank] =
+            fmt::format("pid {} ({}), {}", *pid, core::printable(program),
+                        rank_status.stopped ? "stopped"
+                        : rank_status.waits.empty()
+                            ? "running"
+                            : "waiting for " + core::duration_text(rank_status.waits.front().time));
       }
     } catch (const core::Error&) {
       continue;  // It has ended meanwhile, or hides its descriptors.

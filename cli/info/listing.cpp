@@ -4,7 +4,7 @@
 
 #include "algorithms/openmpi_ids.hpp"
 #include "base/text.hpp"
-#include "journal/json.hpp"
+#include "tuning/json.hpp"
 
 namespace tutti::cli {
 namespace {

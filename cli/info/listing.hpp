@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "foreign/foreign.hpp"
+#include "interop/interop.hpp"
 
 namespace tutti::cli {
 

@@ -27,7 +27,8 @@ void fill_standard_streams() {
 
 std::vector<RankSetup> describe_ranks(int ranks) {
   const std::string address = fmt::format("@tutti-{}", core::random_text(secret_digits));
-  const std::string key = std::string(core::launchers_key_prefix) + core::random_text(secret_digits);
+  const std::string key = std::string(core::launchers_key_prefix) +
+                          core::random_text(secret_digits - core::launchers_key_prefix.size());
   std::vector<RankSetup> setups;
   setups.reserve(ranks);
   for (int rank = 0; rank < ranks; ++rank) {

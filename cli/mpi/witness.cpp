@@ -10,10 +10,10 @@
 #include <filesystem>
 #include <optional>
 
-#include "base/socket.hpp"
 #include "base/text.hpp"
 #include "mpi/preload.hpp"
 #include "mpi/program.hpp"
+#include "net/socket.hpp"
 
 namespace tutti::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include "base/text.hpp"
 #include "bench/measure.hpp"
 #include "bench/progress.hpp"
-#include "journal/json.hpp"
+#include "tuning/json.hpp"
 
 namespace tutti::cli {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <tutti/tutti.h>
 
-#include "engine/call.hpp"
+#include "engine/core/call.hpp"
 #include "memory/device.hpp"
 
 namespace tutti::core {

@@ -3,33 +3,33 @@
 // that of a fused call on small buffers.
 #pragma once
 
-#include "api/programs_request.hpp"
+#include "api/user_request.hpp"
 
 namespace tutti::core {
 
 class BlockingRequest {
  public:
   /// A call made from a callback finds the thread's requests taken, and makes others.
-  BlockingRequest() : spare_(spare()), shelf_(spare_ != nullptr ? std::exchange(spare_, nullptr) : make()) {}
+  BlockingRequest() : spare_(spare()), cache_(spare_ != nullptr ? std::exchange(spare_, nullptr) : make()) {}
   BlockingRequest(const BlockingRequest&) = delete;
   BlockingRequest& operator=(const BlockingRequest&) = delete;
   ~BlockingRequest() {
-    shelf_->general.profile.reset();
-    delete std::exchange(spare_, shelf_);
+    cache_->general.selector.reset();
+    delete std::exchange(spare_, cache_);
   }
 
-  ProgramsRequest& describe(Communicator& own, const tutti_call& given) {
+  UserRequest& describe(Communicator& own, const tutti_call& given) {
     const std::optional<Key> key = key_of(own, given);
     if (!key) [[unlikely]] {
-      shelf_->general.describe(own, given, true);
-      return shelf_->general;
+      cache_->general.describe(own, given, true);
+      return cache_->general;
     }
-    for (Recent& recent : shelf_->recent) {
+    for (Recent& recent : cache_->recent) {
       if (recent.key != *key || (key->buffers > 1 && !has_the_others(recent, given))) continue;
       recent.request.repeat(own, given);
       return recent.request;
     }
-    Recent& oldest = shelf_->recent[shelf_->misses++ % shelf_->recent.size()];
+    Recent& oldest = cache_->recent[cache_->misses++ % cache_->recent.size()];
     oldest.key = {};
     oldest.request.describe(own, given, true);
     oldest.others.assign(given.buffers + 1, given.buffers + given.buffer_count);
@@ -54,11 +54,11 @@ class BlockingRequest {
   struct Recent {
     Key key{};
     std::vector<tutti_buffers> others;
-    ProgramsRequest request;
+    UserRequest request;
   };
-  struct Shelf {
+  struct RequestCache {
     std::array<Recent, 4> recent;
-    ProgramsRequest general;
+    UserRequest general;
     unsigned misses = 0;
   };
 
@@ -80,21 +80,21 @@ class BlockingRequest {
   }
 
   /// A plain pointer, so that it is still valid when a static destructor makes a call.
-  static Shelf*& spare() {
-    thread_local Shelf* shelf = nullptr;
-    return shelf;
+  static RequestCache*& spare() {
+    thread_local RequestCache* cache = nullptr;
+    return cache;
   }
 
-  static Shelf* make() {
-    struct Reaper {
-      ~Reaper() { delete std::exchange(spare(), nullptr); }
+  static RequestCache* make() {
+    struct Cleanup {
+      ~Cleanup() { delete std::exchange(spare(), nullptr); }
     };
-    thread_local const Reaper at_the_threads_end;
-    return new Shelf;
+    thread_local const Cleanup at_the_threads_end;
+    return new RequestCache;
   }
 
-  Shelf*& spare_;
-  Shelf* shelf_;
+  RequestCache*& spare_;
+  RequestCache* cache_;
 };
 
 }  // namespace tutti::core

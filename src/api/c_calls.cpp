@@ -3,24 +3,24 @@
 
 using namespace tutti::core;
 
-struct tutti_request final : ProgramsRequest {};
+struct tutti_request final : UserRequest {};
 
 namespace {
 
 /// False after a shadow, which leaves the call still to be run.
 bool run_candidate(Communicator& own, const tutti_call& call, Request& request) {
-  const tutti_candidate& candidate = own.office().candidate;
+  const tutti_candidate& candidate = own.dispatcher().candidate;
   const bool shadows = request.candidates_turn == Request::Turn::shadow;
   const tutti_status status = (shadows ? candidate.shadow : candidate.run)(candidate.comm_context, &call);
   if (request.candidates_turn != Request::Turn::plain) {
     if (status != TUTTI_SUCCESS) own.note_refusal();
-    own.endpoint().resume(own.channel(), request);
+    own.engine().resume(own.state(), request);
   }
   if (status == TUTTI_SUCCESS) return !shadows;
   const Error error(
       static_cast<Status>(std::clamp<int>(status, TUTTI_ERROR_ARGUMENT, TUTTI_ERROR_FORKED)),
-      fmt::format("the candidate {} failed on rank {}", own.office().candidate_name, own.rank()));
-  if (error.status() >= Status::mismatch) own.endpoint().abort(own.channel(), error);
+      fmt::format("the candidate {} failed on rank {}", own.dispatcher().candidate_name, own.rank()));
+  if (error.status() >= Status::mismatch) own.engine().abort(own.state(), error);
   throw Error(error);
 }
 
@@ -34,14 +34,14 @@ tutti_status with_outcome(auto&& work) noexcept {
 tutti_status run(tutti_comm* comm, const tutti_call* call) {
   return with_outcome([&] {
     Communicator& own = *required(comm, "comm").communicator;
-    Endpoint& endpoint = own.endpoint();
+    ProgressEngine& engine = own.engine();
     BlockingRequest borrowed;
     const Versioned given(call, "call");
-    ProgramsRequest& request = borrowed.describe(own, *given);
-    if (request.call.dock != nullptr) [[unlikely]]
+    UserRequest& request = borrowed.describe(own, *given);
+    if (request.call.device != nullptr) [[unlikely]]
       request.order = {request.record_stream()};
     do {
-      endpoint.run(own.channel(), request);
+      engine.run(own.state(), request);
     } while (request.candidates_turn != Request::Turn::none && !run_candidate(own, *given, request));
     return request.outcome();
   });
@@ -63,7 +63,7 @@ tutti_status tutti_prepare(tutti_comm* comm, const tutti_call* call, tutti_reque
   return guarded([&] {
     required(request, "request") = nullptr;
     Communicator& own = *required(comm, "comm").communicator;
-    static_cast<void>(own.endpoint());
+    static_cast<void>(own.engine());
     auto made = std::make_unique<tutti_request>();
     made->communicator = comm->communicator;
     made->describe(own, versioned(call, "call"), false);
@@ -84,33 +84,33 @@ tutti_status tutti_request_start(tutti_request* request) {
     const Communicator& own = *required(request, "request").communicator;
     // Afterwards the request may be gone: another thread can free it once its callback has run.
     if (!request->started) request->started = true;
-    bool waits = !request->reports && request->call.binder->settings().synchronous &&
+    bool waits = !request->has_callback && request->call.binder->settings().synchronous &&
                  is_collective(request->call.shape.operation);
     StreamOrder order;
-    if (request->call.dock != nullptr) [[unlikely]] {
+    if (request->call.device != nullptr) [[unlikely]] {
       order = request->take_place_in_stream();
       waits |= !request->detached && !order.later_work;
     }
-    if (!own.endpoint().start(own.channel(), *request, std::move(order)))
+    if (!own.engine().start(own.state(), *request, std::move(order)))
       fail(Status::argument, "request is still running");
-    if (waits) own.endpoint().wait(own.channel(), *request);
+    if (waits) own.engine().wait(own.state(), *request);
   });
 }
 
 tutti_status tutti_request_attach(tutti_request* request) {
   return guarded([&] {
-    Endpoint& endpoint = required(request, "request").communicator->endpoint();
-    if (request->call.dock == nullptr) return;
-    std::unique_ptr<Gate> gate = request->hold_stream();
-    gate ? endpoint.attach(*request, std::move(gate))
-         : endpoint.wait(request->communicator->channel(), *request);
+    ProgressEngine& engine = required(request, "request").communicator->engine();
+    if (request->call.device == nullptr) return;
+    std::unique_ptr<StreamHold> stream_hold = request->hold_stream();
+    stream_hold ? engine.attach(*request, std::move(stream_hold))
+                : engine.wait(request->communicator->state(), *request);
   });
 }
 
 tutti_status tutti_request_test(tutti_request* request, int* finished) {
   return with_outcome([&] {
     required(finished, "finished") = 0;
-    *finished = required(request, "request").communicator->endpoint().test(*request) ? 1 : 0;
+    *finished = required(request, "request").communicator->engine().test(*request) ? 1 : 0;
     return *finished != 0 ? request->outcome() : TUTTI_SUCCESS;
   });
 }
@@ -118,7 +118,7 @@ tutti_status tutti_request_test(tutti_request* request, int* finished) {
 tutti_status tutti_request_wait(tutti_request* request) {
   return with_outcome([&] {
     const Communicator& own = *required(request, "request").communicator;
-    own.endpoint().wait(own.channel(), *request);
+    own.engine().wait(own.state(), *request);
     return request->outcome();
   });
 }
@@ -126,7 +126,7 @@ tutti_status tutti_request_wait(tutti_request* request) {
 tutti_status tutti_request_free(tutti_request* request) {
   return guarded([&] {
     if (request == nullptr || request->communicator->is_inherited()) return;
-    request->communicator->endpoint().wait(request->communicator->channel(), *request, true);
+    request->communicator->engine().wait(request->communicator->state(), *request, true);
     request->warn_of_untold_error();
     delete request;
   });

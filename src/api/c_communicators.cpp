@@ -1,11 +1,13 @@
 // The C interface: joining, communicators and shared buffers.
 #include <cstring>
 
-#include "api/join.hpp"
+#include "api/boundary.hpp"
 #include "api/mpi_module.hpp"
+#include "api/read_config.hpp"
 #include "base/text.hpp"
-#include "engine/background.hpp"
+#include "engine/progress/background_thread.hpp"
 #include "memory/host/heap.hpp"
+#include "runtime/join.hpp"
 
 using namespace tutti::core;
 
@@ -35,14 +37,14 @@ tutti_comm* meet_and_join(Config config, auto&& meet) {
     config.fault.emplace(error.status(), settings.as_given("log_file") + ": " + error.what());
   }
   auto world = join(*meet(settings, Deadline(settings.time_to_join(), config.idle)), config);
-  world->endpoint().set_progress(config.progress);
+  world->engine().set_progress(config.progress);
   return handle_for(std::move(world));
 }
 
 tutti_status join_through(const tutti_config* given, tutti_comm** comm, auto&& meet) {
   return guarded([&] {
     required(comm, "comm") = nullptr;
-    *comm = meet_and_join(Config(given, true), meet);
+    *comm = meet_and_join(read_config(given, true), meet);
   });
 }
 
@@ -76,8 +78,8 @@ Allgather allgather_of(const tutti_exchange* exchange) {
 
 /// After the program's own destructors, which may still make calls.
 [[gnu::destructor]] void leave_at_exit() {
-  guarded(Home::finish_all_at_exit);
-  guarded([] { Background::visit_all_at_exit(&Endpoint::leave_at_exit); });
+  guarded(JobState::finish_all_at_exit);
+  guarded([] { BackgroundThread::visit_all_at_exit(&BackgroundThread::Client::leave_at_exit); });
 }
 
 }  // namespace
@@ -86,7 +88,7 @@ tutti_status tutti_setting(const tutti_config* config, const char* name, const c
   return guarded([&] {
     thread_local std::string kept;
     required(value, "value") = "";
-    kept = Config(config).settings.text_of(&required(name, "name"));
+    kept = read_config(config).settings.text_of(&required(name, "name"));
     *value = kept.c_str();
   });
 }
@@ -94,8 +96,8 @@ tutti_status tutti_setting(const tutti_config* config, const char* name, const c
 tutti_status tutti_join(const tutti_config* config, tutti_comm** comm) {
   return guarded([&] {
     required(comm, "comm") = nullptr;
-    const Config checked(config, true);
-    const bool over_mpi = checked.settings.transport == TransportChoice::mpi && !checked.carrier;
+    const Config checked = read_config(config, true);
+    const bool over_mpi = checked.settings.transport == TransportChoice::mpi && !checked.user_transport;
     *comm = over_mpi ? join_mpi(0, config) : meet_and_join(checked, meet_by_launcher);
   });
 }
@@ -103,7 +105,7 @@ tutti_status tutti_join(const tutti_config* config, tutti_comm** comm) {
 tutti_status tutti_join_mpi(uintptr_t mpi_comm, const tutti_config* config, tutti_comm** comm) {
   return guarded([&] {
     required(comm, "comm") = nullptr;
-    if (Config(config, true).carrier)
+    if (read_config(config, true).user_transport)
       fail(Status::argument, "transport cannot be given with an MPI communicator");
     if (mpi_comm == 0) fail(Status::argument, "mpi_comm is 0, which is no MPI's communicator");
     *comm = join_mpi(mpi_comm, config);
@@ -120,7 +122,7 @@ tutti_status tutti_join_exchange(const tutti_exchange* exchange, int rank, int s
 tutti_status tutti_make_id(const tutti_config* config, tutti_id* id) {
   return guarded([&] {
     required(id, "id") = {};
-    make_id(Config(config, true).settings, sizeof id->bytes - 1).copy(id->bytes, sizeof id->bytes - 1);
+    make_id(read_config(config, true).settings, sizeof id->bytes - 1).copy(id->bytes, sizeof id->bytes - 1);
   });
 }
 
@@ -144,14 +146,16 @@ tutti_status tutti_split(tutti_comm* comm, int color, int key, const tutti_confi
                          tutti_comm** part) {
   return guarded([&] {
     required(part, "part") = nullptr;
-    *part = handle_for(communicator_of(comm).split(color, key, config, false));
+    Communicator& own = communicator_of(comm);
+    *part = handle_for(own.split(color, key, read_config(config, own), false));
   });
 }
 
 tutti_status tutti_duplicate(tutti_comm* comm, const tutti_config* config, tutti_comm** copy) {
   return guarded([&] {
     required(copy, "copy") = nullptr;
-    *copy = handle_for(communicator_of(comm).split(0, 0, config, true));
+    Communicator& own = communicator_of(comm);
+    *copy = handle_for(own.split(0, 0, read_config(config, own), true));
   });
 }
 
@@ -163,7 +167,8 @@ tutti_status tutti_subset(tutti_comm* comm, const int* ranks, int count, const t
     if (count < 1 || count > own.size())
       fail(Status::argument, "count is {}, but must be from 1 to {}", count, own.size());
     const std::span members(&required(ranks, "ranks"), count);
-    *part = handle_for(own.subset({members.begin(), members.end()}, allgather_of(exchange), config));
+    *part = handle_for(
+        own.subset({members.begin(), members.end()}, allgather_of(exchange), read_config(config, own)));
   });
 }
 
@@ -175,16 +180,16 @@ tutti_status tutti_shrink(tutti_comm* comm, const int* excluded, int count, cons
     if (count < 0 || count >= own.size())
       fail(Status::argument, "count is {}, but must be from 0 to {}", count, own.size() - 1);
     const std::span ranks(count == 0 ? nullptr : &required(excluded, "excluded"), count);
-    *rest = handle_for(own.shrink({ranks.begin(), ranks.end()}, config));
+    *rest = handle_for(own.shrink({ranks.begin(), ranks.end()}, read_config(config, own)));
   });
 }
 
 tutti_status tutti_abort(tutti_comm* comm, const char* reason) {
   return guarded([&] {
     const Communicator& own = communicator_of(comm);
-    own.endpoint().abort(own.channel(), {Status::aborted, fmt::format("rank {} aborted {}: {}", own.rank(),
-                                                                      own.channel().members().name(),
-                                                                      in_quotes(text_of(reason)))});
+    own.engine().abort(own.state(), {Status::aborted,
+                                     fmt::format("rank {} aborted {}: {}", own.rank(),
+                                                 own.state().members().name(), in_quotes(text_of(reason)))});
   });
 }
 
@@ -197,14 +202,14 @@ tutti_status tutti_destroy(tutti_comm* comm) {
 int tutti_rank(const tutti_comm* comm) { return comm == nullptr ? -1 : comm->communicator->rank(); }
 int tutti_size(const tutti_comm* comm) { return comm == nullptr ? -1 : comm->communicator->size(); }
 int tutti_hosts(const tutti_comm* comm) {
-  return comm == nullptr ? -1 : comm->communicator->office().planner.layout().hosts();
+  return comm == nullptr ? -1 : comm->communicator->dispatcher().planner.layout().hosts();
 }
 
 tutti_status tutti_last_choice(tutti_comm* comm, const char** algorithm, const char** reason) {
   return guarded([&] {
-    const Office& office = communicator_of(comm).office();
-    if (algorithm != nullptr) *algorithm = office.last_algorithm;
-    if (reason != nullptr) *reason = office.last_reason;
+    const Dispatcher& dispatcher = communicator_of(comm).dispatcher();
+    if (algorithm != nullptr) *algorithm = dispatcher.last_algorithm;
+    if (reason != nullptr) *reason = dispatcher.last_reason;
   });
 }
 

@@ -1,5 +1,6 @@
 // The C interface: looking at another rank's next collective.
-#include "api/communicator.hpp"
+#include "api/boundary.hpp"
+#include "runtime/communicator.hpp"
 
 using namespace tutti::core;
 
@@ -13,7 +14,7 @@ tutti_status tutti_peek(tutti_comm* comm, int rank, tutti_call* call, uint64_t* 
       fail(Status::argument, "rank is {}, but must be from 0 to {}, and not the caller's", rank,
            own.size() - 1);
     }
-    const std::optional<Signature> next = own.endpoint().peek(own.channel(), rank);
+    const std::optional<Signature> next = own.engine().peek(own.state(), rank);
     if (!next) fail(Status::unsupported, "rank {} has forgotten that call, or is peeking itself", rank);
     call->operation = static_cast<tutti_operation>(next->operation());
     call->type = static_cast<tutti_type>(next->type());

@@ -154,4 +154,10 @@ constexpr bool fits(Operator op, Type type) {
   return op <= Operator::max || !is_float(type);
 }
 
+/// Both zero: any free port.
+struct PortRange {
+  std::uint16_t first = 0;
+  std::uint16_t last = 0;
+};
+
 }  // namespace tutti::core

@@ -35,12 +35,12 @@ bool Deadline::await(int descriptor, short events) const {
   return true;
 }
 
-Alarm::Alarm()
+Wakeup::Wakeup()
     : fd_(Fd::open("make an event descriptor", [] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {}
 
-void Alarm::ring() const { eventfd_write(fd_.get(), 1); }
+void Wakeup::signal() const { eventfd_write(fd_.get(), 1); }
 
-void Alarm::silence() const {
+void Wakeup::clear() const {
   eventfd_t rings = 0;
   eventfd_read(fd_.get(), &rings);
 }

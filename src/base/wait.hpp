@@ -24,7 +24,7 @@ struct ProgressHook {
 };
 
 /// How long a wait with no progress stays in each phase.
-struct Patience {
+struct WaitPolicy {
   Duration spin{};
   Duration yield{};
   /// On a shared core one yield can last a whole time slice, so the phase is also bounded from below.
@@ -36,7 +36,7 @@ struct Patience {
 };
 
 enum class Progress : std::uint8_t { none, some, done };
-enum class Rest : std::uint8_t { spin, yield, sleep };
+enum class Backoff : std::uint8_t { spin, yield, sleep };
 
 inline void relax_processor() {
 #if defined(__x86_64__)
@@ -48,7 +48,7 @@ inline void relax_processor() {
 
 /// Calls `poll()` until it is done. When it stalls, `rest(how)` is called now and then while spinning, and
 /// for every yield and sleep; it carries those out, since only it knows what to unlock and what wakes it.
-void wait_until(const Patience& patience, auto&& poll, auto&& rest) {
+void wait_until(const WaitPolicy& patience, auto&& poll, auto&& rest) {
   constexpr int polls_per_clock_reading = 32;
   // On a shared core the other library may yield too.
   constexpr int yields_per_progress = 8;
@@ -65,7 +65,7 @@ void wait_until(const Patience& patience, auto&& poll, auto&& rest) {
       relax_processor();
     } else if (burst == 1 && yields < patience.least_yields) {
       if (++yields % yields_per_progress == 0) patience.progress();
-      rest(Rest::yield);
+      rest(Backoff::yield);
     } else {
       patience.progress();
       const Clock::time_point now = Clock::now();
@@ -73,7 +73,7 @@ void wait_until(const Patience& patience, auto&& poll, auto&& rest) {
       const bool spinning = now - stalled_at < patience.spin;
       polls_left = spinning ? burst : 1;
       const bool yielding = !spinning && now - stalled_at < patience.yield && now >= patience.no_yields_until;
-      rest(spinning ? Rest::spin : yielding ? Rest::yield : Rest::sleep);
+      rest(spinning ? Backoff::spin : yielding ? Backoff::yield : Backoff::sleep);
       if (yielding && burst > 1 && Clock::now() - now > std::chrono::milliseconds(1)) {
         patience.no_yields_until = now + std::chrono::seconds(1);
       }
@@ -131,11 +131,11 @@ class Deadline {
 };
 
 /// A descriptor that any thread can make readable, to end a sleep.
-class Alarm {
+class Wakeup {
  public:
-  Alarm();
-  void ring() const;
-  void silence() const;
+  Wakeup();
+  void signal() const;
+  void clear() const;
   [[nodiscard]] int descriptor() const { return fd_.get(); }
 
  private:

@@ -8,8 +8,9 @@
 #include <string_view>
 
 #include "base/record.hpp"
-#include "base/settings.hpp"
 #include "base/wait.hpp"
+#include "net/socket.hpp"
+#include "settings/settings.hpp"
 
 namespace tutti::core {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/log.hpp"
-#include "base/socket.hpp"
 #include "base/text.hpp"
 #include "bootstrap/exchange.hpp"
+#include "net/socket.hpp"
 
 namespace tutti::core {
 namespace {
@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 
 constexpr Duration answer_time = 10s;
 
-Record error_letter(const Error& error) {
+Record error_record(const Error& error) {
   return {"error", std::to_string(index_of(error.status())), error.what()};
 }
 
@@ -27,9 +27,11 @@ const std::string& process_token() {
   return per_process<Token>().text;
 }
 
-std::string Pass::tls_prefix() const { return fmt::format("{} hub {} rank ", protocol_name, label); }
+std::string HubCredentials::tls_prefix() const {
+  return fmt::format("{} hub {} rank ", protocol_name, label);
+}
 
-void fail_for_other_key(const Pass& pass) {
+void fail_for_other_key(const HubCredentials& pass) {
   fail(Status::setting, "the job at this address has another key: {}; and give each job its own address",
        pass.key.advice());
 }
@@ -38,7 +40,7 @@ void fail_for_other_version() {
   fail(Status::setting, "the job at this address runs another version of tutti");
 }
 
-Hub::Hub(std::vector<Fd> listeners, Pass pass)
+Hub::Hub(std::vector<Fd> listeners, HubCredentials pass)
     : listeners_(std::move(listeners)),
       pass_(std::move(pass)),
       opening_{std::string(protocol_name), pass_.label, Address::bound_to(listeners_.front()).text()} {}
@@ -48,19 +50,19 @@ void Hub::serve(Duration lifetime) {
   deadline_ = Clock::now() + lifetime;
   try {
     while ((admitted_.empty() || left_.size() < admitted_.size()) && sleep()) {
-      strangers_.remove_if([&](Guest& stranger) { return !listen_to_stranger(stranger); });
-      guests_.remove_if([&](Guest& guest) { return !listen_to(guest); });
-      accept_guests();
+      strangers_.remove_if([&](Client& stranger) { return !listen_to_stranger(stranger); });
+      clients_.remove_if([&](Client& client) { return !listen_to(client); });
+      accept_clients();
       finish_round();
     }
   } catch (...) {
     failure_ = current_error();
     has_failed_ = true;
-    tell_all(error_letter(*failure_));
+    tell_all(error_record(*failure_));
   }
   listeners_.clear();
   strangers_.clear();
-  guests_.clear();
+  clients_.clear();
 }
 
 void Hub::check() const {
@@ -69,11 +71,11 @@ void Hub::check() const {
 
 bool Hub::sleep() {
   Clock::time_point due = std::min(deadline_, warn_at_);
-  if (!strangers_.empty()) due = std::min(due, strangers_.front().arrived + Doorman::greeting_time);
+  if (!strangers_.empty()) due = std::min(due, strangers_.front().arrived + Acceptor::greeting_time);
   std::vector<pollfd> watched;
-  for (const Guest& guest : guests_) watched.push_back({guest.socket.fd().get(), POLLIN, 0});
-  for (const Guest& stranger : strangers_) watched.push_back({stranger.socket.fd().get(), POLLIN, 0});
-  if (const auto resumes = doorman_.resumes(strangers_.size()); Clock::now() < resumes) {
+  for (const Client& client : clients_) watched.push_back({client.socket.fd().get(), POLLIN, 0});
+  for (const Client& stranger : strangers_) watched.push_back({stranger.socket.fd().get(), POLLIN, 0});
+  if (const auto resumes = acceptor_.resumes(strangers_.size()); Clock::now() < resumes) {
     due = std::min(due, resumes);
   } else {
     for (const Fd& listener : listeners_) watched.push_back({listener.get(), POLLIN, 0});
@@ -81,19 +83,19 @@ bool Hub::sleep() {
   watched.push_back({stop_.descriptor(), POLLIN, 0});
   sleep_on(watched, std::min(due - Clock::now(), forever));
   auto event = watched.begin();
-  for (Guest& guest : guests_) guest.has_news = (event++)->revents != 0;
+  for (Client& client : clients_) client.has_news = (event++)->revents != 0;
   return watched.back().revents == 0;
 }
 
-void Hub::accept_guests() {
+void Hub::accept_clients() {
   for (const Fd& listener : listeners_) {
-    for (int turn = 0; turn < Doorman::most_in_turn; ++turn) {
-      TlsSocket socket(doorman_.accept(listener, strangers_));
+    for (int turn = 0; turn < Acceptor::most_in_turn; ++turn) {
+      TlsSocket socket(acceptor_.accept(listener, strangers_));
       if (!socket.fd()) break;
       const bool is_local = &listener == &listeners_.front();
       if (is_local && !leads_to_own_user(socket.fd())) {
         turned_away_ = "; a process of another user was turned away";
-      } else if (send_letter(socket, opening_, Deadline(0s))) {
+      } else if (send_record(socket, opening_, Deadline(0s))) {
         if (!is_local)
           socket.accept_tls([this](std::string_view identity) { return tls_secret_for(identity); });
         strangers_.push_back({std::move(socket)});
@@ -115,30 +117,31 @@ void Hub::note_other_key() {
   turned_away_ = fmt::format("; a process with another key was turned away ({})", pass_.key.advice());
 }
 
-bool Hub::listen_to_stranger(Guest& stranger) {
+bool Hub::listen_to_stranger(Client& stranger) {
   const auto greeting = stranger.reader.read(stranger.socket, longest_greeting);
   if (stranger.reader.was_refused() && stranger.socket.identity().starts_with(pass_.tls_prefix()))
     note_other_key();
-  if (!greeting) return !stranger.reader.broken() && Clock::now() < stranger.arrived + Doorman::greeting_time;
+  if (!greeting)
+    return !stranger.reader.broken() && Clock::now() < stranger.arrived + Acceptor::greeting_time;
   try {
     admit(stranger, *greeting);
-    guests_.push_back(std::move(stranger));
+    clients_.push_back(std::move(stranger));
   } catch (const Error& refusal) {
-    send_letter(stranger.socket, error_letter(refusal), Deadline(0s));
+    send_record(stranger.socket, error_record(refusal), Deadline(0s));
     // Only holders of the key can bring the start-up down.
     if (refusal.status() == Status::mismatch) throw;
   }
   return false;
 }
 
-bool Hub::listen_to(Guest& guest) {
-  if (!guest.has_news) return true;
-  if (auto letter = guest.reader.read(guest.socket, longest_text)) guest.text = std::move(letter->front());
-  if (guest.reader.broken()) left_.push_back(guest.rank);
-  return !guest.reader.broken();
+bool Hub::listen_to(Client& client) {
+  if (!client.has_news) return true;
+  if (auto letter = client.reader.read(client.socket, longest_text)) client.text = std::move(letter->front());
+  if (client.reader.broken()) left_.push_back(client.rank);
+  return !client.reader.broken();
 }
 
-void Hub::admit(Guest& guest, const Record& greeting) {
+void Hub::admit(Client& client, const Record& greeting) {
   if (greeting.size() != 6 || greeting[0] != protocol_name) {
     if (greeting[0].starts_with("tutti-")) turned_away_ = "; a process of another version was turned away";
     fail_for_other_version();
@@ -148,14 +151,14 @@ void Hub::admit(Guest& guest, const Record& greeting) {
   const auto patience = parse_duration(greeting[4] + "ms");
   if (!rank || !size || *rank >= *size || *size > max_ranks)
     fail(Status::setting, "the greeting is malformed");
-  if (!guest.socket.is_encrypted()) {
+  if (!client.socket.is_encrypted()) {
     if (const auto secret = pass_.secret_of(static_cast<Rank>(*rank));
         !secret || !same_secret(greeting[1], *secret)) {
       note_other_key();
       fail_for_other_key(pass_);
     }
   }
-  // The user's other jobs have the key file too, so a guest that does not fit is then only turned away.
+  // The user's other jobs have the key file too, so a client that does not fit is then only turned away.
   const Status conflict = pass_.key.file.empty() ? Status::mismatch : Status::setting;
   if (pass_.size != 0 && *size != pass_.size)
     fail(conflict, "rank {} says that the job's size is {}, but another rank says {}", *rank, *size,
@@ -167,21 +170,21 @@ void Hub::admit(Guest& guest, const Record& greeting) {
   }
   if (admitted_[*rank]) fail(conflict, "two processes claim to be rank {}", *rank);
   admitted_[*rank] = true;
-  guest.rank = static_cast<Rank>(*rank);
-  guest.in_this_process = greeting[5] == process_token();
+  client.rank = static_cast<Rank>(*rank);
+  client.in_this_process = greeting[5] == process_token();
   if (patience && Clock::now() + *patience < deadline_) {
     timeout_ = *patience;
     deadline_ = Clock::now() + timeout_;
   }
-  send_letter(guest.socket, {"ok"}, Deadline(answer_time));
+  send_record(client.socket, {"ok"}, Deadline(answer_time));
 }
 
 void Hub::finish_round() {
   const bool warns = Clock::now() >= warn_at_;
   if (warns) warn_at_ = Clock::time_point::max();
-  std::vector<const Guest*> waiting(admitted_.size());
-  for (const Guest& guest : guests_) {
-    if (guest.text) waiting[static_cast<std::size_t>(guest.rank)] = &guest;
+  std::vector<const Client*> waiting(admitted_.size());
+  for (const Client& client : clients_) {
+    if (client.text) waiting[static_cast<std::size_t>(client.rank)] = &client;
   }
   std::vector<Rank> missing;
   Record answer{"ok"};
@@ -202,17 +205,17 @@ void Hub::finish_round() {
   }
   // A rank that soon joins again must not find this hub.
   listeners_.clear();
-  for (const Guest* guest : waiting) answer.push_back(guest->text.value_or(""));
+  for (const Client* client : waiting) answer.push_back(client->text.value_or(""));
   tell_all(answer);
 }
 
 void Hub::tell_all(const Record& letter) {
   // A rank of this process may end the process, and so this thread, as soon as it has its answer.
   for (const bool last : {false, true}) {
-    for (Guest& guest : guests_) {
-      if (guest.in_this_process != last) continue;
-      send_letter(guest.socket, letter, Deadline(answer_time));
-      guest.text.reset();
+    for (Client& client : clients_) {
+      if (client.in_this_process != last) continue;
+      send_record(client.socket, letter, Deadline(answer_time));
+      client.text.reset();
     }
   }
 }

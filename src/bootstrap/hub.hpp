@@ -1,7 +1,7 @@
 // The meeting point of a job: it admits each rank once, then answers rounds of gathering.
 //
-// The hub opens with {protocol, label, its local address}, in clear, so that a guest who searches tries its
-// key on no other job. A guest that can reach the local address goes on there, and both ends check the user.
+// The hub opens with {protocol, label, its local address}, in clear, so that a client who searches tries its
+// key on no other job. A client that can reach the local address goes on there, and both ends check the user.
 // Any other starts TLS. It greets with {protocol, secret if local, rank, size, milliseconds of patience,
 // process token}, and then sends {text} once a round. The hub answers {"ok"}, {"ok", every text...} or
 // {"error", status, message}.
@@ -12,10 +12,10 @@
 #include <string>
 #include <vector>
 
-#include "base/doorman.hpp"
 #include "base/error.hpp"
-#include "bootstrap/letters.hpp"
+#include "bootstrap/framing.hpp"
 #include "bootstrap/user_key.hpp"
+#include "net/acceptor.hpp"
 
 namespace tutti::core {
 
@@ -26,8 +26,8 @@ inline constexpr std::size_t longest_text = 2 * MiB;
 /// Tells this process from all others.
 const std::string& process_token();
 
-/// What a hub and its guests know of each other beforehand.
-struct Pass {
+/// What a hub and its clients know of each other beforehand.
+struct HubCredentials {
   /// It may be empty if the hub is local, where the user is checked too.
   UserKey key;
   /// Tells the job from others that may be at the same address. It is no secret.
@@ -40,33 +40,33 @@ struct Pass {
   [[nodiscard]] std::optional<std::string> secret_of(Rank rank) const {
     return secret_with ? secret_with(rank) : key.secret;
   }
-  /// A guest's identity in TLS is this and its rank.
+  /// A client's identity in TLS is this and its rank.
   [[nodiscard]] std::string tls_prefix() const;
 };
 
 // Either end may be the one that finds these.
-[[noreturn]] void fail_for_other_key(const Pass& pass);
+[[noreturn]] void fail_for_other_key(const HubCredentials& pass);
 [[noreturn]] void fail_for_other_version();
 
 class Hub {
  public:
   /// The first listener is a local one.
-  Hub(std::vector<Fd> listeners, Pass pass);
+  Hub(std::vector<Fd> listeners, HubCredentials pass);
 
   /// Returns when the ranks have left, the start-up has failed, `stop` was called, or no rank has come within
   /// `lifetime`.
   void serve(Duration lifetime = forever);
-  void stop() const { stop_.ring(); }
+  void stop() const { stop_.signal(); }
   /// For another thread: throws what has ended the start-up, if anything has.
   void check() const;
 
  private:
-  struct Guest {
+  struct Client {
     [[nodiscard]] bool seems_genuine() const { return socket.has_shown_key(); }
 
     TlsSocket socket;
     Clock::time_point arrived = Clock::now();
-    LetterReader reader;
+    RecordReader reader;
     Rank rank = -1;  ///< Negative until admitted.
     bool in_this_process = false;
     bool has_news = true;
@@ -74,23 +74,23 @@ class Hub {
   };
 
   bool sleep();
-  void accept_guests();
+  void accept_clients();
   [[nodiscard]] std::optional<std::string> tls_secret_for(std::string_view identity) const;
   void note_other_key();
   /// Each is false if the caller is no longer to be in its list.
-  bool listen_to_stranger(Guest& stranger);
-  bool listen_to(Guest& guest);
-  void admit(Guest& guest, const Record& greeting);
+  bool listen_to_stranger(Client& stranger);
+  bool listen_to(Client& client);
+  void admit(Client& client, const Record& greeting);
   void finish_round();
   void tell_all(const Record& letter);
 
   std::vector<Fd> listeners_;
-  Pass pass_;
+  HubCredentials pass_;
   Record opening_;
-  Alarm stop_;
-  Doorman doorman_;
-  std::list<Guest> strangers_;
-  std::list<Guest> guests_;
+  Wakeup stop_;
+  Acceptor acceptor_;
+  std::list<Client> strangers_;
+  std::list<Client> clients_;
   std::vector<bool> admitted_;
   std::vector<Rank> left_;
   Clock::time_point deadline_ = Clock::time_point::max();

@@ -5,7 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "bootstrap/lineage.hpp"
+#include "bootstrap/ancestors.hpp"
 #include "bootstrap/program_mpi.hpp"
 
 namespace tutti::core {
@@ -58,19 +58,19 @@ std::string first_host(std::string_view list) {
 }
 
 /// What reading a launcher's variables may need.
-struct Scene {
+struct LaunchContext {
   const Settings& settings;
   const Deadline& deadline;
 };
 
-Launch read_settings(const Scene& scene) {
-  const Settings& settings = scene.settings;
+Launch read_settings(const LaunchContext& context) {
+  const Settings& settings = context.settings;
   if (!settings.rank || !settings.size)
     fail(Status::setting, "TUTTI_RANK and TUTTI_SIZE must be set together");
   return {{*settings.rank, *settings.size}, "TUTTI_SIZE"};
 }
 
-Launch read_torch(const Scene& /*scene*/) {
+Launch read_torch(const LaunchContext& /*scene*/) {
   Launch launch = placed_by("RANK", "WORLD_SIZE");
   launch.sought = "MASTER_ADDR with MASTER_PORT";
   if (!is_set("MASTER_ADDR") || !is_set("MASTER_PORT")) return launch;
@@ -90,7 +90,7 @@ Launch read_torch(const Scene& /*scene*/) {
 /// Open MPI 4 has few names for jobs, but each server on a host has its own port.
 std::string pmix_job_name() { return job_named_by({"PMIX_NAMESPACE", "PMIX_SERVER_URI2"}); }
 
-Launch read_open_mpi(const Scene& /*scene*/) {
+Launch read_open_mpi(const LaunchContext& /*scene*/) {
   Launch launch = placed_by("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE");
   launch.sought = "PMIX_NAMESPACE";
   launch.job = pmix_job_name();
@@ -99,17 +99,17 @@ Launch read_open_mpi(const Scene& /*scene*/) {
   return launch;
 }
 
-Launch read_pmi(const Scene& scene) {
+Launch read_pmi(const LaunchContext& context) {
   const bool must_ask = is_set("PMI_PORT") && !is_set("PMI_FD") && !is_set("PMI_RANK");
-  Launch launch = must_ask ? Launch{pmi_place(scene.deadline), "the launcher at PMI_PORT"}
+  Launch launch = must_ask ? Launch{pmi_place(context.deadline), "the launcher at PMI_PORT"}
                            : placed_by("PMI_RANK", "PMI_SIZE");
   launch.sought = "PMI_FD, PMI_PORT";
   if (has_pmi()) offer_store(launch, pmi_store, false);
   return launch;
 }
 
-Launch read_hydra(const Scene& scene) {
-  Launch launch = read_pmi(scene);
+Launch read_hydra(const LaunchContext& context) {
+  Launch launch = read_pmi(context);
   if (has_pmi()) offer_store(launch, pmi_store, true);
   const auto line = ancestors();
   const auto proxy = std::ranges::find(line, "hydra_pmi_proxy", &Ancestor::name);
@@ -119,7 +119,7 @@ Launch read_hydra(const Scene& scene) {
   return launch;
 }
 
-Launch read_slurm(const Scene& /*scene*/) {
+Launch read_slurm(const LaunchContext& /*scene*/) {
   Launch launch =
       placed_by("SLURM_PROCID", is_set("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS");
   launch.sought = "PMIX_NAMESPACE, PMI_FD, SLURM_JOB_ID with SLURM_STEP_NODELIST";
@@ -138,16 +138,16 @@ Launch read_slurm(const Scene& /*scene*/) {
   return launch;
 }
 
-Launch read_pmix(const Scene& /*scene*/) {
+Launch read_pmix(const LaunchContext& /*scene*/) {
   const PmixJob job = pmix_job();
   Launch launch{job.place, "the PMIx server", {}, {}, pmix_job_name(), job.one_host};
   offer_store(launch, pmix_store, false);
   return launch;
 }
 
-Launch read_pals(const Scene& scene) {
-  if (is_set("PMIX_NAMESPACE")) return read_pmix(scene);
-  if (!is_set("PMI_SIZE") && !scene.settings.size) {
+Launch read_pals(const LaunchContext& context) {
+  if (is_set("PMIX_NAMESPACE")) return read_pmix(context);
+  if (!is_set("PMI_SIZE") && !context.settings.size) {
     fail(Status::setting,
          "PALS_RANKID says that this process is part of a job, but neither PMIX_NAMESPACE nor PMI_SIZE gives "
          "its size: use `mpiexec --pmi=pmix`, or set TUTTI_SIZE");
@@ -155,7 +155,7 @@ Launch read_pals(const Scene& scene) {
   Launch launch =
       is_set("PMI_SIZE")
           ? placed_by("PALS_RANKID", "PMI_SIZE")
-          : Launch{{number_variable("PALS_RANKID", max_ranks - 1).value_or(0), *scene.settings.size},
+          : Launch{{number_variable("PALS_RANKID", max_ranks - 1).value_or(0), *context.settings.size},
                    "TUTTI_SIZE"};
   launch.sought = "PMIX_NAMESPACE, PMI_FD, PALS_APID with a PALS_LOCAL_SIZE of all ranks";
   launch.job = job_named_by({"PALS_APID"});
@@ -186,7 +186,7 @@ struct Launcher {
   bool (*is_present)();
   /// The process that started this one's job is the nearest ancestor that differs in any of these.
   std::array<const char*, 3> marks;
-  Launch (*read)(const Scene&);
+  Launch (*read)(const LaunchContext&);
   /// Its own process starts the ranks. So if Slurm's daemon did, srun has only passed its variables on.
   bool starts_ranks = false;
 };
@@ -216,7 +216,7 @@ constexpr auto known_launchers = std::to_array<Launcher>({
     {[] { return is_set("PMIX_RANK"); }, {"PMIX_RANK", "PMIX_NAMESPACE", "PMIX_ID"}, read_pmix},
     {[] { return is_set("MV2_COMM_WORLD_RANK"); },
      {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "PMI_ID"},
-     [](const Scene&) { return placed_by("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"); }},
+     [](const LaunchContext&) { return placed_by("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"); }},
     // A batch script often exports WORLD_SIZE for the steps that it will start.
     {[] {
        return (is_set("WORLD_SIZE") && (is_set("RANK") || is_after_first("LOCAL_RANK"))) ||
@@ -259,10 +259,10 @@ std::vector<const Launcher*> present_launchers() {
   return present;
 }
 
-Launch read_innermost(const std::vector<const Launcher*>& present, const Scene& scene) {
+Launch read_innermost(const std::vector<const Launcher*>& present, const LaunchContext& context) {
   // A script that copies its launcher's rank and size into RANK and WORLD_SIZE starts no job of its own.
   if (present.size() > 1 && present.front() == plain_variables) {
-    Launch outer = present[1]->read(scene);
+    Launch outer = present[1]->read(context);
     if (equals_size("WORLD_SIZE", outer)) {
       outer.place = placed_by("RANK", "WORLD_SIZE").place;
       // If it does start jobs of that size, they must not mix.
@@ -270,13 +270,13 @@ Launch read_innermost(const std::vector<const Launcher*>& present, const Scene& 
       return outer;
     }
   }
-  Launch launch = present.front()->read(scene);
+  Launch launch = present.front()->read(context);
   if (launch.place.size > 1 || present.front() == own_launcher ||
       std::ranges::count(present, plain_variables) == 0)
     return launch;
   // Where ancestry cannot tell, a process is rather one of many than alone.
   const auto line = ancestors();
-  return depth_of(plain_variables, line) == depth_of(present.front(), line) ? plain_variables->read(scene)
+  return depth_of(plain_variables, line) == depth_of(present.front(), line) ? plain_variables->read(context)
                                                                             : launch;
 }
 
@@ -285,7 +285,7 @@ Launch read_innermost(const std::vector<const Launcher*>& present, const Scene& 
 bool is_launched() { return !present_launchers().empty(); }
 
 Launch find_launch(const Settings& settings, const Deadline& deadline) {
-  const Scene scene{settings, deadline};
+  const LaunchContext context{settings, deadline};
   auto present = present_launchers();
   const bool placed_by_program =
       (settings.rank || settings.size) && !is_set("TUTTI_RANK") && !is_set("TUTTI_SIZE");
@@ -295,7 +295,7 @@ Launch find_launch(const Settings& settings, const Deadline& deadline) {
       fail(Status::setting, "TUTTI_ADDRESS is set, but not TUTTI_RANK and TUTTI_SIZE");
     return {};
   }
-  Launch launch = read_innermost(present, scene);
+  Launch launch = read_innermost(present, context);
   if (launch.place.rank >= launch.place.size)
     fail(Status::setting, "the rank is {}, but {} is {}", launch.place.rank, launch.origin,
          launch.place.size);

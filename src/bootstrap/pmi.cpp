@@ -12,11 +12,11 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "bootstrap/ancestors.hpp"
+#include "bootstrap/blocking_io.hpp"
 #include "bootstrap/launcher_store.hpp"
-#include "bootstrap/lineage.hpp"
 #include "bootstrap/pmi_answer.hpp"
 #include "bootstrap/program_mpi.hpp"
-#include "bootstrap/stream.hpp"
 
 namespace tutti::core {
 namespace {

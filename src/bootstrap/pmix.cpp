@@ -10,8 +10,8 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "bootstrap/ancestors.hpp"
 #include "bootstrap/launcher_store.hpp"
-#include "bootstrap/lineage.hpp"
 #include "bootstrap/pmix_abi.hpp"
 #include "bootstrap/program_mpi.hpp"
 
@@ -198,7 +198,7 @@ class PmixKeys final : public LauncherStore {
   /// libpmix's thread may use it after a wait has given up.
   struct Pending {
     pmix::Info collect{};
-    Alarm done;
+    Wakeup done;
     std::atomic<int> status;
   };
 
@@ -210,7 +210,7 @@ class PmixKeys final : public LauncherStore {
     const auto finish = [](int status, void* context) {
       const std::unique_ptr<std::shared_ptr<Pending>> own(static_cast<std::shared_ptr<Pending>*>(context));
       (*own)->status = status;
-      (*own)->done.ring();
+      (*own)->done.signal();
     };
     void* context = new std::shared_ptr(pending);
     const int status =

@@ -5,7 +5,7 @@
 
 #include "base/text.hpp"
 #include "bootstrap/exchange.hpp"
-#include "bootstrap/guest.hpp"
+#include "bootstrap/hub_client.hpp"
 #include "bootstrap/key_agreement.hpp"
 #include "bootstrap/launchers.hpp"
 #include "bootstrap/user_key.hpp"
@@ -19,9 +19,9 @@ constexpr std::size_t key_digits = 32;
 /// For an id whose maker has no timeout.
 constexpr Duration unused_id_lifetime = 30min;
 
-class Alone final : public Exchange {
+class SingleRankExchange final : public Exchange {
  public:
-  Alone() : Exchange({}) {}
+  SingleRankExchange() : Exchange({}) {}
   Record gather(const std::string& text) override { return {text}; }
   [[nodiscard]] bool is_private() const override { return true; }
 };
@@ -59,8 +59,8 @@ std::vector<Fd> listen_on_loopback(const Address& own) {
   return listeners;
 }
 
-Pass id_pass(std::string_view key_in_id, const Settings& settings) {
-  Pass pass{required_key(settings)};
+HubCredentials id_pass(std::string_view key_in_id, const Settings& settings) {
+  HubCredentials pass{required_key(settings)};
   pass.key.secret += key_in_id;
   return pass;
 }
@@ -72,18 +72,18 @@ std::vector<Address> resolve_each(std::span<const std::string_view> words) {
 }
 
 /// One rank's way to the hub of a job that a launcher has started.
-class Meeting {
+class Rendezvous {
  public:
-  Meeting(const Launch& launch, const Settings& settings, const Deadline& deadline)
+  Rendezvous(const Launch& launch, const Settings& settings, const Deadline& deadline)
       : launch_(launch),
         settings_(settings),
         deadline_(deadline),
-        guest_(std::make_unique<HubGuest>(launch.place, deadline)) {}
+        client_(std::make_unique<HubClient>(launch.place, deadline)) {}
 
   std::unique_ptr<Exchange> at_address() {
     const std::vector<Address> addresses = Address::resolve(launch_.address);
     const Address& own = addresses.front();
-    const Pass pass = own.is_local() ? local_pass("") : network_pass("", own.is_loopback());
+    const HubCredentials pass = own.is_local() ? local_pass("") : network_pass("", own.is_loopback());
     if (launch_.place.rank == 0) {
       // A host's own name often resolves to loopback there and to its real address elsewhere.
       const bool exact = own.is_local() || launch_.address == own.text();
@@ -98,7 +98,7 @@ class Meeting {
 
   /// This leaves the launcher's connection to the program's MPI.
   std::unique_ptr<Exchange> on_this_host() {
-    const Pass pass = local_pass(digest_of(fmt::format("{} {}", geteuid(), launch_.job)));
+    const HubCredentials pass = local_pass(digest_of(fmt::format("{} {}", geteuid(), launch_.job)));
     const std::vector<Address> addresses = Address::resolve("@tutti-" + pass.label);
     if (launch_.place.rank == 0) open_hub(listen_on(addresses.front()), pass);
     return enter_at(addresses, pass);
@@ -106,7 +106,7 @@ class Meeting {
 
   /// The invitation is "PUBLIC KEY,LOCAL ADDRESS,ADDRESS,...". The local address is also the label.
   std::unique_ptr<Exchange> by_invitation() {
-    LauncherStore& store = *(guest_->store = launch_.store(deadline_));
+    LauncherStore& store = *(client_->store = launch_.store(deadline_));
     const auto keys = std::make_shared<const KeyAgreement>(launch_.key);
     std::string own = keys->public_key();
     if (launch_.place.rank == 0) {
@@ -117,7 +117,7 @@ class Meeting {
         // The hub's thread must not run the program's idle callback, nor outlast the start-up by much.
         return keys->secret_with(rank < size ? store.look(rank, Deadline(time)).value_or("") : "");
       };
-      const Pass pass{launch_.key, Address::bound_to(listeners.front()).text(), secret_with};
+      const HubCredentials pass{launch_.key, Address::bound_to(listeners.front()).text(), secret_with};
       // A store serves one thread at a time, and the hub's is next.
       store.post(0, own, deadline_);
       open_hub(std::move(listeners), pass);
@@ -132,22 +132,22 @@ class Meeting {
       const auto secret = words.size() < 2 ? std::nullopt : keys->secret_with(words[0]);
       if (!secret)
         fail(Status::system, "the launcher's store holds {}, which is no invitation", in_quotes(*invitation));
-      return guest_->enter(resolve_each(std::span(words).subspan(1)),
-                           {launch_.key, std::string(words[1]), [&](Rank) { return secret; }}, attempts);
+      return client_->enter(resolve_each(std::span(words).subspan(1)),
+                            {launch_.key, std::string(words[1]), [&](Rank) { return secret; }}, attempts);
     });
   }
 
-  /// The hub takes the first free port of a few that follow from the job's name, and guests try them all.
+  /// The hub takes the first free port of a few that follow from the job's name, and clients try them all.
   std::unique_ptr<Exchange> at_known_host() {
     const PortRange ports = ports_of_job();
     const std::vector<Address> resolved = resolve_host(ports.first);
-    const Pass pass = network_pass(digest_of(launch_.job), resolved.front().is_loopback());
+    const HubCredentials pass = network_pass(digest_of(launch_.job), resolved.front().is_loopback());
     if (launch_.opens_hub.value_or(launch_.place.rank == 0)) {
       const Address& own = resolved.front();
       const bool stays_here =
           own.is_loopback() && (launch_.host == "localhost" || launch_.host == own.host());
       const Address wanted = (stays_here ? own : Address::wildcard()).with_port(0);
-      guest_->claim = claim_name(pass.label);
+      client_->claim = claim_name(pass.label);
       Fd listener = listen_on(wanted, ports);
       const Address door =
           (stays_here ? own : Address::loopback()).with_port(Address::bound_to(listener).port());
@@ -163,14 +163,14 @@ class Meeting {
 
  private:
   /// For a port to which no launcher's channel leads.
-  [[nodiscard]] Pass network_pass(std::string label, bool is_loopback) const {
-    Pass pass{launch_.key.secret.empty() ? read_key_file() : launch_.key, std::move(label)};
+  [[nodiscard]] HubCredentials network_pass(std::string label, bool is_loopback) const {
+    HubCredentials pass{launch_.key.secret.empty() ? read_key_file() : launch_.key, std::move(label)};
     if (!is_loopback && launch_.place.rank == 0) warn_if_guessable(pass.key);
     return pass;
   }
 
   /// In a user namespace that maps nobody, all users look alike.
-  [[nodiscard]] Pass local_pass(std::string label) const {
+  [[nodiscard]] HubCredentials local_pass(std::string label) const {
     const bool needs_file = launch_.key.secret.empty() && user_identity().empty();
     return {needs_file ? read_key_file() : launch_.key, std::move(label)};
   }
@@ -209,21 +209,21 @@ class Meeting {
     }
   }
 
-  void open_hub(Fd listener, const Pass& pass) {
+  void open_hub(Fd listener, const HubCredentials& pass) {
     std::vector<Fd> listeners;
     listeners.push_back(std::move(listener));
     open_hub(std::move(listeners), pass);
   }
 
-  void open_hub(std::vector<Fd> listeners, Pass pass) {
+  void open_hub(std::vector<Fd> listeners, HubCredentials pass) {
     pass.size = static_cast<std::size_t>(launch_.place.size);
     if (!Address::bound_to(listeners.front()).is_local())
       listeners.insert(listeners.begin(), listen_on(Address::random_local()));
-    guest_->own_hub = std::make_unique<OwnHub>(std::move(listeners), std::move(pass));
+    client_->own_hub = std::make_unique<OwnHub>(std::move(listeners), std::move(pass));
   }
 
-  std::unique_ptr<Exchange> enter_at(const std::vector<Address>& addresses, const Pass& pass) {
-    return keep_trying([&](std::string& attempts) { return guest_->enter(addresses, pass, attempts); });
+  std::unique_ptr<Exchange> enter_at(const std::vector<Address>& addresses, const HubCredentials& pass) {
+    return keep_trying([&](std::string& attempts) { return client_->enter(addresses, pass, attempts); });
   }
 
   std::unique_ptr<Exchange> keep_trying(const std::function<bool(std::string& attempts)>& enter) {
@@ -233,7 +233,7 @@ class Meeting {
     auto warn_at = Clock::now() + start_up_warning;
     std::string attempts;
     for (Duration pause = least_pause; !enter(attempts); pause = std::min(pause * 3 / 2, longest_pause)) {
-      if (guest_->own_hub) guest_->own_hub->check();
+      if (client_->own_hub) client_->own_hub->check();
       if (deadline_.passed()) {
         fail(Status::timeout, "rank 0 could not be reached within {} ({})",
              duration_text(deadline_.timeout()), attempts);
@@ -245,13 +245,13 @@ class Meeting {
       }
       deadline_.sleep({}, pause);
     }
-    return std::move(guest_);
+    return std::move(client_);
   }
 
   const Launch& launch_;
   const Settings& settings_;
   const Deadline& deadline_;
-  std::unique_ptr<HubGuest> guest_;
+  std::unique_ptr<HubClient> client_;
 };
 
 }  // namespace
@@ -266,7 +266,7 @@ void fail_at_barrier(const Deadline& deadline) {
        duration_text(deadline.timeout()));
 }
 
-std::unique_ptr<Exchange> meet_alone() { return std::make_unique<Alone>(); }
+std::unique_ptr<Exchange> meet_alone() { return std::make_unique<SingleRankExchange>(); }
 
 std::unique_ptr<Exchange> meet_by_launcher(const Settings& settings, const Deadline& deadline) {
   const Launch launch = find_launch(settings, deadline);
@@ -274,7 +274,7 @@ std::unique_ptr<Exchange> meet_by_launcher(const Settings& settings, const Deadl
   const auto by = [&](std::string_view way) {
     log(LogLevel::debug, "rank {} of {} (by {}) meets the others {}", launch.place.rank, launch.place.size,
         launch.origin, way);
-    return Meeting(launch, settings, deadline);
+    return Rendezvous(launch, settings, deadline);
   };
   if (!launch.address.empty()) return by("at TUTTI_ADDRESS").at_address();
   if (launch.one_host && !launch.job.empty()) return by("on this host").on_this_host();
@@ -303,20 +303,20 @@ std::unique_ptr<Exchange> meet_by_id(std::string_view id, Place place, const Set
   if (words.size() < 3 || words[0] != protocol_name) {
     fail(Status::argument, "id was not made by tutti_make_id of this version of tutti");
   }
-  auto guest = std::make_unique<HubGuest>(place, deadline);
+  auto client = std::make_unique<HubClient>(place, deadline);
   const std::vector<Address> addresses = resolve_each(std::span(words).subspan(2));
   const Deadline patience = deadline.warning_after(
       start_up_warning, "still waiting for the process that made the id, which is silent");
-  const Pass pass = id_pass(words[1], settings);
-  for (std::string attempts; !guest->enter(addresses, pass, attempts);) {
-    if (!guest->was_held_up() || deadline.passed()) {
+  const HubCredentials pass = id_pass(words[1], settings);
+  for (std::string attempts; !client->enter(addresses, pass, attempts);) {
+    if (!client->was_held_up() || deadline.passed()) {
       fail(Status::peer,
            "the process that made the id cannot be reached, or the id has been used or has expired ({})",
            attempts);
     }
     patience.sleep({}, 20ms);
   }
-  return guest;
+  return client;
 }
 
 }  // namespace tutti::core

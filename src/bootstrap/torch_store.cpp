@@ -3,8 +3,8 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "bootstrap/blocking_io.hpp"
 #include "bootstrap/launcher_store.hpp"
-#include "bootstrap/stream.hpp"
 
 namespace tutti::core {
 namespace {

@@ -3,12 +3,12 @@
 
 #include <string>
 
-#include "base/settings.hpp"
+#include "settings/settings.hpp"
 
 namespace tutti::core {
 
-/// Marks the `job_key` that `tutti run` has made for its own job.
-inline constexpr std::string_view launchers_key_prefix = "tutti-run-";
+/// The first digits of any `job_key` that `tutti run` has made for its own job.
+inline constexpr std::string_view launchers_key_prefix = "7077177a";
 
 struct UserKey {
   /// What to do if another rank has a different one.

@@ -46,7 +46,7 @@ class Event : public ModuleObject {
 };
 
 /// Holds up the later work of a stream until it is destroyed.
-class Gate : public ModuleObject {};
+class StreamHold : public ModuleObject {};
 
 /// How another process of the host finds bytes on a device.
 struct Export {
@@ -86,7 +86,7 @@ class Device : public ModuleObject {
   // These take this stream, or one of the program's on this device. They are thread-safe.
   virtual std::unique_ptr<Event> record(void* stream) = 0;
   /// Null if such a stream cannot be held up.
-  virtual std::unique_ptr<Gate> hold(void* stream) = 0;
+  virtual std::unique_ptr<StreamHold> hold(void* stream) = 0;
 
   /// Whether other processes can map what it allocates.
   [[nodiscard]] virtual bool exports() const { return false; }

@@ -13,8 +13,8 @@
 #include <span>
 #include <string>
 
-#include "base/socket.hpp"
 #include "base/types.hpp"
+#include "net/socket.hpp"
 
 namespace tutti::core {
 

@@ -126,7 +126,7 @@ std::vector<Choice> with_other_boards(std::span<const Choice> choices, const Pro
       has_blocks(pattern_of(problem.operation)) || choices.back().algorithm->name == "two_shot";
   const std::uint64_t message = problem.bytes / (sends_blocks ? problem.where.layout.ranks() : 1);
   if (settings.board != Switch::automatic || !problem.where.shared_memory ||
-      problem.where.layout.ranks() < 3 || message < least_notice_bytes(problem.operation)) {
+      problem.where.layout.ranks() < 3 || message < least_posting_bytes(problem.operation)) {
     return all;
   }
   all.emplace_back(choices.back()).board = uses_board(choices.back(), problem) ? Switch::off : Switch::on;

@@ -4,16 +4,16 @@
 #include <string>
 
 #include "algorithms/registry.hpp"
-#include "base/settings.hpp"
+#include "settings/settings.hpp"
 
 namespace tutti::core {
 
 /// Where a call's ranks are.
 struct Surroundings {
   Layout layout = Layout::even(1, 1);
-  bool shared_memory = true;          ///< All of them are linked by it.
-  bool crowded = false;               ///< Some host has more ranks than cores for them.
-  std::size_t cell_size = 128 * KiB;  ///< The largest message that shared memory carries in one piece.
+  bool shared_memory = true;            ///< All of them are linked by it.
+  bool crowded = false;                 ///< Some host has more ranks than cores for them.
+  std::size_t buffer_size = 128 * KiB;  ///< The largest message that shared memory carries in one piece.
 };
 
 struct Problem {

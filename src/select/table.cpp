@@ -157,7 +157,7 @@ void choose_slices(const Problem& problem, Choice& choice) {
   const Pattern pattern = pattern_of(problem.operation);
   // About what one rank holds of a slice. In a large job, any less would make messages too small.
   const std::uint64_t budget = std::max(4 * MiB, 32 * KiB * ranks);
-  const std::uint64_t message = where.shared_memory ? where.cell_size : 512 * KiB;
+  const std::uint64_t message = where.shared_memory ? where.buffer_size : 512 * KiB;
   choice.slice_bytes = std::min(message, budget / ranks);
   if (!has_blocks(pattern) && problem.bytes > choice.slice_bytes) {
     // An algorithm that cuts the vector up gets a slice whose average message has that size.

@@ -23,7 +23,7 @@ Choice look_up(const Problem& problem, Order order);
 void choose_slices(const Problem& problem, Choice& choice);
 
 /// Below this, a copy for each reader is cheaper than keeping track of them.
-constexpr std::uint64_t least_notice_bytes(Operation operation) {
+constexpr std::uint64_t least_posting_bytes(Operation operation) {
   return has_root(operation) ? 4 * KiB : 8 * KiB;
 }
 /// Whether a large message for several ranks of a host is written once, or once for each.

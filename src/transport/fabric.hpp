@@ -3,11 +3,22 @@
 
 #include <memory>
 
+#include "net/reachability.hpp"
 #include "transport/link.hpp"
 
 namespace tutti::core {
 
-class Network;
+/// A rank's links, as a fabric sees them.
+class FabricLinks {
+ public:
+  /// False for any number that is no rank.
+  [[nodiscard]] virtual bool is_on_fabric(Rank peer) const = 0;
+  /// Made on first use.
+  virtual Link& link_to(Rank peer) = 0;
+
+ protected:
+  ~FabricLinks() = default;
+};
 
 class Fabric {
  public:
@@ -18,12 +29,12 @@ class Fabric {
 
   /// Once for each peer. The link is usable at once.
   virtual std::unique_ptr<Link> make_link(Rank peer) = 0;
-  /// Hands a bounded number of arrivals to their links, which it has `network` make. True if anything moved.
-  virtual bool receive(Network& network) = 0;
+  /// Hands a bounded number of arrivals to their links. True if anything moved.
+  virtual bool receive(FabricLinks& links) = 0;
 
   /// Readable when there is news since the last `gather_events`; negative if there is no such descriptor.
   [[nodiscard]] virtual int descriptor() const { return -1; }
-  virtual void gather_events(Network& /*network*/) {}
+  virtual void gather_events(FabricLinks& /*links*/) {}
   /// Whether there may be work that the descriptor will not show.
   [[nodiscard]] virtual bool must_poll() const { return true; }
   /// Whether the background thread may use it. It never changes.
@@ -32,11 +43,12 @@ class Fabric {
   virtual void suspend(bool /*suspended*/) {}
 
   /// As those of Network.
+  [[nodiscard]] virtual Reachability reachability(Rank /*peer*/) const { return Reachability::unknown; }
   virtual void probe(Rank /*peer*/) {}
   [[nodiscard]] virtual bool has_died(Rank /*peer*/, Duration /*proof*/) const { return false; }
 
   /// Gives up what the end of the process would not. From then on its links carry nothing.
-  virtual void close(Network& /*network*/) noexcept {}
+  virtual void close(FabricLinks& /*links*/) noexcept {}
 };
 
 /// Peers that keep sending must not keep a pass from its calls.

@@ -1,17 +1,15 @@
 // A link carries frames between two ranks, reliably and in order. No function of a link blocks.
 //
 // A message is one frame, or several with the same header but for `size`. Frames of different messages may
-// alternate. Links are not thread-safe: the engine's lock guards them.
+// alternate. Links are not thread-safe: the engine's lock guards them. link_abilities.hpp has what only some
+// can do.
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <string>
 
 #include "base/types.hpp"
-#include "memory/device.hpp"
-#include "transport/echo.hpp"
 
 namespace tutti::core {
 
@@ -37,7 +35,7 @@ inline constexpr std::size_t whole_limit = 128 * KiB;
 struct [[gnu::packed, gnu::aligned(4)]] Header {
   std::uint32_t kind_and_call = 0;  ///< The kind in the low 4 bits, under the first half of a signature.
   std::uint64_t extent = 0;         ///< The second half of a signature; for other kinds, a byte count.
-  std::uint32_t channel = 0;        ///< The receiver's number for the communicator.
+  std::uint32_t context_id = 0;     ///< The receiver's number for the communicator.
   std::uint32_t sequence = 0;
   std::uint32_t tag = 0;
   std::uint32_t size = 0;  ///< The message's bytes from the start of this frame on.
@@ -68,17 +66,9 @@ inline constexpr std::size_t short_limit = 32 * KiB;
 /// but `never`, a link may also keep them to send later: they must not change before `done` or `withdraw`.
 enum class Lending : std::uint8_t {
   never,
-  shared,  ///< If they lie in the heap of shared buffers, and are worth the wait.
-  any,     ///< Also through the kernel.
-  notice,  ///< They lie in that heap, and nobody will wait.
-};
-
-/// A link's memory, in which to build frames.
-struct Room {
-  std::byte* data = nullptr;
-  std::size_t size = 0;
-  Loan loan = 0;
-  bool is_cold = false;  ///< The peer has read it, and returned it with no message.
+  shared,   ///< If they lie in the heap of shared buffers, and are worth the wait.
+  any,      ///< Also through the kernel.
+  posting,  ///< They lie in that heap, and nobody will wait.
 };
 
 struct Sent {
@@ -96,6 +86,9 @@ struct Frame {
   bool described = false;  ///< They are on the sender's device, and `data` is their Export.
 };
 
+class Pollable;
+class ByteStream;
+
 class Link {
  public:
   Link(const Link&) = delete;
@@ -104,83 +97,35 @@ class Link {
 
   /// The most bytes that one frame always takes.
   [[nodiscard]] std::size_t frame_limit() const { return frame_limit_; }
-  /// Whether the peer can read shared buffers.
-  [[nodiscard]] bool shares_memory() const { return shares_memory_; }
-
-  [[nodiscard]] virtual bool is_encrypted() const { return false; }
 
   /// One frame from the start of `pieces`, which hold `header.size` bytes.
   virtual Sent send(const Header& header, std::span<const Bytes> pieces, Lending lending) = 0;
-  /// A whole message, copied, if the link can take it at once.
-  virtual bool send_copy(const Header& /*header*/, Bytes /*bytes*/) { return false; }
-  /// Whether `send` would let the peer read these bytes where they are.
-  [[nodiscard]] virtual bool lends(Bytes /*bytes*/, Lending /*lending*/) const { return false; }
   /// Whether the send is over: its bytes may change, and it needs nothing more of this process.
   virtual bool done(Ticket ticket) = 0;
-
-  /// Whether to try lending device memory. For a while after the peer has declined some, it says no.
-  virtual bool takes_descriptions() { return false; }
-  /// Lends the `header.size` bytes that are described. Nothing if they must be copied instead.
-  virtual std::optional<Sent> lend(const Header& /*header*/, const Export& /*description*/) { return {}; }
-  /// Once, for such a send that is done: whether the peer has left the bytes unread, and awaits a copy.
-  virtual bool was_declined(Ticket /*ticket*/) { return false; }
-
   /// Lets go of the bytes of a send that is not over, because its call has failed and they may change.
   virtual void withdraw(Ticket /*ticket*/) {}
-
-  /// A room, if the link has one; it must be committed or given back at once. If `loan` is this link's and
-  /// fits, it is that memory: the loan is used up and set to zero.
-  virtual Room claim(std::size_t /*bytes*/, Loan& /*loan*/) { return {}; }
-  /// Sends those of its bytes as a frame. Only a part before the last can be refused.
-  virtual bool commit(const Header& /*header*/, const Room& /*room*/, std::size_t /*begin*/,
-                      std::size_t /*end*/) {
-    return false;
-  }
+  /// Makes sure that the peer learns of all that was sent and freed. False if bytes are still held back.
+  virtual bool flush() = 0;
+  /// Whether all that was sent would still arrive if the link were closed now.
+  virtual bool delivered() { return true; }
+  /// Whether closing it now could lose data of a send that is over. It reads no lent bytes.
+  virtual bool owes_data() { return !delivered(); }
 
   /// The next frame, if any. Exactly one of `pop`, `borrow` and `read` moves on.
   virtual bool peek(Frame& frame) = 0;
-  /// The same, while a frame of about that many bytes is awaited.
-  virtual bool peek_for(std::size_t /*bytes*/, Frame& frame) { return peek(frame); }
   /// Drops the data, or the reference, that `peek` showed.
   virtual void pop() = 0;
   /// The same for a lendable frame, but its data stays valid until it is given back.
   virtual Loan borrow() { return 0; }
   virtual void give_back(Loan /*loan*/) {}
-  /// Gives a described frame back unread.
-  virtual void decline(Loan /*loan*/) {}
-  /// For a frame's `reference`, or a loan: whether what has been read of it may have changed on the way.
-  [[nodiscard]] virtual bool is_withdrawn(Loan /*loan*/) const { return false; }
   /// For a frame without data: moves up to `bytes` of it to `to`. The next `peek` shows the rest.
   virtual std::size_t read(std::byte* /*to*/, std::size_t /*bytes*/) { return 0; }
 
-  /// Makes sure that the peer learns of all that was sent and freed. False if bytes are still held back.
-  virtual bool flush() = 0;
-  /// Like `flush`, and rouses the peer's background thread even if the peer is busy elsewhere.
-  virtual void knock() { flush(); }
-  /// Whether all that was sent would still arrive if the link were closed now.
-  virtual bool delivered() { return true; }
-  /// Whether closing it now could lose data of a send that is over. It reads no lent bytes.
-  virtual bool owes_data() { return !delivered(); }
-  /// Grows as the peer's host takes in what was sent.
-  virtual std::uint64_t confirmed() { return 0; }
-  /// For a process that is exiting: drops what has come, so that the peer is not held up. From then on it
-  /// shows no new frames.
-  virtual void discard_input() {}
-
-  /// Becomes readable when there is news while the link is armed; negative if the link must be polled.
-  [[nodiscard]] virtual int descriptor() const { return -1; }
-  /// Asks to be woken for frames, and for room if a send is waiting for it. The caller fences and looks once
-  /// more before it sleeps. True if the descriptor should be watched for writing too.
-  virtual bool arm() { return false; }
-  virtual void disarm() {}
-  /// The descriptor has fired. True if the link is not armed now, so that its rank must not sleep yet.
-  virtual bool notice() { return false; }
-
-  /// Means something only while a question has gone unanswered for a while.
-  [[nodiscard]] virtual Echo echo() const { return Echo::unknown; }
-
-  /// Whether the network can break it while both ranks live, so that a new one may take its place.
-  [[nodiscard]] virtual bool is_replaceable() const { return false; }
+  /// Whether it is a SharedMemoryLink.
+  [[nodiscard]] bool shares_memory() const { return shares_memory_; }
+  /// Each is null if the link lacks that ability.
+  [[nodiscard]] Pollable* pollable() const { return pollable_; }
+  [[nodiscard]] ByteStream* stream() const { return stream_; }
 
   /// Why the link is dead; empty while it lives. Frames that came before may still be there.
   [[nodiscard]] const std::string& fault() const { return fault_; }
@@ -189,12 +134,16 @@ class Link {
   }
 
  protected:
-  Link(std::size_t frame_limit, bool shares_memory)
-      : frame_limit_(frame_limit), shares_memory_(shares_memory) {}
+  explicit Link(std::size_t frame_limit, Pollable* pollable = nullptr, ByteStream* stream = nullptr)
+      : frame_limit_(frame_limit), pollable_(pollable), stream_(stream) {}
 
  private:
+  friend class SharedMemoryLink;
+
   std::size_t frame_limit_;
-  bool shares_memory_;
+  bool shares_memory_ = false;
+  Pollable* pollable_;
+  ByteStream* stream_;
   std::string fault_;
 };
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "algorithms/registry.hpp"
-#include "base/settings.hpp"
 #include "cli/shell.hpp"
+#include "settings/settings.hpp"
 
 namespace tutti::testing {
 namespace {

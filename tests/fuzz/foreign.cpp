@@ -1,5 +1,5 @@
 // The variables and files of GCL, oneCCL and Open MPI, and the choices that follow from them.
-#include "foreign/foreign.hpp"
+#include "interop/interop.hpp"
 
 #include "fuzz/target.hpp"
 #include "select/select.hpp"

@@ -4,10 +4,10 @@
 // of link, and then lists edits to the frames that rank 1 sends to rank 0.
 #include <numeric>
 
-#include "api/communicator.hpp"
-#include "engine/background.hpp"
+#include "engine/progress/background_thread.hpp"
 #include "fuzz/target.hpp"
 #include "fuzz/wire.hpp"
+#include "runtime/communicator.hpp"
 
 namespace tutti::fuzz {
 namespace {
@@ -24,8 +24,8 @@ class WireFabric final : public Fabric {
   std::unique_ptr<Link> make_link(Rank peer) override {
     return link_between(*wires_[rank_][peer], *wires_[peer][rank_], wire_frame_limit);
   }
-  bool receive(Network& network) override {
-    for (Rank peer = 0; peer < size_; ++peer) network.connect(peer);
+  bool receive(FabricLinks& links) override {
+    for (Rank peer = 0; peer < size_; ++peer) links.link_to(peer);
     return false;
   }
   [[nodiscard]] bool thread_safe() const override { return false; }
@@ -150,20 +150,20 @@ class Pending {
 class WiredRank {
  public:
   WiredRank(Wires& wires, Rank rank, int size, const Config& config) {
-    static const auto background = Background::get();
-    auto endpoint =
-        std::make_shared<Endpoint>(background, Job{.credentials = {"job", "", rank, 16 * KiB},
-                                                   .addresses = std::vector<Record>(size),
-                                                   .whereabouts = Record(size),
-                                                   .fabric = std::make_unique<WireFabric>(wires, rank, size),
-                                                   .busy_wait = std::chrono::microseconds(1)});
+    static const auto background = BackgroundThread::get();
+    auto engine = std::make_shared<ProgressEngine>(
+        background, EngineConfig{.credentials = {"job", "", rank, 16 * KiB},
+                                 .addresses = std::vector<Record>(size),
+                                 .whereabouts = Record(size),
+                                 .fabric = std::make_unique<WireFabric>(wires, rank, size),
+                                 .busy_wait = std::chrono::microseconds(1)});
     Membership membership{"world", rank, std::vector<Rank>(size),
-                          std::vector(size, endpoint->new_channel_number())};
+                          std::vector(size, engine->new_context_id())};
     std::iota(membership.job_ranks.begin(), membership.job_ranks.end(), 0);
-    const Site site{
-        .layout = Layout::even(size, size), .shared_memory = false, .cell_size = 16 * KiB, .hosts = {1}};
+    const JobInfo info{
+        .layout = Layout::even(size, size), .shared_memory = false, .buffer_size = 16 * KiB, .hosts = {1}};
     comm_.communicator = std::make_shared<Communicator>(
-        Home::make(std::move(endpoint), site, config.settings, rank, "job"), membership, config);
+        JobState::make(std::move(engine), info, config.settings, rank, "job"), membership, config);
     // While it waits, the rank reads all of its links.
     listener_.emplace(comm_, tutti_call{.operation = TUTTI_RECEIVE, .rank = TUTTI_ANY_SOURCE, .tag = 99}, 5,
                       0, 5);
@@ -174,8 +174,9 @@ class WiredRank {
 
   /// Messages then need accepts, though they are small enough to fuzz quickly.
   void spend_credit() {
-    auto& members = const_cast<Members&>(comm_.communicator->channel().members());
-    for (Rank rank = 0; rank < members.size(); ++rank) members[rank].credit[index_of(Lane::messages)] = 1500;
+    auto& members = const_cast<Members&>(comm_.communicator->state().members());
+    for (Rank rank = 0; rank < members.size(); ++rank)
+      members[rank].credit[index_of(CreditPool::messages)] = 1500;
   }
 
   void start_collective(tutti_operation operation, std::size_t count) {

@@ -1,16 +1,17 @@
 // All that a process is told while it starts or connects. An input's first letter says who is talking.
-#include "transport/handshake.hpp"
+#include "transport/connect/handshake.hpp"
 
 #include <atomic>
 #include <climits>
 #include <thread>
 
-#include "api/join.hpp"
-#include "bootstrap/guest.hpp"
+#include "api/read_config.hpp"
+#include "bootstrap/hub_client.hpp"
 #include "bootstrap/pmi_answer.hpp"
-#include "engine/background.hpp"
+#include "engine/progress/background_thread.hpp"
 #include "fuzz/sockets.hpp"
 #include "fuzz/target.hpp"
+#include "runtime/join.hpp"
 
 namespace tutti::fuzz {
 namespace {
@@ -20,50 +21,50 @@ Deadline far_deadline() { return Deadline(std::chrono::hours(1)); }
 
 Credentials credentials() { return {"job", std::string(key_length, 'k'), 1, 16 * KiB}; }
 
-Fd await_guest(const Fd& listener) {
+Fd await_client(const Fd& listener) {
   require(far_deadline().await(listener.get(), POLLIN), "the guest comes");
   return accept_from(listener);
 }
 
 /// A caller's greeting, or the answer to a call, reaches rank 1 of 3.
 void hear_greeting(std::string_view bytes, bool is_answer) {
-  const Alarm alarm;
-  Party party(credentials(), std::vector(3, Record{own_address().text()}));
-  Switchboard switchboard(alarm);
-  switchboard.add(party);
+  const Wakeup wakeup;
+  JobConnections job(credentials(), std::vector(3, Record{own_address().text()}));
+  ConnectionManager connections(wakeup);
+  connections.add(job);
   const Fd listener = listen_on(own_address());
   Fd socket;
   if (is_answer) {
-    switchboard.call(party, 0);
-    switchboard.advance();
-    socket = await_guest(listener);
+    connections.call(job, 0);
+    connections.advance();
+    socket = await_client(listener);
   } else {
-    socket = connect_to_own(switchboard.listen_locally());
+    socket = connect_to_own(connections.listen_locally());
   }
   // In two parts, as TCP may bring it.
   send(socket.get(), bytes.data(), bytes.size() / 2, MSG_NOSIGNAL);
-  switchboard.advance();
+  connections.advance();
   send_and_end(socket, bytes.substr(bytes.size() / 2));
-  switchboard.advance();
-  for (const Connection& connection : party.take_news()) {
+  connections.advance();
+  for (const Connection& connection : job.take_news()) {
     require(connection.peer >= 0 && connection.peer < 3, "a connection is to a rank of the job");
     require(!connection.link || bytes.find(std::string(key_length / 2, 'k')) != bytes.npos,
             "a link needs the key");
   }
 }
 
-/// Each line is what one guest says to the hub.
-void hear_guests(Input input) {
+/// Each line is what one client says to the hub.
+void hear_clients(Input input) {
   std::vector<Fd> listeners;
   listeners.push_back(listen_on(own_address()));
-  std::vector<Fd> guests;
-  while (!input.empty() && guests.size() < 4)
-    send_and_end(guests.emplace_back(start_connect(own_address())), input.line());
+  std::vector<Fd> clients;
+  while (!input.empty() && clients.size() < 4)
+    send_and_end(clients.emplace_back(start_connect(own_address())), input.line());
   const OwnHub hub(std::move(listeners), {{"key"}});
   std::array<char, 4096> answer{};
-  for (const Fd& guest : guests) {
-    while (far_deadline().await(guest.get(), POLLIN) &&
-           recv(guest.get(), answer.data(), answer.size(), 0) > 0)
+  for (const Fd& client : clients) {
+    while (far_deadline().await(client.get(), POLLIN) &&
+           recv(client.get(), answer.data(), answer.size(), 0) > 0)
       continue;
   }
 }
@@ -71,12 +72,12 @@ void hear_guests(Input input) {
 void hear_hub(std::string_view bytes) {
   const Fd listener = listen_on(own_address());
   Fd socket;
-  // A guest calls again after nonsense, so its waits are cut short once all has been said.
+  // A client calls again after nonsense, so its waits are cut short once all has been said.
   std::atomic<int> waits_left = INT_MAX;
   const IdleHook interrupting{[](void* left) { return --*static_cast<std::atomic<int>*>(left) < 0 ? 1 : 0; },
                               &waits_left, std::chrono::microseconds(200)};
   const std::jthread hub([&] {
-    send_and_end(socket = await_guest(listener), bytes);
+    send_and_end(socket = await_client(listener), bytes);
     waits_left = 2;
   });
   accepts([&] {
@@ -89,7 +90,7 @@ void hear_hub(std::string_view bytes) {
 void hear_torch_store(std::string_view bytes) {
   const Fd listener = listen_on(own_address());
   const auto store = torch_store(own_address().text(), "run", far_deadline());
-  const Fd socket = await_guest(listener);
+  const Fd socket = await_client(listener);
   send_and_end(socket, bytes);
   accepts([&] {
     require(store->look(0, far_deadline()).value_or("").size() <= longest_posting, "an invitation is short");
@@ -137,9 +138,9 @@ class Mimic final : public Exchange {
 };
 
 void hear_cards(Input input) {
-  static const auto background = Background::get();
+  static const auto background = BackgroundThread::get();
   static const tutti_config given{sizeof given, "interface=lo log_level=off"};
-  static const Config config(&given);
+  static const Config config = read_config(&given);
   Mimic peer(input);
   accepts([&] { require(join(peer, config)->size() == 2, "the job has its size"); });
 }
@@ -159,7 +160,7 @@ void fuzz_handshake(std::string_view bytes) {
   Input input(bytes);
   const auto talker = input.number<char>();
   if (talker == 'c' || talker == 'a') hear_greeting(input.take(), talker == 'a');
-  if (talker == 'g') hear_guests(input);
+  if (talker == 'g') hear_clients(input);
   if (talker == 'h') hear_hub(input.take());
   if (talker == 'i') accepts([&] { meet_by_id(input.take(), {0, 2}, Settings(), far_deadline()); });
   if (talker == 'j') hear_cards(input);
@@ -172,8 +173,8 @@ void fuzz_handshake(std::string_view bytes) {
 Seeds handshake_seeds() {
   using namespace std::string_literals;
   const std::string protocol(protocol_name);
-  const auto greeting = [&](Verdict verdict) {
-    Greeting made{.from = 0, .to = 1, .verdict = verdict};
+  const auto greeting = [&](GreetingKind kind) {
+    Greeting made{.from = 0, .to = 1, .kind = kind};
     protocol.copy(made.protocol.data(), made.protocol.size());
     credentials().job.copy(made.job.data(), made.job.size());
     made.proof.fill('k');
@@ -182,15 +183,15 @@ Seeds handshake_seeds() {
   const auto letter = [](const Record& record) {
     return fmt::format("{:010}{}", pack(record).size(), pack(record));
   };
-  const auto guest = [&](const char* rank) {
+  const auto client = [&](const char* rank) {
     return letter({protocol, "key", rank, "2", "1000", "token"}) + letter({"text"}) + "\n";
   };
   const std::string opening = letter({protocol, "", ""});
-  return {"c" + greeting(Verdict::call),
-          "a" + greeting(Verdict::stream),
-          "a" + greeting(Verdict::shared),
-          "g" + guest("0") + guest("1"),
-          "g" + guest("1") + guest("1") + "GET / HTTP/1.1",
+  return {"c" + greeting(GreetingKind::call),
+          "a" + greeting(GreetingKind::stream),
+          "a" + greeting(GreetingKind::shared),
+          "g" + client("0") + client("1"),
+          "g" + client("1") + client("1") + "GET / HTTP/1.1",
           "h" + opening + letter({"ok"}) + letter({"ok", "one", "two"}),
           "h" + opening + letter({"error", "6", "rank 2 is late"}),
           "h" + opening + letter({"error", "6", "\0late"s}),

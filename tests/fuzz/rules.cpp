@@ -1,7 +1,7 @@
 // The ranges that force algorithms, and the choices that follow from them.
-#include "base/settings.hpp"
 #include "fuzz/target.hpp"
 #include "select/select.hpp"
+#include "settings/settings.hpp"
 
 namespace tutti::fuzz {
 namespace {

@@ -1,5 +1,5 @@
 // Settings as a program's text, as a call's, as a file, and as the value of each variable.
-#include "base/settings.hpp"
+#include "settings/settings.hpp"
 
 #include "fuzz/target.hpp"
 #include "select/select.hpp"

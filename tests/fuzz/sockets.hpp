@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "base/socket.hpp"
+#include "net/socket.hpp"
 
 namespace tutti::fuzz {
 

@@ -1,5 +1,5 @@
 // A tuning file: read, recalled from, added to and read again.
-#include "journal/tuning_file.hpp"
+#include "tuning/tuning_file.hpp"
 
 #include "fuzz/target.hpp"
 

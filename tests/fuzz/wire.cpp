@@ -1,11 +1,11 @@
 #include "fuzz/wire.hpp"
 
 #include "base/copy.hpp"
-#include "engine/background.hpp"
+#include "engine/progress/background_thread.hpp"
 #include "fuzz/sockets.hpp"
 #include "fuzz/target.hpp"
-#include "transport/datagram_link.hpp"
 #include "transport/tcp/stream_link.hpp"
+#include "transport/user/datagram_link.hpp"
 
 #ifdef WITH_OFI
 #include "transport/ofi/ofi_link.hpp"
@@ -17,7 +17,7 @@ namespace {
 
 class WireLink final : public Link {
  public:
-  WireLink(Wire& out, Link& in, std::size_t frame_limit) : Link(frame_limit, false), out_(out), in_(in) {}
+  WireLink(Wire& out, Link& in, std::size_t frame_limit) : Link(frame_limit), out_(out), in_(in) {}
 
   Sent send(const Header& header, std::span<const Bytes> pieces, Lending /*lending*/) override {
     std::string payload(std::min<std::size_t>(header.size, frame_limit()), '\0');
@@ -115,12 +115,12 @@ class OfiWire final : public Wire {
 
  private:
   std::shared_ptr<OfiPort> port_;
-  std::shared_ptr<Background> background_ = Background::get();
-  OfiCommons commons_{*port_,
-                      {background_->switchboard(), {"job"}, {{}, {}}},
+  std::shared_ptr<BackgroundThread> background_ = BackgroundThread::get();
+  OfiContext context_{*port_,
+                      {background_->connections(), {"job"}, {{}, {}}},
                       crypto().make_mac(std::string(key_length, 'k')),
                       0};
-  OfiLink link_{commons_, 1};
+  OfiLink link_{context_, 1};
   std::uint64_t number_ = 0;
 };
 

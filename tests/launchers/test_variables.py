@@ -1,6 +1,7 @@
 """Ranks that the test starts itself, with a launcher's variables. This is all that PALS gets."""
 
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -220,15 +221,22 @@ class BrokenServers(Case):
         def holding(text):
             return b"\0" + len(text).to_bytes(8, sys.byteorder) + text
 
+        def answer_with(connection, answer):
+            while answer is None:
+                if key := re.search(rb"public-\w{64}", connection.recv(4096, socket.MSG_PEEK)):
+                    answer = holding(key[0]) + holding(b"junk")
+            serve(connection, answer)
+
         for answer, cause in (
             (b"", "has closed the connection"),
             (b"H", "does not speak the protocol"),
-            (b"\0" + b"\x7f" * 8, "holds an invitation of 9187201950435737471 bytes"),
-            (holding(b"junk"), '"junk", which is no invitation'),
+            (b"\0" + b"\x7f" * 8, "holds 9187201950435737471 bytes for rank 1"),
+            (holding(b"junk"), "did not keep what it was given"),
+            (None, '"junk", which is no invitation'),
         ):
             with self.subTest(cause), socket.create_server(("127.0.0.1", 0)) as server:
                 server.settimeout(60)
-                thread = threading.Thread(target=lambda s=server, a=answer: serve(s.accept()[0], a))
+                thread = threading.Thread(target=lambda s=server, a=answer: answer_with(s.accept()[0], a))
                 thread.start()
                 variables = "RANK=1 WORLD_SIZE=2 TORCHELASTIC_USE_AGENT_STORE=True MASTER_ADDR=127.0.0.1"
                 self.assert_refused(rank_with(f"{variables} MASTER_PORT={server.getsockname()[1]}"), cause)

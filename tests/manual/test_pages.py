@@ -14,7 +14,7 @@ RUN_ELSEWHERE = (
     "examples/**/*.*",
     "adapters/oneccl/examples/**/*.cpp",
     "src/algorithms/ring.cpp",
-    "tests/unit/algorithms/example_test.cpp",
+    "tests/algorithms/example_test.cpp",
     "tests/project/consumer/CMakeLists.txt",
 )
 

@@ -12,7 +12,7 @@ foreach(source structs.c reported.cpp)
   add_dependencies(released_${name} tutti)
 endforeach()
 
-tutti_test(release_files SOURCES files.cpp LIBRARIES tutti_journal)
+tutti_test(release_files SOURCES files.cpp LIBRARIES tutti_report)
 target_compile_definitions(test_release_files PRIVATE RELEASED="${CMAKE_CURRENT_SOURCE_DIR}/0.1.0")
 
 add_test(NAME release COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_release.py)

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "memory/arithmetic.hpp"
-#include "memory/cuda/card.hpp"
+#include "memory/cuda/gpu.hpp"
 #include "memory/module_entry.hpp"
 
 namespace tutti::core::cuda {
@@ -67,9 +67,9 @@ class OpenHandles {
 
 class CudaDevice final : public Device {
  public:
-  CudaDevice(Card& card, Exports& exports, OpenHandles& opened)
-      : card_(card), exports_(exports), opened_(opened) {
-    const Current current(card.context());
+  CudaDevice(Gpu& gpu, Exports& exports, OpenHandles& opened)
+      : gpu_(gpu), exports_(exports), opened_(opened) {
+    const Current current(gpu.context());
     int least = 0;
     int greatest = 0;
     check(driver().cuCtxGetStreamPriorityRange(&least, &greatest), "name the streams' priorities");
@@ -77,15 +77,15 @@ class CudaDevice final : public Device {
     check(driver().cuStreamCreateWithPriority(&stream_, CU_STREAM_NON_BLOCKING, greatest), "make a stream");
   }
   ~CudaDevice() override {
-    const Current current(card_.context());
+    const Current current(gpu_.context());
     driver().cuStreamDestroy(stream_);
   }
 
-  [[nodiscard]] std::string name() const override { return card_.name(); }
+  [[nodiscard]] std::string name() const override { return gpu_.name(); }
   void* stream() override { return stream_; }
 
   std::byte* allocate(std::size_t bytes, Side side) override {
-    const Current current(card_.context());
+    const Current current(gpu_.context());
     if (side == Side::pinned) {
       void* memory = nullptr;
       check(driver().cuMemHostAlloc(&memory, bytes, 0), "allocate pinned memory");
@@ -99,52 +99,52 @@ class CudaDevice final : public Device {
   }
 
   void free(std::byte* memory, Side side) noexcept override {
-    const Current current(card_.context());
+    const Current current(gpu_.context());
     side == Side::pinned ? driver().cuMemFreeHost(memory) : driver().cuMemFree(address_of(memory));
   }
 
   void copy(std::byte* to, const std::byte* from, std::size_t bytes) override {
-    const Current current(card_.context());
+    const Current current(gpu_.context());
     check(driver().cuMemcpyAsync(address_of(to), address_of(from), bytes, stream_), "copy");
   }
 
   void zero(std::byte* to, std::size_t bytes) override {
-    const Current current(card_.context());
+    const Current current(gpu_.context());
     check(driver().cuMemsetD8Async(address_of(to), 0, bytes, stream_), "clear memory");
   }
 
   void reduce(const Reduction& reduction) override {
-    const Current current(card_.context());
+    const Current current(gpu_.context());
     const auto blocks = static_cast<unsigned>((arithmetic::items_of(reduction) - 1) / threads_per_block + 1);
     void* argument = const_cast<Reduction*>(&reduction);
-    check(driver().cuLaunchKernel(card_.kernel(reduction.in_type, reduction.out_type), blocks, 1, 1,
+    check(driver().cuLaunchKernel(gpu_.kernel(reduction.in_type, reduction.out_type), blocks, 1, 1,
                                   threads_per_block, 1, 1, 0, stream_, &argument, nullptr),
           "start a reduction");
   }
 
   void finish() override {
-    const Current current(card_.context());
+    const Current current(gpu_.context());
     check(driver().cuStreamSynchronize(stream_), "finish the work on a stream");
   }
 
   std::unique_ptr<Event> record(void* stream) override {
-    const Current current(card_.context());
+    const Current current(gpu_.context());
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
     check(driver().cuStreamIsCapturing(static_cast<CUstream>(stream), &capture), "use the stream");
     if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
       throw DeviceFault("the stream is being captured, but tutti's calls cannot be part of a CUDA graph");
-    return card_.record(static_cast<CUstream>(stream));
+    return gpu_.record(static_cast<CUstream>(stream));
   }
 
-  std::unique_ptr<Gate> hold(void* stream) override {
-    const Current current(card_.context());
-    return card_.hold(static_cast<CUstream>(stream));
+  std::unique_ptr<StreamHold> hold(void* stream) override {
+    const Current current(gpu_.context());
+    return gpu_.hold(static_cast<CUstream>(stream));
   }
 
   [[nodiscard]] bool exports() const override { return true; }
 
   bool export_bytes(Bytes bytes, Export& result) override {
-    const Current current(card_.context());
+    const Current current(gpu_.context());
     const Pointer pointer(bytes.data());
     const std::uint64_t offset = address_of(bytes.data()) - pointer.base;
     if (pointer.can_be_exported == 0 || pointer.type != CU_MEMORYTYPE_DEVICE ||
@@ -162,19 +162,19 @@ class CudaDevice final : public Device {
   }
 
   bool is_allocated(const Export& exported) override {
-    const Current current(card_.context());
+    const Current current(gpu_.context());
     const Pointer pointer(reinterpret_cast<const std::byte*>(exported.base));
     return pointer.base == exported.base && static_cast<std::uint32_t>(pointer.id) == exported.id;
   }
 
-  [[nodiscard]] std::uintptr_t address_space() const override { return address_of(card_.context()); }
+  [[nodiscard]] std::uintptr_t address_space() const override { return address_of(gpu_.context()); }
 
   const std::byte* map(const Export& exported) override {
     if (CUcontext owner = exports_.owner_of(exported)) {
-      if (owner != card_.context()) throw DeviceFault("it is on another GPU of this process");
+      if (owner != gpu_.context()) throw DeviceFault("it is on another GPU of this process");
       return reinterpret_cast<const std::byte*>(exported.base);
     }
-    const Current current(card_.context());
+    const Current current(gpu_.context());
     CUipcMemHandle handle{};
     std::memcpy(&handle, exported.handle.data(), sizeof handle);
     CUdeviceptr start = 0;
@@ -187,12 +187,12 @@ class CudaDevice final : public Device {
 
   void unmap(const std::byte* start) noexcept override {
     if (!opened_.remove(address_of(start))) return;
-    const Current current(card_.context());
+    const Current current(gpu_.context());
     driver().cuIpcCloseMemHandle(address_of(start));
   }
 
  private:
-  Card& card_;
+  Gpu& gpu_;
   Exports& exports_;
   OpenHandles& opened_;
   CUstream stream_ = nullptr;
@@ -225,7 +225,7 @@ class CudaModule final : public DeviceModule {
                           ", but the stream or another buffer on GPU " + std::to_string(ordinal));
       }
       ordinal = pointer.ordinal;
-      if (pointer.context != nullptr && pointer.context != card(ordinal).context())
+      if (pointer.context != nullptr && pointer.context != gpu(ordinal).context())
         throw DeviceFault("a buffer belongs to a CUDA context that is not its GPU's primary one");
     }
     if (ordinal >= 0) return ordinal;
@@ -235,7 +235,7 @@ class CudaModule final : public DeviceModule {
   }
 
   std::unique_ptr<Device> open(int number) override {
-    return std::make_unique<CudaDevice>(card(number), exports_, opened_);
+    return std::make_unique<CudaDevice>(gpu(number), exports_, opened_);
   }
 
   std::unique_ptr<Device> open_any(const DeviceWish& wish) override {
@@ -271,14 +271,14 @@ class CudaModule final : public DeviceModule {
     }
   }
 
-  Card& card(int ordinal) {
+  Gpu& gpu(int ordinal) {
     const std::scoped_lock lock(mutex_);
-    return cards_.try_emplace(ordinal, ordinal).first->second;
+    return gpus_.try_emplace(ordinal, ordinal).first->second;
   }
 
   int count_ = 0;
   std::mutex mutex_;
-  std::map<int, Card> cards_;
+  std::map<int, Gpu> gpus_;
   Exports exports_;
   OpenHandles opened_;
 };

@@ -49,9 +49,9 @@ class SyclEvent final : public Event {
 };
 
 /// The queue waits for an event that the host sets.
-class OpenClGate final : public Gate {
+class OpenClHold final : public StreamHold {
  public:
-  explicit OpenClGate(sycl::queue& queue) {
+  explicit OpenClHold(sycl::queue& queue) {
     constexpr sycl::backend backend = sycl::backend::opencl;
     cl_context context = sycl::get_native<backend>(queue.get_context());
     event_.reset(clCreateUserEvent(context, nullptr));
@@ -73,14 +73,14 @@ class OpenClGate final : public Gate {
 
 /// For other backends, and in-order queues only: on others, DPC++ 2025.3 lets a copy pass a barrier that
 /// waits for a host task.
-class HostTaskGate final : public Gate {
+class HostTaskHold final : public StreamHold {
  public:
-  explicit HostTaskGate(sycl::queue& queue) {
+  explicit HostTaskHold(sycl::queue& queue) {
     queue.submit([&](sycl::handler& handler) {
       handler.host_task([opened = opening_.get_future().share()] { opened.wait(); });
     });
   }
-  ~HostTaskGate() override { opening_.set_value(); }
+  ~HostTaskHold() override { opening_.set_value(); }
 
  private:
   std::promise<void> opening_;
@@ -152,11 +152,11 @@ class SyclDevice final : public Device {
                    [&] { return std::make_unique<SyclEvent>(queue_at(stream), stream == &queue_); });
   }
 
-  std::unique_ptr<Gate> hold(void* stream) override {
-    return attempt("make the queue wait", [&]() -> std::unique_ptr<Gate> {
+  std::unique_ptr<StreamHold> hold(void* stream) override {
+    return attempt("make the queue wait", [&]() -> std::unique_ptr<StreamHold> {
       sycl::queue& queue = queue_at(stream);
-      if (queue.get_backend() == sycl::backend::opencl) return std::make_unique<OpenClGate>(queue);
-      return queue.is_in_order() ? std::make_unique<HostTaskGate>(queue) : nullptr;
+      if (queue.get_backend() == sycl::backend::opencl) return std::make_unique<OpenClHold>(queue);
+      return queue.is_in_order() ? std::make_unique<HostTaskHold>(queue) : nullptr;
     });
   }
 

@@ -9,8 +9,8 @@
 #include <mutex>
 #include <string_view>
 
-#include "base/socket.hpp"
 #include "base/types.hpp"
+#include "net/socket.hpp"
 
 namespace tutti::core {
 

@@ -45,9 +45,9 @@ class Siblings {
 
 class PortFabric final : public OfiFabric {
  public:
-  explicit PortFabric(const OfiWishes& wishes)
-      : shared_port_(std::make_shared<OfiPort>(choose_provider(wishes), wishes.ranks)),
-        siblings_(Siblings::join(wishes.job, shared_port_)),
+  explicit PortFabric(const OfiOptions& options)
+      : shared_port_(std::make_shared<OfiPort>(choose_provider(options), options.ranks)),
+        siblings_(Siblings::join(options.job, shared_port_)),
         events_(Fd::open("make an event queue", [] { return epoll_create1(EPOLL_CLOEXEC); })) {}
 
   [[nodiscard]] std::string name() const override {
@@ -63,7 +63,7 @@ class PortFabric final : public OfiFabric {
             port_.address()};
   }
 
-  void meet(const std::vector<Record>& cards, Switchboard& switchboard, const Credentials& credentials,
+  void meet(const std::vector<Record>& cards, ConnectionManager& connections, const Credentials& credentials,
             std::vector<Record> addresses) override {
     for (Rank peer = 0; peer < std::ssize(cards); ++peer) {
       if (cards[peer][0] == cards[0][0]) continue;
@@ -74,12 +74,13 @@ class PortFabric final : public OfiFabric {
     for (Rank peer = 0; peer < std::ssize(cards); ++peer) {
       if (peer != credentials.rank && !addresses[peer].empty()) port_.add_peer(peer, cards[peer][1]);
     }
-    commons_.reset(new OfiCommons{port_,
-                                  {switchboard, credentials, std::move(addresses)},
+    context_.reset(new OfiContext{port_,
+                                  {connections, credentials, std::move(addresses)},
                                   crypto().make_mac(crypto().derive_key(credentials.key, "libfabric")),
                                   credentials.rank});
     links_.reserve(cards.size());
-    for (const int watched : {port_.descriptor(), commons_->lifelines.descriptor(), unarmed_.descriptor()}) {
+    for (const int watched :
+         {port_.descriptor(), context_->liveness_links.descriptor(), unarmed_.descriptor()}) {
       epoll_event event{EPOLLIN, {}};
       if (watched >= 0 && epoll_ctl(events_.get(), EPOLL_CTL_ADD, watched, &event) != 0)
         fail_system("watch libfabric");
@@ -89,66 +90,69 @@ class PortFabric final : public OfiFabric {
   }
 
   std::unique_ptr<Link> make_link(Rank peer) override {
-    auto link = std::make_unique<OfiLink>(*commons_, peer);
+    auto link = std::make_unique<OfiLink>(*context_, peer);
     links_.push_back(link.get());
     return link;
   }
 
-  bool receive(Network& network) override {
+  bool receive(FabricLinks& links) override {
     if (!port_.is_open()) return false;
     const auto completions = port_.complete();
     for (const auto& [packet, bytes, error] : completions) {
       if (packet->destination >= 0) {
-        link_to(network, packet->destination).complete(*packet, error);
-      } else if (error == 0 && is_genuine(network, packet->label, bytes)) {
-        link_to(network, packet->label.source).arrive(fitted(*packet, bytes - sizeof(OfiLabel)));
+        link_to(links, packet->destination).complete(*packet, error);
+      } else if (error == 0 && is_genuine(links, packet->label, bytes)) {
+        link_to(links, packet->label.source).arrive(fitted(*packet, bytes - sizeof(OfiLabel)));
       } else {
         port_.give(*packet);
       }
     }
     port_.expect_arrivals();
-    for (std::size_t i = 0; commons_->unsent > 0 && i < links_.size(); ++i) links_[i]->flush();
+    for (std::size_t i = 0; context_->unsent > 0 && i < links_.size(); ++i) links_[i]->flush();
     return !completions.empty();
   }
 
   [[nodiscard]] int descriptor() const override { return events_.get(); }
 
-  void gather_events(Network& network) override {
-    pollfd lifelines{commons_->lifelines.descriptor(), POLLIN, 0};
-    if (sleep_on({&lifelines, 1}, Duration::zero())) {
-      for (const Lifelines::Break& broken : commons_->lifelines.take_breaks()) {
+  void gather_events(FabricLinks& links) override {
+    pollfd liveness_links{context_->liveness_links.descriptor(), POLLIN, 0};
+    if (sleep_on({&liveness_links, 1}, Duration::zero())) {
+      for (const LivenessLinks::Break& broken : context_->liveness_links.take_breaks()) {
         // What the peer sent before comes first.
-        for (int round = 0; round < most_rounds_for_the_dead && receive(network);) ++round;
-        link_to(network, broken.peer).lose(broken);
+        for (int round = 0; round < most_rounds_for_the_dead && receive(links);) ++round;
+        link_to(links, broken.peer).lose(broken);
       }
     }
     if (!port_.is_open()) return;
     const bool armed = port_.arm();
-    if (armed != std::exchange(was_armed_, armed)) armed ? unarmed_.silence() : unarmed_.ring();
+    if (armed != std::exchange(was_armed_, armed)) armed ? unarmed_.clear() : unarmed_.signal();
   }
 
   [[nodiscard]] bool must_poll() const override {
-    return port_.descriptor() < 0 || commons_->unsent > 0 || port_.expects_too_few();
+    return port_.descriptor() < 0 || context_->unsent > 0 || port_.expects_too_few();
   }
 
-  void probe(Rank peer) override { commons_->lifelines.probe(peer); }
+  [[nodiscard]] Reachability reachability(Rank peer) const override {
+    return context_->liveness_links.reachability(peer);
+  }
+  void probe(Rank peer) override { context_->liveness_links.probe(peer); }
   [[nodiscard]] bool has_died(Rank peer, Duration proof) const override {
-    return commons_->lifelines.has_died(peer, proof);
+    return context_->liveness_links.has_died(peer, proof);
   }
 
-  void close(Network& network) noexcept override {
+  void close(FabricLinks& links) noexcept override {
     try {
-      // A peer that misses its receipt loses only the time until its lifeline breaks.
+      // A peer that misses its receipt loses only the time until its liveness link breaks.
       const Clock::time_point end = Clock::now() + std::chrono::milliseconds(50);
       while (port_.is_open() && std::ranges::any_of(links_, &OfiLink::owes_receipt) && Clock::now() < end) {
-        if (!receive(network)) sleep_on({}, std::chrono::microseconds(200));
+        if (!receive(links)) sleep_on({}, std::chrono::microseconds(200));
       }
     } catch (...) {
       log(LogLevel::info, "cannot give the last receipts: {}", current_error().what());
     }
     if (port_.is_open() && port_.descriptor() >= 0)
       epoll_ctl(events_.get(), EPOLL_CTL_DEL, port_.descriptor(), nullptr);
-    unarmed_.silence();
+    unarmed_.clear();
     port_.stop();
     siblings_.reset();
   }
@@ -158,18 +162,16 @@ class PortFabric final : public OfiFabric {
   /// An arrival that fills less of its packet moves to a smaller one, so that credit bounds what is held.
   static constexpr std::size_t most_slack = 8;
 
-  static OfiLink& link_to(Network& network, Rank peer) {
-    if (network.link(peer) == nullptr) [[unlikely]]
-      network.connect(peer);
-    return static_cast<OfiLink&>(*network.link(peer));
+  static OfiLink& link_to(FabricLinks& links, Rank peer) {
+    return static_cast<OfiLink&>(links.link_to(peer));
   }
 
-  [[nodiscard]] bool is_genuine(const Network& network, const OfiLabel& label, std::size_t bytes) const {
+  [[nodiscard]] bool is_genuine(const FabricLinks& links, const OfiLabel& label, std::size_t bytes) const {
     const std::size_t size = bytes - sizeof label;
     if (bytes < sizeof label || size > port_.longest_payload()) return false;
-    const Mac::Tag tag = commons_->tag_for(label, commons_->rank, size);
+    const Mac::Tag tag = context_->tag_for(label, context_->rank, size);
     return same_secret({label.tag.data(), tag.size()}, {tag.data(), tag.size()}) &&
-           network.is_on_fabric(label.source);
+           links.is_on_fabric(label.source);
   }
 
   Packet& fitted(Packet& arrival, std::size_t size) {
@@ -186,18 +188,18 @@ class PortFabric final : public OfiFabric {
   std::shared_ptr<OfiPort> shared_port_;
   OfiPort& port_ = *shared_port_;
   std::shared_ptr<Siblings> siblings_;
-  std::unique_ptr<OfiCommons> commons_;
+  std::unique_ptr<OfiContext> context_;
   std::vector<OfiLink*> links_;
   Fd events_;
-  Alarm unarmed_;  ///< Rings while it is not safe to sleep on the port.
+  Wakeup unarmed_;  ///< Rings while it is not safe to sleep on the port.
   bool was_armed_ = true;
 };
 
 }  // namespace
 
-std::unique_ptr<OfiFabric> OfiFabric::open(const OfiWishes& wishes) {
+std::unique_ptr<OfiFabric> OfiFabric::open(const OfiOptions& options) {
   const KeptSignals signals;
-  return std::make_unique<PortFabric>(wishes);
+  return std::make_unique<PortFabric>(options);
 }
 
 }  // namespace tutti::core

@@ -2,23 +2,16 @@
 #pragma once
 
 #include "base/record.hpp"
+#include "transport/connect/connection_manager.hpp"
 #include "transport/fabric.hpp"
-#include "transport/switchboard.hpp"
+#include "transport/ofi/options.hpp"
 
 namespace tutti::core {
-
-struct OfiWishes {
-  std::string job;
-  int ranks = 0;
-  bool one_machine = false;
-  std::string interface;  ///< The setting.
-  std::string route;      ///< The host's address on the way to where the ranks met, if known.
-};
 
 class OfiFabric : public Fabric {
  public:
   /// Throws if libfabric is missing, or has no provider that fits.
-  static std::unique_ptr<OfiFabric> open(const OfiWishes& wishes);
+  static std::unique_ptr<OfiFabric> open(const OfiOptions& options);
 
   /// For reports, such as "ofi/verbs".
   [[nodiscard]] virtual std::string name() const = 0;
@@ -33,7 +26,7 @@ class OfiFabric : public Fabric {
   static constexpr std::size_t card_fields = 2;
 
   /// Once, before any other use. `addresses` are for TCP, and empty for the ranks that are reached otherwise.
-  virtual void meet(const std::vector<Record>& cards, Switchboard& switchboard,
+  virtual void meet(const std::vector<Record>& cards, ConnectionManager& connections,
                     const Credentials& credentials, std::vector<Record> addresses) = 0;
 };
 

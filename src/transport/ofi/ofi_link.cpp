@@ -17,29 +17,29 @@ constexpr Duration doubt_after = std::chrono::milliseconds(100);
 
 }  // namespace
 
-Mac::Tag OfiCommons::tag_for(const OfiLabel& label, Rank receiver, std::size_t size) const {
+Mac::Tag OfiContext::tag_for(const OfiLabel& label, Rank receiver, std::size_t size) const {
   OfiLabel covered = label;
   covered.tag =
       std::bit_cast<Mac::Tag>(std::array<std::uint64_t, 2>{static_cast<std::uint64_t>(receiver), size});
   return mac->tag_of(std::as_bytes(std::span(&covered, 1)));
 }
 
-OfiLink::OfiLink(OfiCommons& commons, Rank peer)
-    : Link(commons.port.longest_payload(), false), commons_(commons), port_(commons.port), peer_(peer) {}
+OfiLink::OfiLink(OfiContext& context, Rank peer)
+    : Link(context.port.longest_payload()), context_(context), port_(context.port), peer_(peer) {}
 
 Packet& OfiLink::labelled(std::uint64_t number, const Header& header, std::size_t size) {
   Packet& packet = port_.take(size);
   packet.size = size;
   packet.destination = peer_;
-  packet.label = {{}, number, admitted_, commons_.rank, header};
-  packet.label.tag = commons_.tag_for(packet.label, peer_, size);
+  packet.label = {{}, number, admitted_, context_.rank, header};
+  packet.label.tag = context_.tag_for(packet.label, peer_, size);
   return packet;
 }
 
 Sent OfiLink::send(const Header& header, std::span<const Bytes> pieces, Lending /*lending*/) {
   if (header.kind() == Kind::question) [[unlikely]] {
     doubt();
-    commons_.lifelines.tug(peer_);
+    context_.liveness_links.ping(peer_);
   }
   if (!port_.is_open()) [[unlikely]]
     set_fault("this process is exiting, and has closed libfabric");
@@ -61,13 +61,13 @@ Sent OfiLink::send(const Header& header, std::span<const Bytes> pieces, Lending 
 
 void OfiLink::submit(Packet& packet) {
   unsent_.push(packet);
-  ++commons_.unsent;
+  ++context_.unsent;
   ++unfinished_;
   flush();
 }
 
 bool OfiLink::flush() {
-  for (; !unsent_.empty(); --commons_.unsent) {
+  for (; !unsent_.empty(); --context_.unsent) {
     if (!port_.is_open()) return false;
     const ssize_t result = fault().empty() ? port_.send(*unsent_.front()) : -FI_ECANCELED;
     if (result == -FI_EAGAIN) {
@@ -160,7 +160,7 @@ void OfiLink::give_back(Loan loan) { port_.give(*std::bit_cast<Packet*>(loan)); 
 void OfiLink::doubt() {
   if (std::exchange(doubted_, true)) return;
   heard_since_doubt_ = false;
-  commons_.lifelines.make(peer_);
+  context_.liveness_links.make(peer_);
 }
 
 void OfiLink::doubt_if_slow() {
@@ -170,8 +170,8 @@ void OfiLink::doubt_if_slow() {
   if (now - held_up_since_ >= doubt_after) doubt();
 }
 
-void OfiLink::lose(const Lifelines::Break& lifeline) {
-  if (lifeline.certain || !heard_since_doubt_) set_fault(lifeline.fault);
+void OfiLink::lose(const LivenessLinks::Break& liveness_link) {
+  if (liveness_link.certain || !heard_since_doubt_) set_fault(liveness_link.fault);
 }
 
 }  // namespace tutti::core

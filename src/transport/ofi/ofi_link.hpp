@@ -1,18 +1,18 @@
 // A link whose frames are numbered packets of an OfiPort.
 #pragma once
 
-#include "base/chain.hpp"
-#include "transport/lifelines.hpp"
+#include "base/intrusive_queue.hpp"
+#include "transport/ofi/liveness_links.hpp"
 #include "transport/ofi/port.hpp"
 
 namespace tutti::core {
 
 /// What a rank's links have in common.
-struct OfiCommons {
+struct OfiContext {
   [[nodiscard]] Mac::Tag tag_for(const OfiLabel& label, Rank receiver, std::size_t size) const;
 
   OfiPort& port;
-  Lifelines lifelines;
+  LivenessLinks liveness_links;
   std::unique_ptr<Mac> mac;
   Rank rank;
   std::size_t unsent = 0;  ///< Packets that the provider has asked to be given later.
@@ -20,7 +20,7 @@ struct OfiCommons {
 
 class OfiLink final : public Link {
  public:
-  OfiLink(OfiCommons& commons, Rank peer);
+  OfiLink(OfiContext& context, Rank peer);
 
   Sent send(const Header& header, std::span<const Bytes> pieces, Lending lending) override;
   bool done(Ticket ticket) override;
@@ -30,7 +30,6 @@ class OfiLink final : public Link {
   void give_back(Loan loan) override;
   bool flush() override;
   bool delivered() override;
-  [[nodiscard]] Echo echo() const override { return commons_.lifelines.echo(peer_); }
 
   // For the fabric.
 
@@ -38,7 +37,7 @@ class OfiLink final : public Link {
   void arrive(Packet& packet);
   /// The provider has finished with a packet for the peer. `error` is libfabric's code, or zero.
   void complete(Packet& packet, int error);
-  void lose(const Lifelines::Break& lifeline);
+  void lose(const LivenessLinks::Break& liveness_link);
   /// The peer is leaving, and waits for a receipt that is not on its way yet.
   [[nodiscard]] bool owes_receipt() const { return receipt_ != nullptr && fault().empty(); }
 
@@ -49,22 +48,22 @@ class OfiLink final : public Link {
   void doubt();
   void doubt_if_slow();
 
-  OfiCommons& commons_;
+  OfiContext& context_;
   OfiPort& port_;
   Rank peer_;
 
   // Packets go from the first chain to the second, in the order of their numbers.
-  Chain<Packet> unsent_;
-  Chain<Packet> in_flight_;
+  IntrusiveQueue<Packet> unsent_;
+  IntrusiveQueue<Packet> in_flight_;
   std::uint64_t sent_ = 0;
   std::uint64_t first_lost_ = UINT64_MAX;
   std::size_t unfinished_ = 0;
   std::uint64_t acknowledged_ = 0;
   std::uint64_t goodbye_ = 0;  ///< Its number. The peer heeds no later frame.
 
-  Chain<Packet> overtakers_;  ///< They came before a packet with a lower number.
+  IntrusiveQueue<Packet> overtakers_;  ///< They came before a packet with a lower number.
   std::size_t overtaking_bytes_ = 0;
-  Chain<Packet> inbox_;
+  IntrusiveQueue<Packet> inbox_;
   std::uint64_t admitted_ = 0;
   Packet* receipt_ = nullptr;
 

@@ -78,14 +78,14 @@ const fi_info* best_on(const fi_info* first, const std::vector<Address>& address
 
 }  // namespace
 
-OfiInfo choose_provider(const OfiWishes& wishes) {
-  const OfiInfo all = list_providers(wishes.one_machine);
-  std::vector<Address> addresses = Address::of_interfaces(wishes.interface);
+OfiInfo choose_provider(const OfiOptions& options) {
+  const OfiInfo all = list_providers(options.one_machine);
+  std::vector<Address> addresses = Address::of_interfaces(options.interface);
   const fi_info* best = nullptr;
-  if (wishes.interface.empty()) {
-    if (wishes.one_machine) best = best_on(all.get(), {Address::loopback()});
+  if (options.interface.empty()) {
+    if (options.one_machine) best = best_on(all.get(), {Address::loopback()});
     std::ranges::stable_partition(addresses,
-                                  [&](const Address& address) { return address.host() == wishes.route; });
+                                  [&](const Address& address) { return address.host() == options.route; });
   }
   if (best == nullptr) best = best_on(all.get(), addresses);
   if (best == nullptr) {
@@ -93,8 +93,8 @@ OfiInfo choose_provider(const OfiWishes& wishes) {
     fail(Status::setting,
          "libfabric has no provider of reliable endpoints{}{}{}; `fi_info -t FI_EP_RDM` lists those that it "
          "has",
-         wishes.one_machine ? "" : " between hosts",
-         wishes.interface.empty() || !all ? "" : " on interface=" + in_quotes(wishes.interface),
+         options.one_machine ? "" : " between hosts",
+         options.interface.empty() || !all ? "" : " on interface=" + in_quotes(options.interface),
          filter.empty() ? "" : " with FI_PROVIDER=" + in_quotes(filter));
   }
   OfiInfo chosen(Libfabric::get().dupinfo(best));

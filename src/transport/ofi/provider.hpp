@@ -2,11 +2,11 @@
 #pragma once
 
 #include "transport/ofi/library.hpp"
-#include "transport/ofi/ofi.hpp"
+#include "transport/ofi/options.hpp"
 
 namespace tutti::core {
 
 /// The first that libfabric offers and that fits. Throws if there is none.
-OfiInfo choose_provider(const OfiWishes& wishes);
+OfiInfo choose_provider(const OfiOptions& options);
 
 }  // namespace tutti::core

@@ -1,7 +1,7 @@
-// The memory that two ranks of a host share: a ring of slots each way, then cells for larger payloads.
+// The memory that two ranks of a host share: a ring of slots each way, then buffers for larger payloads.
 //
-// A cell belongs to whoever received it last, who writes its next message there. Writing cache lines that one
-// has just read costs far less than writing lines that the peer has just read.
+// A buffer belongs to whoever received it last, who writes its next message there. Writing cache lines that
+// one has just read costs far less than writing lines that the peer has just read.
 #pragma once
 
 #include <array>
@@ -13,27 +13,27 @@
 namespace tutti::core::shm {
 
 inline constexpr std::size_t slots_per_ring = 64;
-inline constexpr std::size_t cells_per_side = 8;
-inline constexpr std::size_t cell_count = 2 * cells_per_side;
+inline constexpr std::size_t buffers_per_side = 8;
+inline constexpr std::size_t buffer_count = 2 * buffers_per_side;
 inline constexpr std::size_t tickets_per_ring = 32;
 /// Processors fetch lines in pairs, so words with different writers are kept this far apart.
 inline constexpr std::size_t apart = 2 * cache_line;
 
 enum class Form : std::uint8_t {
   in_slot,
-  in_cell,
+  in_buffer,
   in_heap,     ///< In the sender's heap of shared buffers.
   in_process,  ///< At an address of the sender's, to be read through the kernel.
   on_device,
-  in_open_cell,  ///< The sender keeps the cell, since it is still filling it.
+  in_open_buffer,  ///< The sender keeps the buffer, since it is still filling it.
 };
 
 /// Where a payload is, if not in its slot.
 struct Reference {
-  std::uint64_t place;  ///< The cell, offset or address.
+  std::uint64_t place;  ///< The buffer, offset or address.
   std::uint64_t size;
   Ticket ticket;
-  std::uint64_t begin = 0;  ///< Within a cell.
+  std::uint64_t begin = 0;  ///< Within a buffer.
 };
 
 /// In the slot of a payload that is on a device.
@@ -55,13 +55,13 @@ static_assert(sizeof(Slot) == 2 * apart && std::atomic<std::uint64_t>::is_always
 /// For what the receiver of a ring wants to be woken.
 enum Sleep : std::uint32_t { awake, for_frames, for_frames_or_room };
 
-/// One direction. But for `returned_cells` and `sleep`, each word has one writer.
+/// One direction. But for `returned_buffers` and `sleep`, each word has one writer.
 struct Ring {
   std::array<Slot, slots_per_ring> slots;
   /// By the receiver (release). The sender reads it (acquire) only when the ring seems full.
   alignas(apart) std::atomic<std::uint64_t> consumed;
-  /// The receiver sets the bits of cells that it has too many of (release); the sender takes all (acquire).
-  alignas(apart) std::atomic<std::uint32_t> returned_cells;
+  /// The receiver sets the bits of buffers that it has too many of (release); the sender takes all (acquire).
+  alignas(apart) std::atomic<std::uint32_t> returned_buffers;
   /// By the receiver (release): at ticket % tickets_per_ring, the latest ticket that it has finished reading.
   alignas(apart) std::array<std::atomic<Ticket>, tickets_per_ring> finished;
   /// By the receiver, likewise, just before it finishes a ticket whose bytes it has not read.
@@ -78,10 +78,12 @@ struct Ring {
   std::atomic<bool> may_read_process;
 };
 
-/// The caller's ring, then the callee's. The cells follow on the next page.
+/// The caller's ring, then the callee's. The buffers follow on the next page.
 using Rings = std::array<Ring, 2>;
-inline constexpr std::size_t cells_offset = (sizeof(Rings) + 4095) / 4096 * 4096;
+inline constexpr std::size_t buffers_offset = (sizeof(Rings) + 4095) / 4096 * 4096;
 
-constexpr std::size_t pair_size(std::size_t cell_size) { return cells_offset + cell_count * cell_size; }
+constexpr std::size_t pair_size(std::size_t buffer_size) {
+  return buffers_offset + buffer_count * buffer_size;
+}
 
 }  // namespace tutti::core::shm

@@ -11,8 +11,8 @@
 
 #include "base/copy.hpp"
 #include "base/error.hpp"
-#include "base/socket.hpp"
 #include "memory/host/heap.hpp"
+#include "net/socket.hpp"
 #include "transport/shm/pair.hpp"
 
 namespace tutti::core {
@@ -25,30 +25,30 @@ constexpr auto release = std::memory_order_release;
 constexpr auto relaxed = std::memory_order_relaxed;
 
 /// A side never borrows its whole half, so it can always send.
-constexpr std::size_t most_borrowed_cells = cells_per_side - 2;
+constexpr std::size_t most_borrowed_buffers = buffers_per_side - 2;
 
 /// A peer that declines device memory mostly does so again, but its next buffer may be on a device.
 constexpr int copies_after_decline = 64;
 
-/// A loan is a cell's number plus one, or a ticket above those.
-constexpr Loan ticket_loan(Ticket ticket) { return ticket + cell_count; }
+/// A loan is a buffer's number plus one, or a ticket above those.
+constexpr Loan ticket_loan(Ticket ticket) { return ticket + buffer_count; }
 
 Ring& ring_of(const Mapping& memory, bool of_caller) {
   return (*reinterpret_cast<Rings*>(memory.data()))[of_caller ? 0 : 1];
 }
 
-class ShmLink final : public Link {
+class ShmLink final : public SharedMemoryLink {
  public:
-  ShmLink(std::shared_ptr<Mapping> memory, std::size_t cell_size, bool caller, Fd socket, Fd peer_heap,
+  ShmLink(std::shared_ptr<Mapping> memory, std::size_t buffer_size, bool caller, Fd socket, Fd peer_heap,
           bool single_copy)
-      : Link(cell_size, true),
+      : SharedMemoryLink(buffer_size),
         out_(ring_of(*memory, caller)),
         in_(ring_of(*memory, !caller)),
-        cells_(memory->data() + cells_offset),
+        buffers_(memory->data() + buffers_offset),
         peer_heap_(std::move(peer_heap)),
         socket_(std::move(socket)),
         memory_(std::move(memory)) {
-    std::iota(own_cells_.begin(), own_cells_.begin() + cells_per_side, caller ? 0 : cells_per_side);
+    std::iota(own_buffers_.begin(), own_buffers_.begin() + buffers_per_side, caller ? 0 : buffers_per_side);
     ucred peer{};
     socklen_t length = sizeof peer;
     if (getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0) peer_pid_ = peer.pid;
@@ -68,11 +68,11 @@ class ShmLink final : public Link {
     }
     if (pieces.size() == 1 && lends(pieces.front(), lending) && has_ticket())
       return lend_in_place(header, pieces.front());
-    if (!has_cell()) return refuse();
+    if (!has_buffer()) return refuse();
     const std::size_t bytes = std::min<std::size_t>(header.size, frame_limit());
-    const std::size_t cell = take_cell(bytes);
-    gather_bytes(cell_data(cell), pieces, bytes);
-    publish(header, Form::in_cell, {cell, bytes, 0});
+    const std::size_t buffer = take_buffer(bytes);
+    gather_bytes(buffer_data(buffer), pieces, bytes);
+    publish(header, Form::in_buffer, {buffer, bytes, 0});
     return {true, bytes};
   }
 
@@ -87,7 +87,7 @@ class ShmLink final : public Link {
   }
 
   [[nodiscard]] bool lends(Bytes bytes, Lending lending) const override {
-    if (lending == Lending::never || (bytes.size() <= short_limit && lending != Lending::notice))
+    if (lending == Lending::never || (bytes.size() <= short_limit && lending != Lending::posting))
       return false;
     return own_heap_.offset_of(bytes) || (lending == Lending::any && out_.may_read_process.load(relaxed));
   }
@@ -120,21 +120,21 @@ class ShmLink final : public Link {
     if (!is_finished(ticket)) out_.withdrawn[ticket % tickets_per_ring].store(ticket);
   }
 
-  Room claim(std::size_t bytes, Loan& loan) override {
+  SendBuffer claim(std::size_t bytes, Loan& loan) override {
     if (bytes <= sizeof(Slot::payload) || bytes > frame_limit() || !has_slot()) return {};
-    const bool reuses = loan != 0 && loan <= cell_count;
-    if (!reuses && !has_cell()) return {};
-    const std::size_t cell = reuses ? std::exchange(loan, 0) - 1 : take_cell(bytes);
-    borrowed_cells_ += reuses ? 0 : 1;
-    return {cell_data(cell), bytes, cell + 1, warm_bytes_[cell] == 0};
+    const bool reuses = loan != 0 && loan <= buffer_count;
+    if (!reuses && !has_buffer()) return {};
+    const std::size_t buffer = reuses ? std::exchange(loan, 0) - 1 : take_buffer(bytes);
+    borrowed_buffers_ += reuses ? 0 : 1;
+    return {buffer_data(buffer), bytes, buffer + 1, warm_bytes_[buffer] == 0};
   }
 
-  bool commit(const Header& header, const Room& room, std::size_t begin, std::size_t end) override {
+  bool commit(const Header& header, const SendBuffer& room, std::size_t begin, std::size_t end) override {
     const bool is_last = end == room.size;
     // One slot is kept for the last part.
     if (!is_last && !has_slot(2)) return false;
-    borrowed_cells_ -= is_last ? 1 : 0;
-    publish(header, is_last ? Form::in_cell : Form::in_open_cell, {room.loan - 1, end - begin, 0, begin});
+    borrowed_buffers_ -= is_last ? 1 : 0;
+    publish(header, is_last ? Form::in_buffer : Form::in_open_buffer, {room.loan - 1, end - begin, 0, begin});
     return true;
   }
 
@@ -157,7 +157,7 @@ class ShmLink final : public Link {
     return locate(frame) || reject();
   }
 
-  /// Asks for the slot's other lines too, so that they cross together with the flag's. Asking for a cell's
+  /// Asks for the slot's other lines too, so that they cross together with the flag's. Asking for a buffer's
   /// would take them from the writer.
   bool peek_for(std::size_t bytes, Frame& frame) override {
     const auto* slot = reinterpret_cast<const std::byte*>(&in_.slots[received_ % slots_per_ring]);
@@ -172,37 +172,37 @@ class ShmLink final : public Link {
   Loan borrow() override {
     in_.consumed.store(++received_, release);
     freed_ = true;
-    if (is_one_of(form_, Form::in_slot, Form::in_open_cell)) return 0;
+    if (is_one_of(form_, Form::in_slot, Form::in_open_buffer)) return 0;
     read_so_far_ = 0;
-    if (form_ != Form::in_cell) return ticket_loan(reference_.ticket);
-    ++borrowed_cells_;
+    if (form_ != Form::in_buffer) return ticket_loan(reference_.ticket);
+    ++borrowed_buffers_;
     warm_bytes_[reference_.place] = static_cast<std::uint32_t>(reference_.begin + reference_.size);
-    return_surplus_cells();
+    return_surplus_buffers();
     return reference_.place + 1;
   }
 
   void give_back(Loan loan) override {
     if (loan == 0) return;
     freed_ = true;
-    if (loan > cell_count) {
-      const Ticket ticket = loan - cell_count;
+    if (loan > buffer_count) {
+      const Ticket ticket = loan - buffer_count;
       in_.finished[ticket % tickets_per_ring].store(ticket, release);
       return;
     }
-    --borrowed_cells_;
-    if (own_count_ < cell_count) own_cells_[own_count_++] = static_cast<std::uint8_t>(loan - 1);
+    --borrowed_buffers_;
+    if (own_count_ < buffer_count) own_buffers_[own_count_++] = static_cast<std::uint8_t>(loan - 1);
   }
 
   void decline(Loan loan) override {
-    const Ticket ticket = loan - cell_count;
+    const Ticket ticket = loan - buffer_count;
     in_.declined[ticket % tickets_per_ring].store(ticket, relaxed);
     give_back(loan);
   }
 
   [[nodiscard]] bool is_withdrawn(Loan loan) const override {
-    if (loan <= cell_count) return false;
+    if (loan <= buffer_count) return false;
     std::atomic_thread_fence(acquire);
-    const Ticket ticket = loan - cell_count;
+    const Ticket ticket = loan - buffer_count;
     return in_.withdrawn[ticket % tickets_per_ring].load(relaxed) == ticket;
   }
 
@@ -229,11 +229,9 @@ class ShmLink final : public Link {
     return true;
   }
 
-  void knock() override { ring_bell(); }
+  void wake_peer() override { ring_bell(); }
 
   [[nodiscard]] int descriptor() const override { return socket_.get(); }
-
-  [[nodiscard]] Echo echo() const override { return Echo::heard; }
 
   bool arm() override {
     // A peer that is busy elsewhere frees nothing unless its background thread is roused.
@@ -244,7 +242,7 @@ class ShmLink final : public Link {
 
   void disarm() override { in_.sleep.store(awake, relaxed); }
 
-  bool notice() override {
+  bool on_event() override {
     std::array<char, 256> rings;
     const ssize_t got = recv(socket_.get(), rings.data(), rings.size(), 0);
     if (got == 0 || (got < 0 && !would_block())) set_fault(closed_fault);
@@ -253,7 +251,7 @@ class ShmLink final : public Link {
   }
 
  private:
-  std::byte* cell_data(std::size_t cell) { return cells_ + cell * frame_limit(); }
+  std::byte* buffer_data(std::size_t buffer) { return buffers_ + buffer * frame_limit(); }
 
   bool has_slot(std::size_t count = 1) {
     if (sent_ - consumed_ <= slots_per_ring - count) [[likely]]
@@ -263,39 +261,39 @@ class ShmLink final : public Link {
   }
 
   /// The newest that came with about as many bytes, or else the oldest. So each size of a program keeps a
-  /// cell of its own, in which every line that is written has just been read.
-  std::size_t take_cell(std::size_t bytes) {
+  /// buffer of its own, in which every line that is written has just been read.
+  std::size_t take_buffer(std::size_t bytes) {
     const std::size_t slack = std::max(bytes / 16, 2 * cache_line);
     const auto fits = [&](std::size_t read) { return read + slack >= bytes && read <= bytes + slack; };
     std::size_t place = --own_count_;
-    while (place > 0 && !fits(warm_bytes_[own_cells_[place]])) --place;
-    const std::size_t cell = own_cells_[place];
-    for (; place < own_count_; ++place) own_cells_[place] = own_cells_[place + 1];
-    return cell;
+    while (place > 0 && !fits(warm_bytes_[own_buffers_[place]])) --place;
+    const std::size_t buffer = own_buffers_[place];
+    for (; place < own_count_; ++place) own_buffers_[place] = own_buffers_[place + 1];
+    return buffer;
   }
 
-  bool has_cell() {
+  bool has_buffer() {
     if (own_count_ == 0) [[unlikely]]
-      take_returned_cells();
+      take_returned_buffers();
     return own_count_ > 0;
   }
 
-  void take_returned_cells() {
-    if (out_.returned_cells.load(relaxed) == 0) return;
-    for (auto cells = static_cast<std::uint16_t>(out_.returned_cells.exchange(0, acquire));
-         cells != 0 && own_count_ < cell_count; cells &= cells - 1) {
-      const int cell = std::countr_zero(cells);
-      own_cells_[own_count_++] = static_cast<std::uint8_t>(cell);
-      warm_bytes_[cell] = 0;
+  void take_returned_buffers() {
+    if (out_.returned_buffers.load(relaxed) == 0) return;
+    for (auto buffers = static_cast<std::uint16_t>(out_.returned_buffers.exchange(0, acquire));
+         buffers != 0 && own_count_ < buffer_count; buffers &= buffers - 1) {
+      const int buffer = std::countr_zero(buffers);
+      own_buffers_[own_count_++] = static_cast<std::uint8_t>(buffer);
+      warm_bytes_[buffer] = 0;
     }
   }
 
   /// A side that holds more than its half, borrowed ones included, returns those that it has had longest.
-  void return_surplus_cells() {
-    take_returned_cells();
-    while (own_count_ > 0 && own_count_ + borrowed_cells_ > cells_per_side) {
-      in_.returned_cells.fetch_or(1U << own_cells_[0], release);
-      std::shift_left(own_cells_.begin(), own_cells_.end(), 1);
+  void return_surplus_buffers() {
+    take_returned_buffers();
+    while (own_count_ > 0 && own_count_ + borrowed_buffers_ > buffers_per_side) {
+      in_.returned_buffers.fetch_or(1U << own_buffers_[0], release);
+      std::shift_left(own_buffers_.begin(), own_buffers_.end(), 1);
       --own_count_;
     }
   }
@@ -368,13 +366,13 @@ class ShmLink final : public Link {
   bool locate(Frame& frame) {
     frame.size = reference_.size;
     if (frame.size > frame.header.size) return false;
-    if (is_one_of(form_, Form::in_cell, Form::in_open_cell)) {
-      if (reference_.place >= cell_count || frame.size > frame_limit() ||
+    if (is_one_of(form_, Form::in_buffer, Form::in_open_buffer)) {
+      if (reference_.place >= buffer_count || frame.size > frame_limit() ||
           reference_.begin > frame_limit() - frame.size)
         return false;
-      frame.data = cell_data(reference_.place) + reference_.begin;
+      frame.data = buffer_data(reference_.place) + reference_.begin;
       frame.lendable =
-          form_ == Form::in_cell && reference_.begin == 0 && borrowed_cells_ < most_borrowed_cells;
+          form_ == Form::in_buffer && reference_.begin == 0 && borrowed_buffers_ < most_borrowed_buffers;
       // Asking for the first lines together gains a tenth at 1 KiB when the cores share no cache.
       for (std::size_t at = 0; at < std::min(frame.size, 2 * KiB); at += cache_line)
         __builtin_prefetch(frame.data + at);
@@ -399,15 +397,16 @@ class ShmLink final : public Link {
 
   Ring& out_;
   Ring& in_;
-  std::byte* cells_;
+  std::byte* buffers_;
   std::uint64_t sent_ = 0;
   std::uint64_t consumed_ = 0;  ///< The peer's count, as last read.
   std::uint64_t received_ = 0;
-  std::array<std::uint8_t, cell_count> own_cells_{};  ///< The last is the newest.
-  std::size_t own_count_ = cells_per_side;
-  std::size_t borrowed_cells_ = 0;
-  std::array<std::uint32_t, cell_count> warm_bytes_{};  ///< Of each own cell: what this rank has read last.
-  bool published_ = false;                              ///< Since the last flush.
+  std::array<std::uint8_t, buffer_count> own_buffers_{};  ///< The last is the newest.
+  std::size_t own_count_ = buffers_per_side;
+  std::size_t borrowed_buffers_ = 0;
+  std::array<std::uint32_t, buffer_count>
+      warm_bytes_{};        ///< Of each own buffer: what this rank has read last.
+  bool published_ = false;  ///< Since the last flush.
   bool freed_ = false;
   bool refused_ = false;  ///< Since the last sleep.
   bool wants_room_ = false;
@@ -432,27 +431,27 @@ class ShmLink final : public Link {
 
 }  // namespace
 
-std::size_t cell_size_for(int ranks_on_host) {
+std::size_t buffer_size_for(int ranks_on_host) {
   const auto peers = static_cast<std::size_t>(std::max(ranks_on_host - 1, 1));
   return std::clamp(std::bit_floor(512 * KiB / peers), 16 * KiB, whole_limit);
 }
 
-Fd Pair::make_file(std::size_t cell_size) {
+Fd Pair::make_file(std::size_t buffer_size) {
   Fd file = make_shared_file("tutti-pair");
-  reserve_pages(file, 0, pair_size(cell_size));
+  reserve_pages(file, 0, pair_size(buffer_size));
   return file;
 }
 
-Pair::Pair(const Fd& file, std::size_t cell_size, bool caller)
-    : memory_(map_once(file)), cell_size_(cell_size), caller_(caller) {
-  if (memory_->size() != pair_size(cell_size))
+Pair::Pair(const Fd& file, std::size_t buffer_size, bool caller)
+    : memory_(map_once(file)), buffer_size_(buffer_size), caller_(caller) {
+  if (memory_->size() != pair_size(buffer_size))
     fail(Status::system, "the peer's shared memory has another size");
   // Constant, so that reading it through the kernel races with nothing.
   ring_of(*memory_, caller).probe_address.store(reinterpret_cast<std::uintptr_t>(closed_fault), release);
 }
 
-std::unique_ptr<Link> Pair::link(Fd socket, Fd peer_heap, bool single_copy) && {
-  return std::make_unique<ShmLink>(std::move(memory_), cell_size_, caller_, std::move(socket),
+std::unique_ptr<SharedMemoryLink> Pair::link(Fd socket, Fd peer_heap, bool single_copy) && {
+  return std::make_unique<ShmLink>(std::move(memory_), buffer_size_, caller_, std::move(socket),
                                    std::move(peer_heap), single_copy);
 }
 

@@ -9,8 +9,8 @@
 
 #include "base/copy.hpp"
 #include "base/error.hpp"
-#include "base/socket.hpp"
 #include "memory/host/mapping.hpp"
+#include "net/socket.hpp"
 
 namespace tutti::core {
 namespace {
@@ -28,10 +28,10 @@ constexpr std::size_t read_ahead = 32 * KiB;
 constexpr std::size_t small_frame = 2 * KiB;
 constexpr std::size_t most_pieces = 256;
 
-class StreamLink final : public Link {
+class StreamLink final : public Link, Pollable, ByteStream {
  public:
   explicit StreamLink(TlsSocket socket)
-      : Link(whole_limit, false),
+      : Link(whole_limit, this, this),
         socket_(std::move(socket)),
         is_local_(Address::bound_to(socket_.fd()).is_local()) {
     socket_.read_ahead();
@@ -94,7 +94,7 @@ class StreamLink final : public Link {
     succeeded(got);
   }
 
-  [[nodiscard]] bool is_replaceable() const override { return !is_local_; }
+  [[nodiscard]] bool is_tcp() const override { return !is_local_; }
 
   bool peek(Frame& frame) override {
     if (!in_frame_) {
@@ -127,7 +127,7 @@ class StreamLink final : public Link {
 
   [[nodiscard]] int descriptor() const override { return socket_.fd().get(); }
 
-  [[nodiscard]] Echo echo() const override { return echo_on(socket_.fd()); }
+  [[nodiscard]] Reachability reachability() const override { return reachability_on(socket_.fd()); }
 
   bool arm() override {
     return std::exchange(refused_, false) || !backlog_.empty() || socket_.bytes_unsent() > 0;

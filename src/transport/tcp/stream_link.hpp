@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "net/tls_socket.hpp"
-#include "transport/link.hpp"
+#include "transport/link_abilities.hpp"
 
 namespace tutti::core {
 

@@ -1,0 +1,49 @@
+// From a choice to what the engine runs, and a communicator's cache of plans.
+#pragma once
+
+#include <memory>
+#include <set>
+
+#include "algorithms/recipe.hpp"
+#include "dispatch/job_info.hpp"
+#include "engine/core/call.hpp"
+#include "select/select.hpp"
+
+namespace tutti::core {
+
+/// One for each communicator. The engine's lock guards it.
+class Planner {
+ public:
+  Planner(Layout layout, Rank rank, const JobInfo& info)
+      : layout_(std::move(layout)), rank_(rank), info_(info) {}
+
+  [[nodiscard]] const Layout& layout() const { return layout_; }
+  [[nodiscard]] Rank rank() const { return rank_; }
+
+  [[nodiscard]] Problem problem_of(const Shape& shape, const Settings& settings) const;
+  /// A choice with no algorithm gets no plan.
+  Binding bind(const Shape& shape, const Problem& problem, const Choice& choice,
+               std::shared_ptr<const Seating> seating, const Settings& settings);
+
+ private:
+  struct Entry {
+    Recipe recipe;
+    std::shared_ptr<const Plan> plan;
+    std::uint64_t last_use;
+  };
+
+  [[nodiscard]] Grouping grouping_of(const Shape& shape) const;
+  std::shared_ptr<const Plan> plan_for(const Recipe& recipe);
+  void write_graph(const Recipe& recipe, const std::string& folder);
+  void bind_data(const Shape& shape, const Problem& problem, const Choice& choice, const Settings& settings,
+                 Binding& binding) const;
+
+  Layout layout_;
+  Rank rank_;
+  const JobInfo& info_;
+  std::vector<Entry> plans_;
+  std::uint64_t uses_ = 0;
+  std::set<std::string> graphs_;  ///< The files written.
+};
+
+}  // namespace tutti::core

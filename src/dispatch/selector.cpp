@@ -1,0 +1,198 @@
+#include "dispatch/selector.hpp"
+
+#include <cstring>
+
+#include "base/log.hpp"
+#include "base/record.hpp"
+
+namespace tutti::core {
+namespace {
+
+/// Of the whole vector, or for private counts the more of what this rank sends and receives.
+std::uint64_t bytes_of(const Call& call, const Problem& problem) {
+  if (!has_private_counts(call.shape.operation)) return problem.bytes;
+  std::array<std::uint64_t, 2> counts{};
+  for (const Piece& piece : call.pieces) {
+    counts[0] += piece.in != nullptr ? piece.count : 0;
+    counts[1] += piece.out != nullptr ? piece.count : 0;
+  }
+  return std::ranges::max(counts) * call.shape.element_size;
+}
+
+/// A NaN may win or lose, narrow integers may wrap or saturate, and a lone truth value may keep its bits.
+bool is_disputed(const Shape& shape) {
+  if (!reduces(shape.operation)) return false;
+  if (is_float(shape.type)) return is_one_of(shape.op, Operator::min, Operator::max);
+  return is_logical(shape.op) ? is_scan(shape.operation)
+                              : shape.element_size < 4 && shape.op <= Operator::product;
+}
+
+}  // namespace
+
+Selector::Selector(Dispatcher& dispatcher, Settings settings, bool internal)
+    : Binder(std::move(settings)),
+      dispatcher_(dispatcher),
+      internal_(internal),
+      watched_(dispatcher.tuning.watches() && !internal),
+      sees_each_call_(watched_ || this->settings().log_calls),
+      settings_hash_(this->settings().agreed_hash()) {
+  check_rules(this->settings(), dispatcher.candidate_name);
+}
+
+std::size_t Selector::index_for(const Shape& shape) {
+  std::array<std::uint64_t, 2> words{};
+  std::memcpy(words.data(), &shape, sizeof words);
+  return hash_number(hash_number(words[0], words[1] << 32), shape.count ^ shape.counts_hash) >>
+         (64 - memo_bits);
+}
+
+Selector::Memo* Selector::find(const Shape& shape) {
+  if (memos_.empty()) return nullptr;
+  const auto holds = [&](std::size_t index) {
+    return std::memcmp(&memos_[index].shape, &shape, sizeof shape) == 0;
+  };
+  std::size_t index = index_for(shape);
+  return holds(index) || holds(index ^= 1) ? &memos_[index] : nullptr;
+}
+
+void Selector::announce(const char* algorithm, const char* reason) {
+  dispatcher_.last_algorithm.store(algorithm, std::memory_order_release);
+  dispatcher_.last_reason.store(reason, std::memory_order_release);
+}
+
+const Binding& Selector::bind(const Call& call) {
+  const Memo* memo = find(call.shape);
+  if (memo == nullptr || memo->version != memo->cell->version ||
+      memo->cell->calls >= memo->cell->quiet_until || sees_each_call_) [[unlikely]]
+    return bind_slowly(call);
+  ++memo->cell->calls;
+  announce(memo->algorithm, memo->reason);
+  return memo->binding;
+}
+
+Selector::Memo& Selector::add(const Shape& shape) {
+  Memo fresh{.shape = shape, .problem = dispatcher_.planner.problem_of(shape, settings())};
+  fresh.problem.adds_no_waits = dispatcher_.candidate.adds_no_waits != 0;
+  const bool can_serve = (dispatcher_.candidate.operations >> index_of(shape.operation) & 1) != 0 &&
+                         shape.blocking && !shape.fused;
+  std::string_view candidate = dispatcher_.candidate_name;
+  // oneCCL's rule for a candidate that cannot serve leaves the choice to tutti.
+  if (!can_serve && settings().entry(name_of(shape.operation)).source == Source::inherited) candidate = {};
+  fresh.first = choose(fresh.problem, settings(), candidate);
+  if (can_serve && (fresh.first.algorithm == nullptr || dispatcher_.candidate.competes != 0)) {
+    fresh.problem.candidate = dispatcher_.candidate_name;
+    fresh.problem.disputed = is_disputed(shape);
+  }
+  const bool leaves_sum = !fresh.problem.candidate.empty() && !fresh.first.forced && !internal_ &&
+                          dispatcher_.candidate.takes_sums_between_hosts != 0 && rounds(fresh.problem) &&
+                          fresh.problem.where.layout.hosts() > 1 && !settings().deterministic &&
+                          !may_reorder(settings());
+  if (leaves_sum) fresh.first = {.reason = "it takes all sums of floats between hosts, so that they repeat"};
+  if (fresh.first.algorithm == nullptr && !can_serve) {
+    fail(Status::setting,
+         "the candidate {} cannot serve this {}: it takes blocking, unfused calls of the operations that it "
+         "lists",
+         dispatcher_.candidate_name, name_of(shape.operation));
+  }
+  fresh.first_reason =
+      fresh.first.forced
+          ? dispatcher_.reasons.insert(explain(fresh.problem, settings(), candidate)).first->c_str()
+          : fresh.first.reason.data();
+  find_cell(fresh);
+  memos_.resize(1 << memo_bits);
+  const std::size_t index = index_for(shape);
+  memos_[index ^ 1] = std::exchange(memos_[index], std::move(fresh));
+  return memos_[index];
+}
+
+void Selector::find_cell(Memo& memo) {
+  Tuner& tuner = dispatcher_.tuning.tuner();
+  // Groups may differ in their counts, and a meeting's messages would not be forwarded.
+  const bool shared =
+      !internal_ && memo.shape.group_size == 0 && memo.first.reach == 0 && memo.first.algorithm != nullptr;
+  Problem problem = memo.problem;
+  if (shared && has_private_counts(problem.operation)) problem.bytes = tuner.agreed_bytes(problem.operation);
+  // Calls with other candidates belong in other cells.
+  const int rivalry = problem.candidate.empty() ? 0 : problem.disputed ? 1 : 2;
+  Cell& cell = tuner.cell_for(problem, memo.first, settings(), settings_hash_ + rivalry,
+                              internal_ ? Tuner::Audience::none
+                              : shared  ? Tuner::Audience::all
+                                        : Tuner::Audience::own);
+  if (*cell.reason == '\0') cell.reason = memo.first_reason;
+  if (std::exchange(memo.cell, &cell) != &cell) memo.version = 0;
+}
+
+[[gnu::noinline]] const Binding& Selector::bind_slowly(const Call& call) {
+  const Shape& shape = call.shape;
+  Memo* memo = find(shape);
+  if (memo == nullptr) memo = &add(shape);
+  try {
+    if (has_private_counts(shape.operation)) find_cell(*memo);
+    const Signature cause = Signature::of(shape.operation, shape.type, shape.op, shape.root, shape.count,
+                                          hash_number(settings_hash_, shape.counts_hash));
+    const bool may_wait = !memo->problem.adds_no_waits || needs_everyone(shape);
+    if (const Binding* internal_call =
+            dispatcher_.tuning.internal_call_before(*memo->cell, settings(), cause, may_wait))
+      return *internal_call;
+  } catch (const Error& error) {
+    // The tuner has moved on, so this cannot be a refusal that leaves the communicator as it was.
+    throw std::runtime_error(error.what());
+  }
+  return bind_turn(call, *memo);
+}
+
+const Binding& Selector::bind_turn(const Call& call, Memo& memo) {
+  Cell& cell = *memo.cell;
+  if (memo.version != cell.version) {
+    const bool tuned = cell.leader != Cell::untuned;
+    const Choice& choice = tuned ? cell.leading() : memo.first;
+    memo.binding = bind_choice(memo, choice);
+    memo.algorithm = algorithm_name(choice, memo.problem);
+    memo.reason = tuned ? cell.reason : memo.first_reason;
+    memo.version = cell.version;
+    if (dispatcher_.planner.rank() == 0 && logs(LogLevel::info)) {
+      log(LogLevel::info, "{} on {} ranks runs {} ({})", memo.binding.signature.text(),
+          memo.problem.where.layout.ranks(), memo.algorithm, memo.reason);
+    }
+  }
+  if (watched_ && (cell.admits_candidate || dispatcher_.candidate.shadow != nullptr) &&
+      Tuner::take_shadow(cell)) {
+    dispatcher_.trial = bind_choice(memo, {});
+    dispatcher_.trial.shadow = !cell.admits_candidate;
+    announce(dispatcher_.candidate_name.c_str(), "timed for the report");
+    return dispatcher_.tuning.timed(dispatcher_.trial, cell, {Cell::shadow, true},
+                                    bytes_of(call, memo.problem), false, dispatcher_.candidate_name.c_str());
+  }
+  const Tuner::Turn turn = Tuner::take_turn(cell);
+  const bool is_trial = turn.candidate != cell.leader;
+  if (is_trial) dispatcher_.trial = bind_choice(memo, cell.candidates[turn.candidate].choice);
+  const char* algorithm =
+      is_trial ? algorithm_name(cell.candidates[turn.candidate].choice, memo.problem) : memo.algorithm;
+  announce(algorithm, is_trial ? "on trial" : memo.reason);
+  const Binding& binding = is_trial ? dispatcher_.trial : memo.binding;
+  if (settings().log_calls) {
+    write_log(LogLevel::info,
+              fmt::format("rank {} calls {} on {} ranks: {}", dispatcher_.planner.rank(),
+                          binding.signature.text(), memo.problem.where.layout.ranks(), algorithm));
+  }
+  if (turn.timed || watched_)
+    return dispatcher_.tuning.timed(binding, cell, turn, bytes_of(call, memo.problem), call.device != nullptr,
+                                    algorithm);
+  dispatcher_.tuning.skip_timing();
+  return binding;
+}
+
+Binding Selector::bind_choice(const Memo& memo, Choice choice) {
+  if (settings().slices_in_flight != 0) choice.slices_in_flight = settings().slices_in_flight;
+  // Only a meeting shows where the buffers are, and other slices would change the bits of a ring's sums.
+  const bool slices_set_bits = choice.forced && choice.algorithm != nullptr && rounds(memo.problem) &&
+                               !choice.algorithm->is(flat) && !choice.algorithm->is(nested);
+  if (memo.cell->on_devices && !slices_set_bits) widen_for_devices(memo.problem, settings(), choice);
+  const Model* model = memo.cell->shared ? dispatcher_.tuning.tuner().model() : nullptr;
+  std::shared_ptr<const Seating> seating = model == nullptr ? nullptr : model->seating(choice.arrangement);
+  Problem problem = memo.problem;
+  problem.racks = memo.cell->problem.racks;
+  return dispatcher_.planner.bind(memo.shape, problem, choice, std::move(seating), settings());
+}
+
+}  // namespace tutti::core

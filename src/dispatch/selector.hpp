@@ -1,0 +1,75 @@
+// Wires selection to the engine: binds each call, under one set of settings, to what the tuner wants next.
+#pragma once
+
+#include <tutti/tutti.h>
+
+#include <atomic>
+
+#include "dispatch/tuning_driver.hpp"
+
+namespace tutti::core {
+
+/// What the selectors of a communicator share. But for the last choice, the engine's lock guards it.
+struct Dispatcher {
+  Dispatcher(const JobView& job, const Membership& membership, std::string name, const tutti_candidate& given,
+             const Settings& own_settings)
+      : planner(job.info.layout.of(membership.job_ranks), membership.rank, job.info),
+        settings(own_settings),
+        tuning(planner, job, membership, settings,
+               given.competes != 0 && given.takes_sums_between_hosts != 0),
+        candidate_name(std::move(name)),
+        candidate(given) {}
+
+  Planner planner;
+  const Settings settings;  ///< The communicator's.
+  TuningDriver tuning;
+  const std::string candidate_name;
+  const tutti_candidate candidate;
+  Binding trial;
+  std::set<std::string> reasons;
+  std::atomic<const char*> last_algorithm = "";
+  std::atomic<const char*> last_reason = "";
+};
+
+class Selector final : public Binder {
+ public:
+  /// Throws if the settings name an unknown algorithm. The report leaves out `internal` calls.
+  Selector(Dispatcher& dispatcher, Settings settings, bool internal = false);
+
+  const Binding& bind(const Call& call) override;
+  void restart_clock() override { dispatcher_.tuning.restart_clock(); }
+  void finish() override { dispatcher_.tuning.finish(); }
+
+ private:
+  /// What is known of a shape. Ranks forget at different times, so it may save work but never decide.
+  struct Memo {
+    Shape shape{Operation::receive};  ///< No collective's.
+    Cell* cell = nullptr;
+    unsigned version = 0;  ///< Of the cell, when the leader was bound.
+    const char* algorithm = "";
+    const char* reason = "";
+    Binding binding;
+    Problem problem;
+    Choice first;
+    const char* first_reason = "";
+  };
+  static constexpr int memo_bits = 6;
+  static std::size_t index_for(const Shape& shape);
+
+  Memo* find(const Shape& shape);
+  Memo& add(const Shape& shape);
+  void find_cell(Memo& memo);
+  const Binding& bind_slowly(const Call& call);
+  const Binding& bind_turn(const Call& call, Memo& memo);
+  Binding bind_choice(const Memo& memo, Choice choice);
+  void announce(const char* algorithm, const char* reason);
+
+  Dispatcher& dispatcher_;
+  const bool internal_;
+  const bool watched_;
+  const bool sees_each_call_;
+  const std::uint64_t settings_hash_;
+  std::vector<Memo> memos_;  ///< Made on first use. A shape is at its index, or at the one beside it.
+};
+
+}  // namespace tutti::core

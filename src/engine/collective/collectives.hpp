@@ -1,0 +1,82 @@
+// A communicator's collectives, which run one at a time in the order of issue, each as a window of slices.
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "engine/collective/slice.hpp"
+#include "engine/core/completion_queue.hpp"
+
+namespace tutti::core {
+
+class Collectives final : public PendingCollectives {
+ public:
+  /// `spare_slices` serve all communicators of the engine.
+  Collectives(const EngineServices& engine, Members& members, SpareSlices& spare_slices)
+      : engine_(engine), members_(members), spare_slices_(spare_slices) {}
+
+  /// The number that the call which is being made will have.
+  std::uint32_t issue() { return ++issued_; }
+
+  /// For an idle engine: see express.cpp. If false, the request must be submitted before the lock is
+  /// released.
+  bool run_express(Request& request, const WaitPolicy& patience, const Mutex& engine);
+  void submit(Request& request) { queue_.push(request); }
+  /// No call begins while the program's candidate is being timed.
+  void resume() { paused_ = false; }
+  /// True if anything moved.
+  bool advance();
+  void deliver(Rank source, Arrival& arrival);
+  /// Ends every call with `error`, and lets go of all memory.
+  void abandon(const Error& error);
+
+  void for_each(auto&& visit) const { queue_.for_each(visit); }
+  [[nodiscard]] const CallHistory& history() const override { return running_.history; }
+  [[nodiscard]] bool is_idle() const override { return queue_.empty(); }
+  [[nodiscard]] Request* head() const override { return running_.call == nullptr ? nullptr : queue_.front(); }
+  [[nodiscard]] bool blocks_a_thread() const override {
+    return queue_.find([](const Request& request) { return request.blocks_a_thread; }) != nullptr;
+  }
+  void add_blockers(std::vector<Rank>& ranks) const override;
+
+ private:
+  static constexpr std::size_t most_in_flight = 16;
+
+  void leave_to_candidate(Request& request, const Binding& binding) {
+    request.candidates_turn = binding.shadow  ? Request::Turn::shadow
+                              : binding.timed ? Request::Turn::timed
+                                              : Request::Turn::plain;
+    paused_ = binding.timed;
+    if (binding.shadow) running_.history.discount();
+    issued_ -= binding.shadow ? 1 : 0;
+  }
+  bool begin();
+  void end();
+  /// On a device, none until the stream's earlier work is done.
+  int slices_in_flight(Request& request);
+  void start_slice();
+  bool poll_peers();
+  /// For a send that has no credit.
+  void extend_credit(Rank rank);
+  void replay_unexpected();
+  /// Null if the frame's slice has not started. Throws if it never will.
+  Slice* slice_for(Rank source, const Header& header);
+  std::unique_ptr<Slice>& slot(std::uint64_t index) { return slices_[index % most_in_flight]; }
+
+  EngineServices engine_;
+  Members& members_;
+  SpareSlices& spare_slices_;
+  IntrusiveQueue<Request> queue_;
+  const Binding* bound_ = nullptr;  ///< By the express path, for the call that it gave up.
+  bool paused_ = false;
+  std::uint32_t issued_ = 0;
+  std::uint64_t oldest_slice_ = 0;
+  std::uint64_t slices_started_ = 0;  ///< In all calls.
+  std::size_t unexpected_count_ = 0;
+  std::array<std::unique_ptr<Slice>, most_in_flight> slices_;
+  std::vector<const std::byte*> express_inputs_;
+  std::vector<std::int64_t> extended_credit_;  ///< By rank; empty until there is any.
+  Running running_;
+};
+
+}  // namespace tutti::core

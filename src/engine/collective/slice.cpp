@@ -1,0 +1,182 @@
+#include "engine/collective/slice.hpp"
+
+namespace tutti::core {
+namespace {
+
+using Action = Flow::Action;
+using JobState = Flow::Home;
+
+template <class T>
+void grow(std::vector<T>& items, std::size_t size) {
+  if (items.size() < size) [[unlikely]]
+    items.resize(size);
+}
+
+}  // namespace
+
+void Slice::prepare(Members& members, Running& running, std::uint64_t index, std::uint64_t serial) {
+  members_ = &members;
+  running_ = &running;
+  plan_ = running.binding->plan.get();
+  index_ = index;
+  serial_ = serial;
+  private_counts_ = has_private_counts(running.call->shape.operation) || running.call == &running.redirected;
+  skips_empty_ = private_counts_ && (index > 0 || running.call->mpi_semantics.adds_no_waits);
+
+  const std::size_t steps = plan_->steps.size();
+  if (states_.size() < steps) [[unlikely]] {
+    states_.resize(steps);
+    ready_.resize(steps);
+    stuck_.reserve(steps);
+  }
+  grow(places_, plan_->flow.values.size());
+  grow(postings_, plan_->posting_sends.size());
+  grow(pieces_, plan_->most_operands);
+  grow(inputs_, plan_->most_operands);
+  for (std::size_t i = 0; i < steps; ++i) states_[i] = {plan_->steps[i].waits, plan_->steps[i].readers};
+  for (std::size_t i = 0; i < plan_->posting_sends.size(); ++i)
+    postings_[i] = {nullptr, plan_->posting_sends[i]};
+  while (running.sends_made > 0) states_[--running.sends_made].sent = true;
+  steps_left_ = static_cast<int>(steps);
+  ready_begin_ = ready_end_ = 0;
+  for (const int step : plan_->first_steps) ready_[ready_end_++] = step;
+  device_ = running.call->device;
+  if (device_ == nullptr) [[likely]]
+    return;
+  grow(outgoing_, steps);
+  downloaded_ = -1;
+  reached_ = 0;
+  end_.reset();
+  ++steps_left_;  // The wait for the stream.
+}
+
+void Slice::start() {
+  Running& running = *running_;
+  staging_.load(*running.call, *running.binding, index_ * running.binding->slice_elements,
+                members_->peers().pool());
+  place_values();
+  for (std::size_t source = 0; source < plan_->sources.size(); ++source) {
+    for (const int step : plan_->sources[source].receives) {
+      is_skipped(plan_->steps[step]) ? satisfy(step) : void(++running.expected[source]);
+    }
+  }
+  run_ready();
+}
+
+void Slice::place_values() {
+  const std::size_t element_size = running_->binding->element_size;
+  const auto padded = [](std::size_t bytes) { return (bytes + cache_line - 1) / cache_line * cache_line; };
+  std::size_t scratch = 0;
+  Place* place = places_.data();
+  for (const Flow::Value& value : plan_->flow.values) {
+    const Staging::View& view = staging_.view(value.share);
+    const std::size_t offset = element_at(value.begin, view.count) * element_size;
+    const std::size_t bytes = element_at(value.end, view.count) * element_size - offset;
+    std::byte* base = value.home == JobState::input ? const_cast<std::byte*>(view.in) : view.out;
+    *place++ = {value.home <= JobState::output ? base + offset : nullptr, bytes};
+    if (value.home == JobState::scratch) scratch += padded(bytes);
+  }
+  if (scratch == 0) return;
+  if (device_ == nullptr) scratch_ = Payload::from(members_->peers().pool(), scratch);
+  std::byte* next =
+      device_ == nullptr ? scratch_.writable() : device_scratch_.take(device_->scratch(), scratch);
+  for (std::size_t i = 0; i < plan_->flow.values.size(); ++i) {
+    if (plan_->flow.values[i].home == JobState::scratch)
+      places_[i].data = std::exchange(next, next + padded(places_[i].bytes));
+  }
+}
+
+std::uint32_t Slice::size_of(const Plan::Step& step) const {
+  std::size_t bytes = 0;
+  for (const int value : step.operands) bytes += places_[value].bytes;
+  return static_cast<std::uint32_t>(bytes);
+}
+
+Signature Slice::signature_of(const Plan::Step& step) const {
+  const Signature& signature = running_->binding->signature;
+  if (!private_counts_) [[likely]]
+    return signature;
+  return signature.with_count(running_->call->count_of(plan_->flow.values[step.operands.front()].share));
+}
+
+void Slice::run_ready() {
+  if (device_ != nullptr) [[unlikely]]
+    return run_ready_on_device();
+  while (ready_begin_ < ready_end_) {
+    const int index = ready_[ready_begin_++];
+    const Plan::Step& step = plan_->steps[index];
+    if (step.action == Action::send) {
+      if (!send(index)) {
+        stuck_.push_back(index);
+        continue;
+      }
+    } else if (step.action == Action::receive) {
+      unpack(index);
+    } else if (step.action == Action::reduce) {
+      reduce(index);
+    } else if (step.action == Action::copy) {
+      const Place& from = places_[step.operands.front()];
+      std::byte* to = places_[step.result].data;
+      if (to != from.data)
+        running_->binding->workers.copy(to, from.data, from.bytes, running_->binding->stream);
+    }
+    complete(index);
+  }
+}
+
+void Slice::complete(int step) {
+  const Plan::Step& done = plan_->steps[step];
+  for (const int receive : done.messages) {
+    check_not_withdrawn(receive);
+    if (State& message = states_[receive]; --message.readers == 0) {
+      members_->peers().release((*members_)[plan_->steps[receive].peer].job_rank,
+                                std::exchange(message.payload, {}));
+    }
+  }
+  for (const int successor : done.successors) satisfy(successor);
+  --steps_left_;
+}
+
+bool Slice::retry() {
+  if (device_ != nullptr) [[unlikely]]
+    return retry_on_device();
+  if (stuck_.empty()) return false;
+  moved_ = false;
+  std::erase_if(stuck_, [&](int index) {
+    if (!send(index)) return false;
+    complete(index);
+    return moved_ = true;
+  });
+  run_ready();
+  return moved_;
+}
+
+void Slice::finish() {
+  if (staging_.uses_scratch()) {
+    if (device_ == nullptr)
+      staging_.store(*running_->call, *running_->binding, index_ * running_->binding->slice_elements);
+    staging_.release(members_->peers().pool());
+  }
+  device_ == nullptr ? members_->peers().release(0, std::exchange(scratch_, {})) : device_scratch_.release();
+}
+
+void Slice::abandon() {
+  if (device_ != nullptr) abandon_on_device();
+  for (std::size_t i = 0; i < plan_->steps.size(); ++i) {
+    if (states_[i].ticket != 0) members_->link(plan_->steps[i].peer)->withdraw(states_[i].ticket);
+  }
+  // Only now, since those sends may have lent them.
+  for (std::size_t i = 0; i < plan_->steps.size(); ++i) {
+    const Plan::Step& step = plan_->steps[i];
+    if (step.action == Action::receive)
+      members_->peers().release((*members_)[step.peer].job_rank, states_[i].payload);
+  }
+  for (std::size_t i = 0; i < plan_->posting_sends.size(); ++i) {
+    if (postings_[i].on_board != nullptr) postings_[i].on_board->pinned = false;
+  }
+  stuck_.clear();
+  staging_.release(members_->peers().pool());
+  finish();
+}
+
+}  // namespace tutti::core

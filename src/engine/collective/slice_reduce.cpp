@@ -1,0 +1,87 @@
+// The reductions of a slice.
+#include "engine/collective/slice.hpp"
+
+namespace tutti::core {
+namespace {
+
+/// The user's function overwrites its right side, so each step of the fold works on a copy.
+void fold_with_function(const Call& call, const Fold& fold, Pool& pool) {
+  const std::size_t size = call.shape.element_size;
+  const std::size_t tile = std::max<std::size_t>(16 * KiB / size, 1);
+  std::array<std::byte*, 2> tiles{pool.take(tile * size), pool.take(tile * size)};
+  for (std::size_t first = 0; first < fold.count; first += tile) {
+    const std::size_t count = std::min(tile, fold.count - first);
+    const std::byte* left = fold.inputs.front() + first * size;
+    for (const std::byte* input : fold.inputs.subspan(1)) {
+      copy_bytes(tiles[0], input + first * size, count * size);
+      call.function(left, tiles[0], count, call.function_context);
+      left = tiles[0];
+      std::swap(tiles[0], tiles[1]);
+    }
+    copy_bytes(fold.out + first * size, left, count * size);
+    if (fold.copy != nullptr) copy_bytes(fold.copy + first * size, left, count * size);
+  }
+  for (std::byte* used : tiles) pool.give(used, tile * size);
+}
+
+}  // namespace
+
+void Slice::fold(const Fold& fold) {
+  const Binding& binding = *running_->binding;
+  binding.kernel != nullptr ? binding.workers.fold(binding.kernel, fold, binding.element_size)
+                            : fold_with_function(*running_->call, fold, members_->peers().pool());
+}
+
+void Slice::reduce(int index) {
+  const Plan::Step& step = plan_->steps[index];
+  const Place& result = places_[step.result];
+  if (result.bytes == 0) return;
+  for (std::size_t i = 0; i < step.operands.size(); ++i) inputs_[i] = places_[step.operands[i]].data;
+  const Flow::Value& value = plan_->flow.values[step.result];
+  const std::size_t count = staging_.view(value.share).count;
+  Fold work{std::span(inputs_).first(step.operands.size()),
+            element_at(value.end, count) - element_at(value.begin, count), result.data, nullptr,
+            running_->binding->stream && value.home == Flow::Home::output && step.result_readers == 0};
+  if (step.feeds >= 0 && reduce_into_message(step, work)) return;
+  work.stream &= step.feeds < 0;
+  fold(work);
+}
+
+/// Writes the result straight into the memory that it will be sent from, if there is such.
+bool Slice::reduce_into_message(const Plan::Step& step, Fold& work) {
+  const Plan::Step& send = plan_->steps[step.feeds];
+  const Place& result = places_[step.result];
+  Member& member = (*members_)[send.peer];
+  Link* link = members_->peers().link_for_sending(member.job_rank);
+  // Even for a result that could be lent: the next call would have to take its lines back from the readers.
+  if (link == nullptr || !link->shares_memory() || !has_credit(member)) return false;
+  if (send.posting >= 0 && result.bytes >= running_->binding->least_posting_bytes) return false;
+  // Best of all is the buffer in which an input came from the same peer: its lines are in this core's cache.
+  Loan none = 0;
+  Loan* reusable = &none;
+  for (const int receive : step.messages) {
+    State& message = states_[receive];
+    if (plan_->steps[receive].peer == send.peer && !message.lent && message.readers == 1 &&
+        message.size == result.bytes) {
+      reusable = &message.payload.loan;
+    }
+  }
+  const SendBuffer room = as_shared(*link).claim(result.bytes, *reusable);
+  if (room.data == nullptr) return false;
+  work.copy = room.data;
+  if (step.result_readers == 0 && plan_->flow.values[step.result].home == Flow::Home::scratch) {
+    work.out = std::exchange(work.copy, nullptr);
+  }
+  try {
+    fold(work);
+    for (const int receive : step.messages) check_not_withdrawn(receive);
+  } catch (...) {
+    link->give_back(room.loan);
+    throw;
+  }
+  as_shared(*link).commit(begin_send(step.feeds, member), room, 0, room.size);
+  states_[step.feeds].sent = true;
+  return true;
+}
+
+}  // namespace tutti::core

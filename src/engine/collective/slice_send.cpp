@@ -1,0 +1,121 @@
+// The sends of a slice.
+#include "engine/collective/slice.hpp"
+
+namespace tutti::core {
+
+/// Once a slice has sent a member anything, the rest of it and all earlier slices may overdraw. So a send
+/// only ever waits for credit that earlier slices hold, and they can finish without it.
+bool Slice::has_credit(Member& member) const {
+  return member.credit[index_of(CreditPool::collectives)] > 0 || serial_ <= member.admitted_slice;
+}
+
+Header Slice::begin_send(int index, Member& member) {
+  State& state = states_[index];
+  const Plan::Step& step = plan_->steps[index];
+  if (!std::exchange(state.begun, true)) {
+    state.size = size_of(step);
+    member.credit[index_of(CreditPool::collectives)] -= Members::cost(state.size);
+    member.admitted_slice = std::max(member.admitted_slice, serial_);
+  }
+  members_->peers().touch(member.job_rank);
+  const Signature signature = signature_of(step);
+  return {kind_and_call(Kind::slice, signature.call),
+          signature.extent,
+          member.context_id,
+          running_->history.sequence(),
+          static_cast<std::uint32_t>(index_ << ordinal_bits) | static_cast<std::uint32_t>(step.ordinal),
+          state.size - state.moved};
+}
+
+bool Slice::is_over(int send) const {
+  const State& state = states_[send];
+  return state.sent && (state.ticket == 0 || members_->link(plan_->steps[send].peer)->done(state.ticket));
+}
+
+CopyStrategy::SendOptions Slice::options_of(const Plan::Step& send, const Link& link) const {
+  const Binding& binding = *running_->binding;
+  const Call& call = *running_->call;
+  const bool one_method = plan_->source_of[send.peer] < 0;
+  // A message that is to be reduced is best read where it arrives, and for that it must come whole.
+  return {send.lendable ? binding.lending : Lending::never,
+          one_method ? CopyStrategy::one_method(link, call.longest_share * binding.element_size)
+                     : CopyStrategy::Direction::exchange,
+          binding.workers, one_method && !reduces(call.shape.operation)};
+}
+
+bool Slice::send(int index) {
+  State& state = states_[index];
+  const Plan::Step& step = plan_->steps[index];
+  Member& member = (*members_)[step.peer];
+  if (state.sent) return is_over(index);
+  if (is_skipped(step)) return true;
+  Link* link = members_->peers().link_for_sending(member.job_rank);
+  if (link == nullptr || !has_credit(member)) return false;
+
+  Header header = begin_send(index, member);
+  const std::optional<Bytes> posted_copy = step.posting < 0 ? Bytes() : post_posting(step, *link, state.size);
+  if (!posted_copy) return false;
+  const Bytes posting = *posted_copy;
+  const CopyStrategy::SendOptions options = options_of(step, *link);
+  do {
+    std::size_t count = 0;
+    std::size_t skip = state.moved;
+    for (const int value : step.operands) {
+      const auto [data, bytes] = places_[value];
+      if (count > 0 && std::to_address(pieces_[count - 1].end()) == data) {
+        pieces_[count - 1] = {pieces_[count - 1].data(), pieces_[count - 1].size() + bytes};
+      } else if (skip < bytes) {
+        pieces_[count++] = {data + skip, bytes - skip};
+      }
+      skip -= std::min(skip, bytes);
+    }
+    const Sent sent = !posting.empty()
+                          ? link->send(header, {&posting, 1}, Lending::posting)
+                          : members_->peers().copier().send(member.job_rank, *link, header,
+                                                            std::span(pieces_).first(count), options);
+    if (!sent.accepted) return false;
+    moved_ = true;
+    state.moved += static_cast<std::uint32_t>(sent.bytes);
+    header.size = state.size - state.moved;
+    if (sent.ticket != 0) state.ticket = sent.ticket;
+  } while (header.size > 0);
+  state.sent = true;
+
+  if (step.posting >= 0) {
+    Posting& posted = postings_[step.posting];
+    if (!posting.empty() && state.ticket != 0)
+      posted.on_board->readers.emplace_back(link, std::exchange(state.ticket, 0));
+    if (--posted.sends_left == 0 && posted.on_board != nullptr)
+      std::exchange(posted.on_board, nullptr)->pinned = false;
+  }
+  return state.ticket == 0;
+}
+
+/// The message's copy on the board, made on first use: empty if it is better sent as it is, and nothing if
+/// it should wait for room.
+std::optional<Bytes> Slice::post_posting(const Plan::Step& step, Link& link, std::size_t size) {
+  Posting& posting = postings_[step.posting];
+  Board& board = members_->peers().board();
+  if (!link.shares_memory() || size < running_->binding->least_posting_bytes) return Bytes();
+  if (!posting.tried) {
+    const Place& first = places_[step.operands.front()];
+    const bool is_lent = step.lendable && lends(link, {first.data, first.bytes}, running_->binding->lending);
+    posting.on_board = is_lent ? nullptr : board.take(size, {members_, serial_});
+    // Readers finish earlier slices without this one, but another communicator's may take for ever.
+    const bool is_eager = running_->call->mpi_semantics.adds_no_waits && running_->is_small();
+    if (!is_lent && !is_eager && posting.on_board == nullptr &&
+        board.is_held_before(size, {members_, serial_}))
+      return std::nullopt;
+    posting.tried = true;
+    if (posting.on_board == nullptr) return Bytes();
+    std::byte* next = posting.on_board->data;
+    for (const int value : step.operands) {
+      members_->peers().copier().post(next, {places_[value].data, places_[value].bytes},
+                                      running_->binding->workers);
+      next += places_[value].bytes;
+    }
+  }
+  return posting.on_board == nullptr ? Bytes() : Bytes(posting.on_board->data, size);
+}
+
+}  // namespace tutti::core

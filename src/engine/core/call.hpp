@@ -1,0 +1,173 @@
+// A call as the engine sees it: checked, with its buffers laid out by share.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "engine/core/flight_recorder.hpp"
+#include "engine/core/plan.hpp"
+#include "engine/core/signature.hpp"
+#include "kernels/workers.hpp"
+#include "settings/settings.hpp"
+#include "transport/link.hpp"
+
+namespace tutti::core {
+
+/// One buffer's part of one share. A pointer is null where the rank has no such side.
+struct Piece {
+  const std::byte* in;
+  std::byte* out;
+  std::uint64_t start;  ///< Elements of this share in the buffers before.
+  std::uint64_t count;
+};
+
+/// All that the choice of a collective's algorithm and plan may depend on.
+struct Shape {
+  Operation operation = Operation::barrier;
+  Type type = Type::uint8;
+  Operator op =
+      Operator::sum;  ///< Where nothing is reduced, a `content_field`, which may differ between ranks.
+  bool commutative = true;
+  bool in_place = false;  ///< May differ between ranks, so it picks the plan but never the algorithm.
+  bool blocking = true;   ///< Likewise.
+  bool fused = false;     ///< Likewise.
+  bool spare = false;     ///< Instead of padding, so that shapes can be compared as bytes.
+  std::uint16_t root = 0;
+  std::uint16_t group_size = 0;
+  std::uint32_t group_stride = 0;
+  std::uint64_t element_size = 1;
+  /// As the caller gave it, summed over buffers and, for a list of counts, ranks. Zero for private counts.
+  std::uint64_t count = 0;
+  std::uint64_t counts_hash = 0;
+
+  [[nodiscard]] Type content() const { return content_of(operation, type, op); }
+};
+static_assert(std::has_unique_object_representations_v<Shape>);
+
+/// Whether no rank can finish such a call before all have begun it.
+constexpr bool needs_everyone(const Shape& shape) {
+  using enum Operation;
+  return shape.group_size == 0 &&
+         (shape.operation == barrier ||
+          (shape.count > 0 && is_one_of(shape.operation, allreduce, allgather, reduce_scatter, alltoall)));
+}
+
+/// Whether `rank` cannot finish such a call before `other` has begun it, whatever the algorithm.
+constexpr bool needs(const Shape& shape, Rank rank, Rank other) {
+  using enum Operation;
+  if (needs_everyone(shape)) return true;
+  if (shape.group_size != 0 || shape.count == 0) return false;
+  return is_one_of(shape.operation, broadcast, scatter) ? other == shape.root
+         : is_one_of(shape.operation, reduce, gather)
+             ? rank == shape.root
+             : is_one_of(shape.operation, scan, exscan) && other < rank;
+}
+
+struct Call;
+class DeviceContext;
+
+/// How a collective will run.
+struct Binding {
+  std::shared_ptr<const Plan> plan;  ///< Null: the program's own candidate runs instead.
+  Signature signature;
+  std::uint64_t slice_elements = 1;
+  int slices_in_flight = 1;
+  int slices_on_device = 1;  ///< In flight, where this rank's buffers are on a device.
+  /// Inputs are prepared and results finished, as kernels.hpp describes.
+  bool staged = false;
+  bool copied = false;           ///< All data passes through scratch, as it does if it is staged.
+  std::size_t element_size = 1;  ///< In between.
+  FoldKernel kernel = nullptr;   ///< Null for the user's function.
+  Type fold_type{};              ///< The kernel's, as is the operator.
+  Operator fold_op{};
+  bool stream = false;  ///< The output is too large to stay in the caches.
+  Lending lending = Lending::shared;
+  std::size_t least_posting_bytes = SIZE_MAX;  ///< From this size, a message for several goes over the board.
+  Workers workers;
+  bool express = false;  ///< The plan and the data are fit for that path.
+  bool timed = false;    ///< The binder is told when it is over.
+  bool shadow = false;   ///< The candidate only shadows the call, and then the call is bound again.
+  /// tutti's own collective. It runs in the call's place, and then the call is bound again.
+  const Call* internal_call = nullptr;
+  Clock::time_point* arrivals = nullptr;  ///< By step: where to note when each receive ends.
+};
+
+/// Chooses for a call when it reaches the head of its communicator's queue, under the engine's lock.
+class Binder {
+ public:
+  explicit Binder(Settings settings) : settings_(std::move(settings)) {}
+  Binder(const Binder&) = delete;
+  Binder& operator=(const Binder&) = delete;
+  virtual ~Binder() = default;
+
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+  /// The result must be run, and lasts until the next call. An Error refuses the call and leaves the
+  /// communicator working.
+  virtual const Binding& bind(const Call& call) = 0;
+  /// A timed call has had to wait for the program's own work.
+  virtual void restart_clock() {}
+  virtual void finish() = 0;
+
+ private:
+  Settings settings_;
+};
+
+using UserFunction = void (*)(const void* left, void* right, std::uint64_t count, void* context);
+
+/// Up to here, the MPIs send a message without waiting for its receiver.
+inline constexpr std::uint64_t eager_limit = 64 * KiB;
+
+/// Where a communicator behaves like the library that it stands in for. See tutti_candidate.
+struct MpiSemantics {
+  [[nodiscard]] bool redirects(Operation operation) const {
+    using enum Operation;
+    return redirect != nullptr && is_one_of(operation, gather, gatherv, scatter, scatterv, alltoallv);
+  }
+
+  bool adds_no_waits = false;
+  void* (*redirect)(void* context, int source, std::uint64_t count) = nullptr;
+  void* context = nullptr;
+};
+
+struct Call {
+  Shape shape;
+  Binder* binder = nullptr;
+  Rank peer = 0;  ///< Point-to-point; negative for any.
+  int tag = 0;
+  bool stands_by = false;  ///< Until it is matched, a message times out only while a thread blocks on it.
+  double scale = 1;
+  UserFunction function = nullptr;
+  void* function_context = nullptr;
+  DeviceContext* device = nullptr;  ///< Null for host memory.
+  MpiSemantics mpi_semantics;
+
+  /// `number` is a collective's in its communicator.
+  [[nodiscard]] FlightRecorder::Entry recorder_entry(std::uint32_t context_id, std::uint32_t number) const {
+    const bool collective = is_collective(shape.operation);
+    return {shape.operation,
+            shape.type,
+            shape.op,
+            FlightRecorder::Outcome::running,
+            collective ? shape.root : peer,
+            tag,
+            context_id,
+            collective ? shape.count : longest_share,
+            number};
+  }
+
+  std::size_t buffers = 1;
+  std::vector<Piece> pieces;  ///< By share, then by buffer. A point-to-point call has one share.
+  std::uint64_t longest_share = 0;
+  /// Output that is zeroed at the end.
+  std::vector<std::span<std::byte>> padding;
+
+  [[nodiscard]] std::span<const Piece> pieces_of(int share) const {
+    return std::span(pieces).subspan(static_cast<std::size_t>(share) * buffers, buffers);
+  }
+  [[nodiscard]] std::uint64_t count_of(int share) const {
+    return pieces_of(share).back().start + pieces_of(share).back().count;
+  }
+};
+
+}  // namespace tutti::core

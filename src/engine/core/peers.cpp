@@ -1,0 +1,137 @@
+#include "engine/core/peers.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "engine/core/rank_status.hpp"
+
+namespace tutti::core {
+namespace {
+
+constexpr std::size_t longest_text = 2 * KiB;
+/// Enough for credits in steady state.
+constexpr std::size_t control_frames_reserved = 4;
+
+}  // namespace
+
+Error error_in(const Header& header, std::string_view text) {
+  const auto status =
+      std::clamp<std::size_t>(header.tag, index_of(Status::mismatch), index_of(Status::internal));
+  return {static_cast<Status>(status), printable(text.substr(0, longest_text))};
+}
+
+Peers::Peers(ConnectionManager& connections, EngineConfig& job)
+    : recorder_(std::move(job.recorder)),
+      network_(connections, job.credentials, std::move(job.addresses), std::move(job.fabric),
+               [this](Rank rank) {
+                 const auto rank_status = rank_status_of(recorder_, rank);
+                 return rank_status ? rank_status->packed() : std::string();
+               }),
+      board_(job.credentials.buffer_size, job.ranks_on_host),
+      copier_(job.whereabouts.size()),
+      workers_(job.workers),
+      peers_(job.whereabouts.size()) {
+  for (Rank peer = 0; peer < size(); ++peer) {
+    peers_[peer].whereabouts = std::move(job.whereabouts[peer]);
+    peers_[peer].outbox.reserve(control_frames_reserved);
+  }
+  touched_.resize(peers_.size());
+}
+
+std::size_t Peers::longest_control_frame(Rank peer) const {
+  const Link* link = network_.link(peer);
+  return link == nullptr ? shortest_control_frame : std::min(link->frame_limit(), longest_text);
+}
+
+bool Peers::send_control_frame(Rank peer, Header header, std::string_view text) {
+  Link* link = link_for_sending(peer);
+  const Bytes bytes = std::as_bytes(std::span(text.substr(0, longest_control_frame(peer))));
+  header.size = static_cast<std::uint32_t>(bytes.size());
+  if (link == nullptr || !link->send(header, {&bytes, 1}, Lending::never).accepted) return false;
+  // These matter to a peer that is not in a call, too.
+  if (is_one_of(header.kind(), Kind::question, Kind::failure, Kind::ballot))
+    link->shares_memory() ? as_shared(*link).wake_peer() : void(link->flush());
+  return true;
+}
+
+void Peers::post(Rank peer, Header header, std::string_view text) {
+  if (is_gone(peer)) return;
+  std::vector<ControlFrame>& outbox = peers_[peer].outbox;
+  // The latest of these replaces the others, or a peer that takes nothing in would collect them without end.
+  if (header.kind() >= Kind::question) {
+    outbox.erase(outbox.begin(), outbox.begin() + std::exchange(peers_[peer].control_frames_sent, 0));
+    std::erase_if(outbox, [&](const ControlFrame& control_frame) {
+      return control_frame.header.kind() == header.kind() &&
+             control_frame.header.context_id == header.context_id;
+    });
+  }
+  if (!outbox.empty() || !send_control_frame(peer, header, text))
+    outbox.push_back({header, std::string(text)});
+  touch(peer);
+}
+
+[[gnu::noinline]] void Peers::send_control_frames(Rank peer) {
+  std::vector<ControlFrame>& outbox = peers_[peer].outbox;
+  std::ptrdiff_t& sent = peers_[peer].control_frames_sent;
+  const auto unsent =
+      std::find_if_not(outbox.begin() + sent, outbox.end(), [&](const ControlFrame& control_frame) {
+        return is_gone(peer) || send_control_frame(peer, control_frame.header, control_frame.text);
+      });
+  sent = unsent - outbox.begin();
+  // Not every time, or many waiting control frames would take quadratic time.
+  if (2 * sent >= std::ssize(outbox)) outbox.erase(outbox.begin(), outbox.begin() + std::exchange(sent, 0));
+}
+
+void Peers::flush_touched() {
+  std::size_t kept = 0;
+  for (const Rank rank : std::span(touched_).first(touched_count_)) {
+    Peer& peer = peers_[rank];
+    if (!peer.outbox.empty()) [[unlikely]]
+      send_control_frames(rank);
+    Link* link = network_.link(rank);
+    const bool flushed = link == nullptr || link->flush() || peer.gone;
+    peer.touched = !flushed || !peer.outbox.empty();
+    if (peer.touched) touched_[kept++] = rank;
+  }
+  touched_count_ = kept;
+}
+
+bool Peers::await_frame(Rank peer, std::size_t bytes, Frame& frame, const WaitPolicy& patience,
+                        const Mutex& engine) {
+  SharedMemoryLink* link = shared_link(peer);
+  bool given_up = link == nullptr;
+  wait_until(
+      patience, [&] { return given_up || link->peek_for(bytes, frame) ? Progress::done : Progress::none; },
+      [&](Backoff how) {
+        // Only now, since it fences, and nearly always the peers are awake.
+        flush();
+        given_up = how == Backoff::sleep || engine.is_contended();
+        if (how == Backoff::yield) sched_yield();
+      });
+  return !given_up && frame.data != nullptr && frame.reference == 0;
+}
+
+void Peers::hide_wait(std::uint64_t id) {
+  per_process<Waits>().withdraw(id);
+  recorder_.hide_wait(id);
+}
+
+void Peers::take_last_error(Rank peer, const Header& header, std::string_view text) {
+  peers_[peer].last_error = text.empty() ? std::nullopt : std::optional(error_in(header, text));
+}
+
+void Peers::mark_gone(Rank peer) {
+  peers_[peer].gone = true;
+  network_.forget(peer);
+}
+
+std::unique_ptr<Link> Peers::reconnect(Rank peer) {
+  Peer& known = peers_[peer];
+  known.gone = known.silent = false;
+  known.messages = {};
+  return network_.replace_link(peer);
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,352 @@
+// How threads take turns at driving an engine, and how they sleep without missing anything.
+//
+// The rule: a thread that leaves work behind wakes a sleeper or the background thread, unless one of them
+// will look soon anyway.
+#include "engine/progress/progress_engine.hpp"
+
+#include <sched.h>
+
+namespace tutti::core {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A peer that is in the same call answers within microseconds, and a sleep costs tens of them.
+WaitPolicy with_own_core(Duration busy_wait) { return {std::min<Duration>(30us, busy_wait), busy_wait, 0}; }
+/// The express path sees nothing of other peers.
+constexpr Duration longest_express = 300us;
+/// Spinning would only keep the peer off the core.
+const WaitPolicy when_crowded{0us, 100us, 32};
+
+/// The longest sleep while a call may stall or time out.
+constexpr Duration tick = 50ms;
+/// For a transport or a device, which cannot wake anyone.
+constexpr Duration polling_interval = 200us;
+/// After work was handed over, the background thread keeps looking at this interval for a while, so that a
+/// series of non-blocking calls pays for one wake-up.
+constexpr Duration short_sleep = 250us;
+constexpr Duration lively_time = 2ms;
+/// With nothing to do, it looks at the links at most this often, or every TCP packet would wake it.
+constexpr Duration quiet_time = 20ms;
+
+constexpr unsigned passes_per_turn = 16;
+constexpr unsigned passes_per_review = 4096;
+constexpr unsigned yields_per_review = 16;
+constexpr int progress_per_sleep = 8;
+constexpr int most_yields_for_contender = 256;
+
+Error interruption(const CommunicatorState& comm) {
+  return {Status::interrupted, fmt::format("rank {} was interrupted while it waited on {}",
+                                           comm.members().self(), comm.members().name())};
+}
+
+}  // namespace
+
+ProgressEngine::ProgressEngine(std::shared_ptr<BackgroundThread> background, EngineConfig job)
+    : background_(std::move(background)),
+      patience_(job.crowded ? when_crowded : with_own_core(job.busy_wait)),
+      express_patience_(job.crowded ? when_crowded : with_own_core(std::min(job.busy_wait, longest_express))),
+      scheduler_(background_->connections(), std::move(job)) {
+  background_->add(*this);
+}
+
+ProgressEngine::~ProgressEngine() {
+  background_->remove(*this);
+  const Lock lock(mutex_);
+  scheduler_.leave();
+}
+
+void ProgressEngine::set_progress(ProgressHook progress) {
+  const Lock lock(mutex_);
+  patience_.progress = express_patience_.progress = progress;
+}
+
+CommunicatorState& ProgressEngine::open(const Membership& membership, IdleHook idle) {
+  const Lock lock(mutex_);
+  return scheduler_.open(membership, idle);
+}
+
+void ProgressEngine::close(CommunicatorState& comm) {
+  const Lock lock(mutex_);
+  scheduler_.close(comm);
+  hand_over();
+}
+
+void ProgressEngine::abort(CommunicatorState& comm, const Error& error) {
+  Lock lock(mutex_);
+  comm.fail(error);
+  comm.shrink().abort(error);
+  scheduler_.pass();
+  run_callbacks(lock);
+  hand_over();
+}
+
+DeviceContext& ProgressEngine::device_for(DeviceModule& module, int number) {
+  Lock lock(mutex_);
+  if (DeviceContext* found = scheduler_.find_device(module, number)) return *found;
+  // Opening a device takes long, and peers' questions must be answered meanwhile.
+  lock.unlock();
+  std::unique_ptr<Device> opened = module.open(number);
+  lock.lock();
+  DeviceContext& added = scheduler_.add_device(module, number, std::move(opened));
+  // It may be asleep for longer than Device context::longest_nap.
+  background_->wake();
+  return added;
+}
+
+void ProgressEngine::attach(Request& request, std::unique_ptr<StreamHold> stream_hold) {
+  const Lock lock(mutex_);
+  if (request.state == Request::State::running && !request.order.later_work)
+    request.order.later_work = std::move(stream_hold);
+}
+
+void ProgressEngine::run(CommunicatorState& comm, Request& request) {
+  Lock lock(mutex_);
+  note_start(comm, request);
+  if (!scheduler_.has_calls() && request.call.device == nullptr &&
+      comm.run_express(request, express_patience_, mutex_)) {
+    scheduler_.completions().record_outcome(request);
+    return hand_over();
+  }
+  scheduler_.submit(comm, request);
+  drive(lock, comm, request);
+}
+
+void ProgressEngine::resume(CommunicatorState& comm, Request& request) {
+  const Lock lock(mutex_);
+  comm.resume();
+  request.call.binder->finish();
+  hand_over();
+}
+
+bool ProgressEngine::start(CommunicatorState& comm, Request& request, StreamOrder order) {
+  Lock lock(mutex_);
+  if (request.state != Request::State::idle) return false;
+  if (request.call.device != nullptr) request.order = std::move(order);
+  note_start(comm, request);
+  scheduler_.submit(comm, request);
+  scheduler_.pass();
+  run_callbacks(lock);
+  hand_over();
+  return true;
+}
+
+bool ProgressEngine::test(Request& request) {
+  Lock lock(mutex_);
+  if (request.state == Request::State::idle) return true;
+  request.awaited = true;
+  const bool moved =
+      Clock::now() - scheduler_.last_review() > short_sleep ? scheduler_.review() : scheduler_.pass();
+  run_callbacks(lock);
+  hand_over();
+  const bool finished = request.state == Request::State::idle;
+  lock.unlock();
+  // The caller may well test again at once, and the peer may need this core.
+  if (!moved && !finished && patience_.spin == Duration::zero()) sched_yield();
+  return finished;
+}
+
+void ProgressEngine::wait(CommunicatorState& comm, Request& request, bool cancel_if_unmatched) {
+  Lock lock(mutex_);
+  if (request.state == Request::State::idle) return;
+  if (cancel_if_unmatched) comm.cancel(request);
+  drive(lock, comm, request);
+}
+
+void ProgressEngine::drive(Lock& lock, CommunicatorState& comm, Request& request) {
+  request.awaited = request.blocks_a_thread = true;
+  if (request.call.stands_by) end_stall(request, scheduler_.peers());
+  ++drivers_;
+  unsigned passes = 0;
+  const auto poll = [&] {
+    const bool moved = scheduler_.pass();
+    run_callbacks(lock);
+    if (request.state == Request::State::idle) return Progress::done;
+    if (++passes % passes_per_turn == 0 && (mutex_.is_contended() || passes % passes_per_review == 0))
+        [[unlikely]] {
+      // A wait that never stalls must still serve other threads, other peers and the idle callback.
+      if (passes % passes_per_review == 0) scheduler_.review();
+      rest(lock, comm, request, Backoff::yield);
+    }
+    return moved ? Progress::some : Progress::none;
+  };
+  wait_until(patience_, poll, [&](Backoff how) {
+    if (how != Backoff::spin) rest(lock, comm, request, how);
+  });
+  --drivers_;
+  hand_over();
+}
+
+void ProgressEngine::drive_until(Lock& lock, CommunicatorState& comm, auto&& is_done) {
+  // Short, since another thread may take in the frame that this one waits for.
+  constexpr Duration longest_sleep = 5ms;
+  Request nobody;
+  nobody.state = Request::State::running;
+  ++drivers_;
+  const auto stop_driving = [&](int* drivers) {
+    --*drivers;
+    comm.shrink().end_wait();
+    scheduler_.peers().flush();
+    hand_over();
+  };
+  const std::unique_ptr<int, decltype(stop_driving)> driving(&drivers_, stop_driving);
+  while (!is_done()) {
+    patience_.progress();
+    sleep(lock, nobody, longest_sleep);
+    run_callbacks(lock);
+    lock.unlock();
+    const bool interrupted = comm.idle_hook().interrupts();
+    lock.lock();
+    if (interrupted) throw interruption(comm);
+  }
+}
+
+std::optional<Signature> ProgressEngine::peek(CommunicatorState& comm, Rank rank) {
+  Lock lock(mutex_);
+  if (!comm.is_idle()) fail(Status::argument, "a call is running on {}", comm.members().name());
+  const std::uint32_t round = comm.next_round();
+  std::optional<Signature> next;
+  drive_until(lock, comm, [&] { return comm.peek(rank, round, next); });
+  return next;
+}
+
+ShrinkAgreement::Result ProgressEngine::agree_to_shrink(CommunicatorState& comm,
+                                                        ShrinkAgreement::Terms terms) {
+  Lock lock(mutex_);
+  ShrinkAgreement& shrink = comm.shrink();
+  if (shrink.has_begun()) fail(Status::argument, "{} has been shrunk already", comm.members().name());
+  // Ranks that are left out may never take what has been sent to them.
+  scheduler_.departure().note_failure();
+  scheduler_.review();
+  shrink.begin(std::move(terms), scheduler_.now());
+  drive_until(lock, comm, [&] { return shrink.decide(scheduler_.now()); });
+  return shrink.result();
+}
+
+void ProgressEngine::finish_shrink(CommunicatorState& comm) {
+  Lock lock(mutex_);
+  drive_until(lock, comm, [&] { return comm.shrink().open(scheduler_.now()); });
+}
+
+void ProgressEngine::rest(Lock& lock, CommunicatorState& comm, const Request& request, Backoff how) {
+  const IdleHook& idle = comm.idle_hook();
+  if (how == Backoff::sleep) {
+    const bool polls = patience_.progress.callback != nullptr;
+    // A transfer in the other library takes many steps, and must not wait out a sleep for each.
+    for (int turn = 0; turn < progress_per_sleep; ++turn) patience_.progress();
+    sleep(lock, request, std::min(polls ? polling_interval : tick, idle.period));
+  } else if (++yields_ % yields_per_review == 0 && scheduler_.review()) {
+    return;
+  }
+  if (how == Backoff::sleep && idle.callback == nullptr) return;
+  lock.unlock();
+  if (how == Backoff::yield) sched_yield();
+  // Or this thread would have the lock again before the one that wants it has woken.
+  for (int turn = 0; turn < most_yields_for_contender && mutex_.is_contended(); ++turn) sched_yield();
+  const bool interrupted = idle.interrupts();
+  lock.lock();
+  if (interrupted && request.state == Request::State::running) comm.fail(interruption(comm));
+}
+
+void ProgressEngine::sleep(Lock& lock, const Request& request, Duration longest) {
+  CompletionQueue& completions = scheduler_.completions();
+  try {
+    completions.prepare_sleep();
+    network().arm();
+  } catch (...) {
+    return scheduler_.fail_all(current_error());
+  }
+  if (!scheduler_.review() && request.state != Request::State::idle && !completions.has_callbacks_due())
+    completions.sleep(lock, request, network().descriptor(),
+                      scheduler_.must_poll() ? std::min(longest, polling_interval) : longest);
+  network().disarm();
+}
+
+void ProgressEngine::hand_over() {
+  if (!scheduler_.has_work()) [[likely]]
+    return;
+  if (scheduler_.completions().wake_one() || drivers_ > 0) return;
+  handed_over_.store(true, std::memory_order_relaxed);
+  if (!served_soon_.exchange(true)) background_->wake();
+}
+
+SleepPlan ProgressEngine::serve() {
+  if (!network().thread_safe()) return serve_without_fabric();
+  const Clock::time_point now = Clock::now();
+  if (handed_over_.exchange(false, std::memory_order_relaxed)) lively_until_ = now + lively_time;
+  const bool lively = now < lively_until_;
+  const bool was_watching = std::exchange(watching_, false);
+
+  Lock lock(mutex_, std::try_to_lock);
+  if (!lock && !lively && served_soon_) lock.lock();
+  if (!lock) return {-1, lively || served_soon_ ? short_sleep : tick};
+  served_soon_ = lively;
+  if (scheduler_.departure().has_left()) return {-1, forever};
+  if (drivers_ > 0) return {-1, lively ? short_sleep : tick};
+  if (scheduler_.has_work()) return serve_work(lock);
+
+  const bool moved = scheduler_.review();
+  run_callbacks(lock);
+  if (scheduler_.has_work() || moved) return {-1, Duration::zero()};
+  if (lively) return {-1, short_sleep};
+  if (was_watching) quiet_until_ = now + quiet_time;
+  if (now < quiet_until_) return {-1, quiet_until_ - now};
+  watching_ = true;
+  return {network().descriptor(), network().must_poll() ? quiet_time : forever};
+}
+
+/// Calls advance only in the program's threads then. But ranks of this host must not wait for room in a ring
+/// while the program is elsewhere.
+SleepPlan ProgressEngine::serve_without_fabric() {
+  const Lock lock(mutex_, std::try_to_lock);
+  if (!lock || drivers_ > 0 || scheduler_.has_calls()) return {-1, tick};
+  if (scheduler_.departure().has_left()) return {-1, forever};
+  network().suspend_fabric(true);
+  const bool moved = scheduler_.review();
+  network().suspend_fabric(false);
+  return {network().descriptor(), moved ? Duration::zero() : forever};
+}
+
+SleepPlan ProgressEngine::serve_work(Lock& lock) {
+  // It spins like any waiter, but returns in good time for the process's other jobs and connections.
+  constexpr int most_passes = 1024;
+  int passes = 0;
+  bool stalled = false;
+  const auto poll = [&] {
+    if (stalled || mutex_.is_contended() || drivers_ > 0 || !scheduler_.has_work() || ++passes > most_passes)
+      return Progress::done;
+    const bool moved = scheduler_.pass();
+    run_callbacks(lock);
+    return moved ? Progress::some : Progress::none;
+  };
+  wait_until({.spin = patience_.spin}, poll, [&](Backoff how) { stalled = how != Backoff::spin; });
+  if (mutex_.is_contended() || drivers_ > 0) {
+    served_soon_ = true;
+    return {-1, short_sleep};
+  }
+  if (!scheduler_.has_work()) return {-1, Duration::zero()};
+  network().arm();
+  served_soon_ = false;
+  const bool moved = scheduler_.review();
+  run_callbacks(lock);
+  return {network().descriptor(), moved                    ? Duration::zero()
+                                  : scheduler_.must_poll() ? polling_interval
+                                                           : tick};
+}
+
+ProgressEngine::Lock ProgressEngine::lock_at_exit(Duration patience) {
+  Lock lock(mutex_, std::try_to_lock);
+  for (; patience > Duration::zero() && !lock && !lock.try_lock(); patience -= 1ms) sleep_on({}, 1ms);
+  return lock;
+}
+
+void ProgressEngine::leave_at_exit() {
+  if (const Lock lock = lock_at_exit()) scheduler_.leave_at_exit();
+}
+
+void ProgressEngine::end_device_calls_at_exit() {
+  // SYCL may be compiling a kernel.
+  if (const Lock lock = lock_at_exit(5s)) scheduler_.end_device_calls();
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,205 @@
+#include "engine/progress/scheduler.hpp"
+
+namespace tutti::core {
+namespace {
+/// For which calls wait to learn whether a connection has broken by a death.
+constexpr Duration longest_redial = std::chrono::seconds(1);
+}  // namespace
+
+Scheduler::Scheduler(ConnectionManager& connections, EngineConfig job)
+    : ipc_cache_size_(job.ipc_cache_size), peers_(connections, job), departure_(peers_, clock_, job.timeout) {
+  spare_slices_.reserve(64);
+}
+
+CommunicatorState& Scheduler::open(const Membership& membership, IdleHook idle) {
+  auto comm = std::make_unique<CommunicatorState>(static_cast<CommunicatorState::Owner&>(*this),
+                                                  EngineServices{*this, completions_, clock_}, peers_,
+                                                  spare_slices_, membership, idle);
+  const std::uint32_t number = comm->context_id();
+  peers_.recorder().open(number, membership.name);
+  return *(communicators_[number] = std::move(comm));
+}
+
+void Scheduler::close(CommunicatorState& comm) {
+  // A rank that only sent in its last call learns of a failure now or never.
+  review();
+  comm.tell_program();
+  departure_.note_closed(comm.context_id(), comm.has_failed(), comm.shrink().is_open());
+  comm.abandon(Error(Status::aborted, "the communicator was destroyed"));
+  std::erase(active_, &comm);
+  last_addressed_ = nullptr;
+  peers_.recorder().close(comm.context_id());
+  communicators_.erase(comm.context_id());
+  peers_.flush();
+}
+
+DeviceContext* Scheduler::find_device(DeviceModule& module, int number) {
+  const auto found = devices_.find({&module, number});
+  return found == devices_.end() ? nullptr : &found->second;
+}
+
+DeviceContext& Scheduler::add_device(DeviceModule& module, int number, std::unique_ptr<Device> device) {
+  return devices_.try_emplace({&module, number}, std::move(device), peers_, ipc_cache_size_, awaits_device_)
+      .first->second;
+}
+
+void Scheduler::activate(CommunicatorState& comm) {
+  if (!std::exchange(comm.is_active, true)) active_.push_back(&comm);
+}
+
+void Scheduler::note_failure(CommunicatorState& comm) {
+  departure_.note_failure();
+  activate(comm);
+}
+
+void Scheduler::submit(CommunicatorState& comm, Request& request) {
+  activate(comm);
+  request.state = Request::State::running;
+  request.awaited = request.has_callback;
+  if (request.has_callback) note_callbacks();
+  request.blocks_a_thread = false;
+  request.stall.progress = UINT64_MAX;
+  comm.submit(request);
+}
+
+bool Scheduler::pass() {
+  bool moved = false;
+  awaits_device_ = false;
+  try {
+    moved = peers_.network().gather_news();
+  } catch (...) {
+    fail_all(current_error());
+  }
+  // By index, since a frame may fail another communicator, which then joins the list.
+  for (std::size_t i = 0; i < active_.size();) {
+    CommunicatorState& comm = *active_[i];
+    moved |= comm.advance();
+    if (comm.is_idle()) {
+      comm.is_active = false;
+      active_[i] = active_.back();
+      active_.pop_back();
+    } else {
+      ++i;
+    }
+  }
+  peers_.flush();
+  return moved;
+}
+
+bool Scheduler::poll(Rank peer) {
+  Link* link = peers_.network().link(peer);
+  Frame frame;
+  if (link == nullptr || !link->peek(frame)) return false;
+  Arrival arrival(*link, frame);
+  peers_.touch(peer);
+  if (last_addressed_ != nullptr && last_addressed_->context_id() == frame.header.context_id &&
+      frame.header.kind() < Kind::goodbye) [[likely]] {
+    last_addressed_->deliver(peer, arrival);
+  } else {
+    deliver_elsewhere(peer, arrival);
+  }
+  if (frame.header.kind() == Kind::offer && arrival.moved()) ++peers_.messages(peer).arrived;
+  return arrival.moved();
+}
+
+void Scheduler::deliver_elsewhere(Rank peer, Arrival& arrival) {
+  const Header header = arrival.header();
+  const auto found = communicators_.find(header.context_id);
+  if (found != communicators_.end() && header.kind() < Kind::goodbye) {
+    last_addressed_ = found->second.get();
+    return last_addressed_->deliver(peer, arrival);
+  }
+  if (header.kind() == Kind::goodbye)
+    peers_.take_last_error(peer, header,
+                           {reinterpret_cast<const char*>(arrival.bytes().data()), arrival.size()});
+  if (header.kind() == Kind::freed) DeviceContext::note_freed(arrival.bytes());
+  arrival.discard(peers_.pool());
+  peers_.set_silent(peer, false);
+  departure_.take_frame(peer, header);
+}
+
+void Scheduler::reconnect(Rank peer) {
+  // The failed calls end before the old link does, and before any frame of theirs can use the new one.
+  const std::unique_ptr<Link> old = peers_.reconnect(peer);
+  if (old) departure_.note_replaced(peer, *old);
+  for (const auto& [number, comm] : communicators_) comm->note_new_link(peer, old.get());
+  pass();
+}
+
+bool Scheduler::drain_links() {
+  // A peer that keeps sending must not keep this thread here.
+  constexpr int most_frames = 256;
+  Network& network = peers_.network();
+  bool moved = false;
+  for (std::size_t i = 0; i < network.known().size(); ++i) {
+    const Rank peer = network.known()[i];
+    int frames = 0;
+    while (frames < most_frames && !peers_.is_gone(peer) && poll(peer)) ++frames;
+    moved |= frames > 0;
+    if (frames == most_frames) continue;
+    if (network.has_replacement(peer)) [[unlikely]] {
+      reconnect(peer);
+      moved = true;
+    } else if (!peers_.is_gone(peer) && network.check_lost(peer, longest_redial)) {
+      peers_.mark_gone(peer);
+    }
+  }
+  return moved;
+}
+
+bool Scheduler::review() {
+  bool moved = false;
+  try {
+    moved = peers_.network().gather_events();
+    moved |= peers_.network().gather_news();
+    moved |= drain_links();
+  } catch (...) {
+    fail_all(current_error());
+  }
+  moved |= pass();
+  last_review_ = Clock::now();
+  const Clock::time_point awake = clock_.read(last_review_);
+  for (std::size_t i = 0; i < active_.size(); ++i) {  // NOLINT(modernize-loop-convert)
+    active_[i]->watch(awake);
+    moved |= active_[i]->has_failed();
+  }
+  for (auto& [key, device] : devices_) device.review(last_review_);
+  peers_.flush();
+  return moved;
+}
+
+void Scheduler::fail_all(const Error& error) {
+  for (const auto& [number, comm] : communicators_) comm->fail_from_now(error);
+}
+
+void Scheduler::leave_at_exit() {
+  if (peers_.network().thread_safe()) {
+    for (CommunicatorState* comm : active_) comm->conclude();
+    if (std::ranges::all_of(active_, &CommunicatorState::is_idle)) {
+      review();
+      for (const auto& [number, comm] : communicators_) comm->tell_program();
+      leave();
+      // For what has come meanwhile.
+      for (const auto& [number, comm] : communicators_) comm->tell_program();
+    } else {
+      for (CommunicatorState* comm : active_) comm->note_exit();
+      for (const auto& [number, comm] : communicators_) comm->tell_program();
+      departure_.leave_with_calls_in_flight();
+    }
+  }
+  peers_.network().close_fabric();
+}
+
+void Scheduler::end_device_calls() {
+  bool any = false;
+  for (const auto& [number, comm] : communicators_) {
+    if (!comm->uses_a_device()) continue;
+    const Members& members = comm->members();
+    comm->fail({Status::peer, fmt::format("on {}, {} has exited while a call on its device was running",
+                                          members.name(), members.describe(members.self()))});
+    any = true;
+  }
+  if (any) pass();
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,74 @@
+// What a rank's engine does with its lock held: moving its communicators' calls on, and routing frames to
+// them.
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "engine/progress/communicator_state.hpp"
+#include "engine/progress/departure.hpp"
+
+namespace tutti::core {
+
+class Scheduler final : public FramePoller, CommunicatorState::Owner {
+ public:
+  Scheduler(ConnectionManager& connections, EngineConfig job);
+
+  Peers& peers() { return peers_; }
+  CompletionQueue& completions() { return completions_; }
+  Departure& departure() { return departure_; }
+  Clock::time_point now() { return clock_.read(); }
+
+  CommunicatorState& open(const Membership& membership, IdleHook idle);
+  void close(CommunicatorState& comm);
+  /// Null until that device has been added.
+  DeviceContext* find_device(DeviceModule& module, int number);
+  DeviceContext& add_device(DeviceModule& module, int number, std::unique_ptr<Device> device);
+
+  void submit(CommunicatorState& comm, Request& request);
+  /// One round over the calls in progress. True if anything moved.
+  bool pass();
+  /// Also drains every link, asks the kernel what has happened, and checks for stalls.
+  bool review();
+  bool poll(Rank peer) override;
+  void fail_all(const Error& error);
+
+  [[nodiscard]] Clock::time_point last_review() const { return last_review_; }
+  [[nodiscard]] bool has_calls() const { return !active_.empty(); }
+  [[nodiscard]] bool has_work() const {
+    return has_calls() || peers_.holds_back() || completions_.has_callbacks_due();
+  }
+  /// Whether something may happen that wakes no sleeper.
+  bool must_poll() { return peers_.network().must_poll() || awaits_device_; }
+
+  void leave() noexcept {
+    departure_.leave([this] { review(); });
+  }
+  /// The program may have calls in flight, and communicators that it has not destroyed.
+  void leave_at_exit();
+  /// Fails the communicators that have calls on a device.
+  void end_device_calls();
+
+ private:
+  void note_failure(CommunicatorState& comm) override;
+  void note_error(const Error& error) override { departure_.note_error(first_cause_of(error)); }
+  void activate(CommunicatorState& comm);
+  bool drain_links();
+  void reconnect(Rank peer);
+  void deliver_elsewhere(Rank peer, Arrival& arrival);
+
+  const std::size_t ipc_cache_size_;
+  AwakeClock clock_;
+  Peers peers_;
+  Departure departure_;
+  CompletionQueue completions_{peers_, DeviceContext::end_call};
+  std::map<std::pair<DeviceModule*, int>, DeviceContext> devices_;
+  bool awaits_device_ = false;  ///< In the latest pass.
+  SpareSlices spare_slices_;
+  std::unordered_map<std::uint32_t, std::unique_ptr<CommunicatorState>> communicators_;
+  CommunicatorState* last_addressed_ = nullptr;
+  std::vector<CommunicatorState*> active_;
+  Clock::time_point last_review_;
+};
+
+}  // namespace tutti::core

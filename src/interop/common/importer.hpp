@@ -1,0 +1,85 @@
+// What the readers share: checking a foreign value, giving it to a setting, and saying what became of it.
+#pragma once
+
+#include "interop/interop.hpp"
+
+namespace tutti::core {
+
+/// What C's strtoll finds at the start of a text.
+struct LeadingNumber {
+  LeadingNumber(std::string_view text, int base);
+
+  std::int64_t value;     ///< Zero if there is none.
+  std::string_view rest;  ///< All of the text if there is none.
+};
+
+/// One foreign name's value.
+struct Given {
+  std::string name;
+  std::string value;
+  std::string place{};  ///< "FILE:LINE", unless it is a variable.
+
+  /// Safe to print.
+  [[nodiscard]] std::string words() const;
+  [[noreturn]] void refuse(std::string_view expected) const;
+  // These throw if the value is of another form.
+  [[nodiscard]] bool truth() const;
+  [[nodiscard]] std::uint64_t size() const;
+  /// One of `choices`, which have spaces between, whatever its letter case.
+  [[nodiscard]] std::string_view choice(std::string_view choices) const;
+};
+
+/// By their names in the table.
+class Givens : public std::map<std::string, Given, std::less<>> {
+ public:
+  /// The variables whose names start with `prefix`.
+  static Givens of(const Environment& environment, std::string_view prefix);
+  /// Null if it is not given.
+  [[nodiscard]] const Given* get(std::string_view name) const;
+};
+
+/// "a, b, c"
+std::string listed(std::span<const std::string> words);
+
+class Heir {
+ public:
+  explicit Heir(Settings& settings) : settings_(settings) {}
+
+  [[nodiscard]] Settings& settings() const { return settings_; }
+
+  /// Checks values against their choices, and accounts for the names that are unknown or have no meaning
+  /// here.
+  void review(Dialect library, const Givens& givens);
+
+  /// Lists the fault that `step` throws, so that one bad value does not hide what became of the others.
+  void attempt(const std::function<void()>& step);
+  /// Attempts `step` on that name's value, if it is given.
+  void read(const Givens& givens, std::string_view name, const std::function<void(const Given&)>& step) {
+    if (const Given* given = givens.get(name)) attempt([&] { step(*given); });
+  }
+
+  /// An `aside` follows the finding that it sets the setting.
+  void give(const Given& given, std::string_view setting, std::string_view value, std::string aside = {});
+  void give_rules(const Given& given, Operation operation, bool scale_out, std::vector<Rule> rules);
+  /// For what has been given to the setting in another way.
+  void credit(std::string origin, std::string setting);
+  void note(const Given& given, std::string outcome);
+  void warn(const Given& given, const std::string& outcome);
+  /// Makes warnings of the faults so far.
+  void forgive();
+
+  Inheritance finish();
+
+ private:
+  struct Gift {
+    std::string origin;
+    std::string setting;
+    std::string aside{};
+  };
+
+  Settings& settings_;
+  Inheritance inheritance_;
+  std::vector<Gift> gifts_;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,45 @@
+// What each rank says about itself when a job starts. A store may hold the cards, for anyone to read.
+#pragma once
+
+#include <functional>
+
+#include "bootstrap/exchange.hpp"
+#include "runtime/config.hpp"
+#include "transport/connect/connection_manager.hpp"
+
+namespace tutti::core {
+
+namespace card {
+enum Field : std::uint8_t {
+  machine,
+  host,
+  user,
+  pid,
+  cpus,
+  quota,
+  local_address,
+  job,  ///< On rank 0.
+  key,  ///< On rank 0, if the exchange is private.
+  requires_key,
+  watched,
+  tuning_file,
+  warnings,  ///< A hash of those about other libraries' settings.
+  inherits_transport,
+  user_transport,
+  first_setting
+};
+}  // namespace card
+
+/// By rank.
+using Cards = std::vector<Record>;
+
+bool any_has(const Cards& cards, card::Field field);
+
+/// Runs `work` on every rank and gathers the results. If it throws on one rank, it throws on all.
+std::vector<Record> agree(Exchange& exchange, std::size_t least_fields, const std::function<Record()>& work);
+
+/// Throws unless the settings agree. Other libraries start although theirs differ between ranks, as when one
+/// host lacks a rules file, so all ranks drop those from `config`.
+Cards exchange_cards(Exchange& exchange, Config& config, ConnectionManager& connections);
+
+}  // namespace tutti::core

@@ -1,0 +1,34 @@
+// What the communicators of one job share in a process.
+#pragma once
+
+#include <memory>
+
+#include "dispatch/job_info.hpp"
+#include "engine/progress/progress_engine.hpp"
+#include "report/journal.hpp"
+
+namespace tutti::core {
+
+class JobState {
+ public:
+  /// `id` tells jobs apart.
+  static std::shared_ptr<JobState> make(std::shared_ptr<ProgressEngine> engine, JobInfo info,
+                                        const Settings& settings, Rank rank, std::string id);
+  /// A program need not destroy its communicators to get its report.
+  static void finish_all_at_exit();
+
+  JobState(const JobState&) = delete;
+  JobState& operator=(const JobState&) = delete;
+  ~JobState();
+
+  const std::shared_ptr<ProgressEngine> engine;
+  const JobInfo info;
+  Journal journal;
+
+ private:
+  JobState(std::shared_ptr<ProgressEngine> own, JobInfo known, Journal fresh, std::string id);
+
+  std::string id_;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,329 @@
+#include "transport/connect/connection_manager.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+
+namespace tutti::core {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration connect_time = 4s;
+constexpr Duration retry_pause = 20ms;
+/// A crowded listener may drop a call, so each address gets more than one.
+constexpr std::size_t rounds = 3;
+constexpr std::string_view no_answer = "no answer";
+constexpr std::string_view other_process = "not this job's rank";
+
+/// Of a caller's addresses, the one that it has called from; empty if none is.
+std::span<const std::string> source_among(std::span<const std::string> addresses, const Fd& socket) {
+  const std::optional<Address> source = Address::peer_of(socket);
+  if (!source || source->is_local()) return {};
+  const std::string host = source->host();
+  const auto found = std::ranges::find_if(addresses, [&](const std::string& address) {
+    return address.starts_with(host + ":") || address.starts_with("[" + host + "]:");
+  });
+  return {found, found == addresses.end() ? 0U : 1U};
+}
+
+bool is_on_this_host(std::string_view address) {
+  return address.starts_with('@') || address.starts_with("127.") || address.starts_with("[::1]");
+}
+
+}  // namespace
+
+std::vector<Connection> JobConnections::take_news() {
+  const std::scoped_lock lock(mutex_);
+  wakeup_.clear();
+  has_news_ = false;
+  return std::exchange(news_, {});
+}
+
+void JobConnections::deliver(Connection connection) {
+  const std::scoped_lock lock(mutex_);
+  news_.push_back(std::move(connection));
+  has_news_ = true;
+  wakeup_.signal();
+}
+
+Address ConnectionManager::listen_locally() {
+  const std::scoped_lock lock(mutex_);
+  if (!listeners_.contains("")) listeners_[""] = listen_on(Address::random_local());
+  wakeup_.signal();
+  return Address::bound_to(listeners_[""]);
+}
+
+Address ConnectionManager::listen(const Address& address, PortRange ports) {
+  const std::scoped_lock lock(mutex_);
+  const std::string name = fmt::format("{} {}-{}", address.host(), ports.first, ports.last);
+  if (!listeners_.contains(name)) listeners_[name] = listen_on(address, ports);
+  wakeup_.signal();
+  return Address::bound_to(listeners_[name]);
+}
+
+void ConnectionManager::add(JobConnections& job) {
+  const std::scoped_lock lock(mutex_);
+  jobs_.push_back(&job);
+  keep_reserve();
+}
+
+void ConnectionManager::remove(JobConnections& job) {
+  const std::scoped_lock lock(mutex_);
+  std::erase(jobs_, &job);
+  outgoing_.remove_if([&](const Outgoing& call) { return call.job == &job; });
+}
+
+void ConnectionManager::call(JobConnections& job, Rank peer) {
+  const std::scoped_lock lock(mutex_);
+  outgoing_.push_back({&job, peer, job.addresses_[static_cast<std::size_t>(peer)]});
+  wakeup_.signal();
+}
+
+void ConnectionManager::call_again(JobConnections& job, Rank peer, std::uint32_t links) {
+  const std::scoped_lock lock(mutex_);
+  JobConnections::Peer& known = job.peer(peer);
+  if (known.links != links || is_calling(job, peer)) return;
+  known.is_linked = false;
+  // Other addresses may lead nowhere, and their silence would hide the word of the peer's host.
+  outgoing_.push_back(
+      {&job, peer, known.proven.empty() ? job.addresses_[static_cast<std::size_t>(peer)] : known.proven});
+  wakeup_.signal();
+}
+
+bool ConnectionManager::is_calling(const JobConnections& job, Rank peer) const {
+  return std::ranges::any_of(outgoing_,
+                             [&](const Outgoing& call) { return call.job == &job && call.peer == peer; });
+}
+
+Reachability ConnectionManager::reachability(const JobConnections& job, Rank peer) {
+  const std::scoped_lock lock(mutex_);
+  Reachability reachability = Reachability::unknown;
+  for (const Outgoing& call : outgoing_) {
+    if (call.job != &job || call.peer != peer || reachability == Reachability::heard) continue;
+    reachability =
+        call.handshake && call.greeted ? reachability_on(call.handshake->socket()) : Reachability::lost;
+  }
+  return reachability;
+}
+
+Clock::time_point ConnectionManager::watch(std::vector<pollfd>& descriptors) {
+  const std::scoped_lock lock(mutex_);
+  Clock::time_point due = Clock::time_point::max();
+  if (const auto resumes = std::max(accept_from_, acceptor_.resumes(incoming_.size()));
+      Clock::now() < resumes) {
+    due = resumes;
+  } else {
+    for (const auto& [host, listener] : listeners_) descriptors.push_back({listener.get(), POLLIN, 0});
+  }
+  for (const Outgoing& call : outgoing_) {
+    if (call.handshake)
+      descriptors.push_back(
+          {call.handshake->socket().get(), call.greeted ? short{POLLIN} : short{POLLOUT}, 0});
+    due = std::min(due, call.due);
+  }
+  for (const Incoming& call : incoming_) {
+    descriptors.push_back({call.handshake.socket().get(), POLLIN, 0});
+    due = std::min(due, call.arrived + Acceptor::greeting_time);
+  }
+  return due;
+}
+
+void ConnectionManager::advance() {
+  const std::scoped_lock lock(mutex_);
+  incoming_.remove_if([&](Incoming& call) { return advance(call); });
+  for (const auto& [name, listener] : listeners_) accept_calls(listener);
+  keep_reserve();
+  // A call may add a spare one at the end.
+  for (auto call = outgoing_.begin(); call != outgoing_.end();) {
+    bool finished = false;
+    try {
+      finished = advance(*call);
+    } catch (const Error& error) {
+      finished = try_next(*call, error.what(), false);
+    }
+    call = finished ? outgoing_.erase(call) : std::next(call);
+  }
+  outgoing_.remove_if([](const Outgoing& call) -> bool { return call.job->peer(call.peer).is_linked; });
+}
+
+void ConnectionManager::accept_calls(const Fd& listener) {
+  for (int turn = 0; turn < Acceptor::most_in_turn; ++turn) {
+    try {
+      Fd socket = acceptor_.accept(listener, incoming_);
+      if (!socket) return;
+      Incoming call{{std::move(socket), [this](std::string_view identity) { return key_for(identity); }}};
+      if (!advance(call)) incoming_.push_back(std::move(call));
+    } catch (const Error& error) {
+      warn_once("accept", error.what());
+      if (std::exchange(reserve_, {})) continue;
+      accept_from_ = Clock::now() + 1s;
+      return;
+    }
+  }
+}
+
+std::optional<std::string> ConnectionManager::key_for(std::string_view identity) const {
+  const auto found = std::ranges::find_if(
+      jobs_, [&](const JobConnections* job) { return is_call_to(identity, job->credentials_); });
+  return found == jobs_.end() ? std::nullopt : std::optional((*found)->credentials_.key);
+}
+
+bool ConnectionManager::keep_reserve() {
+  if (!reserve_) reserve_ = Fd::try_open([&] { return fcntl(wakeup_.descriptor(), F_DUPFD_CLOEXEC, 0); });
+  return static_cast<bool>(reserve_);
+}
+
+bool ConnectionManager::advance(Incoming& call) {
+  const Greeting* greeting = call.handshake.listen();
+  if (greeting == nullptr)
+    return call.handshake.broken() || Clock::now() >= call.arrived + Acceptor::greeting_time;
+  const Rank peer = greeting->from;
+  const auto found = std::ranges::find_if(jobs_, [&](const JobConnections* job) {
+    return is_one_of(greeting->kind, GreetingKind::call, GreetingKind::query) &&
+           call.handshake.is_for(job->credentials_) && peer >= 0 && std::cmp_less(peer, job->peers_.size());
+  });
+  if (found == jobs_.end()) {
+    call.handshake.refuse(nullptr, GreetingKind::unknown);
+    return true;
+  }
+  JobConnections& job = **found;
+  if (greeting->kind == GreetingKind::query) {
+    if (job.status_handler_) call.handshake.tell(job.credentials_, job.status_handler_(peer));
+    return true;
+  }
+  // When two ranks call each other, the lower one's call wins. A caller that has counted the present link has
+  // seen it break.
+  const std::uint32_t earlier_links = greeting->earlier_links;
+  const std::uint32_t links = job.peer(peer).links;
+  if (earlier_links < links ||
+      (earlier_links == links && job.credentials_.rank < peer && is_calling(job, peer))) {
+    call.handshake.refuse(&job.credentials_, GreetingKind::again);
+    return true;
+  }
+  if (!keep_reserve()) {
+    call.handshake.refuse(&job.credentials_, GreetingKind::full);
+    return true;
+  }
+  try {
+    const auto source = source_among(job.addresses_[static_cast<std::size_t>(peer)], call.handshake.socket());
+    if (auto link = call.handshake.accept(job.credentials_))
+      connected(job, peer, std::move(link), earlier_links, source);
+  } catch (const Error& error) {
+    job.deliver({peer, nullptr, error.what()});
+  }
+  return true;
+}
+
+bool ConnectionManager::advance(Outgoing& call) {
+  JobConnections& job = *call.job;
+  const auto addresses = call.addresses;
+  if (job.peer(call.peer).is_linked) return true;
+  if (!call.handshake) {
+    if (Clock::now() < call.due) return false;
+    Fd socket = start_connect(Address::resolve(addresses[call.attempt % addresses.size()]).front());
+    // A local listener whose queue is full says "not now".
+    if (const int error = errno; !socket)
+      return error == EAGAIN ? try_again(call) : try_next(call, system_message(error), error == ECONNREFUSED);
+    call.handshake.emplace(std::move(socket));
+    call.due = Clock::now() + connect_time;
+  }
+  Handshake& handshake = *call.handshake;
+  if (!call.greeted) {
+    if (!is_ready(handshake.socket(), POLLOUT))
+      return Clock::now() >= call.due && try_next(call, no_answer, false);
+    const int error = connect_error(handshake.socket());
+    if (error == ECONNREFUSED && was_rejected_by_icmp(handshake.socket()))
+      return try_next(call, "rejected by a firewall", false);
+    if (error != 0) return try_next(call, system_message(error), error == ECONNREFUSED);
+    // `ulimit -n` also bounds the descriptors that all of a user's processes have on the way.
+    if (!handshake.greet(job.credentials_, call.peer, job.peer(call.peer).links))
+      return errno == ETOOMANYREFS ? try_again(call) : try_next(call, "closed", false);
+    call.greeted = true;
+  }
+  if (const Greeting* answer = handshake.listen()) return take_answer(call, *answer);
+  if (handshake.met_stranger()) return try_next(call, other_process, true);
+  if (handshake.broken()) return try_next(call, "closed", false);
+  if (Clock::now() < call.due) return false;
+  // The socket must stay open: a stopped peer would accept later, and take a closed one for a death. But the
+  // address may also have led to another program, so the rest are tried meanwhile.
+  call.due = Clock::time_point::max();
+  if (call.attempt + 1 < addresses.size()) {
+    Outgoing& spare = outgoing_.emplace_back(Outgoing{.job = &job,
+                                                      .peer = call.peer,
+                                                      .addresses = addresses,
+                                                      .attempt = call.attempt,
+                                                      .spare = true,
+                                                      .attempts = call.attempts});
+    try_next(spare, no_answer, false);
+  }
+  return false;
+}
+
+bool ConnectionManager::take_answer(Outgoing& call, const Greeting& answer) {
+  JobConnections& job = *call.job;
+  if (is_one_of(answer.kind, GreetingKind::call, GreetingKind::query) ||
+      !call.handshake->is_for(job.credentials_) || answer.from != call.peer)
+    return try_next(call, other_process, true);
+  if (answer.kind == GreetingKind::again) return try_again(call);
+  if (answer.kind == GreetingKind::full)
+    return try_next(call, "it cannot accept a connection: " + system_message(EMFILE), false);
+  // The peer has its link by now, and would take no other.
+  try {
+    connected(job, call.peer, call.handshake->conclude(job.credentials_), job.peer(call.peer).links,
+              call.addresses.subspan(call.attempt % call.addresses.size(), 1));
+  } catch (const Error& error) {
+    job.deliver({call.peer, nullptr, error.what()});
+    return true;
+  }
+  if (call.delayed) {
+    warn_once("address",
+              fmt::format("rank {} was reached only after a wait ({}); TUTTI_INTERFACE can name the "
+                          "network to use",
+                          call.peer, call.attempts));
+  }
+  return true;
+}
+
+bool ConnectionManager::try_next(Outgoing& call, std::string_view outcome, bool absent) {
+  const auto addresses = call.addresses;
+  call.absent = absent && (call.absent || call.attempt % addresses.size() == 0);
+  if (call.attempt < addresses.size()) {
+    call.attempts += fmt::format("{}{}: {}", call.attempt == 0 ? "" : "; ", addresses[call.attempt], outcome);
+    call.delayed |= outcome == no_answer && addresses.size() > 1;
+  }
+  try_again(call);
+  if (++call.attempt % addresses.size() != 0) call.due = Clock::now();
+  if (call.spare) return call.attempt == addresses.size();
+  // A peer that has had a link had begun to listen, so its host need not be asked twice.
+  const bool is_settled =
+      call.absent && call.attempt % addresses.size() == 0 && call.job->peer(call.peer).links > 0;
+  if (call.attempt < rounds * addresses.size() && !is_settled) return false;
+  using enum Connection::Outcome;
+  call.job->deliver(
+      {call.peer, nullptr,
+       fmt::format("{} ({})", call.absent ? absent_fault : "it cannot be reached", call.attempts),
+       !call.absent                         ? unreachable
+       : is_on_this_host(addresses.front()) ? gone
+                                            : refused});
+  return true;
+}
+
+bool ConnectionManager::try_again(Outgoing& call) {
+  call.handshake.reset();
+  call.greeted = false;
+  call.due = Clock::now() + retry_pause;
+  return false;
+}
+
+void ConnectionManager::connected(JobConnections& job, Rank peer, std::unique_ptr<Link> link,
+                                  std::uint32_t earlier_links, std::span<const std::string> address) {
+  job.peer(peer) = {true, earlier_links + 1, address};
+  job.deliver({peer, std::move(link), {}, Connection::Outcome::linked, earlier_links + 1});
+}
+
+}  // namespace tutti::core

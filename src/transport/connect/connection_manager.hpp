@@ -1,0 +1,149 @@
+// The process's listeners, and the connections that are being made, for all of its jobs.
+//
+// Any thread may ask for a connection. The background thread does the work, and hands each finished link to
+// the job that it is for.
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <map>
+#include <mutex>
+
+#include "base/wait.hpp"
+#include "net/acceptor.hpp"
+#include "transport/connect/handshake.hpp"
+
+namespace tutti::core {
+
+/// The end of an attempt to reach a peer, or of its attempt to reach us.
+struct Connection {
+  enum class Outcome : std::uint8_t {
+    linked,
+    failed,       ///< The peer was reached, and calling again would not help.
+    unreachable,  ///< Nothing is known of the peer.
+    refused,      ///< Every address has said that the peer is not there.
+    gone,         ///< Likewise, and no network lies between, in which another could have said so.
+  };
+
+  Rank peer = 0;
+  std::unique_ptr<Link> link;  ///< Null if there is a `fault`.
+  std::string fault;
+  Outcome outcome = Outcome::failed;
+  std::uint32_t links = 0;  ///< To that peer so far, this one included.
+};
+
+/// How the fault starts if every address has said that the peer is not there.
+inline constexpr const char* absent_fault = "it no longer listens";
+
+/// What to tell an asker about a rank. It runs on the background thread.
+using StatusHandler = std::function<std::string(Rank)>;
+
+/// One rank of one job.
+class JobConnections {
+ public:
+  /// `addresses[r]` lists where to look for rank r, best first.
+  JobConnections(Credentials credentials, std::vector<std::vector<std::string>> addresses,
+                 StatusHandler status_handler = {})
+      : credentials_(std::move(credentials)),
+        addresses_(std::move(addresses)),
+        status_handler_(std::move(status_handler)),
+        peers_(addresses_.size()) {}
+
+  /// Readable while there is news.
+  [[nodiscard]] int descriptor() const { return wakeup_.descriptor(); }
+  [[nodiscard]] bool has_news() const { return has_news_.load(std::memory_order_acquire); }
+  std::vector<Connection> take_news();
+
+ private:
+  friend class ConnectionManager;
+
+  struct Peer {
+    bool is_linked = false;
+    std::uint32_t links = 0;  ///< Both ranks count alike, which tells a new call from a late one.
+    std::span<const std::string> proven{};  ///< The address of the latest link, if that is known.
+  };
+
+  Peer& peer(Rank rank) { return peers_[static_cast<std::size_t>(rank)]; }
+  void deliver(Connection connection);
+
+  const Credentials credentials_;
+  const std::vector<std::vector<std::string>> addresses_;
+  const StatusHandler status_handler_;
+  std::vector<Peer> peers_;  ///< Under the connection manager's lock.
+
+  std::mutex mutex_;
+  std::vector<Connection> news_;
+  std::atomic<bool> has_news_ = false;
+  Wakeup wakeup_;
+};
+
+class ConnectionManager {
+ public:
+  /// Rings `wakeup` when `advance` should run.
+  explicit ConnectionManager(const Wakeup& wakeup) : wakeup_(wakeup) {}
+
+  /// Each opens its listener on first use, and returns the listener's address.
+  Address listen_locally();
+  Address listen(const Address& address, PortRange ports);
+
+  void add(JobConnections& job);
+  void remove(JobConnections& job);
+  void call(JobConnections& job, Rank peer);
+  /// After a call has failed, or the latest of so many `links` has broken. Nothing happens if a call is being
+  /// made, or a newer link has been.
+  void call_again(JobConnections& job, Rank peer, std::uint32_t links);
+  /// Of the call to that peer, if one is being made.
+  Reachability reachability(const JobConnections& job, Rank peer);
+
+  /// For the background thread: what to sleep on, and until when.
+  Clock::time_point watch(std::vector<pollfd>& descriptors);
+  void advance();
+
+ private:
+  struct Outgoing {
+    JobConnections* job;
+    Rank peer;
+    std::span<const std::string> addresses;
+    std::size_t attempt = 0;
+    std::optional<Handshake> handshake;
+    bool greeted = false;
+    Clock::time_point due{};  ///< When to try (again), or to turn to the next address.
+    bool absent = true;       ///< In this round, every address has said that the peer is not there.
+    bool delayed = false;     ///< An address has not answered.
+    bool spare = false;       ///< It goes through the remaining addresses once, while another call waits.
+    std::string attempts;
+  };
+  struct Incoming {
+    [[nodiscard]] bool seems_genuine() const { return handshake.seems_genuine(); }
+
+    Handshake handshake;
+    Clock::time_point arrived = Clock::now();
+  };
+
+  [[nodiscard]] bool is_calling(const JobConnections& job, Rank peer) const;
+  void accept_calls(const Fd& listener);
+  [[nodiscard]] std::optional<std::string> key_for(std::string_view identity) const;
+  /// False if no descriptor is left for it.
+  bool keep_reserve();
+
+  /// Each is true when it has finished.
+  bool advance(Outgoing& call);
+  bool take_answer(Outgoing& call, const Greeting& answer);
+  static bool try_next(Outgoing& call, std::string_view outcome, bool absent);
+  static bool try_again(Outgoing& call);
+  bool advance(Incoming& call);
+  static void connected(JobConnections& job, Rank peer, std::unique_ptr<Link> link,
+                        std::uint32_t earlier_links, std::span<const std::string> address);
+
+  const Wakeup& wakeup_;
+  std::mutex mutex_;
+  std::map<std::string, Fd> listeners_;
+  Acceptor acceptor_;
+  Fd reserve_;  ///< Given up when descriptors run out, so that a caller can be told.
+  Clock::time_point accept_from_{};
+  std::vector<JobConnections*> jobs_;
+  std::list<Outgoing> outgoing_;
+  std::list<Incoming> incoming_;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,206 @@
+#include "transport/connect/handshake.hpp"
+
+#include <cerrno>
+#include <cstring>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/record.hpp"
+#include "memory/host/heap.hpp"
+#include "transport/tcp/stream_link.hpp"
+
+namespace tutti::core {
+namespace {
+
+/// The heap's descriptor, then the pair's.
+constexpr std::size_t most_descriptors = 2;
+
+struct Envelope {
+  Envelope(void* data, std::size_t bytes) : part{data, bytes} {
+    message.msg_iov = &part;
+    message.msg_iovlen = 1;
+    message.msg_control = control.data();
+    message.msg_controllen = control.size();
+  }
+  iovec part;
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(most_descriptors * sizeof(int))> control{};
+  msghdr message{};
+};
+
+template <std::size_t size>
+std::string_view text_in(const std::array<char, size>& field) {
+  return {field.data(), strnlen(field.data(), size)};
+}
+
+std::string tls_identity_start(const std::string& job, Rank to) {
+  return fmt::format("{} job {} to {} from ", protocol_name, job, to);
+}
+
+std::string lost_memory() { return "cannot receive the peer's shared memory: " + system_message(EMFILE); }
+
+void warn_no_sharing(std::string_view cause) {
+  warn_once("no shared memory", fmt::format("using a slower socket between ranks of one host: {}", cause));
+}
+
+}  // namespace
+
+std::string tls_identity(const std::string& job, Rank from, Rank to) {
+  return tls_identity_start(job, to) + std::to_string(from);
+}
+
+bool is_call_to(std::string_view identity, const Credentials& own) {
+  constexpr std::size_t longest_identity = 128;
+  return identity.size() <= longest_identity && identity.starts_with(tls_identity_start(own.job, own.rank));
+}
+
+Handshake::Handshake(Fd socket)
+    : socket_(std::move(socket)), is_local_(Address::bound_to(socket_.fd()).is_local()) {}
+
+Handshake::Handshake(Fd socket, TlsSocket::SecretFinder find_key) : Handshake(std::move(socket)) {
+  if (!is_local_) socket_.accept_tls(std::move(find_key));
+  broken_ = met_stranger_ = is_local_ && !leads_to_own_user(socket_.fd());
+}
+
+bool Handshake::wants_tls(const Credentials& own) const {
+  if (is_local_ || own.encrypt != Switch::automatic) return !is_local_ && own.encrypt == Switch::on;
+  const std::optional<Address> peer = Address::peer_of(socket());
+  return !peer || !peer->is_private() || !Address::bound_to(socket()).is_private();
+}
+
+Greeting Handshake::greeting(const Credentials* own, Rank peer, GreetingKind kind) const {
+  Greeting made{.from = own == nullptr ? -1 : own->rank, .to = peer, .kind = kind};
+  protocol_name.copy(made.protocol.data(), made.protocol.size());
+  if (own == nullptr) return made;
+  own->job.copy(made.job.data(), made.job.size());
+  own->key.copy(made.proof.data(), made.proof.size());
+  made.wants_tls = wants_tls(*own) ? 1 : 0;
+  return made;
+}
+
+bool Handshake::is_for(const Credentials& own) const {
+  // A member of one job of this process has no say in another.
+  const bool fits_tls =
+      is_local_ || is_caller_ || socket_.identity() == tls_identity(own.job, heard_.from, own.rank);
+  return fits_tls && text_in(heard_.protocol) == protocol_name && text_in(heard_.job) == own.job &&
+         heard_.to == own.rank &&
+         same_secret(text_in(heard_.proof), std::string_view(own.key).substr(0, heard_.proof.size()));
+}
+
+bool Handshake::open(const Credentials& own, const Greeting& first, const std::vector<int>& descriptors) {
+  is_caller_ = true;
+  if (is_local_) {
+    broken_ = met_stranger_ = !leads_to_own_user(socket());
+    return broken_ || say(first, descriptors);
+  }
+  socket_.start_tls(tls_identity(own.job, first.from, first.to), own.key);
+  unsaid_ = first;
+  return true;
+}
+
+bool Handshake::say(Greeting said, const std::vector<int>& descriptors) {
+  wanted_tls_ = said.wants_tls != 0;
+  if (!is_local_) return socket_.send(std::as_bytes(std::span(&said, 1))) == sizeof said && socket_.flush();
+  Envelope envelope(&said, sizeof said);
+  if (descriptors.empty()) {
+    envelope.message.msg_controllen = 0;
+  } else {
+    const std::size_t bytes = descriptors.size() * sizeof(int);
+    cmsghdr* rights = CMSG_FIRSTHDR(&envelope.message);
+    rights->cmsg_level = SOL_SOCKET;
+    rights->cmsg_type = SCM_RIGHTS;
+    rights->cmsg_len = CMSG_LEN(bytes);
+    std::memcpy(CMSG_DATA(rights), descriptors.data(), bytes);
+    envelope.message.msg_controllen = CMSG_SPACE(bytes);
+  }
+  return sendmsg(socket().get(), &envelope.message, MSG_NOSIGNAL) == sizeof said;
+}
+
+bool Handshake::greet(const Credentials& own, Rank peer, std::uint32_t earlier_links) {
+  Fd pair_file;
+  std::vector<int> descriptors;
+  if (is_local_) {
+    try {
+      pair_file = Pair::make_file(own.buffer_size);
+      pair_.emplace(pair_file, own.buffer_size, true);
+      descriptors = {Heap::instance().file().get(), pair_file.get()};
+    } catch (const Error& error) {
+      warn_no_sharing(error.what());
+    }
+  }
+  Greeting first = greeting(&own, peer, GreetingKind::call);
+  first.earlier_links = earlier_links;
+  return open(own, first, descriptors);
+}
+
+const Greeting* Handshake::listen() {
+  if (broken_) return nullptr;
+  const auto rest = std::as_writable_bytes(std::span(&heard_, 1)).subspan(heard_bytes_);
+  const bool has_spoken = !unsaid_ || (socket_.shake_hands() && say(*std::exchange(unsaid_, std::nullopt)));
+  const ssize_t got = !has_spoken ? -1 : is_local_ ? hear_locally(rest) : socket_.receive(rest);
+  if (got <= 0) {
+    met_stranger_ = got < 0 && errno == tls_error;
+    broken_ = got == 0 || !would_block();
+    return nullptr;
+  }
+  heard_bytes_ += static_cast<std::size_t>(got);
+  return heard_bytes_ == sizeof heard_ ? &heard_ : nullptr;
+}
+
+ssize_t Handshake::hear_locally(std::span<std::byte> to) {
+  Envelope envelope(to.data(), to.size());
+  const ssize_t got = recvmsg(socket().get(), &envelope.message, MSG_CMSG_CLOEXEC);
+  if (got <= 0) return got;
+  if (const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.message);
+      rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
+    std::array<int, most_descriptors> numbers{};
+    const std::size_t count = std::min((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int), most_descriptors);
+    std::memcpy(numbers.data(), CMSG_DATA(rights), count * sizeof(int));
+    passed_.clear();
+    for (const int number : std::span(numbers).first(count))
+      passed_.push_back(Fd::try_open([=] { return number; }));
+  }
+  lost_descriptors_ |= (envelope.message.msg_flags & MSG_CTRUNC) != 0;
+  return got;
+}
+
+std::unique_ptr<Link> Handshake::stream_link() {
+  if (!wanted_tls_ && heard_.wants_tls == 0) socket_.end_tls();
+  return make_stream_link(std::move(socket_));
+}
+
+std::unique_ptr<Link> Handshake::accept(const Credentials& own) {
+  std::vector<int> descriptors;
+  if (passed_.size() == most_descriptors) {
+    try {
+      pair_.emplace(passed_[1], own.buffer_size, false);
+      descriptors = {Heap::instance().file().get()};
+    } catch (const Error& error) {
+      warn_no_sharing(error.what());
+    }
+  } else if (lost_descriptors_) {
+    warn_no_sharing(lost_memory());
+  }
+  if (!say(greeting(&own, heard_.from, descriptors.empty() ? GreetingKind::stream : GreetingKind::shared),
+           descriptors)) {
+    if (errno == ETOOMANYREFS) refuse(&own, GreetingKind::again);
+    return nullptr;
+  }
+  if (!pair_ || descriptors.empty()) return stream_link();
+  return std::move(*pair_).link(socket_.release(), std::move(passed_[0]), own.single_copy);
+}
+
+void Handshake::refuse(const Credentials* own, GreetingKind kind) { say(greeting(own, heard_.from, kind)); }
+
+void Handshake::tell(const Credentials& own, std::string_view text) {
+  if (say(greeting(&own, heard_.from, GreetingKind::stream))) socket_.send(std::as_bytes(std::span(text)));
+}
+
+std::unique_ptr<Link> Handshake::conclude(const Credentials& own) {
+  if (heard_.kind == GreetingKind::stream) return stream_link();
+  if (lost_descriptors_) throw Error(Status::system, lost_memory());
+  if (heard_.kind != GreetingKind::shared || !pair_ || passed_.empty())
+    throw Error(Status::peer, "it sent a malformed greeting");
+  return std::move(*pair_).link(socket_.release(), std::move(passed_[0]), own.single_copy);
+}
+
+}  // namespace tutti::core

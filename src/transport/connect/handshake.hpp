@@ -1,0 +1,108 @@
+// How a new connection becomes a link. The caller greets, and the callee answers.
+//
+// Over TCP they do so inside TLS, with a key that derives from the job's key and both ranks. They keep TLS
+// for the frames if either wants it. On a local socket each checks the other's user, and they pass the
+// descriptors of the memory that they will share.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "net/tls_socket.hpp"
+#include "transport/connect/credentials.hpp"
+#include "transport/link_abilities.hpp"
+#include "transport/shm/shm_link.hpp"
+
+namespace tutti::core {
+
+enum class GreetingKind : std::uint32_t {
+  call,     ///< The caller's greeting.
+  shared,   ///< Accepted, with shared memory.
+  stream,   ///< Accepted; frames go over the socket.
+  again,    ///< The callee is calling too, and its call wins; or it cannot pass descriptors just now.
+  unknown,  ///< No such rank of such a job is here.
+  full,     ///< The callee has no descriptor left for the link.
+  query,    ///< The greeting of an asker, who asks about the rank `from`: see visit.hpp.
+};
+
+struct Greeting {
+  std::array<char, 16> protocol{};
+  std::array<char, 2 * job_id_length> job{};
+  /// Half of the key. Containers may run as one user, and yet be strangers to each other.
+  std::array<char, key_length / 2> proof{};
+  std::int32_t from = 0;
+  std::int32_t to = 0;
+  GreetingKind kind = GreetingKind::call;
+  std::uint32_t earlier_links = 0;  ///< Between the two ranks, as the caller counts them.
+  std::uint32_t wants_tls = 0;
+};
+
+/// What a caller names in clear, so that the callee can find the key.
+std::string tls_identity(const std::string& job, Rank from, Rank to);
+/// Whether that is `tls_identity` of a call to this rank.
+bool is_call_to(std::string_view identity, const Credentials& own);
+
+class Handshake {
+ public:
+  /// The caller's end.
+  explicit Handshake(Fd socket);
+  /// The callee's end.
+  Handshake(Fd socket, TlsSocket::SecretFinder find_key);
+
+  [[nodiscard]] const Fd& socket() const { return socket_.fd(); }
+  [[nodiscard]] bool seems_genuine() const { return socket_.has_shown_key(); }
+
+  /// The caller's first move. False, with errno set, if it could not be made.
+  bool greet(const Credentials& own, Rank peer, std::uint32_t earlier_links = 0);
+
+  /// An asker's first move.
+  bool query(const Credentials& asker, Rank callee) {
+    return open(asker, greeting(&asker, callee, GreetingKind::query), {});
+  }
+  /// Its last, after an answer that accepts. It reads as recv does.
+  ssize_t receive(std::span<std::byte> to) { return socket_.receive(to); }
+
+  /// The other side's greeting, once it is whole.
+  const Greeting* listen();
+  /// Whether that greeting is for this rank of this job.
+  [[nodiscard]] bool is_for(const Credentials& own) const;
+  /// No greeting will come.
+  [[nodiscard]] bool broken() const { return broken_; }
+  /// The cause is that the other side is of another user, or lacks the key.
+  [[nodiscard]] bool met_stranger() const { return met_stranger_; }
+
+  /// The callee's moves. `accept` gives null if the caller has gone, or must call again.
+  std::unique_ptr<Link> accept(const Credentials& own);
+  void refuse(const Credentials* own, GreetingKind kind);
+  /// To an asker. The text must be short enough for the socket to take at once.
+  void tell(const Credentials& own, std::string_view text);
+
+  /// The caller's last move, after an answer that accepts. Throws if it cannot have what was offered.
+  std::unique_ptr<Link> conclude(const Credentials& own);
+
+ private:
+  [[nodiscard]] Greeting greeting(const Credentials* own, Rank peer, GreetingKind kind) const;
+  bool open(const Credentials& own, const Greeting& first, const std::vector<int>& descriptors);
+  bool say(Greeting said, const std::vector<int>& descriptors = {});
+  ssize_t hear_locally(std::span<std::byte> to);
+  std::unique_ptr<Link> stream_link();
+  [[nodiscard]] bool wants_tls(const Credentials& own) const;
+
+  TlsSocket socket_;
+  bool is_local_;
+  bool is_caller_ = false;
+  bool wanted_tls_ = false;
+  std::optional<Greeting> unsaid_;  ///< Until TLS is ready for it.
+  std::optional<Pair> pair_;
+  Greeting heard_;
+  std::size_t heard_bytes_ = 0;
+  std::vector<Fd> passed_;
+  bool lost_descriptors_ = false;
+  bool broken_ = false;
+  bool met_stranger_ = false;
+};
+
+}  // namespace tutti::core
