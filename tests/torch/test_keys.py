@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import torch.distributed as dist
 from jobs import ROOT, fork_ranks, free_port
+from tutti.torch import launchers
 
 sys.path.append(str(ROOT / "tests" / "launchers"))
 
@@ -62,7 +63,7 @@ def test_a_store_that_tutti_opens_on_loopback_admits_no_other_writer():
         os.environ.update(
             SLURM_PROCID=str(rank), SLURM_STEP_NUM_TASKS="2", SLURM_STEP_NUM_NODES="1", SLURM_JOB_ID=job
         )
-        store, _, _ = next(dist.rendezvous("env://"))
+        store, _, _ = next(launchers.meet(None, "env://"))
         side.set("port", str(store.port))
         if rank == 0:
             with pytest.raises(dist.DistError, match="has another key"):
