@@ -49,9 +49,9 @@ if(TUTTI_CUDA_COMPILER)
     COMMAND ${TUTTI_CUDA_COMPILER} -std=c++20 --fatbin --fmad=false -Xfatbin=-compress-all
             -arch=compute_${oldest} -code=compute_${oldest},sm_${machine_code}
             -I${PROJECT_SOURCE_DIR}/src ${memory}/cuda/kernels.cu -o ${image})
-  set_source_files_properties(${memory}/cuda/card.cpp PROPERTIES OBJECT_DEPENDS ${image})
+  set_source_files_properties(${memory}/cuda/gpu.cpp PROPERTIES OBJECT_DEPENDS ${image})
 
-  add_library(tutti_cuda MODULE ${memory}/cuda/card.cpp ${memory}/cuda/driver.cpp ${memory}/cuda/module.cpp)
+  add_library(tutti_cuda MODULE ${memory}/cuda/gpu.cpp ${memory}/cuda/driver.cpp ${memory}/cuda/module.cpp)
   target_include_directories(tutti_cuda PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_include_directories(tutti_cuda SYSTEM PRIVATE ${TUTTI_CUDA_INCLUDE_DIR})
   target_compile_definitions(tutti_cuda PRIVATE TUTTI_VERSION_TEXT="${PROJECT_VERSION}" TUTTI_CUDA_KERNELS="${image}")

@@ -69,7 +69,8 @@ struct UserRequest : Request {
     return stream_hold;
   }
 
-  /// For a request that is about to start. Unless it is detached, this thread must wait if there is no gate.
+  /// For a request that is about to start. Unless it is detached, this thread must wait if nothing holds the
+  /// stream.
   StreamOrder take_place_in_stream() {
     StreamOrder place{record_stream(), detached ? nullptr : hold_stream()};
     if (has_callback && !detached && !place.later_work) {

@@ -18,15 +18,15 @@ WorkerPool::~WorkerPool() {
     stopping_ = true;
   }
   news_.notify_all();
-  for (std::thread& helper : helpers_) helper.join();
+  for (std::thread& thread : threads_) thread.join();
 }
 
 std::vector<std::thread::native_handle_type> WorkerPool::grow_to(std::size_t count) {
   const std::scoped_lock lock(mutex_);
-  helpers_.reserve(count);
-  while (helpers_.size() < count) helpers_.push_back(start_thread("tutti-helper", [this] { help(); }));
-  std::vector<std::thread::native_handle_type> all(helpers_.size());
-  std::ranges::transform(helpers_, all.begin(), [](std::thread& helper) { return helper.native_handle(); });
+  threads_.reserve(count);
+  while (threads_.size() < count) threads_.push_back(start_thread("tutti-helper", [this] { work(); }));
+  std::vector<std::thread::native_handle_type> all(threads_.size());
+  std::ranges::transform(threads_, all.begin(), [](std::thread& thread) { return thread.native_handle(); });
   return all;
 }
 
@@ -48,7 +48,7 @@ void WorkerPool::run(Task task, std::uint32_t parts) {
       [&] { return unfinished_.load(std::memory_order_acquire) == 0 ? Progress::done : Progress::none; },
       [](Backoff how) {
         if (how == Backoff::yield) sched_yield();
-        // A helper has lost its core in the middle of a part.
+        // A worker has lost its core in the middle of a part.
         if (how == Backoff::sleep) sleep_on({}, std::chrono::microseconds(50));
       });
   busy_.store(false, std::memory_order_release);
@@ -65,7 +65,7 @@ bool WorkerPool::take_part() {
   return true;
 }
 
-void WorkerPool::help() {
+void WorkerPool::work() {
   wait_until(
       between_parts(),
       [&] { return take_part() ? Progress::some

@@ -24,14 +24,14 @@ class WorkerPool {
   WorkerPool& operator=(const WorkerPool&) = delete;
   ~WorkerPool();
 
-  /// Starts helpers until there are `count`, and returns all.
+  /// Starts workers until there are `count`, and returns all.
   std::vector<std::thread::native_handle_type> grow_to(std::size_t count);
-  /// Returns when all parts are done. The caller takes those that no helper has, so a sleeper delays nothing.
+  /// Returns when all parts are done. The caller takes those that no worker has, so a sleeper delays nothing.
   void run(Task task, std::uint32_t parts);
 
  private:
   bool take_part();
-  void help();
+  void work();
 
   /// The driver sets it after `task_` (release), and whoever lowers it (acquire) owns that part.
   alignas(2 * cache_line) std::atomic<std::uint32_t> unclaimed_ = 0;
@@ -40,11 +40,11 @@ class WorkerPool {
   /// Lowered after each part (release); the driver waits for zero (acquire).
   alignas(2 * cache_line) std::atomic<std::uint32_t> unfinished_ = 0;
   alignas(2 * cache_line) std::atomic<bool> busy_ = false;
-  /// A helper raises it and then reads `unclaimed_`, and the driver does the reverse, so one sees the other.
+  /// A worker raises it and then reads `unclaimed_`, and the driver does the reverse, so one sees the other.
   std::atomic<int> sleepers_ = 0;
   std::mutex mutex_;
   std::condition_variable news_;
-  std::vector<std::thread> helpers_;
+  std::vector<std::thread> threads_;
 };
 
 }  // namespace tutti::core

@@ -10,7 +10,7 @@ namespace tutti::core {
 /// The threads that one call may use: the driver alone, or with the worker pool.
 class Workers {
  public:
-  /// A shorter call would be over before a helper had woken.
+  /// A shorter call would be over before a worker had woken.
   static constexpr std::size_t least_call_bytes = MiB;
 
   Workers() = default;

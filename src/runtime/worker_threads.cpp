@@ -29,7 +29,7 @@ void bind_workers(std::span<const pthread_t> threads, const Settings& settings, 
                       local_rank,
                       is_listed ? fmt::format("core {}, which this host lacks or denies it", cores[entry])
                                 : "no entry",
-                      &thread == threads.data() ? "its background thread" : "a helper"));
+                      &thread == threads.data() ? "its background thread" : "a worker"));
     }
     ++entry;
   }

@@ -67,7 +67,7 @@ class SharedMemoryLink : public Link, public Pollable {
   /// Like `flush`, and wakes the peer's background thread even if the peer is busy elsewhere.
   virtual void wake_peer() = 0;
 
-  /// A room, if the link has one; it must be committed or given back at once. If `loan` is this link's and
+  /// A buffer, if the link has one; it must be committed or given back at once. If `loan` is this link's and
   /// fits, it is that memory: the loan is used up and set to zero.
   virtual SendBuffer claim(std::size_t bytes, Loan& loan) = 0;
   /// Sends those of its bytes as a frame. Only a part before the last can be refused.

@@ -1,4 +1,4 @@
-/* How two threads of a rank and its background thread share the work: driving.cpp and Background::serve. Each
+/* How two threads of a rank and its background thread share the work: progress_engine.cpp and BackgroundThread::serve. Each
  * thread makes a call, and waits for it or leaves it running. A call is over when its frame has been taken in.
  *
  * Short naps end at once, and long sleeps never by themselves, so a call that nobody advances stays open.

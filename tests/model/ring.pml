@@ -1,44 +1,44 @@
-/* The slots and cells of shm_link.cpp: no frame is lost, reordered or overwritten before it has been read, and
- * no side runs out of cells for good. Each shared word is passed by a release and an acquire, so stores act
+/* The slots and buffers of shm_link.cpp: no frame is lost, reordered or overwritten before it has been read, and
+ * no side runs out of buffers for good. Each shared word is passed by a release and an acquire, so stores act
  * in order here. */
 #include "variant.pml"
 
 #define BROKEN_STAMP_BEFORE_PAYLOAD 1
 #define BROKEN_NO_CHECK_FOR_ROOM 2
 #define BROKEN_CONSUMED_BEFORE_READING 3
-#define BROKEN_RETURNS_BORROWED_CELL 4
-#define BROKEN_KEEPS_SURPLUS_CELLS 5
+#define BROKEN_RETURNS_BORROWED_BUFFER 4
+#define BROKEN_KEEPS_SURPLUS_BUFFERS 5
 
 #define SLOTS 2
 #define STAMPS 4 /* they wrap round */
-#define HALF 2   /* cells for each side */
+#define HALF 2   /* buffers for each side */
 #define IN_SLOT 0
 #define frames_of(side) (side == 0 -> 4 : 1)
 #define text_of(side, number) (8 * (side) + (number) + 1)
 
-/* A cell is a bit: 1, 2, 4 or 8. */
-#define count(cells) ((cells & 1) + (cells >> 1 & 1) + (cells >> 2 & 1) + (cells >> 3 & 1))
+/* A buffer is a bit: 1, 2, 4 or 8. */
+#define count(buffers) ((buffers & 1) + (buffers >> 1 & 1) + (buffers >> 2 & 1) + (buffers >> 3 & 1))
 
 typedef Ring {
   byte stamp[SLOTS];
   byte payload[SLOTS];
-  byte cell[SLOTS];
+  byte buffer[SLOTS];
   byte consumed;
-  byte returned_cells;
+  byte returned_buffers;
 };
 Ring ring[2];
-byte cell_text[9];
+byte buffer_text[9];
 
 #define outward ring[me]
 #define inward ring[1 - me]
 #define has_slot (sent - outward.consumed < SLOTS || variant == BROKEN_NO_CHECK_FOR_ROOM)
 
-inline take_returned_cells() {
-  d_step { own = own | outward.returned_cells; outward.returned_cells = 0 }
+inline take_returned_buffers() {
+  d_step { own = own | outward.returned_buffers; outward.returned_buffers = 0 }
 }
 
 /* The code takes the newest or the oldest. Any will do. */
-inline take_own_cell(taken) {
+inline take_own_buffer(taken) {
   atomic {
     if
     :: own & 1 -> taken = 1
@@ -52,9 +52,9 @@ inline take_own_cell(taken) {
 
 inline write_payload() {
   d_step {
-    outward.cell[sent % SLOTS] = cell;
+    outward.buffer[sent % SLOTS] = buffer;
     outward.payload[sent % SLOTS] = text_of(me, sent);
-    if :: cell != IN_SLOT -> cell_text[cell] = text_of(me, sent) :: else fi
+    if :: buffer != IN_SLOT -> buffer_text[buffer] = text_of(me, sent) :: else fi
   }
 }
 
@@ -62,16 +62,16 @@ inline publish() {
   if :: variant != BROKEN_STAMP_BEFORE_PAYLOAD -> write_payload() :: else fi;
   outward.stamp[sent % SLOTS] = (sent + 1) % STAMPS;
   if :: variant == BROKEN_STAMP_BEFORE_PAYLOAD -> write_payload() :: else fi;
-  d_step { sent++; cell = IN_SLOT }
+  d_step { sent++; buffer = IN_SLOT }
 }
 
-inline return_surplus_cells() {
-  take_returned_cells();
+inline return_surplus_buffers() {
+  take_returned_buffers();
   do
-  :: own != 0 && count(own) + 1 + (loan != 0) > HALF && variant != BROKEN_KEEPS_SURPLUS_CELLS ->
+  :: own != 0 && count(own) + 1 + (loan != 0) > HALF && variant != BROKEN_KEEPS_SURPLUS_BUFFERS ->
     atomic {
-      take_own_cell(surplus);
-      inward.returned_cells = inward.returned_cells | (variant == BROKEN_RETURNS_BORROWED_CELL -> cell : surplus);
+      take_own_buffer(surplus);
+      inward.returned_buffers = inward.returned_buffers | (variant == BROKEN_RETURNS_BORROWED_BUFFER -> buffer : surplus);
       surplus = 0
     }
   :: else -> break
@@ -82,44 +82,44 @@ inline receive() {
   if :: variant == BROKEN_CONSUMED_BEFORE_READING -> inward.consumed = received + 1 :: else fi;
   d_step {
     assert(inward.payload[received % SLOTS] == text_of(1 - me, received));
-    cell = inward.cell[received % SLOTS]
+    buffer = inward.buffer[received % SLOTS]
   }
   d_step { received++; inward.consumed = received }
   if
-  :: cell == IN_SLOT
+  :: buffer == IN_SLOT
   :: else ->
-    return_surplus_cells();
+    return_surplus_buffers();
     atomic {
-      assert(cell_text[cell] == text_of(1 - me, received - 1));
+      assert(buffer_text[buffer] == text_of(1 - me, received - 1));
       if
-      :: loan == 0 -> loan = cell; loan_text = cell_text[cell]
-      :: own = own | cell
+      :: loan == 0 -> loan = buffer; loan_text = buffer_text[buffer]
+      :: own = own | buffer
       fi;
-      cell = IN_SLOT
+      buffer = IN_SLOT
     }
   fi
 }
 
 proctype side(byte me) {
   byte own = (me == 0 -> 3 : 12);
-  byte sent, received, cell, surplus, loan, loan_text;
-  /* Whether the next frame needs a cell is not the link's choice. */
+  byte sent, received, buffer, surplus, loan, loan_text;
+  /* Whether the next frame needs a buffer is not the link's choice. */
   bool large;
 end:
   do
-  :: sent < frames_of(me) && has_slot && (!large || own != 0 || outward.returned_cells != 0) ->
+  :: sent < frames_of(me) && has_slot && (!large || own != 0 || outward.returned_buffers != 0) ->
     if
     :: large ->
-      if :: own == 0 -> take_returned_cells() :: else fi;
-      take_own_cell(cell)
+      if :: own == 0 -> take_returned_buffers() :: else fi;
+      take_own_buffer(buffer)
     :: else
     fi;
     publish();
     if :: large = true :: large = false fi
-  :: atomic { sent < frames_of(me) && has_slot && loan != 0 -> /* the answer goes into the borrowed cell */
-      assert(cell_text[loan] == loan_text); cell = loan; loan = 0; loan_text = 0 }
+  :: atomic { sent < frames_of(me) && has_slot && loan != 0 -> /* the answer goes into the borrowed buffer */
+      assert(buffer_text[loan] == loan_text); buffer = loan; loan = 0; loan_text = 0 }
     publish()
-  :: atomic { loan != 0 -> assert(cell_text[loan] == loan_text); own = own | loan; loan = 0; loan_text = 0 }
+  :: atomic { loan != 0 -> assert(buffer_text[loan] == loan_text); own = own | loan; loan = 0; loan_text = 0 }
   :: inward.stamp[received % SLOTS] == (received + 1) % STAMPS -> receive()
   od
 }

@@ -1,5 +1,5 @@
 /* Two ranks that sleep for frames or for room, and wake each other: ShmLink's arm, flush and notice, as
- * Endpoint::sleep uses them. A sleep has no time limit here, so a lost wake-up is a deadlock.
+ * ProgressEngine::sleep uses them. A sleep has no time limit here, so a lost wake-up is a deadlock.
  *
  * A rank's stores wait in a buffer, and reach memory at any later time, or at a fence. */
 #include "variant.pml"

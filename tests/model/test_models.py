@@ -43,7 +43,7 @@ class Models(unittest.TestCase):
                     output = run("./pan", "-n", "-w20", "-m100000", VARIANT=number)
                     self.assertRegex(output, r"pan:1: (assertion violated|invalid end state)")
 
-    def test_slots_and_cells(self):
+    def test_slots_and_buffers(self):
         self.check("ring.pml")
 
     def test_sleeping_and_waking(self):

@@ -76,7 +76,7 @@ class Collectives final : public PendingCollectives {
   std::array<std::unique_ptr<Slice>, most_in_flight> slices_;
   std::vector<const std::byte*> express_inputs_;
   std::vector<std::int64_t> extended_credit_;  ///< By rank; empty until there is any.
-  Running running_;
+  RunningCollective running_;
 };
 
 }  // namespace tutti::core

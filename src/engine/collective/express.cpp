@@ -33,7 +33,7 @@ bool Collectives::run_express(Request& request, const WaitPolicy& patience, cons
                 bytes};
 
   const auto direction =
-      express.receives.empty() ? CopyStrategy::Direction::one_method : CopyStrategy::Direction::exchange;
+      express.receives.empty() ? CopyStrategy::Direction::one_way : CopyStrategy::Direction::exchange;
   for (const Express::Message& message : express.sends) {
     Member& member = members_[message.peer];
     SharedMemoryLink* link = peers.shared_link(member.job_rank);

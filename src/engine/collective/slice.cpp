@@ -14,7 +14,7 @@ void grow(std::vector<T>& items, std::size_t size) {
 
 }  // namespace
 
-void Slice::prepare(Members& members, Running& running, std::uint64_t index, std::uint64_t serial) {
+void Slice::prepare(Members& members, RunningCollective& running, std::uint64_t index, std::uint64_t serial) {
   members_ = &members;
   running_ = &running;
   plan_ = running.binding->plan.get();
@@ -51,7 +51,7 @@ void Slice::prepare(Members& members, Running& running, std::uint64_t index, std
 }
 
 void Slice::start() {
-  Running& running = *running_;
+  RunningCollective& running = *running_;
   staging_.load(*running.call, *running.binding, index_ * running.binding->slice_elements,
                 members_->peers().pool());
   place_values();

@@ -11,7 +11,7 @@
 namespace tutti::core {
 
 /// The collective at the head of a communicator's queue.
-struct Running {
+struct RunningCollective {
   const Call* call = nullptr;
   const Binding* binding = nullptr;
   int sends_made = 0;  ///< By the express path, before it gave up.
@@ -34,7 +34,7 @@ class Slice {
   static constexpr int ordinal_bits = 16;
 
   /// `serial` counts the slices of all of the communicator's calls, from 1. From here on it can be abandoned.
-  void prepare(Members& members, Running& running, std::uint64_t index, std::uint64_t serial);
+  void prepare(Members& members, RunningCollective& running, std::uint64_t index, std::uint64_t serial);
   void start();
   /// Takes a frame of this slice, whose call has been checked. Throws if the slice does not expect it.
   void deliver(Rank source, Arrival& arrival);
@@ -133,7 +133,7 @@ class Slice {
   void abandon_on_device();
 
   Members* members_ = nullptr;
-  Running* running_ = nullptr;
+  RunningCollective* running_ = nullptr;
   const Plan* plan_ = nullptr;
   std::uint64_t index_ = 0;
   std::uint64_t serial_ = 0;

@@ -63,7 +63,7 @@ void Slice::deliver(Rank source, Arrival& arrival) {
 }
 
 bool Slice::redirect(int index, Rank source, std::uint64_t count) {
-  Running& running = *running_;
+  RunningCollective& running = *running_;
   const Plan::Step& step = plan_->steps[index];
   const MpiSemantics mpi_semantics = running.call->mpi_semantics;
   const auto is_one_block = [&](const Plan::Step& one) {

@@ -35,12 +35,12 @@ bool Slice::is_over(int send) const {
 CopyStrategy::SendOptions Slice::options_of(const Plan::Step& send, const Link& link) const {
   const Binding& binding = *running_->binding;
   const Call& call = *running_->call;
-  const bool one_method = plan_->source_of[send.peer] < 0;
+  const bool one_way = plan_->source_of[send.peer] < 0;
   // A message that is to be reduced is best read where it arrives, and for that it must come whole.
   return {send.lendable ? binding.lending : Lending::never,
-          one_method ? CopyStrategy::one_method(link, call.longest_share * binding.element_size)
-                     : CopyStrategy::Direction::exchange,
-          binding.workers, one_method && !reduces(call.shape.operation)};
+          one_way ? CopyStrategy::one_way(link, call.longest_share * binding.element_size)
+                  : CopyStrategy::Direction::exchange,
+          binding.workers, one_way && !reduces(call.shape.operation)};
 }
 
 bool Slice::send(int index) {

@@ -35,7 +35,7 @@ Sent CopyStrategy::carry(MethodTimer& timer, SharedMemoryLink& link, Header head
     }
   };
   const bool may_stream =
-      options.direction == Direction::flood || (options.direction == Direction::one_method && room.is_cold);
+      options.direction == Direction::flood || (options.direction == Direction::one_way && room.is_cold);
   may_stream ? copy_on_timer(timer, size, fill) : fill(false);
   return {true, size};
 }

@@ -17,12 +17,12 @@ namespace tutti::core {
 class CopyStrategy {
  public:
   enum class Direction : std::uint8_t {
-    exchange,    ///< The peer sends as much back.
-    one_method,  ///< A reply may come later.
-    flood,       ///< One way, and more than the link's buffers hold.
+    exchange,  ///< The peer sends as much back.
+    one_way,   ///< A reply may come later.
+    flood,     ///< One way, and more than the link's buffers hold.
   };
-  static Direction one_method(const Link& link, std::uint64_t bytes) {
-    return bytes > 8 * link.frame_limit() ? Direction::flood : Direction::one_method;
+  static Direction one_way(const Link& link, std::uint64_t bytes) {
+    return bytes > 8 * link.frame_limit() ? Direction::flood : Direction::one_way;
   }
 
   struct SendOptions {

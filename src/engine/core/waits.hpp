@@ -47,7 +47,7 @@ class Waits {
   /// Replaces the chain that starts with the same wait.
   void publish(Owner owner, WaitChain chain);
   void withdraw(std::uint64_t id);
-  /// The oldest of those with the firmest grip; empty if the owner has none.
+  /// The oldest of those with the strongest blocking; empty if the owner has none.
   WaitChain chain_of(Owner owner);
   WaitChain chain_from(std::uint64_t id);
 

@@ -105,7 +105,7 @@ class DeviceContext {
   std::map<std::uint64_t, Lent> lent_;     ///< By base.
   std::map<Rank, std::uint64_t> lenders_;  ///< Each with its Export::owner.
   Clock::time_point next_review_;
-  std::deque<std::unique_ptr<Event>> events_;  ///< Of the events after `reached_`.
+  std::deque<std::unique_ptr<Event>> events_;  ///< Those after `reached_`.
   EventId reached_ = 0;
   EventId undrained_ = 0;  ///< Until then, work of a failed call may use pinned memory.
   bool has_unmarked_work_ = false;

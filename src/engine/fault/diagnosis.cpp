@@ -1,4 +1,4 @@
-// Health's findings, in words. docs/troubleshooting.md explains each.
+// The watchdog's findings, in words. docs/troubleshooting.md explains each.
 #include <algorithm>
 
 #include "base/text.hpp"
@@ -85,7 +85,7 @@ std::string Watchdog::obstacle_to(const Request& request) const {
                      stray->source, std::uint32_t{stray->header.tag});
 }
 
-std::string Watchdog::last_deed_of(Rank rank, bool is_silent) const {
+std::string Watchdog::last_call_of(Rank rank, bool is_silent) const {
   const auto last_call = [](const std::string& call) {
     return call.empty() ? "It has made no call yet" : "Its last call was " + call;
   };
@@ -147,7 +147,7 @@ std::string Watchdog::diagnose(const Request& request, Clock::time_point now) co
     text += members_.describe(ranks.front());
     if (ranks.size() == 1) text += fmt::format(" {}", finding_texts[finding][0]);
     if (finding != index_of(Finding::gone))
-      text += ". " + last_deed_of(ranks.front(),
+      text += ". " + last_call_of(ranks.front(),
                                   queries_.answer_of(ranks.front(), request.stall.first_round) == nullptr ||
                                       finding < index_of(Finding::late));
   }

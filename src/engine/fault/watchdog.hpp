@@ -46,7 +46,7 @@ class Watchdog {
   [[nodiscard]] std::string diagnose(const Request& request, Clock::time_point now) const;
   /// What else keeps a message from its match, as a sentence to append; often nothing.
   [[nodiscard]] std::string obstacle_to(const Request& request) const;
-  [[nodiscard]] std::string last_deed_of(Rank rank, bool is_silent) const;
+  [[nodiscard]] std::string last_call_of(Rank rank, bool is_silent) const;
 
   Members& members_;
   const PendingCollectives& collectives_;

@@ -18,7 +18,7 @@ bool Messages::run_express(Request& request, const WaitPolicy& patience, const M
         !peers.copier().send_copy(member.job_rank, *link,
                                   {whole_offer, size, member.context_id, member.messages_sent,
                                    static_cast<std::uint32_t>(call.tag), static_cast<std::uint32_t>(size)},
-                                  {call.pieces.front().in, size}, CopyStrategy::Direction::one_method)) {
+                                  {call.pieces.front().in, size}, CopyStrategy::Direction::one_way)) {
       return false;
     }
     ++member.messages_sent;

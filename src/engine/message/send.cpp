@@ -95,7 +95,7 @@ void Messages::offer(Request& send, Link& link) {
       member.job_rank, link,
       {kind_and_call(Kind::offer, call), transfer.size, member.context_id, transfer.number,
        static_cast<std::uint32_t>(transfer.tag), static_cast<std::uint32_t>(bytes)},
-      pieces_, {Lending::never, CopyStrategy::Direction::one_method});
+      pieces_, {Lending::never, CopyStrategy::Direction::one_way});
   if (!sent.accepted) return;
   if (eager) credit -= Members::cost(needs_no_accept ? transfer.size : bytes);
   ++members_.peers().messages(member.job_rank).sent;
@@ -145,7 +145,7 @@ bool Messages::send_body(Request& send, Link& link) {
     bytes = bytes.first(std::min(bytes.size(), 16 * MiB));
     header.size = static_cast<std::uint32_t>(bytes.size());
     const Sent sent = peers.copier().send(member.job_rank, link, header, {&bytes, 1},
-                                          {transfer.lending, CopyStrategy::one_method(link, transfer.size),
+                                          {transfer.lending, CopyStrategy::one_way(link, transfer.size),
                                            peers.workers().for_call_of(transfer.size), true});
     if (!sent.accepted) return false;
     transfer.moved += sent.bytes;

@@ -111,25 +111,26 @@ void Departure::await_delivery(auto&& work, auto&& is_awaited) {
   }
 }
 
-void Departure::leave(const std::function<void()>& review) noexcept {
+void Departure::leave(const std::function<void()>& progress_and_check) noexcept {
   if (std::exchange(has_left_, true)) return;
   Network& network = peers_.network();
   // These frames only tell news, which a peer that takes none of them will learn from the closed link.
   const auto send_control_frames = [&](Duration longest) {
     const Clock::time_point deadline = Clock::now() + std::min(longest, timeout_);
-    for (review(); peers_.holds_back() && Clock::now() < deadline; review()) sleep_briefly(network);
+    for (progress_and_check(); peers_.holds_back() && Clock::now() < deadline; progress_and_check())
+      sleep_briefly(network);
   };
   try {
     send_control_frames(2s);
     // A link that came after the goodbyes would look like a death.
     network.refuse_connections();
-    review();
+    progress_and_check();
     for (const Rank peer : network.known()) {
       post_goodbye(peer, {.kind_and_call = kind_and_call(Kind::goodbye, with_count),
                           .sequence = peers_.messages(peer).arrived});
     }
     send_control_frames(100ms);
-    await_delivery(review, [](Link& link) { return !link.delivered(); });
+    await_delivery(progress_and_check, [](Link& link) { return !link.delivered(); });
   } catch (...) {
     log(LogLevel::warn, "cannot leave the job in good order: {}", current_error().what());
   }

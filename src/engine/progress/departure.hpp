@@ -28,8 +28,8 @@ class Departure {
   void note_replaced(Rank peer, Link& old);
 
   [[nodiscard]] bool has_left() const { return has_left_; }
-  /// Says goodbye. `review` takes in what has come.
-  void leave(const std::function<void()>& review) noexcept;
+  /// Says goodbye. `progress_and_check` takes in what has come.
+  void leave(const std::function<void()>& progress_and_check) noexcept;
   /// The calls' buffers may be gone already, so none moves on, and peers see a death. But earlier sends are
   /// owed.
   void leave_with_calls_in_flight();

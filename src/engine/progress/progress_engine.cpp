@@ -30,8 +30,8 @@ constexpr Duration lively_time = 2ms;
 constexpr Duration quiet_time = 20ms;
 
 constexpr unsigned passes_per_turn = 16;
-constexpr unsigned passes_per_review = 4096;
-constexpr unsigned yields_per_review = 16;
+constexpr unsigned passes_per_check = 4096;
+constexpr unsigned yields_per_check = 16;
 constexpr int progress_per_sleep = 8;
 constexpr int most_yields_for_contender = 256;
 
@@ -76,7 +76,7 @@ void ProgressEngine::abort(CommunicatorState& comm, const Error& error) {
   Lock lock(mutex_);
   comm.fail(error);
   comm.shrink().abort(error);
-  scheduler_.pass();
+  scheduler_.progress();
   run_callbacks(lock);
   hand_over();
 }
@@ -89,7 +89,7 @@ DeviceContext& ProgressEngine::device_for(DeviceModule& module, int number) {
   std::unique_ptr<Device> opened = module.open(number);
   lock.lock();
   DeviceContext& added = scheduler_.add_device(module, number, std::move(opened));
-  // It may be asleep for longer than Device context::longest_nap.
+  // It may be asleep for longer than DeviceContext::longest_nap.
   background_->wake();
   return added;
 }
@@ -125,7 +125,7 @@ bool ProgressEngine::start(CommunicatorState& comm, Request& request, StreamOrde
   if (request.call.device != nullptr) request.order = std::move(order);
   note_start(comm, request);
   scheduler_.submit(comm, request);
-  scheduler_.pass();
+  scheduler_.progress();
   run_callbacks(lock);
   hand_over();
   return true;
@@ -135,8 +135,8 @@ bool ProgressEngine::test(Request& request) {
   Lock lock(mutex_);
   if (request.state == Request::State::idle) return true;
   request.awaited = true;
-  const bool moved =
-      Clock::now() - scheduler_.last_review() > short_sleep ? scheduler_.review() : scheduler_.pass();
+  const bool moved = Clock::now() - scheduler_.last_check() > short_sleep ? scheduler_.progress_and_check()
+                                                                          : scheduler_.progress();
   run_callbacks(lock);
   hand_over();
   const bool finished = request.state == Request::State::idle;
@@ -159,13 +159,13 @@ void ProgressEngine::drive(Lock& lock, CommunicatorState& comm, Request& request
   ++drivers_;
   unsigned passes = 0;
   const auto poll = [&] {
-    const bool moved = scheduler_.pass();
+    const bool moved = scheduler_.progress();
     run_callbacks(lock);
     if (request.state == Request::State::idle) return Progress::done;
-    if (++passes % passes_per_turn == 0 && (mutex_.is_contended() || passes % passes_per_review == 0))
+    if (++passes % passes_per_turn == 0 && (mutex_.is_contended() || passes % passes_per_check == 0))
         [[unlikely]] {
       // A wait that never stalls must still serve other threads, other peers and the idle callback.
-      if (passes % passes_per_review == 0) scheduler_.review();
+      if (passes % passes_per_check == 0) scheduler_.progress_and_check();
       rest(lock, comm, request, Backoff::yield);
     }
     return moved ? Progress::some : Progress::none;
@@ -217,7 +217,7 @@ ShrinkAgreement::Result ProgressEngine::agree_to_shrink(CommunicatorState& comm,
   if (shrink.has_begun()) fail(Status::argument, "{} has been shrunk already", comm.members().name());
   // Ranks that are left out may never take what has been sent to them.
   scheduler_.departure().note_failure();
-  scheduler_.review();
+  scheduler_.progress_and_check();
   shrink.begin(std::move(terms), scheduler_.now());
   drive_until(lock, comm, [&] { return shrink.decide(scheduler_.now()); });
   return shrink.result();
@@ -235,7 +235,7 @@ void ProgressEngine::rest(Lock& lock, CommunicatorState& comm, const Request& re
     // A transfer in the other library takes many steps, and must not wait out a sleep for each.
     for (int turn = 0; turn < progress_per_sleep; ++turn) patience_.progress();
     sleep(lock, request, std::min(polls ? polling_interval : tick, idle.period));
-  } else if (++yields_ % yields_per_review == 0 && scheduler_.review()) {
+  } else if (++yields_ % yields_per_check == 0 && scheduler_.progress_and_check()) {
     return;
   }
   if (how == Backoff::sleep && idle.callback == nullptr) return;
@@ -256,7 +256,8 @@ void ProgressEngine::sleep(Lock& lock, const Request& request, Duration longest)
   } catch (...) {
     return scheduler_.fail_all(current_error());
   }
-  if (!scheduler_.review() && request.state != Request::State::idle && !completions.has_callbacks_due())
+  if (!scheduler_.progress_and_check() && request.state != Request::State::idle &&
+      !completions.has_callbacks_due())
     completions.sleep(lock, request, network().descriptor(),
                       scheduler_.must_poll() ? std::min(longest, polling_interval) : longest);
   network().disarm();
@@ -285,7 +286,7 @@ SleepPlan ProgressEngine::serve() {
   if (drivers_ > 0) return {-1, lively ? short_sleep : tick};
   if (scheduler_.has_work()) return serve_work(lock);
 
-  const bool moved = scheduler_.review();
+  const bool moved = scheduler_.progress_and_check();
   run_callbacks(lock);
   if (scheduler_.has_work() || moved) return {-1, Duration::zero()};
   if (lively) return {-1, short_sleep};
@@ -302,7 +303,7 @@ SleepPlan ProgressEngine::serve_without_fabric() {
   if (!lock || drivers_ > 0 || scheduler_.has_calls()) return {-1, tick};
   if (scheduler_.departure().has_left()) return {-1, forever};
   network().suspend_fabric(true);
-  const bool moved = scheduler_.review();
+  const bool moved = scheduler_.progress_and_check();
   network().suspend_fabric(false);
   return {network().descriptor(), moved ? Duration::zero() : forever};
 }
@@ -315,7 +316,7 @@ SleepPlan ProgressEngine::serve_work(Lock& lock) {
   const auto poll = [&] {
     if (stalled || mutex_.is_contended() || drivers_ > 0 || !scheduler_.has_work() || ++passes > most_passes)
       return Progress::done;
-    const bool moved = scheduler_.pass();
+    const bool moved = scheduler_.progress();
     run_callbacks(lock);
     return moved ? Progress::some : Progress::none;
   };
@@ -327,7 +328,7 @@ SleepPlan ProgressEngine::serve_work(Lock& lock) {
   if (!scheduler_.has_work()) return {-1, Duration::zero()};
   network().arm();
   served_soon_ = false;
-  const bool moved = scheduler_.review();
+  const bool moved = scheduler_.progress_and_check();
   run_callbacks(lock);
   return {network().descriptor(), moved                    ? Duration::zero()
                                   : scheduler_.must_poll() ? polling_interval

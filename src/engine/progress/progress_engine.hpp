@@ -29,7 +29,7 @@ class ProgressEngine final : BackgroundThread::Client {
   DeviceContext& device_for(DeviceModule& module, int number);
   /// Whether calls advance while the program waits for something else.
   bool advances_by_itself() { return network().thread_safe(); }
-  /// Keeps the gate closed while the request runs.
+  /// Holds the stream while the request runs.
   void attach(Request& request, std::unique_ptr<StreamHold> stream_hold);
 
   /// A call's own error is left in its request.
@@ -44,7 +44,7 @@ class ProgressEngine final : BackgroundThread::Client {
   /// As tutti_peek.
   std::optional<Signature> peek(CommunicatorState& comm, Rank rank);
 
-  /// The two halves of a shrink: see muster.hpp. The new communicator is opened in between.
+  /// The two halves of a shrink: see shrink_agreement.hpp. The new communicator is opened in between.
   ShrinkAgreement::Result agree_to_shrink(CommunicatorState& comm, ShrinkAgreement::Terms terms);
   void finish_shrink(CommunicatorState& comm);
 

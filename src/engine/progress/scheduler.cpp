@@ -22,7 +22,7 @@ CommunicatorState& Scheduler::open(const Membership& membership, IdleHook idle) 
 
 void Scheduler::close(CommunicatorState& comm) {
   // A rank that only sent in its last call learns of a failure now or never.
-  review();
+  progress_and_check();
   comm.tell_program();
   departure_.note_closed(comm.context_id(), comm.has_failed(), comm.shrink().is_open());
   comm.abandon(Error(Status::aborted, "the communicator was destroyed"));
@@ -62,7 +62,7 @@ void Scheduler::submit(CommunicatorState& comm, Request& request) {
   comm.submit(request);
 }
 
-bool Scheduler::pass() {
+bool Scheduler::progress() {
   bool moved = false;
   awaits_device_ = false;
   try {
@@ -123,7 +123,7 @@ void Scheduler::reconnect(Rank peer) {
   const std::unique_ptr<Link> old = peers_.reconnect(peer);
   if (old) departure_.note_replaced(peer, *old);
   for (const auto& [number, comm] : communicators_) comm->note_new_link(peer, old.get());
-  pass();
+  progress();
 }
 
 bool Scheduler::drain_links() {
@@ -147,7 +147,7 @@ bool Scheduler::drain_links() {
   return moved;
 }
 
-bool Scheduler::review() {
+bool Scheduler::progress_and_check() {
   bool moved = false;
   try {
     moved = peers_.network().gather_events();
@@ -156,14 +156,14 @@ bool Scheduler::review() {
   } catch (...) {
     fail_all(current_error());
   }
-  moved |= pass();
-  last_review_ = Clock::now();
-  const Clock::time_point awake = clock_.read(last_review_);
+  moved |= progress();
+  last_check_ = Clock::now();
+  const Clock::time_point awake = clock_.read(last_check_);
   for (std::size_t i = 0; i < active_.size(); ++i) {  // NOLINT(modernize-loop-convert)
     active_[i]->watch(awake);
     moved |= active_[i]->has_failed();
   }
-  for (auto& [key, device] : devices_) device.review(last_review_);
+  for (auto& [key, device] : devices_) device.review(last_check_);
   peers_.flush();
   return moved;
 }
@@ -176,7 +176,7 @@ void Scheduler::leave_at_exit() {
   if (peers_.network().thread_safe()) {
     for (CommunicatorState* comm : active_) comm->conclude();
     if (std::ranges::all_of(active_, &CommunicatorState::is_idle)) {
-      review();
+      progress_and_check();
       for (const auto& [number, comm] : communicators_) comm->tell_program();
       leave();
       // For what has come meanwhile.
@@ -199,7 +199,7 @@ void Scheduler::end_device_calls() {
                                           members.name(), members.describe(members.self()))});
     any = true;
   }
-  if (any) pass();
+  if (any) progress();
 }
 
 }  // namespace tutti::core

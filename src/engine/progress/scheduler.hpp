@@ -27,13 +27,13 @@ class Scheduler final : public FramePoller, CommunicatorState::Owner {
 
   void submit(CommunicatorState& comm, Request& request);
   /// One round over the calls in progress. True if anything moved.
-  bool pass();
+  bool progress();
   /// Also drains every link, asks the kernel what has happened, and checks for stalls.
-  bool review();
+  bool progress_and_check();
   bool poll(Rank peer) override;
   void fail_all(const Error& error);
 
-  [[nodiscard]] Clock::time_point last_review() const { return last_review_; }
+  [[nodiscard]] Clock::time_point last_check() const { return last_check_; }
   [[nodiscard]] bool has_calls() const { return !active_.empty(); }
   [[nodiscard]] bool has_work() const {
     return has_calls() || peers_.holds_back() || completions_.has_callbacks_due();
@@ -42,7 +42,7 @@ class Scheduler final : public FramePoller, CommunicatorState::Owner {
   bool must_poll() { return peers_.network().must_poll() || awaits_device_; }
 
   void leave() noexcept {
-    departure_.leave([this] { review(); });
+    departure_.leave([this] { progress_and_check(); });
   }
   /// The program may have calls in flight, and communicators that it has not destroyed.
   void leave_at_exit();
@@ -68,7 +68,7 @@ class Scheduler final : public FramePoller, CommunicatorState::Owner {
   std::unordered_map<std::uint32_t, std::unique_ptr<CommunicatorState>> communicators_;
   CommunicatorState* last_addressed_ = nullptr;
   std::vector<CommunicatorState*> active_;
-  Clock::time_point last_review_;
+  Clock::time_point last_check_;
 };
 
 }  // namespace tutti::core

@@ -28,7 +28,7 @@ class Gpu {
   class WordHold;
 
   /// In pinned memory. A stream waits until it has reached a number, and it only grows, so it can serve the
-  /// next gate before the stream has passed the last.
+  /// next hold before the stream has passed the last.
   using Word = std::atomic<std::uint32_t>;
 
   Word& take_word();

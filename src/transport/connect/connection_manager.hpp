@@ -79,7 +79,7 @@ class JobConnections {
 
 class ConnectionManager {
  public:
-  /// Rings `wakeup` when `advance` should run.
+  /// Signals `wakeup` when `advance` should run.
   explicit ConnectionManager(const Wakeup& wakeup) : wakeup_(wakeup) {}
 
   /// Each opens its listener on first use, and returns the listener's address.

@@ -25,7 +25,7 @@ enum class GreetingKind : std::uint32_t {
   again,    ///< The callee is calling too, and its call wins; or it cannot pass descriptors just now.
   unknown,  ///< No such rank of such a job is here.
   full,     ///< The callee has no descriptor left for the link.
-  query,    ///< The greeting of an asker, who asks about the rank `from`: see visit.hpp.
+  query,    ///< The greeting of an asker, who asks about the rank `from`: see query.hpp.
 };
 
 struct Greeting {

@@ -7,7 +7,7 @@ constexpr int most_pings = 1024;
 
 /// So that the connection manager tells a liveness link from a link.
 Credentials for_liveness_links(Credentials credentials) {
-  credentials.job += "-lifelines";
+  credentials.job += "-liveness";
   return credentials;
 }
 

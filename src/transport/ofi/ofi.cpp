@@ -191,7 +191,7 @@ class PortFabric final : public OfiFabric {
   std::unique_ptr<OfiContext> context_;
   std::vector<OfiLink*> links_;
   Fd events_;
-  Wakeup unarmed_;  ///< Rings while it is not safe to sleep on the port.
+  Wakeup unarmed_;  ///< Set while it is not safe to sleep on the port.
   bool was_armed_ = true;
 };
 

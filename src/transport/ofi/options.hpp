@@ -10,7 +10,7 @@ struct OfiOptions {
   int ranks = 0;
   bool one_machine = false;
   std::string interface;  ///< The setting.
-  std::string route;      ///< The host's address on the way to where the ranks met, if known.
+  std::string route;  ///< The host's address on the way to where the ranks had their rendezvous, if known.
 };
 
 }  // namespace tutti::core
