@@ -3,7 +3,7 @@
 #include <map>
 
 #include "base/error.hpp"
-#include "rehearsal.hpp"
+#include "simulated_tuner.hpp"
 #include "tuning/json.hpp"
 
 namespace tutti::core {
@@ -28,11 +28,11 @@ double replay(const Json& record, std::string_view tuner) {
   };
   const double survey_seconds =
       network.at("seconds").get<double>() / std::max(network.at("surveys").get<int>(), 1);
-  Rehearsal rehearsal(Layout::even(record.at("hosts"), 1), fmt::format("tuner={} reorder=on", tuner),
-                      {wiring_in(network), survey_seconds, record.at("meeting_seconds"), time});
-  rehearsal.crowded = network.at("crowding") > 0;
-  for (int call = 0; call < replayed_calls; ++call) rehearsal.call(operation, record.at("bytes"));
-  return rehearsal.seconds;
+  SimulatedTuner simulated(Layout::even(record.at("hosts"), 1), fmt::format("tuner={} reorder=on", tuner),
+                           {topology_in(network), survey_seconds, record.at("meeting_seconds"), time});
+  simulated.crowded = network.at("crowding") > 0;
+  for (int call = 0; call < replayed_calls; ++call) simulated.call(operation, record.at("bytes"));
+  return simulated.seconds;
 }
 
 }  // namespace

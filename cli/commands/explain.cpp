@@ -8,8 +8,8 @@
 #include "base/text.hpp"
 #include "commands/commands.hpp"
 #include "commands/values.hpp"
-#include "explain/account.hpp"
 #include "explain/ranking.hpp"
+#include "explain/summary.hpp"
 #include "interop/interop.hpp"
 #include "schedule/graph.hpp"
 #include "topology/cores.hpp"
@@ -114,7 +114,7 @@ core::Cluster cluster_from(const TypedExplain& typed) {
   }
   cluster.alternating =
       name_value("--rack-order", typed["--rack-order"].value_or("consecutive"), rack_orders) == 1;
-  core::Medium& network = cluster.network;
+  core::LinkCost& network = cluster.network;
   network = {typed.seconds("--latency", network.latency), typed.rate("--bandwidth", network.bandwidth),
              typed.seconds("--overhead", network.overhead)};
   cluster.rack_bandwidth = typed.rate("--rack-bandwidth", network.bandwidth);
@@ -138,59 +138,57 @@ core::Settings settings_from(const TypedExplain& typed) {
   return settings;
 }
 
-Question question_from(const TypedExplain& typed) {
-  Question question;
-  question.operation = static_cast<core::Operation>(name_value(
+Query query_from(const TypedExplain& typed) {
+  Query query;
+  query.operation = static_cast<core::Operation>(name_value(
       "OPERATION", typed.operation, std::span(core::operation_names).first<core::collective_count>()));
-  const bool barrier = question.operation == core::Operation::barrier;
-  for (const auto& [option, unfit] : {std::pair{"--bytes", barrier},
-                                      {"--type", barrier},
-                                      {"--root", !core::has_root(question.operation)}}) {
+  const bool barrier = query.operation == core::Operation::barrier;
+  for (const auto& [option, unfit] :
+       {std::pair{"--bytes", barrier}, {"--type", barrier}, {"--root", !core::has_root(query.operation)}}) {
     if (unfit && typed[option])
       throw UsageError(fmt::format("{} does not apply to {}", option, typed.operation));
   }
-  question.cluster = cluster_from(typed);
-  question.racks = question.cluster.wiring().racks;
+  query.cluster = cluster_from(typed);
+  query.racks = query.cluster.topology().racks;
   if (!barrier && !typed["--bytes"]) throw UsageError("give the size of the whole vector, as in: --bytes 1M");
-  question.bytes = size_value("--bytes", typed["--bytes"].value_or("0"));
-  question.type =
+  query.bytes = size_value("--bytes", typed["--bytes"].value_or("0"));
+  query.type =
       static_cast<core::Type>(name_value("--type", typed["--type"].value_or("float32"), core::type_names));
-  const int ranks = question.cluster.ranks();
-  question.grouping = core::Grouping::checked(typed.number("--group-size", ranks, 1, core::max_ranks),
-                                              typed.number("--group-stride", 1, 1, core::max_ranks), ranks);
-  question.root = typed.number("--root", 0, 0, question.grouping.size - 1);
-  question.settings = settings_from(typed);
-  return question;
+  const int ranks = query.cluster.ranks();
+  query.grouping = core::Grouping::checked(typed.number("--group-size", ranks, 1, core::max_ranks),
+                                           typed.number("--group-stride", 1, 1, core::max_ranks), ranks);
+  query.root = typed.number("--root", 0, 0, query.grouping.size - 1);
+  query.settings = settings_from(typed);
+  return query;
 }
 
 /// Prints what needs the chosen algorithm's traffic, and frees it before the ranking builds others.
-void show_choice(const TypedExplain& typed, const Question& question, const core::Choice& choice) {
+void show_choice(const TypedExplain& typed, const Query& query, const core::Choice& choice) {
   const std::optional<std::string>& file = typed["--dot"];
   const bool lists = typed.steps || typed["--rank"];
-  const int rank = typed.number("--rank", -1, 0, question.cluster.ranks() - 1);
+  const int rank = typed.number("--rank", -1, 0, query.cluster.ranks() - 1);
   if (lists && file == "-")
     throw UsageError("--dot - prints only the graph: name a file, or leave out the steps");
-  if (!question.footprint(choice)) {
+  if (!query.footprint(choice)) {
     if (lists || file)
       throw UsageError(fmt::format("{} has too many steps on {} ranks to list or draw: try fewer ranks",
-                                   choice.algorithm->name, question.cluster.ranks()));
-    return fmt::print("{}", summary_of(question, choice, nullptr));
+                                   choice.algorithm->name, query.cluster.ranks()));
+    return fmt::print("{}", summary_of(query, choice, nullptr));
   }
-  const core::Layout layout = question.cluster.layout();
-  const core::Traffic traffic = question.recipe(choice).traffic(layout);
+  const core::Layout layout = query.cluster.layout();
+  const core::Traffic traffic = query.spec(choice).traffic(layout);
   if (file) {
-    const std::string graph =
-        core::draw(traffic, layout, fmt::format("{}: {}", choice.algorithm->name, question.text()),
-                   question.share_bytes());
+    const std::string graph = core::draw(
+        traffic, layout, fmt::format("{}: {}", choice.algorithm->name, query.text()), query.share_bytes());
     if (file == "-") return fmt::print("{}", graph);
     if (!(std::ofstream(*file) << graph << std::flush)) core::fail_system("write " + core::in_quotes(*file));
   }
-  fmt::print("{}", summary_of(question, choice, &traffic));
+  fmt::print("{}", summary_of(query, choice, &traffic));
   if (const auto cores = std::ssize(core::allowed_cpus());
-      !typed.describes_network() && question.cluster.ranks() > cores) {
+      !typed.describes_network() && query.cluster.ranks() > cores) {
     fmt::print("This assumes a core for each rank. A job on the {} here may choose otherwise.\n", cores);
   }
-  if (lists) fmt::print("{}", steps_of(question, traffic, rank < 0 ? std::nullopt : std::optional(rank)));
+  if (lists) fmt::print("{}", steps_of(query, traffic, rank < 0 ? std::nullopt : std::optional(rank)));
 }
 
 }  // namespace
@@ -213,11 +211,11 @@ Action declare_explain(CLI::App& command) {
       "  tutti explain allreduce --hosts 16 --ranks-per-host 4 --bytes 64M --bandwidth 25Gbit");
 
   return [typed](const Words& /*words*/) {
-    const Question question = question_from(*typed);
-    const core::Choice choice = core::choose(question.problem(), question.settings);
-    show_choice(*typed, question, choice);
+    const Query query = query_from(*typed);
+    const core::Choice choice = core::choose(query.problem(), query.settings);
+    show_choice(*typed, query, choice);
     if ((*typed)["--dot"] == "-") return 0;
-    if (typed->describes_network()) fmt::print("{}", ranking_of(question, choice));
+    if (typed->describes_network()) fmt::print("{}", ranking_of(query, choice));
     return 0;
   };
 }

@@ -40,17 +40,17 @@ Action declare_info(CLI::App& command) {
     } catch (const core::Error&) {
       fault = std::current_exception();
     }
-    const core::Inheritance inheritance = core::inherit_despite_faults(settings);
+    const core::ImportResult imported = core::inherit_despite_faults(settings);
     if (*json) {
-      fmt::print("{}", info_json(tutti_version(), settings, inheritance));
+      fmt::print("{}", info_json(tutti_version(), settings, imported));
     } else {
       fmt::print("tutti {}\n\n{}\n{}\n{}\n{}", tutti_version(), list_settings(settings),
-                 list_inheritance(inheritance), list_foreign_names(), list_algorithms());
+                 list_imported(imported), list_foreign_names(), list_algorithms());
     }
     std::fflush(stdout);
-    for (const std::string& warning : inheritance.warnings) fmt::print(stderr, "tutti: {}\n", warning);
+    for (const std::string& warning : imported.warnings) fmt::print(stderr, "tutti: {}\n", warning);
     if (fault) std::rethrow_exception(fault);
-    if (!inheritance.faults.empty()) throw core::Error(inheritance.faults.front());
+    if (!imported.faults.empty()) throw core::Error(imported.faults.front());
     return 0;
   };
 }

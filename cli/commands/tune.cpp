@@ -53,7 +53,7 @@ int tune(const TypedTune& typed, const Words& words) {
   const int tuned = explore(*world, exploration);
   world.reset();
   if (!prints) return 0;
-  if (tuned == 0 || core::read_tuning_file(file).value_or(core::Memory()).shelves().empty())
+  if (tuned == 0 || core::read_tuning_file(file).value_or(core::LessonSet()).platforms().empty())
     throw std::runtime_error(fmt::format("nothing was saved in {}", core::in_quotes(file)));
   fmt::print("Saved. A job starts from it with the setting tuning_file, or TUTTI_TUNING_FILE: {}\n", file);
   return 0;

@@ -150,12 +150,12 @@ std::string list_settings(const core::Settings& settings) {
   return text;
 }
 
-std::string list_inheritance(const core::Inheritance& inheritance) {
+std::string list_imported(const core::ImportResult& imported) {
   std::string text = "Given here for other libraries:\n";
-  for (const auto& [given, outcome] : inheritance.findings) text += fmt::format("  {} {}\n", given, outcome);
-  for (const core::Error& fault : inheritance.faults)
+  for (const auto& [given, outcome] : imported.findings) text += fmt::format("  {} {}\n", given, outcome);
+  for (const core::Error& fault : imported.faults)
     text += fmt::format("  refused: {}\n", core::printable(fault.what()));
-  return inheritance.findings.empty() && inheritance.faults.empty() ? text + "  nothing\n" : text;
+  return imported.findings.empty() && imported.faults.empty() ? text + "  nothing\n" : text;
 }
 
 std::string list_foreign_names() {
@@ -170,14 +170,14 @@ std::string list_foreign_names() {
 }
 
 std::string info_json(std::string_view version, const core::Settings& settings,
-                      const core::Inheritance& inheritance) {
+                      const core::ImportResult& imported) {
   using core::Json;
   Json info{{"version", version},
             {"settings", Json::array()},
             {"inherited", Json::array()},
             {"refused", Json::array()},
-            {"warnings", inheritance.warnings}};
-  for (const core::Error& fault : inheritance.faults) info["refused"].push_back(fault.what());
+            {"warnings", imported.warnings}};
+  for (const core::Error& fault : imported.faults) info["refused"].push_back(fault.what());
   for (std::size_t index = 0; index < core::all_settings().size(); ++index) {
     const core::Setting& setting = core::all_settings()[index];
     const core::Settings::Entry& entry = settings.entries()[index];
@@ -195,7 +195,7 @@ std::string info_json(std::string_view version, const core::Settings& settings,
                                 {"meaning", setting.reason},
                                 {"foreign_spellings", spellings_of(setting)}});
   }
-  for (const auto& [given, outcome] : inheritance.findings)
+  for (const auto& [given, outcome] : imported.findings)
     info["inherited"].push_back({{"given", given}, {"outcome", outcome}});
   for (const core::ForeignName& name : core::foreign_names()) {
     info["foreign_names"].push_back({{"library", library_of(name)},

@@ -9,13 +9,13 @@ namespace tutti::cli {
 
 /// A line for each, which starts with its name, so that grep finds all of it.
 std::string list_settings(const core::Settings& settings);
-std::string list_inheritance(const core::Inheritance& inheritance);
+std::string list_imported(const core::ImportResult& imported);
 std::string list_foreign_names();
 std::string list_algorithms();
 
 /// All four lists.
 std::string info_json(std::string_view version, const core::Settings& settings,
-                      const core::Inheritance& inheritance);
+                      const core::ImportResult& imported);
 
 std::string settings_markdown();
 std::string algorithms_markdown();

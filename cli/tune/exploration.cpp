@@ -19,35 +19,36 @@ constexpr int least_looks = 2;
 
 /// The report's entry for the calls that have just been made. Those with private counts are filed by the size
 /// that ranks have agreed on, so there it is the entry that has grown most since `calls`.
-Json cell_of(const Communicator& world, Operation operation, std::uint64_t bytes,
-             std::map<std::string, std::uint64_t>& calls) {
+Json size_class_of(const Communicator& world, Operation operation, std::uint64_t bytes,
+                   std::map<std::string, std::uint64_t>& calls) {
   Json found;
   std::uint64_t most = 0;
   const Json report = Json::parse(world.report(TUTTI_REPORT_JSON));
-  for (const Json& cell : report["communicators"][0]["collectives"]) {
-    if (cell["operation"] != core::name_of(operation) || cell["tuner"] == "off") continue;
-    std::uint64_t& before = calls[Json{cell["operation"], cell["arithmetic"], cell["largest"]}.dump()];
-    const std::uint64_t now = cell["calls"];
+  for (const Json& size_class : report["communicators"][0]["collectives"]) {
+    if (size_class["operation"] != core::name_of(operation) || size_class["tuner"] == "off") continue;
+    std::uint64_t& before =
+        calls[Json{size_class["operation"], size_class["arithmetic"], size_class["largest"]}.dump()];
+    const std::uint64_t now = size_class["calls"];
     const std::uint64_t growth = now - std::exchange(before, now);
-    if (growth > most &&
-        (core::has_private_counts(operation) || (cell["smallest"] <= bytes && cell["largest"] >= bytes))) {
+    if (growth > most && (core::has_private_counts(operation) ||
+                          (size_class["smallest"] <= bytes && size_class["largest"] >= bytes))) {
       most = growth;
-      found = cell;
+      found = size_class;
     }
   }
   return found;
 }
 
-bool print_row(const Json& cell, const Workload& workload, std::uint64_t bytes) {
+bool print_row(const Json& size_class, const Workload& workload, std::uint64_t bytes) {
   Json measured;
   int tried = 0;
-  for (const Json& candidate : cell.is_null() ? Json::array() : cell["candidates"]) {
+  for (const Json& candidate : size_class.is_null() ? Json::array() : size_class["candidates"]) {
     tried += candidate["calls"] != 0 ? 1 : 0;
-    if (candidate["settings"] == cell["settings"]) measured = candidate["measured"];
+    if (candidate["settings"] == size_class["settings"]) measured = candidate["measured"];
   }
-  const std::string outcome =
-      measured.is_null() ? "not tuned: the settings leave no choice"
-                         : cell["name"].get<std::string>() + (cell["settled"] ? "" : " (out of time)");
+  const std::string outcome = measured.is_null() ? "not tuned: the settings leave no choice"
+                                                 : size_class["name"].get<std::string>() +
+                                                       (size_class["settled"] ? "" : " (out of time)");
   fmt::print("{:<22}{:>12}{:>12}{:>7}  {}\n", workload.name(), core::size_text(bytes),
              measured.is_null() ? "-" : core::seconds_text(measured), tried, outcome);
   std::fflush(stdout);
@@ -57,34 +58,35 @@ bool print_row(const Json& cell, const Workload& workload, std::uint64_t bytes) 
 }  // namespace
 
 int explore(Communicator& world, const Exploration& exploration) {
-  std::vector<std::pair<Workload, std::uint64_t>> cells;
+  std::vector<std::pair<Workload, std::uint64_t>> size_classes;
   for (const Operation operation : exploration.operations) {
     const Workload workload{
         .operation = operation, .type = exploration.type, .in_place = operation == Operation::broadcast};
     std::set<std::uint64_t> sizes;
     for (const std::uint64_t size : exploration.sizes)
       sizes.insert(fitted_bytes(workload, size, world.size()));
-    for (const std::uint64_t size : sizes) cells.emplace_back(workload, size);
+    for (const std::uint64_t size : sizes) size_classes.emplace_back(workload, size);
   }
   const bool prints = world.rank() == 0;
   if (prints) fmt::print("{:<22}{:>12}{:>12}{:>7}  {}\n", "operation", "size", "time", "tried", "fastest");
   std::map<std::string, std::uint64_t> calls;
   int tuned = 0;
-  for (std::size_t done = 0; done < cells.size(); ++done) {
-    const auto& [workload, bytes] = cells[done];
+  for (std::size_t done = 0; done < size_classes.size(); ++done) {
+    const auto& [workload, bytes] = size_classes[done];
     const auto deadline = core::Clock::now() + exploration.limit;
-    Json cell;
+    Json size_class;
     int looks = 0;
     for (std::array<int, 1> goes_on{1}; goes_on[0] != 0;) {
-      const ProgressLine progress(prints, done, cells.size(),
+      const ProgressLine progress(prints, done, size_classes.size(),
                                   fmt::format("{} of {}", workload.name(), core::size_text(bytes)));
       measure(world, workload, bytes, {.time = {}, .calls = calls_between_looks});
-      cell = cell_of(world, workload.operation, workload.operation == Operation::barrier ? 0 : bytes, calls);
+      size_class = size_class_of(world, workload.operation,
+                                 workload.operation == Operation::barrier ? 0 : bytes, calls);
       const bool has_time = core::Clock::now() < deadline || ++looks < least_looks;
-      goes_on[0] = !cell.is_null() && !cell["settled"] && has_time ? 1 : 0;
+      goes_on[0] = !size_class.is_null() && !size_class["settled"] && has_time ? 1 : 0;
       world.allreduce(goes_on, tutti::min);
     }
-    tuned += prints && print_row(cell, workload, bytes) ? 1 : 0;
+    tuned += prints && print_row(size_class, workload, bytes) ? 1 : 0;
   }
   return tuned;
 }

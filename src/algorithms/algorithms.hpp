@@ -30,26 +30,36 @@ void allreduce_of(Schedule& s, const Group& g, const Block& data) {
   allgather(s, g, cut(data, g));
 }
 
+/// An allreduce through the first rank.
+template <auto reduce, auto broadcast>
+void reduce_then_broadcast(Schedule& s, const Group& g, const Block& data) {
+  reduce(s, g, data, g.at(0));
+  broadcast(s, g, data, g.at(0));
+}
+
 // direct.cpp
 void direct_reduce_scatter(Schedule& s, const Group& g, const Blocks& data);
 void direct_allgather(Schedule& s, const Group& g, const Blocks& data);
 void one_shot_allreduce(Schedule& s, const Group& g, const Block& data);
-void two_shot_allreduce(Schedule& s, const Group& g, const Block& data);
 void two_shot_reduce(Schedule& s, const Group& g, const Block& data, Rank root);
 void linear_broadcast(Schedule& s, const Group& g, const Block& data, Rank root);
 void linear_reduce(Schedule& s, const Group& g, const Block& data, Rank root);
-void linear_allreduce(Schedule& s, const Group& g, const Block& data);
-void linear_reduce_scatter(Schedule& s, const Group& g, const Blocks& data);
 void linear_gather(Schedule& s, const Group& g, const Blocks& data, Rank root);
 void linear_sync_gather(Schedule& s, const Group& g, const Blocks& data, Rank root);
 void linear_scatter(Schedule& s, const Group& g, const Blocks& data, Rank root);
 void capped_scatter(Schedule& s, const Group& g, const Blocks& data, Rank root);
 void capped_sends(Schedule& s, const Group& peers, const Blocks& data);
 
+/// The first rank gets the sum of all blocks, and hands them out.
+template <auto reduce>
+void reduce_then_scatter(Schedule& s, const Group& g, const Blocks& data) {
+  reduce(s, g, data.of(g), g.at(0));
+  linear_scatter(s, g, data, g.at(0));
+}
+
 // ring.cpp
 void ring_reduce_scatter(Schedule& s, const Group& g, const Blocks& data);
 void ring_allgather(Schedule& s, const Group& g, const Blocks& data);
-void ring_allreduce(Schedule& s, const Group& g, const Block& data);
 void ring_reduce(Schedule& s, const Group& g, const Block& data, Rank root);
 void anticlockwise_reduce_scatter(Schedule& s, const Group& g, const Blocks& data);
 void anticlockwise_allgather(Schedule& s, const Group& g, const Blocks& data);
@@ -95,13 +105,10 @@ void knomial_broadcast(Schedule& s, const Group& g, const Block& data, Rank root
 void knomial_reduce(Schedule& s, const Group& g, const Block& data, Rank root);
 void double_tree_broadcast(Schedule& s, const Group& g, const Block& data, Rank root);
 void double_tree_reduce(Schedule& s, const Group& g, const Block& data, Rank root);
-void double_tree_allreduce(Schedule& s, const Group& g, const Block& data);
 void binomial_gather(Schedule& s, const Group& g, const Blocks& data, Rank root);
 void binomial_scatter(Schedule& s, const Group& g, const Blocks& data, Rank root);
 void scatter_allgather_broadcast(Schedule& s, const Group& g, const Block& data, Rank root);
 void scatter_ring_broadcast(Schedule& s, const Group& g, const Block& data, Rank root);
-void nonoverlapping_allreduce(Schedule& s, const Group& g, const Block& data);
-void nonoverlapping_reduce_scatter(Schedule& s, const Group& g, const Blocks& data);
 void linear_allgather(Schedule& s, const Group& g, const Blocks& data);
 void multi_broadcast_allgather(Schedule& s, const Group& g, const Blocks& data);
 
@@ -133,7 +140,6 @@ void dissemination_barrier(Schedule& s, const Group& g);
 /// How many levels of the binary tree one round covers.
 int depth_for(const Parameters& parameters);
 void nested_one_shot_allreduce(Schedule& s, const Group& g, const Block& data);
-void nested_linear_allreduce(Schedule& s, const Group& g, const Block& data);
 void nested_tree_allreduce(Schedule& s, const Group& g, const Block& data);
 void nested_doubling_allreduce(Schedule& s, const Group& g, const Block& data);
 void nested_halving_allreduce(Schedule& s, const Group& g, const Block& data);
@@ -142,7 +148,6 @@ void nested_linear_reduce(Schedule& s, const Group& g, const Block& data, Rank r
 void nested_tree_reduce(Schedule& s, const Group& g, const Block& data, Rank root);
 void nested_halving_reduce(Schedule& s, const Group& g, const Block& data, Rank root);
 void nested_topo_reduce(Schedule& s, const Group& g, const Block& data, Rank root);
-void nested_linear_reduce_scatter(Schedule& s, const Group& g, const Blocks& data);
 void nested_direct_reduce_scatter(Schedule& s, const Group& g, const Blocks& data);
 void nested_halving_reduce_scatter(Schedule& s, const Group& g, const Blocks& data);
 void nested_topo_reduce_scatter(Schedule& s, const Group& g, const Blocks& data);

@@ -318,8 +318,8 @@ Cost topo_of(Pattern pattern, const Terms& t) {
       all = local + on_lanes(lanes, between, part);
   }
   // A step starts as soon as its own data is ready, so phases overlap.
-  all.exact = all.exact &&
-              (lanes.count() == 1 || (hosts == 1 && !Lanes::within_host(lanes.home(), t.layout).divides()));
+  all.exact = all.exact && (lanes.count() == 1 ||
+                            (hosts == 1 && !Lanes::within_host(lanes.own_domain(), t.layout).divides()));
   return with_queueing(lanes, all);
 }
 

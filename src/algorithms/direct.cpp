@@ -30,12 +30,6 @@ void one_shot_allreduce(Schedule& s, const Group& g, const Block& data) {
   reduce_from_all(s, g, data);
 }
 
-/// Each rank sums one block and gives it to all. Two waits, 2n(p-1)/p bytes.
-void two_shot_allreduce(Schedule& s, const Group& g, const Block& data) {
-  direct_reduce_scatter(s, g, cut(data, g));
-  direct_allgather(s, g, cut(data, g));
-}
-
 /// Each rank sums one block and gives it to the root. Two waits, 2n(p-1)/p bytes.
 void two_shot_reduce(Schedule& s, const Group& g, const Block& data, Rank root) {
   direct_reduce_scatter(s, g, cut(data, g));
@@ -58,18 +52,6 @@ void linear_reduce(Schedule& s, const Group& g, const Block& data, Rank root) {
   } else {
     s.send(root, data);
   }
-}
-
-/// The first rank sums for all: the fewest messages in total. Two waits, 2n(p-1) bytes.
-void linear_allreduce(Schedule& s, const Group& g, const Block& data) {
-  linear_reduce(s, g, data, g.at(0));
-  linear_broadcast(s, g, data, g.at(0));
-}
-
-/// The first rank sums for all, and hands out the blocks. 2(p-1) messages, n(p-1)(1+1/p) bytes.
-void linear_reduce_scatter(Schedule& s, const Group& g, const Blocks& data) {
-  linear_reduce(s, g, data.of(g), g.at(0));
-  linear_scatter(s, g, data, g.at(0));
 }
 
 /// Each rank sends its block to the root. p-1 messages, n(p-1)/p bytes.

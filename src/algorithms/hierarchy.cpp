@@ -23,7 +23,7 @@ void scale_out(Schedule& s, const Group& lane, Arguments... arguments) {
 void local_reduce_scatter(Schedule& s, const Group& g, const Blocks& data) {
   const Lanes lanes = Lanes::within_host(g, s.layout());
   if (!lanes.divides()) return direct_reduce_scatter(s, g, data);
-  local_reduce_scatter(s, lanes.home(), lanes.served(data));
+  local_reduce_scatter(s, lanes.own_domain(), lanes.served(data));
   for (const int lane : lanes.carried_by(g.self()))
     direct_reduce_scatter(s, lanes.lane(lane), lanes.on(lane, data));
 }
@@ -33,7 +33,7 @@ void local_allgather(Schedule& s, const Group& g, const Blocks& data) {
   if (!lanes.divides()) return direct_allgather(s, g, data);
   for (const int lane : lanes.carried_by(g.self()))
     direct_allgather(s, lanes.lane(lane), lanes.on(lane, data));
-  local_allgather(s, lanes.home(), lanes.served(data));
+  local_allgather(s, lanes.own_domain(), lanes.served(data));
 }
 
 /// A tree that enters each domain of a host once.
@@ -41,7 +41,7 @@ Node local_tree(const Schedule& s, const Group& g, Rank root) {
   const Lanes lanes = Lanes::within_host(g, s.layout());
   if (!lanes.divides()) return chain_tree(g, root, std::max(1, g.size() - 1));
   const Group& roots_domain = lanes.domain_of(root);
-  Node node = local_tree(s, lanes.home(), roots_domain.has_self() ? root : lanes.home().at(0));
+  Node node = local_tree(s, lanes.own_domain(), roots_domain.has_self() ? root : lanes.own_domain().at(0));
   if (node.parent < 0 && g.self() != root) node.parent = root;
   for (const Group& domain : lanes.domains()) {
     if (g.self() == root && !domain.has_self()) node.children.insert(node.children.begin(), domain.at(0));
@@ -54,26 +54,27 @@ Node local_tree(const Schedule& s, const Group& g, Rank root) {
 /// Rings within each host, around a direct reduce-scatter and allgather on each lane (oneCCL).
 void two_d_allreduce(Schedule& s, const Group& g, const Block& data) {
   const Lanes lanes(g, s.layout(), Level::host);
-  ring_reduce_scatter(s, lanes.home(), lanes.parts(data));
+  ring_reduce_scatter(s, lanes.own_domain(), lanes.parts(data));
   for (const int lane : lanes.carried_by(g.self()))
-    two_shot_allreduce(s, lanes.lane(lane), data.part(lane, lanes.count()));
-  ring_allgather(s, lanes.home(), lanes.parts(data));
+    allreduce_of<direct_reduce_scatter, direct_allgather>(s, lanes.lane(lane),
+                                                          data.part(lane, lanes.count()));
+  ring_allgather(s, lanes.own_domain(), lanes.parts(data));
 }
 
 /// Reduce-scatter in each host, allreduce on each lane, allgather in each host.
 void topo_allreduce(Schedule& s, const Group& g, const Block& data) {
   const Lanes lanes(g, s.layout(), Level::host);
-  local_reduce_scatter(s, lanes.home(), lanes.parts(data));
+  local_reduce_scatter(s, lanes.own_domain(), lanes.parts(data));
   for (const int lane : lanes.carried_by(g.self()))
     scale_out(s, lanes.lane(lane), data.part(lane, lanes.count()));
-  local_allgather(s, lanes.home(), lanes.parts(data));
+  local_allgather(s, lanes.own_domain(), lanes.parts(data));
 }
 
 /// Reduce-scatter in each host, reduce on each lane, gather in the root's host.
 void topo_reduce(Schedule& s, const Group& g, const Block& data, Rank root) {
   const Lanes lanes(g, s.layout(), Level::host);
   const Group& roots_host = lanes.domain_of(root);
-  local_reduce_scatter(s, lanes.home(), lanes.parts(data));
+  local_reduce_scatter(s, lanes.own_domain(), lanes.parts(data));
   for (const int lane : lanes.carried_by(g.self()))
     scale_out(s, lanes.lane(lane), data.part(lane, lanes.count()), lanes.carrier(roots_host, lane));
   if (roots_host.has_self()) linear_gather(s, roots_host, lanes.parts(data), root);
@@ -86,20 +87,20 @@ void topo_broadcast(Schedule& s, const Group& g, const Block& data, Rank root) {
   if (roots_host.has_self()) broadcast_down(s, roots_host, data, local_tree(s, roots_host, root));
   for (const int lane : lanes.carried_by(g.self()))
     scale_out(s, lanes.lane(lane), data.part(lane, lanes.count()), lanes.carrier(roots_host, lane));
-  if (!roots_host.has_self()) local_allgather(s, lanes.home(), lanes.parts(data));
+  if (!roots_host.has_self()) local_allgather(s, lanes.own_domain(), lanes.parts(data));
 }
 
 /// Allgather on each lane, then in each host: a block enters a host once.
 void topo_allgather(Schedule& s, const Group& g, const Blocks& data) {
   const Lanes lanes(g, s.layout(), Level::host);
   for (const int lane : lanes.carried_by(g.self())) scale_out(s, lanes.lane(lane), lanes.on(lane, data));
-  local_allgather(s, lanes.home(), lanes.served(data));
+  local_allgather(s, lanes.own_domain(), lanes.served(data));
 }
 
 /// Reduce-scatter in each host, then on each lane: a block leaves a host once.
 void topo_reduce_scatter(Schedule& s, const Group& g, const Blocks& data) {
   const Lanes lanes(g, s.layout(), Level::host);
-  local_reduce_scatter(s, lanes.home(), lanes.served(data));
+  local_reduce_scatter(s, lanes.own_domain(), lanes.served(data));
   for (const int lane : lanes.carried_by(g.self())) scale_out(s, lanes.lane(lane), lanes.on(lane, data));
 }
 
@@ -108,7 +109,7 @@ void topo_reduce_scatter(Schedule& s, const Group& g, const Blocks& data) {
 /// host ignores the inner levels, since no block is shared and a detour would only copy it again.
 void topo_alltoall(Schedule& s, const Group& g, const Blocks& out, const Blocks& in) {
   const Lanes lanes(g, s.layout(), Level::host);
-  const Group& host = lanes.home();
+  const Group& host = lanes.own_domain();
   const Group served = lanes.served_by(g.self());
   std::vector<Block> by_sender(host.size());
   std::vector<Block> by_receiver(served.size());
@@ -133,7 +134,7 @@ void topo_alltoall(Schedule& s, const Group& g, const Blocks& out, const Blocks&
 /// one lane is enough.
 void topo_barrier(Schedule& s, const Group& g) {
   const Lanes lanes(g, s.layout(), Level::host);
-  const Node node = local_tree(s, lanes.home(), lanes.home().at(0));
+  const Node node = local_tree(s, lanes.own_domain(), lanes.own_domain().at(0));
   signal_up(s, node);
   if (node.parent < 0) scale_out(s, lanes.lane(0));
   signal_down(s, node);

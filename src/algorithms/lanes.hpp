@@ -22,7 +22,7 @@ class Lanes {
   [[nodiscard]] const std::vector<Group>& domains() const { return domains_; }
   [[nodiscard]] const Group& domain_of(Rank rank) const { return domains_[places_[rank].domain]; }
   /// This rank's domain.
-  [[nodiscard]] const Group& home() const { return domain_of(self_); }
+  [[nodiscard]] const Group& own_domain() const { return domain_of(self_); }
   [[nodiscard]] bool even() const;
   /// Whether there are several domains, and several ranks in one.
   [[nodiscard]] bool divides() const { return domains_.size() > 1 && count_ > 1; }

@@ -224,16 +224,6 @@ void nested_linear_reduce(Schedule& s, const Group& g, const Block& data, Rank r
   }
 }
 
-void nested_linear_allreduce(Schedule& s, const Group& g, const Block& data) {
-  nested_linear_reduce(s, g, data, g.at(0));
-  linear_broadcast(s, g, data, g.at(0));
-}
-
-void nested_linear_reduce_scatter(Schedule& s, const Group& g, const Blocks& data) {
-  nested_linear_reduce(s, g, data.of(g), g.at(0));
-  linear_scatter(s, g, data, g.at(0));
-}
-
 /// Sums go up the order's own tree. lg steps of n bytes.
 void nested_tree_reduce(Schedule& s, const Group& /*g*/, const Block& data, Rank root) {
   sum_up(s, s.sum_order().root(), data, root, depth_for(s.parameters()));

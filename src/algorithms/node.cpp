@@ -84,11 +84,12 @@ Node in_order_tree(const Group& g, Rank root) {
   return search_tree(g, g.index_of(root), [](int ranks) { return ranks / 2; });
 }
 
-Node twin_tree(const Group& g, Rank root, int twin) {
-  // Full left subtrees put the leaves at the odd places, and the twin moves every rank on by one place.
+Node complementary_tree(const Group& g, Rank root, int which) {
+  // Full left subtrees put the leaves at the odd places, and the second tree moves every rank on by one
+  // place.
   const Group others = g.range(g.index_of(root) + 1, g.size() - 1);
   std::vector<Rank> order{root};
-  for (int i = 0; i < others.size(); ++i) order.push_back(others.at(i - twin));
+  for (int i = 0; i < others.size(); ++i) order.push_back(others.at(i - which));
   return search_tree({std::move(order), g.self()}, 0,
                      [](int ranks) { return static_cast<int>(std::bit_floor(unsigned(ranks))) - 1; });
 }

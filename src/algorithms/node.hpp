@@ -22,7 +22,7 @@ Node knomial_tree(const Group& g, Rank root, int radix);
 /// A balanced binary tree in which each rank lies between its two subtrees.
 Node in_order_tree(const Group& g, Rank root);
 /// Tree 0 or 1 of two binary trees. But for the root, a rank with children in one is a leaf of the other.
-Node twin_tree(const Group& g, Rank root, int twin);
+Node complementary_tree(const Group& g, Rank root, int which);
 
 void broadcast_down(Schedule& s, const Group& g, const Block& data, const Node& node);
 /// A rank sums its own and its children's data at once, in the group's order.

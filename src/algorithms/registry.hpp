@@ -17,7 +17,7 @@ using Body = std::variant<void (*)(Schedule&, const Group&),                    
                           void (*)(Schedule&, const Group&, const Blocks&, Rank),  // gather, scatter
                           void (*)(Schedule&, const Group&, const Blocks&, const Blocks&)>;  // alltoall
 
-/// What an algorithm promises. The tests have the verifier check each.
+/// What an algorithm promises, which the tests have the verifier check, and what selection must know of it.
 enum Trait : unsigned {
   plain = 0,
   ordered = 1,         ///< Combines in rank order, so the operator need not commute.
@@ -29,6 +29,12 @@ enum Trait : unsigned {
   takes_scale_out = 64,
   hierarchical = 128,           ///< Follows the layout, so it cannot be another's scale-out algorithm.
   nested = 256 | hierarchical,  ///< Adds in the schedule's SumOrder: the same bits as any other nested one.
+  redundant = 512,  ///< On a switched network it is another algorithm under a new name, so it is not tried.
+  takes_rank_map = 1024,       ///< Though nested, it has a phase that gains from another arrangement.
+  radix_counts_chains = 2048,  ///< Its radix is a number of chains, not the size of a team.
+  sends_whole_vectors = 4096,  ///< To all ranks, so one_shot_limit applies.
+  shares_parts = 8192,  ///< Each rank sends one part of the vector to all others, as an allgather does.
+  root_only = 16384,    ///< Every message is to or from the root, and none waits for another.
 };
 
 /// The longest chain of messages, where a rank sends one and receives one at a time on each of its `links`.

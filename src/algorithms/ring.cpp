@@ -37,12 +37,6 @@ void ring_allgather(Schedule& s, const Group& g, const Blocks& data) {
   }
 }
 
-/// 2(p-1) steps, 2n(p-1)/p bytes.
-void ring_allreduce(Schedule& s, const Group& g, const Block& data) {
-  ring_reduce_scatter(s, g, cut(data, g));
-  ring_allgather(s, g, cut(data, g));
-}
-
 /// A ring reduce-scatter, whose sums go straight to the root (oneCCL). 2(p-1) steps, 2n(p-1)/p bytes.
 void ring_reduce(Schedule& s, const Group& g, const Block& data, Rank root) {
   ring_reduce_scatter(s, g, cut(data, g));

@@ -95,17 +95,12 @@ void knomial_reduce(Schedule& s, const Group& g, const Block& data, Rank root) {
 /// Half the vector goes down each of two complementary trees, so no rank sends more than n bytes (Sanders,
 /// Speck and Traeff). About 2 lg steps of n/2 bytes.
 void double_tree_broadcast(Schedule& s, const Group& g, const Block& data, Rank root) {
-  for (const int twin : {0, 1}) broadcast_down(s, g, data.part(twin, 2), twin_tree(g, root, twin));
+  for (const int which : {0, 1})
+    broadcast_down(s, g, data.part(which, 2), complementary_tree(g, root, which));
 }
 
 void double_tree_reduce(Schedule& s, const Group& g, const Block& data, Rank root) {
-  for (const int twin : {0, 1}) reduce_up(s, g, data.part(twin, 2), twin_tree(g, root, twin));
-}
-
-/// Up both trees and down again. About 4 lg steps of n/2 bytes.
-void double_tree_allreduce(Schedule& s, const Group& g, const Block& data) {
-  double_tree_reduce(s, g, data, g.at(0));
-  double_tree_broadcast(s, g, data, g.at(0));
+  for (const int which : {0, 1}) reduce_up(s, g, data.part(which, 2), complementary_tree(g, root, which));
 }
 
 /// Each rank passes up the blocks of its whole subtree. lg steps, n(p-1)/p bytes.
@@ -129,18 +124,6 @@ void scatter_allgather_broadcast(Schedule& s, const Group& g, const Block& data,
 /// The same with a ring. lg + p - 1 steps, 2n(p-1)/p bytes.
 void scatter_ring_broadcast(Schedule& s, const Group& g, const Block& data, Rank root) {
   scatter_then(ring_allgather, s, g, data, root);
-}
-
-/// Reduce, then broadcast (Open MPI). 2 lg steps of n bytes.
-void nonoverlapping_allreduce(Schedule& s, const Group& g, const Block& data) {
-  binomial_reduce(s, g, data, g.at(0));
-  binomial_broadcast(s, g, data, g.at(0));
-}
-
-/// Reduce, then scatter (Open MPI). lg + p - 1 steps, n(lg + (p-1)/p) bytes.
-void nonoverlapping_reduce_scatter(Schedule& s, const Group& g, const Blocks& data) {
-  binomial_reduce(s, g, data.of(g), g.at(0));
-  linear_scatter(s, g, data, g.at(0));
 }
 
 /// Gather, then broadcast (Open MPI). p - 1 + lg steps, n((p-1)/p + lg) bytes.

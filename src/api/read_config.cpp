@@ -51,7 +51,7 @@ Config read_config(const tutti_config* given_config, bool joins) {
   const tutti_config given = versioned(or_zeros(given_config), "config");
   Config config{load_with_options(text_of(given.settings), text_of(given.defaults))};
   try {
-    config.inheritance = inherit(config.settings);
+    config.imported = inherit(config.settings);
   } catch (const Error& error) {
     if (!joins) throw;
     config.fault = error;
@@ -75,7 +75,7 @@ Config read_config(const tutti_config* given_config, const Communicator& parent)
                                                       : nullptr;
   if (misplaced != nullptr) fail(Status::argument, "{} can be given only when joining the job", misplaced);
   // The parent's candidate is not inherited, so neither are rules that name it.
-  Settings inherited = parent.dispatcher().settings;
+  Settings inherited = parent.settings();
   for (std::vector<Rule>& rules : inherited.rules) {
     for (Rule& rule : rules) {
       if (rule.algorithm == parent.dispatcher().candidate_name && rule.dialect == Dialect::tutti &&

@@ -25,11 +25,22 @@ void write_probe(Schedule& s, const Group& ends, const Probe& probe, Rank target
   }
 }
 
+std::vector<Rank> end_ranks(const Layout& layout) {
+  std::vector<Rank> ranks;
+  for (Rank rank = 0; rank < layout.ranks(); ++rank) {
+    if (layout.hosts() == 1 || layout.host_of(rank) == std::ssize(ranks)) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
 }  // namespace
 
-InternalCollectives::InternalCollectives(Planner& planner) : planner_(planner) {}
+const Group& InternalCollectives::ends() {
+  if (!ends_) ends_.emplace(end_ranks(planner_.layout()), planner_.rank());
+  return *ends_;
+}
 
-const Binding& InternalCollectives::send_out(Signature cause, std::uint64_t what) {
+const Binding& InternalCollectives::sign(Signature cause, std::uint64_t what) {
   // A rank that makes another call, or no internal collective, finds the mismatch and can name both calls.
   binding_.signature = {
       cause.call, cause.extent ^ ((hash_number(what, 1) | std::uint64_t{1} << 63) & ~Signature::max_count)};
@@ -53,24 +64,12 @@ const Binding& InternalCollectives::agree(std::span<std::uint64_t> words, Signat
   binding_ =
       planner_.bind(call_.shape, problem, tune(*look_up(problem, Order::any).algorithm, problem, standard),
                     nullptr, standard);
-  return send_out(cause, words.size());
+  return sign(cause, words.size());
 }
-
-std::vector<Rank> InternalCollectives::end_ranks() const {
-  const Layout& layout = planner_.layout();
-  std::vector<Rank> ranks;
-  for (Rank rank = 0; rank < layout.ranks(); ++rank) {
-    if (layout.hosts() == 1 || layout.host_of(rank) == std::ssize(ranks)) ranks.push_back(rank);
-  }
-  return ranks;
-}
-
-int InternalCollectives::ends() const { return static_cast<int>(end_ranks().size()); }
-int InternalCollectives::own_end() const { return Group(end_ranks(), planner_.rank()).index(); }
 
 const Binding& InternalCollectives::probe(const Probe& probe, Signature cause) {
   const Layout& layout = planner_.layout();
-  const Group ends(end_ranks(), planner_.rank());
+  const Group& ends = this->ends();
   Schedule s({Pattern::allreduce, layout.ranks(), planner_.rank()}, layout);
   Rank source = -1;
   Rank target = -1;
@@ -89,13 +88,13 @@ const Binding& InternalCollectives::probe(const Probe& probe, Signature cause) {
               .slice_elements = bytes + 1};
   arrivals_.assign(binding_.plan->steps.size(), {});
   binding_.arrivals = arrivals_.data();
-  return send_out(cause, ~(probe.bytes + probe.messages));
+  return sign(cause, ~(probe.bytes + probe.messages));
 }
 
 Reading InternalCollectives::take_reading() {
   const Clock::time_point ended = Clock::now();
   buffer_ = {};
-  if (own_end() < 0) return {};
+  if (!ends().has_self()) return {};
   const std::vector<Plan::Step>& steps = binding_.plan->steps;
   Clock::time_point start;
   std::vector<Clock::time_point> times;

@@ -9,24 +9,22 @@ namespace tutti::core {
 /// One at a time. Each binding lasts until the next.
 class InternalCollectives {
  public:
-  explicit InternalCollectives(Planner& planner);
+  explicit InternalCollectives(Planner& planner) : planner_(planner) {}
 
   /// Replaces each word with the largest that any rank has there.
   const Binding& agree(std::span<std::uint64_t> words, Signature cause);
   const Binding& probe(const Probe& probe, Signature cause);
 
   /// The ranks that probe: the first of each host, or on one host all.
-  [[nodiscard]] int ends() const;
-  /// Negative if this rank is none.
-  [[nodiscard]] int own_end() const;
+  const Group& ends();
   /// Of the probe that has just run, which ended just now. It frees the probe's memory.
   Reading take_reading();
 
  private:
-  [[nodiscard]] std::vector<Rank> end_ranks() const;
-  const Binding& send_out(Signature cause, std::uint64_t what);
+  const Binding& sign(Signature cause, std::uint64_t what);
 
   Planner& planner_;
+  std::optional<Group> ends_;  ///< Made on first use, since most communicators never probe.
   Call call_;
   Binding binding_;
   std::vector<std::byte> buffer_;

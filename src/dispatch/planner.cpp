@@ -17,17 +17,17 @@ namespace {
 constexpr std::size_t most_plans = 128;
 
 /// Whether inputs must be prepared and results finished, because one kernel cannot do it all.
-bool needs_stages(const Shape& shape, const Choice& choice, const Problem& problem) {
+bool needs_stages(const Shape& shape, const Layout& layout, const FlowSpec& spec) {
   if (!reduces(shape.operation) || shape.op == Operator::user) return false;
   if (is_one_of(shape.op, Operator::scaled_sum, Operator::square_add)) return true;
   // Here some result is made of one input, which no kernel would touch.
-  const bool lone_inputs = problem.where.layout.ranks() == 1 || is_scan(shape.operation);
+  const bool lone_inputs = layout.ranks() == 1 || is_scan(shape.operation);
   if (lone_inputs)
     return is_float(shape.type) || shape.type == Type::boolean || shape.op == Operator::mean ||
            is_logical(shape.op);
   const bool needs_care =
       shape.op == Operator::mean || (is_float16(shape.type) && shape.op <= Operator::product);
-  return needs_care && !sums_at_once(*choice.algorithm, problem);
+  return needs_care && !sums_at_once(*spec.algorithm, layout, spec.nesting);
 }
 
 }  // namespace
@@ -64,17 +64,18 @@ Problem Planner::problem_of(const Shape& shape, const Settings& settings) const 
 }
 
 Binding Planner::bind(const Shape& shape, const Problem& problem, const Choice& choice,
-                      std::shared_ptr<const Seating> seating, const Settings& settings) {
+                      std::shared_ptr<const RankMap> rank_map, const Settings& settings) {
   Binding binding;
   std::uint64_t rest = hash_text(choice.parameters.scale_out,
-                                 hash_number(seating ? index_of(choice.arrangement) : 0, shape.counts_hash));
+                                 hash_number(rank_map ? index_of(choice.arrangement) : 0, shape.counts_hash));
   if (choice.algorithm != nullptr) {
-    const Recipe recipe{choice.algorithm,   choice.parameters,
-                        grouping_of(shape), shape.root,
-                        choice.reach,       shape.in_place,
-                        std::move(seating), choice.algorithm->is(nested) ? nesting_of(problem) : Nesting()};
-    binding.plan = plan_for(recipe);
-    if (rank_ == 0 && !settings.graph_folder.empty()) write_graph(recipe, settings.graph_folder);
+    const FlowSpec spec{choice.algorithm,    choice.parameters,
+                        grouping_of(shape),  shape.root,
+                        choice.reach,        shape.in_place,
+                        std::move(rank_map), choice.algorithm->is(nested) ? nesting_of(problem) : Nesting()};
+    binding.plan = plan_for(spec);
+    if (rank_ == 0 && !settings.graph_folder.empty()) write_graph(spec, settings.graph_folder);
+    binding.staged = needs_stages(shape, problem.where.layout, spec);
     bind_data(shape, problem, choice, settings, binding);
     rest = hash_text(choice.algorithm->name, rest);
   }
@@ -91,7 +92,6 @@ Binding Planner::bind(const Shape& shape, const Problem& problem, const Choice& 
 
 void Planner::bind_data(const Shape& shape, const Problem& problem, const Choice& choice,
                         const Settings& settings, Binding& binding) const {
-  binding.staged = needs_stages(shape, choice, problem);
   binding.copied = binding.staged || settings.staging;
   const Type type = binding.staged ? wide_type(shape.type) : shape.type;
   binding.element_size = binding.staged ? size_of(type) : shape.element_size;
@@ -129,42 +129,42 @@ void Planner::bind_data(const Shape& shape, const Problem& problem, const Choice
       info_.workers.for_call_of(has_private_counts(shape.operation) ? UINT64_MAX : problem.bytes);
 }
 
-void Planner::write_graph(const Recipe& recipe, const std::string& folder) {
-  std::string name = fmt::format("{}-{}-{}ranks", name_of(plain_operation(recipe.algorithm->pattern)),
-                                 recipe.algorithm->name, layout_.ranks());
-  const bool grouped = recipe.grouping.size < layout_.ranks();
-  for (const auto& [label, value] : {std::pair{"root", recipe.root},
-                                     {"radix", recipe.parameters.radix},
-                                     {"transfers", recipe.parameters.max_transfers},
-                                     {"group", grouped ? recipe.grouping.size : 0},
-                                     {"stride", grouped ? recipe.grouping.stride : 0},
-                                     {"reach", recipe.reach}}) {
+void Planner::write_graph(const FlowSpec& spec, const std::string& folder) {
+  std::string name = fmt::format("{}-{}-{}ranks", name_of(plain_operation(spec.algorithm->pattern)),
+                                 spec.algorithm->name, layout_.ranks());
+  const bool grouped = spec.grouping.size < layout_.ranks();
+  for (const auto& [label, value] : {std::pair{"root", spec.root},
+                                     {"radix", spec.parameters.radix},
+                                     {"transfers", spec.parameters.max_transfers},
+                                     {"group", grouped ? spec.grouping.size : 0},
+                                     {"stride", grouped ? spec.grouping.stride : 0},
+                                     {"reach", spec.reach}}) {
     if (value != 0) name += fmt::format("-{}{}", label, value);
   }
-  if (!recipe.parameters.scale_out.empty()) name += fmt::format("-over-{}", recipe.parameters.scale_out);
-  if (recipe.seating) name += recipe.seating->layout.hosts() == layout_.hosts() ? "-fitted" : "-racks";
+  if (!spec.parameters.scale_out.empty()) name += fmt::format("-over-{}", spec.parameters.scale_out);
+  if (spec.rank_map) name += spec.rank_map->layout.hosts() == layout_.hosts() ? "-fitted" : "-racks";
   // Communicators of one size may lie differently on the hosts.
   std::uint64_t placement = 0;
   for (Rank rank = 0; rank < layout_.ranks(); ++rank)
     placement =
         hash_number(layout_.domain_of(rank, Level::cache) * max_ranks + layout_.host_of(rank), placement + 1);
-  if (recipe.algorithm->is(nested)) placement ^= fingerprint_of(SumOrder(layout_, recipe.nesting));
+  if (spec.algorithm->is(nested)) placement ^= fingerprint_of(SumOrder(layout_, spec.nesting));
   const std::string path = fmt::format("{}/{}-{:04x}.dot", folder, name, placement & 0xffff);
   if (!graphs_.insert(path).second) return;
   try {
-    replace_file(path, draw(recipe.traffic(layout_), layout_, name, 0));
+    replace_file(path, draw(spec.traffic(layout_), layout_, name, 0));
   } catch (const Error& error) {
     warn_once("graph_folder", fmt::format("graph_folder: {}", error.what()));
   }
 }
 
-std::shared_ptr<const Plan> Planner::plan_for(const Recipe& recipe) {
-  auto entry = std::ranges::find(plans_, recipe, &Entry::recipe);
+std::shared_ptr<const Plan> Planner::plan_for(const FlowSpec& spec) {
+  auto entry = std::ranges::find(plans_, spec, &Entry::spec);
   if (entry == plans_.end()) {
-    auto plan = std::make_shared<const Plan>(recipe.flow(layout_, rank_), layout_, rank_);
+    auto plan = std::make_shared<const Plan>(spec.flow(layout_, rank_), layout_, rank_);
     entry = plans_.size() < most_plans ? plans_.emplace(plans_.end())
                                        : std::ranges::min_element(plans_, {}, &Entry::last_use);
-    *entry = {recipe, std::move(plan), 0};
+    *entry = {spec, std::move(plan), 0};
   }
   entry->last_use = ++uses_;
   return entry->plan;

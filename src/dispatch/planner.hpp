@@ -4,7 +4,7 @@
 #include <memory>
 #include <set>
 
-#include "algorithms/recipe.hpp"
+#include "algorithms/flow_spec.hpp"
 #include "dispatch/job_info.hpp"
 #include "engine/core/call.hpp"
 #include "select/select.hpp"
@@ -23,18 +23,18 @@ class Planner {
   [[nodiscard]] Problem problem_of(const Shape& shape, const Settings& settings) const;
   /// A choice with no algorithm gets no plan.
   Binding bind(const Shape& shape, const Problem& problem, const Choice& choice,
-               std::shared_ptr<const Seating> seating, const Settings& settings);
+               std::shared_ptr<const RankMap> rank_map, const Settings& settings);
 
  private:
   struct Entry {
-    Recipe recipe;
+    FlowSpec spec;
     std::shared_ptr<const Plan> plan;
     std::uint64_t last_use;
   };
 
   [[nodiscard]] Grouping grouping_of(const Shape& shape) const;
-  std::shared_ptr<const Plan> plan_for(const Recipe& recipe);
-  void write_graph(const Recipe& recipe, const std::string& folder);
+  std::shared_ptr<const Plan> plan_for(const FlowSpec& spec);
+  void write_graph(const FlowSpec& spec, const std::string& folder);
   void bind_data(const Shape& shape, const Problem& problem, const Choice& choice, const Settings& settings,
                  Binding& binding) const;
 

@@ -62,10 +62,10 @@ void Selector::announce(const char* algorithm, const char* reason) {
 
 const Binding& Selector::bind(const Call& call) {
   const Memo* memo = find(call.shape);
-  if (memo == nullptr || memo->version != memo->cell->version ||
-      memo->cell->calls >= memo->cell->quiet_until || sees_each_call_) [[unlikely]]
+  if (memo == nullptr || memo->version != memo->size_class->version ||
+      memo->size_class->calls >= memo->size_class->quiet_until || sees_each_call_) [[unlikely]]
     return bind_slowly(call);
-  ++memo->cell->calls;
+  ++memo->size_class->calls;
   announce(memo->algorithm, memo->reason);
   return memo->binding;
 }
@@ -84,8 +84,8 @@ Selector::Memo& Selector::add(const Shape& shape) {
     fresh.problem.disputed = is_disputed(shape);
   }
   const bool leaves_sum = !fresh.problem.candidate.empty() && !fresh.first.forced && !internal_ &&
-                          dispatcher_.candidate.takes_sums_between_hosts != 0 && rounds(fresh.problem) &&
-                          fresh.problem.where.layout.hosts() > 1 && !settings().deterministic &&
+                          dispatcher_.candidate.takes_sums_between_hosts != 0 &&
+                          has_rounding_between_hosts(fresh.problem) && !settings().deterministic &&
                           !may_reorder(settings());
   if (leaves_sum) fresh.first = {.reason = "it takes all sums of floats between hosts, so that they repeat"};
   if (fresh.first.algorithm == nullptr && !can_serve) {
@@ -98,28 +98,28 @@ Selector::Memo& Selector::add(const Shape& shape) {
       fresh.first.forced
           ? dispatcher_.reasons.insert(explain(fresh.problem, settings(), candidate)).first->c_str()
           : fresh.first.reason.data();
-  find_cell(fresh);
+  find_size_class(fresh);
   memos_.resize(1 << memo_bits);
   const std::size_t index = index_for(shape);
   memos_[index ^ 1] = std::exchange(memos_[index], std::move(fresh));
   return memos_[index];
 }
 
-void Selector::find_cell(Memo& memo) {
+void Selector::find_size_class(Memo& memo) {
   Tuner& tuner = dispatcher_.tuning.tuner();
-  // Groups may differ in their counts, and a meeting's messages would not be forwarded.
+  // Groups may differ in their counts, and a tuning round's messages would not be forwarded.
   const bool shared =
       !internal_ && memo.shape.group_size == 0 && memo.first.reach == 0 && memo.first.algorithm != nullptr;
   Problem problem = memo.problem;
   if (shared && has_private_counts(problem.operation)) problem.bytes = tuner.agreed_bytes(problem.operation);
-  // Calls with other candidates belong in other cells.
-  const int rivalry = problem.candidate.empty() ? 0 : problem.disputed ? 1 : 2;
-  Cell& cell = tuner.cell_for(problem, memo.first, settings(), settings_hash_ + rivalry,
-                              internal_ ? Tuner::Audience::none
-                              : shared  ? Tuner::Audience::all
-                                        : Tuner::Audience::own);
-  if (*cell.reason == '\0') cell.reason = memo.first_reason;
-  if (std::exchange(memo.cell, &cell) != &cell) memo.version = 0;
+  // Calls with other candidates belong in other size classes.
+  const int competition = problem.candidate.empty() ? 0 : problem.disputed ? 1 : 2;
+  SizeClass& size_class = tuner.size_class_for(problem, memo.first, settings(), settings_hash_ + competition,
+                                               internal_ ? Tuner::Sharing::internal
+                                               : shared  ? Tuner::Sharing::shared
+                                                         : Tuner::Sharing::local);
+  if (*size_class.reason == '\0') size_class.reason = memo.first_reason;
+  if (std::exchange(memo.size_class, &size_class) != &size_class) memo.version = 0;
 }
 
 [[gnu::noinline]] const Binding& Selector::bind_slowly(const Call& call) {
@@ -127,12 +127,12 @@ void Selector::find_cell(Memo& memo) {
   Memo* memo = find(shape);
   if (memo == nullptr) memo = &add(shape);
   try {
-    if (has_private_counts(shape.operation)) find_cell(*memo);
+    if (has_private_counts(shape.operation)) find_size_class(*memo);
     const Signature cause = Signature::of(shape.operation, shape.type, shape.op, shape.root, shape.count,
                                           hash_number(settings_hash_, shape.counts_hash));
     const bool may_wait = !memo->problem.adds_no_waits || needs_everyone(shape);
     if (const Binding* internal_call =
-            dispatcher_.tuning.internal_call_before(*memo->cell, settings(), cause, may_wait))
+            dispatcher_.tuning.internal_call_before(*memo->size_class, settings(), cause, may_wait))
       return *internal_call;
   } catch (const Error& error) {
     // The tuner has moved on, so this cannot be a refusal that leaves the communicator as it was.
@@ -142,32 +142,32 @@ void Selector::find_cell(Memo& memo) {
 }
 
 const Binding& Selector::bind_turn(const Call& call, Memo& memo) {
-  Cell& cell = *memo.cell;
-  if (memo.version != cell.version) {
-    const bool tuned = cell.leader != Cell::untuned;
-    const Choice& choice = tuned ? cell.leading() : memo.first;
+  SizeClass& size_class = *memo.size_class;
+  if (memo.version != size_class.version) {
+    const bool tuned = size_class.leader != SizeClass::untuned;
+    const Choice& choice = tuned ? size_class.leading() : memo.first;
     memo.binding = bind_choice(memo, choice);
     memo.algorithm = algorithm_name(choice, memo.problem);
-    memo.reason = tuned ? cell.reason : memo.first_reason;
-    memo.version = cell.version;
+    memo.reason = tuned ? size_class.reason : memo.first_reason;
+    memo.version = size_class.version;
     if (dispatcher_.planner.rank() == 0 && logs(LogLevel::info)) {
       log(LogLevel::info, "{} on {} ranks runs {} ({})", memo.binding.signature.text(),
           memo.problem.where.layout.ranks(), memo.algorithm, memo.reason);
     }
   }
-  if (watched_ && (cell.admits_candidate || dispatcher_.candidate.shadow != nullptr) &&
-      Tuner::take_shadow(cell)) {
+  if (watched_ && (size_class.admits_candidate || dispatcher_.candidate.shadow != nullptr) &&
+      Tuner::take_shadow(size_class)) {
     dispatcher_.trial = bind_choice(memo, {});
-    dispatcher_.trial.shadow = !cell.admits_candidate;
+    dispatcher_.trial.shadow = !size_class.admits_candidate;
     announce(dispatcher_.candidate_name.c_str(), "timed for the report");
-    return dispatcher_.tuning.timed(dispatcher_.trial, cell, {Cell::shadow, true},
+    return dispatcher_.tuning.timed(dispatcher_.trial, size_class, {SizeClass::shadow, true},
                                     bytes_of(call, memo.problem), false, dispatcher_.candidate_name.c_str());
   }
-  const Tuner::Turn turn = Tuner::take_turn(cell);
-  const bool is_trial = turn.candidate != cell.leader;
-  if (is_trial) dispatcher_.trial = bind_choice(memo, cell.candidates[turn.candidate].choice);
+  const Tuner::Turn turn = Tuner::take_turn(size_class);
+  const bool is_trial = turn.candidate != size_class.leader;
+  if (is_trial) dispatcher_.trial = bind_choice(memo, size_class.candidates[turn.candidate].choice);
   const char* algorithm =
-      is_trial ? algorithm_name(cell.candidates[turn.candidate].choice, memo.problem) : memo.algorithm;
+      is_trial ? algorithm_name(size_class.candidates[turn.candidate].choice, memo.problem) : memo.algorithm;
   announce(algorithm, is_trial ? "on trial" : memo.reason);
   const Binding& binding = is_trial ? dispatcher_.trial : memo.binding;
   if (settings().log_calls) {
@@ -176,23 +176,20 @@ const Binding& Selector::bind_turn(const Call& call, Memo& memo) {
                           binding.signature.text(), memo.problem.where.layout.ranks(), algorithm));
   }
   if (turn.timed || watched_)
-    return dispatcher_.tuning.timed(binding, cell, turn, bytes_of(call, memo.problem), call.device != nullptr,
-                                    algorithm);
+    return dispatcher_.tuning.timed(binding, size_class, turn, bytes_of(call, memo.problem),
+                                    call.device != nullptr, algorithm);
   dispatcher_.tuning.skip_timing();
   return binding;
 }
 
 Binding Selector::bind_choice(const Memo& memo, Choice choice) {
   if (settings().slices_in_flight != 0) choice.slices_in_flight = settings().slices_in_flight;
-  // Only a meeting shows where the buffers are, and other slices would change the bits of a ring's sums.
-  const bool slices_set_bits = choice.forced && choice.algorithm != nullptr && rounds(memo.problem) &&
-                               !choice.algorithm->is(flat) && !choice.algorithm->is(nested);
-  if (memo.cell->on_devices && !slices_set_bits) widen_for_devices(memo.problem, settings(), choice);
-  const Model* model = memo.cell->shared ? dispatcher_.tuning.tuner().model() : nullptr;
-  std::shared_ptr<const Seating> seating = model == nullptr ? nullptr : model->seating(choice.arrangement);
+  if (memo.size_class->on_devices) widen_for_devices(memo.problem, settings(), choice);
+  const Model* model = memo.size_class->shared ? dispatcher_.tuning.tuner().model() : nullptr;
+  std::shared_ptr<const RankMap> rank_map = model == nullptr ? nullptr : model->rank_map(choice.arrangement);
   Problem problem = memo.problem;
-  problem.racks = memo.cell->problem.racks;
-  return dispatcher_.planner.bind(memo.shape, problem, choice, std::move(seating), settings());
+  problem.racks = memo.size_class->problem.racks;
+  return dispatcher_.planner.bind(memo.shape, problem, choice, std::move(rank_map), settings());
 }
 
 }  // namespace tutti::core

@@ -11,17 +11,13 @@ namespace tutti::core {
 
 /// What the selectors of a communicator share. But for the last choice, the engine's lock guards it.
 struct Dispatcher {
-  Dispatcher(const JobView& job, const Membership& membership, std::string name, const tutti_candidate& given,
-             const Settings& own_settings)
+  Dispatcher(const JobView& job, const Membership& membership, std::string name, const tutti_candidate& given)
       : planner(job.info.layout.of(membership.job_ranks), membership.rank, job.info),
-        settings(own_settings),
-        tuning(planner, job, membership, settings,
-               given.competes != 0 && given.takes_sums_between_hosts != 0),
+        tuning(planner, job, membership, given.competes != 0 && given.takes_sums_between_hosts != 0),
         candidate_name(std::move(name)),
         candidate(given) {}
 
   Planner planner;
-  const Settings settings;  ///< The communicator's.
   TuningDriver tuning;
   const std::string candidate_name;
   const tutti_candidate candidate;
@@ -44,8 +40,8 @@ class Selector final : public Binder {
   /// What is known of a shape. Ranks forget at different times, so it may save work but never decide.
   struct Memo {
     Shape shape{Operation::receive};  ///< No collective's.
-    Cell* cell = nullptr;
-    unsigned version = 0;  ///< Of the cell, when the leader was bound.
+    SizeClass* size_class = nullptr;
+    unsigned version = 0;  ///< Of the size class, when the leader was bound.
     const char* algorithm = "";
     const char* reason = "";
     Binding binding;
@@ -58,7 +54,7 @@ class Selector final : public Binder {
 
   Memo* find(const Shape& shape);
   Memo& add(const Shape& shape);
-  void find_cell(Memo& memo);
+  void find_size_class(Memo& memo);
   const Binding& bind_slowly(const Call& call);
   const Binding& bind_turn(const Call& call, Memo& memo);
   Binding bind_choice(const Memo& memo, Choice choice);

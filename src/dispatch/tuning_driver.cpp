@@ -5,7 +5,7 @@
 namespace tutti::core {
 namespace {
 
-constexpr std::size_t longest_letter = 16 * MiB;
+constexpr std::size_t longest_update = 16 * MiB;
 
 double in_seconds(std::int64_t nanoseconds) { return static_cast<double>(nanoseconds) * 1e-9; }
 std::uint64_t in_nanoseconds(double seconds) { return static_cast<std::uint64_t>(seconds * 1e9); }
@@ -23,19 +23,6 @@ Instant find_epoch() {
     epoch = std::min(epoch, since_its_epoch(std::chrono::system_clock::now()) - steady);
   }
   return epoch;
-}
-
-Section section_for(const Planner& planner, const JobInfo& info, const Membership& membership,
-                    const Tuner& tuner) {
-  const Layout& layout = planner.layout();
-  Section section{membership.name,
-                  {layout, info.shared_memory && layout.hosts() == 1, info.crowded, info.buffer_size},
-                  std::vector<std::uint64_t>(layout.hosts()),
-                  &tuner,
-                  info.shared_memory && layout.hosts() == 1 ? "shm" : info.fabric};
-  for (Rank rank = 0; rank < layout.ranks(); ++rank)
-    section.hosts[layout.host_of(rank)] = info.hosts[info.layout.host_of(membership.job_ranks[rank])];
-  return section;
 }
 
 /// Links are made when ranks first talk, so some members have none.
@@ -63,48 +50,70 @@ std::vector<LinkGroup> links_to(const std::vector<Rank>& job_ranks, const JobVie
 }  // namespace
 
 TuningDriver::TuningDriver(Planner& planner, const JobView& job, const Membership& membership,
-                           const Settings& settings, bool leaves_sums)
-    : journal_(job.journal),
+                           bool leaves_sums)
+    : records_(job.records),
       rank_(membership.rank),
       watches_(job.info.watched),
       tuner_(planner.layout(), job.info.has_tuning_file, job.info.frozen),
-      section_(section_for(planner, job.info, membership, tuner_)),
       internal_calls_(planner),
-      minutes_(rank_, planner.layout().hosts() == 1),
+      measurements_(rank_, planner.layout().hosts() == 1),
       epoch_(find_epoch()) {
-  section_.settings = &settings;
-  section_.leaves_sums = leaves_sums;
-  section_.links = [job, job_ranks = membership.job_ranks] { return links_to(job_ranks, job); };
+  const JobInfo& info = job.info;
+  const Layout& layout = planner.layout();
+  const bool in_memory = info.shared_memory && layout.hosts() == 1;
+  record_.name = membership.name;
+  record_.where = {layout, in_memory, info.crowded, info.buffer_size};
+  record_.tuner = &tuner_;
+  record_.transport = in_memory ? "shm" : info.fabric;
+  record_.hosts.resize(layout.hosts());
+  for (Rank rank = 0; rank < layout.ranks(); ++rank)
+    record_.hosts[layout.host_of(rank)] = info.hosts[info.layout.host_of(membership.job_ranks[rank])];
+  record_.leaves_sums = leaves_sums;
+  record_.links = [job, job_ranks = membership.job_ranks] { return links_to(job_ranks, job); };
+}
+
+void TuningDriver::open(const Settings& settings) {
+  record_.settings = &settings;
+  records_.store.open(record_);
+  records_.report.open(record_);
+}
+
+void TuningDriver::close() {
+  // In this order, neither list is left with the record if a step throws.
+  records_.report.remove(record_);
+  records_.store.close(record_);
+  records_.report.keep(record_);
 }
 
 Instant TuningDriver::now() const { return since_its_epoch(Clock::now()) + epoch_; }
 
-TuningDriver::Task TuningDriver::task_before(Cell& cell, const Settings& settings, bool may_wait) {
+TuningDriver::Task TuningDriver::task_before(SizeClass& size_class, const Settings& settings, bool may_wait) {
   if (due_ != Task::none) return std::exchange(due_, Task::none);
-  const Tuner::Need need = tuner_.prepare(cell, settings, may_wait);
-  if (tuner_.sum_wiring() != nullptr && !std::exchange(has_shared_racks_, true))
-    journal_.remember_sum_wiring(section_);
+  const Tuner::Need need = tuner_.prepare(size_class, settings, may_wait);
+  if (tuner_.sum_topology() != nullptr && !std::exchange(has_shared_racks_, true))
+    records_.store.cache().remember_for_sums(record_.hosts, *tuner_.sum_topology());
   if (!may_wait) return Task::none;
-  has_news_ |= need == Tuner::Need::news;
+  has_update_ |= need == Tuner::Need::cache_update;
   // Only before a call that is timed: whether a rank even asks before any other depends on its own memo.
-  const bool is_timed = watches_ || (cell.calls >= cell.quiet_until && cell.position < cell.script.size());
-  const std::size_t waiting = watches_ ? minutes_.affordable_wait() : Minutes::most_entries;
-  if (is_one_of(need, Tuner::Need::meeting, Tuner::Need::news) ||
-      (cell.shared && is_timed && minutes_.size() >= waiting))
-    return Task::meeting;
+  const bool is_timed = watches_ || (size_class.calls >= size_class.quiet_until &&
+                                     size_class.position < size_class.script.size());
+  const std::size_t waiting = watches_ ? measurements_.affordable_wait() : Measurements::most_entries;
+  if (is_one_of(need, Tuner::Need::tuning_round, Tuner::Need::cache_update) ||
+      (size_class.shared && is_timed && measurements_.size() >= waiting))
+    return Task::tuning_round;
   if (need == Tuner::Need::nothing) return Task::none;
-  // The survey may give other cells other candidates, so their samples must be in by then. And a late
+  // The survey may give other size classes other candidates, so their samples must be in by then. And a late
   // rank must not count as part of it.
-  if (minutes_.size() > 0 || !are_together_) return Task::meeting;
-  survey_.emplace(internal_calls_.ends(), section_.where.layout.hosts() == 1, section_.where.crowded);
+  if (measurements_.size() > 0 || !are_together_) return Task::tuning_round;
+  survey_.emplace(internal_calls_.ends().size(), record_.where.layout.hosts() == 1, record_.where.crowded);
   survey_started_ = now();
   return Task::probe;
 }
 
-const Binding* TuningDriver::internal_call_before(Cell& cell, const Settings& settings, Signature cause,
-                                                  bool may_wait) {
-  if (arrived_ == 0) arrived_ = now();
-  running_ = task_before(cell, settings, may_wait);
+const Binding* TuningDriver::internal_call_before(SizeClass& size_class, const Settings& settings,
+                                                  Signature cause, bool may_wait) {
+  if (arrived_ == 0 && (watches_ || size_class.calls >= size_class.quiet_until)) arrived_ = now();
+  running_ = task_before(size_class, settings, may_wait);
   if (running_ == Task::none) return nullptr;
   const Binding& internal_call = begin(running_, cause);
   started_ = now();
@@ -113,20 +122,21 @@ const Binding* TuningDriver::internal_call_before(Cell& cell, const Settings& se
 
 const Binding& TuningDriver::begin(Task task, Signature cause) {
   if (task == Task::probe) return internal_calls_.probe(*survey_->next(), cause);
-  if (task != Task::meeting) return internal_calls_.agree(words_, cause);
-  if (rank_ == 0 && std::exchange(has_news_, false)) letter_ = journal_.letter_for(section_).text();
-  return internal_calls_.agree(minutes_.open(now(), letter_.size()), cause);
+  if (task != Task::tuning_round) return internal_calls_.agree(words_, cause);
+  if (rank_ == 0 && std::exchange(has_update_, false)) update_ = records_.store.update_for(record_).text();
+  return internal_calls_.agree(measurements_.open(now(), update_.size()), cause);
 }
 
-const Binding& TuningDriver::timed(const Binding& binding, Cell& cell, Tuner::Turn turn, std::uint64_t bytes,
-                                   bool on_device, const char* algorithm) {
+const Binding& TuningDriver::timed(const Binding& binding, SizeClass& size_class, Tuner::Turn turn,
+                                   std::uint64_t bytes, bool on_device, const char* algorithm) {
   binding_ = binding;
   binding_.timed = true;
   algorithm_ = algorithm;
   running_ = Task::call;
   are_together_ = false;
   started_ = now();
-  entry_ = {&cell, turn, bytes, std::exchange(arrived_, 0), started_, 0, on_device};
+  if (arrived_ == 0) arrived_ = started_;
+  entry_ = {&size_class, turn, bytes, std::exchange(arrived_, 0), started_, 0, on_device};
   return binding_;
 }
 
@@ -135,14 +145,14 @@ void TuningDriver::finish() {
   switch (std::exchange(running_, Task::none)) {
     case Task::call:
       return finish_call(ended);
-    case Task::meeting:
-      return finish_meeting(ended);
-    case Task::letter:
-      return finish_letter();
+    case Task::tuning_round:
+      return finish_round(ended);
+    case Task::cache_update:
+      return finish_update();
     case Task::probe: {
       const Reading reading = internal_calls_.take_reading();
-      words_.assign(2 * internal_calls_.ends() + 1, 0);
-      if (const int end = internal_calls_.own_end(); end >= 0) {
+      words_.assign(2 * internal_calls_.ends().size() + 1, 0);
+      if (const int end = internal_calls_.ends().index(); end >= 0) {
         words_[2 * end] = in_nanoseconds(reading.whole);
         words_[2 * end + 1] = in_nanoseconds(reading.gap);
       }
@@ -157,43 +167,44 @@ void TuningDriver::finish() {
 }
 
 void TuningDriver::finish_call(Instant ended) {
-  Cell& cell = *entry_.cell;
+  SizeClass& size_class = *entry_.size_class;
   entry_.ended = ended;
-  // Without calls that may hold a meeting, those that only a report wants would pile up.
-  if (cell.shared && (entry_.turn.timed || minutes_.size() < Minutes::most_entries)) minutes_.add(entry_);
-  if (!binding_.shadow) ++cell.clocked_calls;
+  // Without calls that may hold a tuning round, those that only a report wants would pile up.
+  if (size_class.shared && (entry_.turn.timed || measurements_.size() < Measurements::most_entries))
+    measurements_.add(entry_);
+  if (!binding_.shadow) ++size_class.clocked_calls;
   // With a report every call is clocked, so the internal collectives before it count as they do for the
   // program.
-  cell.clocked_seconds += in_seconds(ended - (watches_ ? entry_.arrived : entry_.started));
-  trace(name_of(cell.problem.operation), entry_.started, ended, algorithm_, entry_.bytes);
-  journal_.tick(Clock::time_point(std::chrono::nanoseconds(ended - epoch_)));
+  size_class.clocked_seconds += in_seconds(ended - (watches_ ? entry_.arrived : entry_.started));
+  trace(name_of(size_class.problem.operation), entry_.started, ended, algorithm_, entry_.bytes);
+  records_.tick(Clock::time_point(std::chrono::nanoseconds(ended - epoch_)));
 }
 
-void TuningDriver::finish_meeting(Instant ended) {
-  ++section_.meetings;
+void TuningDriver::finish_round(Instant ended) {
+  ++record_.tuning_rounds;
   are_together_ = true;
-  const Instant waited = minutes_.wait_for_last(started_, ended);
-  section_.meeting_wait_seconds += in_seconds(waited);
-  section_.meeting_seconds += in_seconds(ended - started_ - waited);
-  trace("meeting", started_ + waited, ended);
-  if (!minutes_.close(started_, ended, tuner_)) {
-    due_ = Task::meeting;
-  } else if (const std::uint64_t length = minutes_.offer(); length > 0) {
-    if (length > longest_letter)
+  const Instant waited = measurements_.wait_for_last(started_, ended);
+  record_.round_wait_seconds += in_seconds(waited);
+  record_.round_seconds += in_seconds(ended - started_ - waited);
+  trace("tuning round", started_ + waited, ended);
+  if (!measurements_.close(started_, ended, tuner_)) {
+    due_ = Task::tuning_round;
+  } else if (const std::uint64_t length = measurements_.offer(); length > 0) {
+    if (length > longest_update)
       fail(Status::internal, "rank 0 offers {} bytes of what it has learnt", length);
-    letter_.resize(length);
+    update_.resize(length);
     words_.assign((length + 7) / 8, 0);
-    if (rank_ == 0) std::memcpy(words_.data(), letter_.data(), length);
-    due_ = Task::letter;
+    if (rank_ == 0) std::memcpy(words_.data(), update_.data(), length);
+    due_ = Task::cache_update;
   }
 }
 
-void TuningDriver::finish_letter() {
-  Letter letter = Letter::from({reinterpret_cast<const char*>(words_.data()), letter_.size()});
-  letter_ = {};
-  if (letter.wiring) tuner_.set_wiring(std::move(*letter.wiring), 0);
-  if (letter.sum_wiring) tuner_.adopt_sum_wiring(std::move(*letter.sum_wiring));
-  tuner_.set_lessons(std::move(letter.lessons));
+void TuningDriver::finish_update() {
+  CacheUpdate update = CacheUpdate::from({reinterpret_cast<const char*>(words_.data()), update_.size()});
+  update_ = {};
+  if (update.topology) tuner_.set_topology(std::move(*update.topology), 0);
+  if (update.sum_topology) tuner_.adopt_sum_topology(std::move(*update.sum_topology));
+  tuner_.set_lessons(std::move(update.lessons));
 }
 
 void TuningDriver::finish_readings(Instant ended) {
@@ -204,7 +215,7 @@ void TuningDriver::finish_readings(Instant ended) {
     if (const Probe& probe = *survey_->next(); rank_ == 0 && std::ranges::count(probe.targets, end) > 0) {
       log(LogLevel::debug,
           "survey of {}: end {} took {} messages of {} bytes from end {} in {:.0f} us, {:.0f} us apart",
-          section_.name, end, probe.messages, probe.bytes,
+          record_.name, end, probe.messages, probe.bytes,
           std::ranges::find(probe.targets, end) - probe.targets.begin(), readings[end].whole * 1e6,
           readings[end].gap * 1e6);
     }
@@ -212,24 +223,24 @@ void TuningDriver::finish_readings(Instant ended) {
   survey_->take(readings);
   due_ = Task::probe;
   if (survey_->next() != nullptr) return;
-  ++section_.surveys;
-  section_.survey_seconds += in_seconds(ended - survey_started_);
+  ++record_.surveys;
+  record_.survey_seconds += in_seconds(ended - survey_started_);
   trace("survey", survey_started_, ended);
-  // Lessons are filed by the wiring, so only now can rank 0 look for any.
-  has_news_ = !tuner_.is_surveyed();
-  due_ = has_news_ ? Task::meeting : Task::none;
-  tuner_.set_wiring(survey_->result(), in_seconds(static_cast<Instant>(words_.back())));
+  // Lessons are filed by the topology, so only now can rank 0 look for any.
+  has_update_ = !tuner_.is_surveyed();
+  due_ = has_update_ ? Task::tuning_round : Task::none;
+  tuner_.set_topology(survey_->result(), in_seconds(static_cast<Instant>(words_.back())));
   survey_.reset();
-  journal_.remember_wiring(section_);
+  if (record_.hosts.size() > 1) records_.store.cache().remember(record_.hosts, tuner_.model()->topology());
 }
 
 void TuningDriver::trace(std::string_view name, Instant begin, Instant end, std::string_view algorithm,
                          std::uint64_t bytes) {
-  Timeline* timeline = journal_.timeline();
+  Timeline* timeline = records_.report.timeline();
   if (timeline == nullptr) return;
-  if (track_ == 0) track_ = timeline->add_track(section_.name);
-  timeline->add(
-      {name, track_, minutes_.on_common_clock(begin), minutes_.on_common_clock(end), algorithm, bytes});
+  if (track_ == 0) track_ = timeline->add_track(record_.name);
+  timeline->add({name, track_, measurements_.on_common_clock(begin), measurements_.on_common_clock(end),
+                 algorithm, bytes});
 }
 
 }  // namespace tutti::core

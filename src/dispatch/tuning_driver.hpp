@@ -1,10 +1,10 @@
-// Serves a communicator's tuner: times calls, holds meetings and surveys, and keeps the journal informed. The
-// engine's lock guards it.
+// Times a communicator's calls, and runs the collectives in which ranks compare those times or survey the
+// network. The engine's lock guards it.
 #pragma once
 
 #include "dispatch/internal_collectives.hpp"
+#include "dispatch/job_records.hpp"
 #include "engine/core/members.hpp"
-#include "report/journal.hpp"
 #include "tuning/measurements.hpp"
 
 namespace tutti::core {
@@ -12,26 +12,29 @@ namespace tutti::core {
 /// What a communicator's dispatch needs of its job.
 struct JobView {
   const JobInfo& info;
-  Journal& journal;
+  JobRecords& records;
   const Network& network;
 };
 
 class TuningDriver {
  public:
-  TuningDriver(Planner& planner, const JobView& job, const Membership& membership, const Settings& settings,
-               bool leaves_sums);
+  TuningDriver(Planner& planner, const JobView& job, const Membership& membership, bool leaves_sums);
   TuningDriver(const TuningDriver&) = delete;
   TuningDriver& operator=(const TuningDriver&) = delete;
 
+  /// Enters the communicator in the job's records. Its `settings` must last until `close`.
+  void open(const Settings& settings);
+  void close();
+
   Tuner& tuner() { return tuner_; }
-  [[nodiscard]] const Section& section() const { return section_; }
   [[nodiscard]] bool watches() const { return watches_; }
 
-  /// What must run before the cell's next call, whose signature is `cause`; null if nothing, as always
+  /// What must run before the size class's next call, whose signature is `cause`; null if nothing, as always
   /// unless ranks may wait for each other in that call.
-  const Binding* internal_call_before(Cell& cell, const Settings& settings, Signature cause, bool may_wait);
+  const Binding* internal_call_before(SizeClass& size_class, const Settings& settings, Signature cause,
+                                      bool may_wait);
   /// Starts the clock for a call that is about to run.
-  const Binding& timed(const Binding& binding, Cell& cell, Tuner::Turn turn, std::uint64_t bytes,
+  const Binding& timed(const Binding& binding, SizeClass& size_class, Tuner::Turn turn, std::uint64_t bytes,
                        bool on_device, const char* algorithm);
   void restart_clock() { entry_.arrived = entry_.started = now(); }
   void skip_timing() {
@@ -44,40 +47,40 @@ class TuningDriver {
   void finish();
 
  private:
-  enum class Task : std::uint8_t { none, call, meeting, letter, probe, readings };
+  enum class Task : std::uint8_t { none, call, tuning_round, cache_update, probe, readings };
 
   [[nodiscard]] Instant now() const;
-  Task task_before(Cell& cell, const Settings& settings, bool may_wait);
+  Task task_before(SizeClass& size_class, const Settings& settings, bool may_wait);
   const Binding& begin(Task task, Signature cause);
   void finish_call(Instant ended);
-  void finish_meeting(Instant ended);
-  void finish_letter();
+  void finish_round(Instant ended);
+  void finish_update();
   void finish_readings(Instant ended);
   void trace(std::string_view name, Instant begin, Instant end, std::string_view algorithm = {},
              std::uint64_t bytes = 0);
 
-  Journal& journal_;
+  JobRecords& records_;
   Rank rank_;
   bool watches_;
   Tuner tuner_;
-  Section section_;
+  CommunicatorRecord record_;
   InternalCollectives internal_calls_;
-  Minutes minutes_;
+  Measurements measurements_;
   Instant epoch_;  ///< From the steady clock to the time of day, which hosts have nearly in common.
   int track_ = 0;
 
   Task running_ = Task::none;
   Task due_ = Task::none;      ///< Follows from the last internal collective.
-  bool are_together_ = false;  ///< The ranks have met since their last call.
+  bool are_together_ = false;  ///< There has been a tuning round since their last call.
   Instant arrived_ = 0;
   Instant started_ = 0;
   Binding binding_;
-  Minutes::Entry entry_{};
+  Measurements::Entry entry_{};
   const char* algorithm_ = "";
 
-  bool has_news_ = true;           ///< Rank 0 may know something that the others lack.
-  bool has_shared_racks_ = false;  ///< The journal has those that sums follow.
-  std::string letter_;
+  bool has_update_ = true;         ///< Rank 0 may know something that the others lack.
+  bool has_shared_racks_ = false;  ///< The cache has those that sums follow.
+  std::string update_;
   std::vector<std::uint64_t> words_;
   std::optional<Survey> survey_;
   Instant survey_started_ = 0;

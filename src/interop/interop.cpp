@@ -6,7 +6,9 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
-#include "interop/libraries.hpp"
+#include "interop/gcl/gcl.hpp"
+#include "interop/oneccl/oneccl.hpp"
+#include "interop/openmpi/openmpi.hpp"
 
 namespace tutti::core {
 namespace {
@@ -44,7 +46,7 @@ std::string tuner_warning(const Settings& settings) {
 
 }  // namespace
 
-Environment Environment::of_process() {
+Environment process_environment() {
   Environment environment;
   for (char** variable = environ; variable != nullptr && *variable != nullptr; ++variable) {
     const std::string_view text(*variable);
@@ -58,11 +60,6 @@ Environment Environment::of_process() {
     return read_text_file(path, longest_foreign_file, kind);
   };
   return environment;
-}
-
-std::string_view Environment::operator[](std::string_view name) const {
-  const auto found = variables.find(name);
-  return found == variables.end() ? std::string_view() : found->second;
 }
 
 std::span<const ForeignName> foreign_names() {
@@ -88,25 +85,25 @@ Settings with_options(const Settings& settings, std::string_view text) {
   return result;
 }
 
-Inheritance inherit(Settings& settings, const Environment& environment) {
-  Inheritance inheritance = inherit_despite_faults(settings, environment);
-  if (!inheritance.faults.empty()) throw Error(inheritance.faults.front());
-  return inheritance;
+ImportResult inherit(Settings& settings, const Environment& environment) {
+  ImportResult imported = inherit_despite_faults(settings, environment);
+  if (!imported.faults.empty()) throw Error(imported.faults.front());
+  return imported;
 }
 
-Inheritance inherit_despite_faults(Settings& settings, const Environment& environment) {
+ImportResult inherit_despite_faults(Settings& settings, const Environment& environment) {
   if (!settings.foreign_settings) return {};
-  Heir heir(settings);
+  Importer importer(settings);
   // Where two give one setting, the later wins.
   for (const auto read : {read_openmpi, read_oneccl, read_gcl}) {
-    heir.attempt([&] { read(heir, environment); });
+    importer.attempt([&] { read(importer, environment); });
     // Open MPI starts whatever its parameters and files hold. The other two throw.
-    if (read == read_openmpi) heir.forgive();
+    if (read == read_openmpi) importer.demote_faults();
   }
-  Inheritance inheritance = heir.finish();
+  ImportResult imported = importer.finish();
   if (std::string warning = tuner_warning(settings); !warning.empty())
-    inheritance.warnings.push_back(std::move(warning));
-  return inheritance;
+    imported.warnings.push_back(std::move(warning));
+  return imported;
 }
 
 }  // namespace tutti::core

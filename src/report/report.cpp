@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "tuning/json.hpp"
 
 namespace tutti::core {
 namespace {
@@ -12,56 +13,59 @@ constexpr std::size_t shown_late_ranks = 3;
 
 Json if_positive(double value) { return value > 0 ? Json(value) : Json(); }
 
-Json gain_of(const Cell& cell) {
-  const double theirs = cell.candidates_times.typical();
-  const double own = theirs > 0 ? cell.seconds_of(cell.leader) : 0;
-  return own > 0 ? Json{{"over", cell.problem.candidate}, {"seconds", own}, {"their_seconds", theirs}}
+Json gain_of(const SizeClass& size_class) {
+  const double theirs = size_class.candidates_times.typical();
+  const double own = theirs > 0 ? size_class.seconds_of(size_class.leader) : 0;
+  return own > 0 ? Json{{"over", size_class.problem.candidate}, {"seconds", own}, {"their_seconds", theirs}}
                  : Json();
 }
 
-Json report_of(const Cell& cell) {
-  const Operation operation = cell.problem.operation;
-  const Choice& choice = cell.leading();
+Json report_of(const SizeClass& size_class) {
+  const Operation operation = size_class.problem.operation;
+  const Choice& choice = size_class.leading();
   const auto settings_of = [&](const Choice& one) {
     return one.algorithm != nullptr ? settings_for(one, operation)
-                                    : fmt::format("{}={}", name_of(operation), cell.problem.candidate);
+                                    : fmt::format("{}={}", name_of(operation), size_class.problem.candidate);
   };
-  const double share_clocked = static_cast<double>(cell.clocked_calls) / static_cast<double>(cell.calls);
+  const double share_clocked =
+      static_cast<double>(size_class.clocked_calls) / static_cast<double>(size_class.calls);
   Json value{
       {"operation", name_of(operation)},
-      {"arithmetic", cell.arithmetic == Arithmetic::float16 ? name_of(cell.problem.type)
-                                                            : arithmetic_names.at(index_of(cell.arithmetic))},
-      {"rounds", rounds(cell.problem) && cell.problem.where.layout.hosts() > 1},
-      {"keeps_order", cell.keeps_order && choice.algorithm != nullptr && choice.algorithm->is(nested)},
-      {"tuner", tuner_names.at(index_of(cell.tuner))},
-      {"smallest", smallest_in(cell.size_class)},
-      {"largest", largest_in(cell.size_class)},
-      {"calls", cell.calls},
-      {"clocked_calls", cell.clocked_calls},
-      {"seconds", if_positive(share_clocked > 0 ? cell.clocked_seconds / share_clocked : 0)},
-      {"name", cell.leader_name},
-      {"algorithm", algorithm_name(choice, cell.problem)},
+      {"arithmetic", size_class.arithmetic == Arithmetic::float16
+                         ? name_of(size_class.problem.type)
+                         : arithmetic_names.at(index_of(size_class.arithmetic))},
+      {"rounds", has_rounding_between_hosts(size_class.problem)},
+      {"keeps_order", size_class.keeps_order && choice.algorithm != nullptr && choice.algorithm->is(nested)},
+      {"tuner", tuner_names.at(index_of(size_class.tuner))},
+      {"smallest", smallest_in(size_class.log2_size)},
+      {"largest", largest_in(size_class.log2_size)},
+      {"calls", size_class.calls},
+      {"clocked_calls", size_class.clocked_calls},
+      {"seconds", if_positive(share_clocked > 0 ? size_class.clocked_seconds / share_clocked : 0)},
+      {"name", size_class.leader_name},
+      {"algorithm", algorithm_name(choice, size_class.problem)},
       {"settings", settings_of(choice)},
-      {"gain", gain_of(cell)},
-      {"reason", cell.reason},
-      {"settled", cell.settled || cell.tuner == TunerChoice::off},
+      {"gain", gain_of(size_class)},
+      {"reason", size_class.reason},
+      {"settled", size_class.settled || size_class.tuner == TunerChoice::off},
       {"candidates", Json::array()},
-      {"switch_count", cell.change_count},
+      {"switch_count", size_class.change_count},
       {"switches", Json::array()},
-      {"compared_calls", cell.compared_calls},
+      {"compared_calls", size_class.compared_calls},
       {"late", Json::array()}};
-  for (const Candidate& candidate : cell.candidates) {
+  for (const Candidate& candidate : size_class.candidates) {
     value["candidates"].push_back(
-        {{"name", name_of(candidate.choice, cell.problem)},
-         {"algorithm", algorithm_name(candidate.choice, cell.problem)},
+        {{"name", name_of(candidate.choice, size_class.problem)},
+         {"algorithm", algorithm_name(candidate.choice, size_class.problem)},
          {"settings", settings_of(candidate.choice)},
          {"predicted", candidate.choice.algorithm != nullptr ? Json(candidate.predicted) : Json()},
-         {"measured", if_positive(cell.seconds_of(static_cast<int>(&candidate - cell.candidates.data())))},
+         {"measured",
+          if_positive(size_class.seconds_of(static_cast<int>(&candidate - size_class.candidates.data())))},
          {"calls", candidate.calls}});
   }
-  for (const auto& [call, from, to, reason] : cell.changes)
+  for (const auto& [call, from, to, reason] : size_class.changes)
     value["switches"].push_back({{"call", call}, {"from", from}, {"to", to}, {"reason", reason}});
-  auto late = cell.late;
+  auto late = size_class.late;
   std::ranges::stable_sort(late, std::greater(), &Lateness::seconds);
   for (const auto& [rank, seconds, calls] : late) {
     if (calls > 0) value["late"].push_back({{"rank", rank}, {"seconds", seconds}, {"calls", calls}});
@@ -70,25 +74,25 @@ Json report_of(const Cell& cell) {
 }
 
 /// Null where sums may change from call to call.
-Json sum_order_of(const Section& section) {
-  const Layout& layout = section.where.layout;
-  if (may_reorder(*section.settings) && layout.hosts() > 1 && layout.ranks() > 2) return {};
+Json sum_order_of(const CommunicatorRecord& record) {
+  const Layout& layout = record.where.layout;
+  if (may_reorder(*record.settings) && layout.hosts() > 1 && layout.ranks() > 2) return {};
   std::span<const int> followed;
-  for (const Cell& cell : section.tuner->cells()) {
-    if (!cell.problem.racks.empty()) followed = cell.problem.racks;
+  for (const SizeClass& size_class : record.tuner->size_classes()) {
+    if (!size_class.problem.racks.empty()) followed = size_class.problem.racks;
   }
   Json racks = Json::array();
   for (std::size_t host = 0; host < followed.size(); ++host) racks[followed[host]].push_back(host);
-  const bool leaves_sums = section.leaves_sums && layout.hosts() > 1 && !section.settings->deterministic;
+  const bool leaves_sums = record.leaves_sums && layout.hosts() > 1 && !record.settings->deterministic;
   return {{"fingerprint",
-           fmt::format("{:016x}", sum_fingerprint(layout, followed, *section.settings, leaves_sums))},
+           fmt::format("{:016x}", sum_fingerprint(layout, followed, *record.settings, leaves_sums))},
           {"racks", racks},
           {"by_candidate", leaves_sums}};
 }
 
-Json links_of(const Section& section) {
+Json links_of(const CommunicatorRecord& record) {
   Json links = Json::array();
-  for (const LinkGroup& group : section.links ? section.links() : std::vector<LinkGroup>()) {
+  for (const LinkGroup& group : record.links()) {
     links.push_back({{"ranks", group.ranks},
                      {"transport", group.transport},
                      {"encryption", group.is_encrypted ? Json("TLS 1.3") : Json()}});
@@ -138,10 +142,10 @@ std::string sum_order_text(const Json& order) {
 }
 
 std::string network_text(const Json& network, bool one_host) {
-  const Json& medium = one_host ? network["within_host"] : network;
+  const Json& link = one_host ? network["within_host"] : network;
   std::string text = fmt::format(
-      "  {}: {}, latency {}; {}\n", one_host ? "between ranks" : "network", rate_text(medium["bandwidth"]),
-      time_text(medium["latency"]),
+      "  {}: {}, latency {}; {}\n", one_host ? "between ranks" : "network", rate_text(link["bandwidth"]),
+      time_text(link["latency"]),
       network["surveys"] == 0
           ? "measured on another communicator"
           : fmt::format("{} took {}", counted(network["surveys"], "survey"), time_text(network["seconds"])));
@@ -152,13 +156,13 @@ std::string network_text(const Json& network, bool one_host) {
   return text;
 }
 
-std::string candidates_text(const Json& cell) {
+std::string candidates_text(const Json& size_class) {
   std::vector<const Json*> rows;
-  for (const Json& candidate : cell["candidates"]) rows.push_back(&candidate);
+  for (const Json& candidate : size_class["candidates"]) rows.push_back(&candidate);
   if (rows.size() < 2) return {};
   std::ranges::stable_sort(rows, {}, [&](const Json* row) {
     const Json& measured = (*row)["measured"];
-    return std::tuple((*row)["settings"] != cell["settings"], measured.is_null(),
+    return std::tuple((*row)["settings"] != size_class["settings"], measured.is_null(),
                       measured.is_null() ? 0 : measured.get<double>());
   });
   std::string text =
@@ -172,62 +176,63 @@ std::string candidates_text(const Json& cell) {
   return text;
 }
 
-std::string cell_text(const Json& cell, const Json& all) {
+std::string size_class_text(const Json& size_class, const Json& all) {
   const auto text_at = [](const Json& object, const char* name) { return object[name].get<std::string>(); };
-  std::string text = "  " + text_at(cell, "operation");
+  std::string text = "  " + text_at(size_class, "operation");
   const auto differs_in_rounding = [&](const Json& other) {
-    return other["rounds"] != cell["rounds"] && other["operation"] == cell["operation"] &&
-           other["largest"] == cell["largest"];
+    return other["rounds"] != size_class["rounds"] && other["operation"] == size_class["operation"] &&
+           other["largest"] == size_class["largest"];
   };
-  if (!cell["rounds"] && std::ranges::any_of(all, differs_in_rounding)) text += " (exact)";
-  if (cell["arithmetic"] != "plain") text += fmt::format(" ({})", text_at(cell, "arithmetic"));
-  if (cell["operation"] != "barrier") {
-    const std::uint64_t smallest = cell["smallest"];
+  if (!size_class["rounds"] && std::ranges::any_of(all, differs_in_rounding)) text += " (exact)";
+  if (size_class["arithmetic"] != "plain") text += fmt::format(" ({})", text_at(size_class, "arithmetic"));
+  if (size_class["operation"] != "barrier") {
+    const std::uint64_t smallest = size_class["smallest"];
     text +=
         fmt::format(", {}up to {}", smallest == 0 ? "" : fmt::format("over {} and ", size_text(smallest - 1)),
-                    size_text(cell["largest"]));
+                    size_text(size_class["largest"]));
   }
-  text += ": " + counted(cell["calls"], "call");
-  if (!cell["seconds"].is_null())
-    text += fmt::format(", {}{}", cell["clocked_calls"] == cell["calls"] ? "" : "about ",
-                        time_text(cell["seconds"]));
-  text += fmt::format("\n    runs {}: {}\n{}", text_at(cell, "name"), text_at(cell, "reason"),
-                      candidates_text(cell));
-  if (const Json& gain = cell["gain"]; !gain.is_null() && gain["over"] != cell["name"]) {
+  text += ": " + counted(size_class["calls"], "call");
+  if (!size_class["seconds"].is_null())
+    text += fmt::format(", {}{}", size_class["clocked_calls"] == size_class["calls"] ? "" : "about ",
+                        time_text(size_class["seconds"]));
+  text += fmt::format("\n    runs {}: {}\n{}", text_at(size_class, "name"), text_at(size_class, "reason"),
+                      candidates_text(size_class));
+  if (const Json& gain = size_class["gain"]; !gain.is_null() && gain["over"] != size_class["name"]) {
     text += fmt::format("    {:.2f} times the speed of {}, which takes {}\n",
                         gain["their_seconds"].get<double>() / gain["seconds"].get<double>(),
                         text_at(gain, "over"), time_text(gain["their_seconds"]));
   }
-  if (const std::uint64_t earlier = cell["switch_count"].get<std::uint64_t>() - cell["switches"].size();
+  if (const std::uint64_t earlier =
+          size_class["switch_count"].get<std::uint64_t>() - size_class["switches"].size();
       earlier > 0)
     text += fmt::format("    earlier switches: {}\n", earlier);
-  for (const Json& change : cell["switches"]) {
+  for (const Json& change : size_class["switches"]) {
     text += fmt::format("    call {}: from [{}] to [{}]: {}\n", change["call"].get<std::uint64_t>(),
                         text_at(change, "from"), text_at(change, "to"), text_at(change, "reason"));
   }
-  for (std::size_t i = 0; i < std::min(cell["late"].size(), shown_late_ranks); ++i) {
-    const Json& late = cell["late"][i];
+  for (std::size_t i = 0; i < std::min(size_class["late"].size(), shown_late_ranks); ++i) {
+    const Json& late = size_class["late"][i];
     text += fmt::format("    rank {} came last by {} in all, in {} of the {} compared\n",
                         late["rank"].get<int>(), time_text(late["seconds"]),
-                        late["calls"].get<std::uint64_t>(), counted(cell["compared_calls"], "call"));
+                        late["calls"].get<std::uint64_t>(), counted(size_class["compared_calls"], "call"));
   }
   return text;
 }
 
-/// Over all cells in which the program's candidate has been timed.
-std::string gain_text(const Json& report) {
+/// Over all size classes in which the program's candidate has been timed.
+std::string gain_text(std::span<const CommunicatorReport> communicators) {
   std::string name;
   std::uint64_t calls = 0;
   double own = 0;
   double theirs = 0;
-  for (const Json& section : report["communicators"]) {
-    for (const Json& cell : section["collectives"]) {
-      const Json& gain = cell["gain"];
+  for (const CommunicatorReport& communicator : communicators) {
+    for (const Json& size_class : communicator.json->at("collectives")) {
+      const Json& gain = size_class["gain"];
       if (gain.is_null()) continue;
       name = gain["over"];
-      calls += cell["calls"].get<std::uint64_t>();
-      own += cell["calls"].get<double>() * gain["seconds"].get<double>();
-      theirs += cell["calls"].get<double>() * gain["their_seconds"].get<double>();
+      calls += size_class["calls"].get<std::uint64_t>();
+      own += size_class["calls"].get<double>() * gain["seconds"].get<double>();
+      theirs += size_class["calls"].get<double>() * gain["their_seconds"].get<double>();
     }
   }
   if (calls == 0) return {};
@@ -237,64 +242,65 @@ std::string gain_text(const Json& report) {
 
 }  // namespace
 
-Json report_of(const Section& section) {
-  const Tuner& tuner = *section.tuner;
+CommunicatorReport report_of(const CommunicatorRecord& record) {
+  const Tuner& tuner = *record.tuner;
   Json network;
   if (tuner.is_surveyed()) {
-    network = json_of(tuner.model()->wiring());
-    network.update({{"surveys", section.surveys}, {"seconds", section.survey_seconds}});
+    network = json_of(tuner.model()->topology());
+    network.update({{"surveys", record.surveys}, {"seconds", record.survey_seconds}});
   }
-  std::vector<const Cell*> cells;
-  for (const Cell& cell : tuner.cells()) {
-    if (cell.calls > 0 && !cell.internal) cells.push_back(&cell);
+  std::vector<const SizeClass*> size_classes;
+  for (const SizeClass& size_class : tuner.size_classes()) {
+    if (size_class.calls > 0 && !size_class.internal) size_classes.push_back(&size_class);
   }
-  std::ranges::stable_sort(
-      cells, {}, [](const Cell* cell) { return std::pair(cell->problem.operation, cell->size_class); });
+  std::ranges::stable_sort(size_classes, {}, [](const SizeClass* size_class) {
+    return std::pair(size_class->problem.operation, size_class->log2_size);
+  });
   Json collectives = Json::array();
-  for (const Cell* cell : cells) collectives.push_back(report_of(*cell));
-  return {{"name", section.name},
-          {"ranks", section.where.layout.ranks()},
-          {"hosts", section.where.layout.hosts()},
-          {"transport", section.transport},
-          {"links", links_of(section)},
-          {"network", network},
-          {"sum_order", sum_order_of(section)},
-          {"meetings", section.meetings},
-          {"meeting_seconds", section.meeting_seconds},
-          {"meeting_wait_seconds", section.meeting_wait_seconds},
-          {"collectives", collectives}};
+  for (const SizeClass* size_class : size_classes) collectives.push_back(report_of(*size_class));
+  Json json{{"name", record.name},
+            {"ranks", record.where.layout.ranks()},
+            {"hosts", record.where.layout.hosts()},
+            {"transport", record.transport},
+            {"links", links_of(record)},
+            {"network", network},
+            {"sum_order", sum_order_of(record)},
+            {"meetings", record.tuning_rounds},
+            {"meeting_seconds", record.round_seconds},
+            {"meeting_wait_seconds", record.round_wait_seconds},
+            {"collectives", collectives}};
+  return {std::make_shared<const Json>(std::move(json)),
+          std::ranges::any_of(size_classes, [](const SizeClass* size_class) {
+            return reduces(size_class->problem.operation);
+          })};
 }
 
-std::string report_text(const Json& report) {
-  std::string text = fmt::format("tutti report of rank {}\n", report["rank"].get<int>());
-  for (const Json& section : report["communicators"]) {
-    text += fmt::format("{}: {} on {}", section["name"].get<std::string>(), counted(section["ranks"], "rank"),
-                        counted(section["hosts"], "host"));
-    if (section["transport"] != "shm") text += ", over " + section["transport"].get<std::string>();
-    if (section["meetings"] != 0)
+std::string report_text(const Json& job, std::span<const CommunicatorReport> communicators) {
+  std::string text = fmt::format("tutti report of rank {}\n", job["rank"].get<int>());
+  for (const auto& [json, has_reductions] : communicators) {
+    const Json& entry = *json;
+    text += fmt::format("{}: {} on {}", entry["name"].get<std::string>(), counted(entry["ranks"], "rank"),
+                        counted(entry["hosts"], "host"));
+    if (entry["transport"] != "shm") text += ", over " + entry["transport"].get<std::string>();
+    if (entry["meetings"] != 0)
       text += fmt::format("; {} to compare times took {}, after {} of waiting for late ranks",
-                          counted(section["meetings"], "meeting"), time_text(section["meeting_seconds"]),
-                          time_text(section["meeting_wait_seconds"]));
-    text += "\n" + links_text(section["links"]);
-    if (!section["network"].is_null()) text += network_text(section["network"], section["hosts"] == 1);
-    const auto is_reduction = [](const Json& cell) {
-      const auto& name = cell["operation"].get_ref<const std::string&>();
-      return reduces(
-          static_cast<Operation>(std::ranges::find(operation_names, name) - operation_names.begin()));
-    };
-    if (section["ranks"] != 1 && std::ranges::any_of(section["collectives"], is_reduction))
-      text += sum_order_text(section["sum_order"]);
-    if (section["collectives"].empty()) text += "  no collectives\n";
-    for (const Json& cell : section["collectives"]) text += cell_text(cell, section["collectives"]);
+                          counted(entry["meetings"], "tuning round"), time_text(entry["meeting_seconds"]),
+                          time_text(entry["meeting_wait_seconds"]));
+    text += "\n" + links_text(entry["links"]);
+    if (!entry["network"].is_null()) text += network_text(entry["network"], entry["hosts"] == 1);
+    if (entry["ranks"] != 1 && has_reductions) text += sum_order_text(entry["sum_order"]);
+    if (entry["collectives"].empty()) text += "  no collectives\n";
+    for (const Json& size_class : entry["collectives"])
+      text += size_class_text(size_class, entry["collectives"]);
   }
-  if (report["left_out"] != 0)
+  if (job["left_out"] != 0)
     text +=
-        fmt::format("and {} with less time in them\n", counted(report["left_out"], "destroyed communicator"));
-  for (const Json& passed : report["passed_on"]) {
+        fmt::format("and {} with less time in them\n", counted(job["left_out"], "destroyed communicator"));
+  for (const Json& passed : job["passed_on"]) {
     text += fmt::format("passed on: {} of {}: {}\n", counted(passed["calls"], "call"),
                         passed["call"].get<std::string>(), passed["reason"].get<std::string>());
   }
-  return text + gain_text(report);
+  return text + gain_text(communicators);
 }
 
 }  // namespace tutti::core

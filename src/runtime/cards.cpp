@@ -42,7 +42,7 @@ Record introduce(const Exchange& exchange, const Config& config, ConnectionManag
   if (settings.report != Reporters::none || !settings.report_file.empty() || !settings.timeline_file.empty())
     own[card::watched] = "yes";
   if (!settings.tuning_file.empty()) own[card::tuning_file] = "yes";
-  own[card::warnings] = std::to_string(hash_text(pack(config.inheritance.warnings)));
+  own[card::warnings] = std::to_string(hash_text(pack(config.imported.warnings)));
   if (settings.entry("transport").source == Source::inherited) own[card::inherits_transport] = "yes";
   own[card::user_transport] = config.user_transport ? std::to_string(config.user_transport->max_bytes) : "";
   for (std::size_t i = 0; i < all_settings().size(); ++i)

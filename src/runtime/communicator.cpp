@@ -59,19 +59,19 @@ Communicator::Communicator(std::shared_ptr<JobState> job, const Membership& memb
       size_(static_cast<int>(membership.job_ranks.size())),
       job_(std::move(job)),
       engine_(*job_->engine),
-      dispatcher_({job_->info, job_->journal, engine_.network()}, membership, config.candidate_name,
-                  config.candidate, config.settings),
+      dispatcher_({job_->info, job_->records, engine_.network()}, membership, config.candidate_name,
+                  config.candidate),
       selector_(dispatcher_, config.settings),
       state_(engine_.open(membership, config.idle)) {
   const auto lock = engine_.lock();
-  job_->journal.open(dispatcher_.tuning.section());
+  dispatcher_.tuning.open(settings());
 }
 
 Communicator::~Communicator() {
   engine_.close(state_);
   const auto lock = engine_.lock();
   try {
-    job_->journal.close(dispatcher_.tuning.section());
+    dispatcher_.tuning.close();
   } catch (...) {
     log(LogLevel::warn, "the report leaves out a communicator: {}", current_error().what());
   }
@@ -79,12 +79,12 @@ Communicator::~Communicator() {
 
 std::string Communicator::report(bool as_json) const {
   const auto lock = engine().lock();
-  return job_->journal.report(as_json);
+  return job_->records.report.text(as_json);
 }
 
 void Communicator::note_passed(std::string_view call, std::string_view reason, std::uint64_t calls) {
   const auto lock = engine().lock();
-  job_->journal.note_passed(std::string(call), std::string(reason), calls);
+  job_->records.report.note_passed(std::string(call), std::string(reason), calls);
 }
 
 void Communicator::note_refusal() {

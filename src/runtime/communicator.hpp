@@ -5,7 +5,7 @@
 #include <memory>
 #include <mutex>
 
-#include "bootstrap/allgather.hpp"
+#include "bootstrap/exchange.hpp"
 #include "dispatch/selector.hpp"
 #include "runtime/config.hpp"
 #include "runtime/job_state.hpp"
@@ -23,6 +23,7 @@ class Communicator {
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] CommunicatorState& state() const { return state_; }
   [[nodiscard]] const Dispatcher& dispatcher() const { return dispatcher_; }
+  [[nodiscard]] const Settings& settings() const { return selector_.settings(); }
 
   /// A child of a fork has none of the descriptors and threads, so it must leave the communicator alone.
   [[nodiscard]] bool is_inherited() const { return generation_ != generation(); }

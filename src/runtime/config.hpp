@@ -12,8 +12,8 @@ namespace tutti::core {
 
 struct Config {
   Settings settings;
-  Inheritance inheritance;
-  /// Raised once the ranks have met, so that all hear of it: a file may be bad on only one host.
+  ImportResult imported;
+  /// Raised after the rendezvous, so that all hear of it: a file may be bad on only one host.
   std::optional<Error> fault;
   IdleHook idle;
   tutti_candidate candidate{};

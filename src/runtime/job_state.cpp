@@ -12,8 +12,8 @@ struct JobStates {
 
 }  // namespace
 
-JobState::JobState(std::shared_ptr<ProgressEngine> own, JobInfo known, Journal fresh, std::string id)
-    : engine(std::move(own)), info(std::move(known)), journal(std::move(fresh)), id_(std::move(id)) {}
+JobState::JobState(std::shared_ptr<ProgressEngine> own, JobInfo known, JobRecords fresh, std::string id)
+    : engine(std::move(own)), info(std::move(known)), records(std::move(fresh)), id_(std::move(id)) {}
 
 std::shared_ptr<JobState> JobState::make(std::shared_ptr<ProgressEngine> engine, JobInfo info,
                                          const Settings& settings, Rank rank, std::string id) {
@@ -21,9 +21,9 @@ std::shared_ptr<JobState> JobState::make(std::shared_ptr<ProgressEngine> engine,
   const std::scoped_lock lock(jobs.mutex);
   // Ranks that are threads share a job.
   const auto outer = std::ranges::find_if(jobs.live, [&](const JobState* job) { return job->id_ != id; });
-  Journal journal(settings, rank, outer == jobs.live.end() ? nullptr : &(*outer)->journal);
+  JobRecords records(settings, rank, outer == jobs.live.end() ? nullptr : &(*outer)->records);
   std::shared_ptr<JobState> job(
-      new JobState(std::move(engine), std::move(info), std::move(journal), std::move(id)));
+      new JobState(std::move(engine), std::move(info), std::move(records), std::move(id)));
   jobs.live.push_back(job.get());
   return job;
 }
@@ -34,14 +34,14 @@ JobState::~JobState() {
     const std::scoped_lock lock(jobs.mutex);
     std::erase(jobs.live, this);
   }
-  journal.finish();
+  records.finish();
 }
 
 void JobState::finish_all_at_exit() {
   auto& jobs = per_process<JobStates>();
   const std::unique_lock lock(jobs.mutex, std::try_to_lock);
   for (JobState* job : lock ? jobs.live : std::vector<JobState*>()) {
-    if (const auto engine = job->engine->lock_at_exit()) job->journal.finish();
+    if (const auto engine = job->engine->lock_at_exit()) job->records.finish();
   }
 }
 

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "dispatch/job_info.hpp"
+#include "dispatch/job_records.hpp"
 #include "engine/progress/progress_engine.hpp"
-#include "report/journal.hpp"
 
 namespace tutti::core {
 
@@ -23,10 +23,10 @@ class JobState {
 
   const std::shared_ptr<ProgressEngine> engine;
   const JobInfo info;
-  Journal journal;
+  JobRecords records;
 
  private:
-  JobState(std::shared_ptr<ProgressEngine> own, JobInfo known, Journal fresh, std::string id);
+  JobState(std::shared_ptr<ProgressEngine> own, JobInfo known, JobRecords fresh, std::string id);
 
   std::string id_;
 };

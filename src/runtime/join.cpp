@@ -53,11 +53,11 @@ Record offer_addresses(const Exchange& exchange, const Settings& settings, Conne
 }
 
 /// Of the ranks that have the same to say, the first speaks.
-void tell_of(const Inheritance& inheritance, const Cards& cards, Rank self) {
+void tell_of(const ImportResult& imported, const Cards& cards, Rank self) {
   const auto is_alike = [&](const Record& own) { return own[card::warnings] == cards[self][card::warnings]; };
   if (std::any_of(cards.begin(), cards.begin() + self, is_alike)) return;
-  for (const auto& [given, outcome] : inheritance.findings) log(LogLevel::info, "{} {}", given, outcome);
-  for (const std::string& warning : inheritance.warnings) warn_once(warning, warning);
+  for (const auto& [given, outcome] : imported.findings) log(LogLevel::info, "{} {}", given, outcome);
+  for (const std::string& warning : imported.warnings) warn_once(warning, warning);
 }
 
 /// One rank's way from the cards to its first communicator. All ranks make the same rounds.
@@ -71,7 +71,7 @@ class StartUp {
         machines_(find_machines(cards_)) {}
 
   std::shared_ptr<Communicator> finish() {
-    tell_of(config_.inheritance, cards_, self_);
+    tell_of(config_.imported, cards_, self_);
     check_transport();
     if (self_ == 0) warn_of_split_machines(cards_, hosts_, settings_);
     exchange_offers();

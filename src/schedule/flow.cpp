@@ -11,7 +11,7 @@ namespace tutti::core {
 namespace {
 
 using Action = Flow::Action;
-using Home = Flow::Home;
+using Storage = Flow::Storage;
 using Verb = Schedule::Verb;
 
 /// The part of a variable between two neighbouring cuts.
@@ -80,7 +80,7 @@ class Builder {
     }
   }
 
-  /// Gives each result its home in the output: directly where that is safe, else through a copy.
+  /// Gives each result its place in the output: directly where that is safe, else through a copy.
   void place_results(bool in_place) {
     std::vector<std::vector<int>> readers(in_place ? flow_.values.size() : 0);
     for (int step = 0; in_place && step < next_step(); ++step) {
@@ -127,17 +127,19 @@ class Builder {
     fail(Status::internal, "the schedule of rank {} {}", role_.rank, what);
   }
 
-  int new_value(Atom atom, int producer, Home home) {
-    flow_.values.push_back({atom.share, cuts_[atom.cut], cuts_[atom.cut + 1], producer, home});
+  int new_value(Atom atom, int producer, Storage storage) {
+    flow_.values.push_back({atom.share, cuts_[atom.cut], cuts_[atom.cut + 1], producer, storage});
     return static_cast<int>(flow_.values.size()) - 1;
   }
 
-  int write(Atom atom, Home home) { return variables_[atom.key()] = new_value(atom, next_step(), home); }
+  int write(Atom atom, Storage storage) {
+    return variables_[atom.key()] = new_value(atom, next_step(), storage);
+  }
 
   int read(Atom atom) {
     if (const int value = variables_[atom.key()]; value >= 0) return value;
     if (atom.space != 0 || !role_.has_input(atom.share)) refuse("needs a block that holds nothing");
-    return inputs_[atom.key()] = variables_[atom.key()] = new_value(atom, -1, Home::input);
+    return inputs_[atom.key()] = variables_[atom.key()] = new_value(atom, -1, Storage::input);
   }
 
   int add_step(Flow::Step step, std::span<const int> operands) {
@@ -181,7 +183,7 @@ class Builder {
     const bool sends = step.verb == Verb::send;
     values_.clear();
     for (const Atom atom : atoms_of(step.block))
-      values_.push_back(sends ? read(atom) : write(atom, Home::message));
+      values_.push_back(sends ? read(atom) : write(atom, Storage::message));
     const int ordinal = step.ordinal >= 0 ? step.ordinal : ++(sends ? sent_ : received_)[step.peer];
     const int added =
         add_step({sends ? Action::send : Action::receive, step.repeats, true, step.peer, ordinal}, values_);
@@ -204,7 +206,7 @@ class Builder {
       if (step.verb == Verb::copy) {
         variables_[targets_[i].key()] = values_[i];
       } else {
-        add_step({.action = Action::reduce, .result = write(targets_[i], Home::scratch)},
+        add_step({.action = Action::reduce, .result = write(targets_[i], Storage::scratch)},
                  std::span(values_).subspan(i * step.inputs.size(), step.inputs.size()));
       }
     }
@@ -214,11 +216,11 @@ class Builder {
   void place(int result, Atom atom, std::span<const int> readers) {
     Flow::Value& value = flow_.values[result];
     int writer = value.producer;
-    if (value.home >= Home::scratch && (readers.empty() || readers.back() <= writer)) {
-      value.home = Home::output;
+    if (value.storage >= Storage::scratch && (readers.empty() || readers.back() <= writer)) {
+      value.storage = Storage::output;
       value.share = atom.share;
     } else {
-      writer = add_step({.action = Action::copy, .result = new_value(atom, next_step(), Home::output)},
+      writer = add_step({.action = Action::copy, .result = new_value(atom, next_step(), Storage::output)},
                         {&result, 1});
     }
     // A finished reduction that comes back proves that the one send of its input has been used.

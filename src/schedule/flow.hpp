@@ -1,4 +1,4 @@
-// A schedule as data flow: values that are written once, each with a home, and the order between steps.
+// A schedule as data flow: values that are written once, where each is stored, and the order between steps.
 // The verifier, the simulator and the engine all work from this, so what is proved is what runs.
 #pragma once
 
@@ -13,7 +13,7 @@ struct Flow {
   /// With `in_place`, no output is written while the input beneath it is still needed.
   Flow(const Schedule& schedule, bool in_place);
 
-  enum class Home : std::uint8_t {
+  enum class Storage : std::uint8_t {
     input,
     output,
     scratch,
@@ -26,7 +26,7 @@ struct Flow {
     Tick begin;
     Tick end;
     int producer;  ///< A step; negative for an input.
-    Home home;
+    Storage storage;
   };
 
   enum class Action : std::uint8_t { send, receive, reduce, copy, fence };
@@ -52,6 +52,13 @@ struct Flow {
   [[nodiscard]] std::span<const int> operands_of(const Step& step) const {
     return std::span(operands).subspan(static_cast<std::size_t>(step.first_operand),
                                        static_cast<std::size_t>(step.operand_count));
+  }
+
+  /// Of a message, in shares.
+  [[nodiscard]] double length_of(const Step& step) const {
+    double ticks = 0;
+    for (const int value : operands_of(step)) ticks += values[value].end - values[value].begin;
+    return ticks / ticks_per_share;
   }
 
   Role role;

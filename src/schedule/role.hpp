@@ -47,6 +47,9 @@ constexpr bool flows_one_way(Pattern pattern) {
   return is_one_of(pattern, reduce, broadcast, gather, scatter, scan, exscan);
 }
 
+/// The largest of the MPIs' usual limits for sending a message without waiting for its receiver.
+inline constexpr std::uint64_t eager_limit = 64 * KiB;
+
 struct Role {
   Pattern pattern = Pattern::barrier;
   int ranks = 1;

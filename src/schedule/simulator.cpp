@@ -38,7 +38,7 @@ class TextbookModel {
     return first_free(out_[rank]).carry(now, cost(rank, step));
   }
 
-  Passage enter(Rank rank, int step, double now, double left) {
+  MessageTimes enter(Rank rank, int step, double now, double left) {
     const Rank peer = traffic_.flow(rank).steps[step].peer;
     const double arrived = std::max(left, first_free(in_[peer]).carry(now, cost(rank, step)));
     return {arrived, arrived};
@@ -61,17 +61,18 @@ class TextbookModel {
 /// A message flows through all wires on its way at once, and is through when the slowest has carried it.
 class ClusterModel {
  public:
-  ClusterModel(const Traffic& traffic, const Layout& layout, const Wiring& wiring, double share_bytes)
+  ClusterModel(const Traffic& traffic, const Layout& layout, const NetworkTopology& topology,
+               double share_bytes)
       : traffic_(traffic),
         layout_(layout),
-        wiring_(wiring),
+        topology_(topology),
         share_bytes_(share_bytes),
         ports_(ports()),
         hosts_(layout.hosts()),
-        racks_(wiring.uplinks.size()) {
-    for (Duplex& host : hosts_) host.out.rest = host.in.rest = wiring.burst / wiring.network.bandwidth;
+        racks_(topology.uplinks.size()) {
+    for (Duplex& host : hosts_) host.out.rest = host.in.rest = topology.burst / topology.network.bandwidth;
     for (std::size_t rack = 0; rack < racks_.size(); ++rack)
-      racks_[rack].out.rest = racks_[rack].in.rest = wiring.burst / wiring.uplinks[rack];
+      racks_[rack].out.rest = racks_[rack].in.rest = topology.burst / topology.uplinks[rack];
     // Summed here in order, since in the loop each would cost several cache misses.
     for (Rank rank = 0; rank < traffic.ranks(); ++rank) {
       const std::vector<Flow::Step>& steps = traffic.flow(rank).steps;
@@ -96,11 +97,11 @@ class ClusterModel {
     // What is shared within a host is written only once.
     if (is_local(rank, step.peer)) return port.carry(now, copy_time(step.repeats ? 0 : bytes(rank, index)));
     const double left =
-        hosts_[layout_.host_of(rank)].out.carry(now, bytes(rank, index) / wiring_.network.bandwidth);
-    return port.free = std::max(left, port.carry(now, wiring_.network.overhead));
+        hosts_[layout_.host_of(rank)].out.carry(now, bytes(rank, index) / topology_.network.bandwidth);
+    return port.free = std::max(left, port.carry(now, topology_.network.overhead));
   }
 
-  Passage enter(Rank rank, int index, double now, double left) {
+  MessageTimes enter(Rank rank, int index, double now, double left) {
     const Rank peer = traffic_.flow(rank).steps[index].peer;
     const double length = bytes(rank, index);
     Wire& port = ports_[port_of(peer, rank)].in;
@@ -108,17 +109,17 @@ class ClusterModel {
       // Readers follow the writer, who began with the first of a shared block's messages.
       const double begun =
           traffic_.flow(rank).steps[index].repeats ? std::max(now - copy_time(length), 0.0) : now;
-      return {left, std::max(left, port.carry(begun, copy_time(length))) + wiring_.within_host.latency};
+      return {left, std::max(left, port.carry(begun, copy_time(length))) + topology_.within_host.latency};
     }
     double through =
-        std::max({left, port.carry(now, wiring_.network.overhead),
-                  hosts_[layout_.host_of(peer)].in.carry(now, length / wiring_.network.bandwidth)});
-    const int from = wiring_.rack_of(layout_.host_of(rank));
-    if (const int to = wiring_.rack_of(layout_.host_of(peer)); from != to) {
-      through = std::max({through, racks_[from].out.carry(now, length / wiring_.uplinks[from]),
-                          racks_[to].in.carry(now, length / wiring_.uplinks[to])});
+        std::max({left, port.carry(now, topology_.network.overhead),
+                  hosts_[layout_.host_of(peer)].in.carry(now, length / topology_.network.bandwidth)});
+    const int from = topology_.rack_of(layout_.host_of(rank));
+    if (const int to = topology_.rack_of(layout_.host_of(peer)); from != to) {
+      through = std::max({through, racks_[from].out.carry(now, length / topology_.uplinks[from]),
+                          racks_[to].in.carry(now, length / topology_.uplinks[to])});
     }
-    return {through, through + wiring_.network.latency};
+    return {through, through + topology_.network.latency};
   }
 
   [[nodiscard]] double messages() const { return messages_; }
@@ -157,12 +158,12 @@ class ClusterModel {
   [[nodiscard]] bool is_local(Rank a, Rank b) const { return layout_.host_of(a) == layout_.host_of(b); }
   [[nodiscard]] double bytes(Rank rank, int step) const { return lengths_[rank][step] * share_bytes_; }
   [[nodiscard]] double copy_time(double length) const {
-    return std::max(wiring_.within_host.overhead, length / wiring_.within_host.bandwidth);
+    return std::max(topology_.within_host.overhead, length / topology_.within_host.bandwidth);
   }
 
   const Traffic& traffic_;
   const Layout& layout_;
-  const Wiring& wiring_;
+  const NetworkTopology& topology_;
   double share_bytes_;
   double messages_ = 0;
   std::vector<Duplex> ports_;
@@ -189,7 +190,8 @@ Counted count(const Traffic& traffic, int links) {
   return {finishing_time(false), finishing_time(true)};
 }
 
-double simulate(const Traffic& traffic, const Layout& layout, const Wiring& wiring, const Load& load) {
+double simulate(const Traffic& traffic, const Layout& layout, const NetworkTopology& topology,
+                const Load& load) {
   if (traffic.ranks() != layout.ranks())
     fail(Status::internal, "{} ranks cannot run on a network of {}", traffic.ranks(), layout.ranks());
   const double slices =
@@ -199,14 +201,14 @@ double simulate(const Traffic& traffic, const Layout& layout, const Wiring& wiri
   // The pace shows only between whole windows.
   run = slices <= run ? static_cast<int>(slices) : run < 2 * window ? 1 : run / window * window;
 
-  ClusterModel model(traffic, layout, wiring, load.share_bytes / slices);
+  ClusterModel model(traffic, layout, topology, load.share_bytes / slices);
   std::vector<double> ends = EventLoop(traffic, model, run, window).run();
   std::ranges::sort(ends);
   const auto all_told = [&](double seconds) {
     seconds = std::max(seconds, model.sustained() * slices / run);
     // Cores work while wires do, so the shorter of the two is partly hidden.
-    const double turns = wiring.crowding * model.messages() * slices / run;
-    return wiring.crowding > 0 ? std::sqrt(seconds * seconds + turns * turns) : seconds;
+    const double turns = topology.crowding * model.messages() * slices / run;
+    return topology.crowding > 0 ? std::sqrt(seconds * seconds + turns * turns) : seconds;
   };
   if (run == slices) return all_told(ends.back());
   const double busiest = model.busiest((slices - run) / run);

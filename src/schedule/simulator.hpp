@@ -24,9 +24,10 @@ struct Load {
 };
 
 /// Seconds until the last rank is done. Of many slices it runs the first and extrapolates.
-double simulate(const Traffic& traffic, const Layout& layout, const Wiring& wiring, const Load& load);
+double simulate(const Traffic& traffic, const Layout& layout, const NetworkTopology& topology,
+                const Load& load);
 inline double simulate(const Traffic& traffic, const Cluster& cluster, const Load& load) {
-  return simulate(traffic, cluster.layout(), cluster.wiring(), load);
+  return simulate(traffic, cluster.layout(), cluster.topology(), load);
 }
 
 }  // namespace tutti::core

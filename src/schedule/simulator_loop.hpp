@@ -12,7 +12,7 @@
 
 namespace tutti::core {
 
-struct Passage {
+struct MessageTimes {
   double sent;  ///< When the send is over.
   double arrived;
 };
@@ -22,7 +22,7 @@ struct Passage {
 ///   port_of(rank, peer)
 ///   free_at(port)                 when it can start another message
 ///   leave(rank, step, now)        occupies the port, and returns when the message has left
-///   enter(rank, step, now, left)  returns its Passage
+///   enter(rank, step, now, left)  returns its MessageTimes
 ///   tolerance()                   times this close are simultaneous
 template <class Model>
 class EventLoop {
@@ -170,13 +170,12 @@ class EventLoop {
     const auto place = [](const Started& one) { return std::pair(one.send.slice, one.receive); };
     if (!std::ranges::is_sorted(started_, {}, place)) std::ranges::sort(started_, {}, place);
     for (const auto& [send, receive, left] : started_) {
-      const Passage passage = model_.enter(send.rank, send.step, now_, left);
-      post(passage.arrived, Kind::arrived, traffic_.flow(send.rank).steps[send.step].peer, send.slice,
-           receive);
+      const MessageTimes times = model_.enter(send.rank, send.step, now_, left);
+      post(times.arrived, Kind::arrived, traffic_.flow(send.rank).steps[send.step].peer, send.slice, receive);
       if (traffic_.successors(send.rank).of(send.step).empty()) {
-        retire(progress(send.rank, send.slice), send.rank, send.slice, passage.sent);
+        retire(progress(send.rank, send.slice), send.rank, send.slice, times.sent);
       } else {
-        post(passage.sent, Kind::sent, send.rank, send.slice, send.step);
+        post(times.sent, Kind::sent, send.rank, send.slice, send.step);
       }
     }
     started_.clear();

@@ -46,14 +46,6 @@ Traffic::Traffic(std::vector<Flow> flows) : flows_(std::move(flows)) {
   }
 }
 
-double Traffic::length(Rank rank, int step) const {
-  const Flow& own = flow(rank);
-  double ticks = 0;
-  for (const int value : own.operands_of(own.steps[step]))
-    ticks += own.values[value].end - own.values[value].begin;
-  return ticks / ticks_per_share;
-}
-
 std::vector<Traffic::Place> Traffic::in_order() const {
   std::vector<std::vector<int>> waits;
   std::vector<Place> order;

@@ -19,7 +19,9 @@ class Traffic {
   [[nodiscard]] int partner(Rank rank, int step) const { return partners_[rank][step]; }
 
   /// A message's length, in shares.
-  [[nodiscard]] double length(Rank rank, int step) const;
+  [[nodiscard]] double length(Rank rank, int step) const {
+    return flow(rank).length_of(flow(rank).steps[step]);
+  }
 
   struct Place {
     Rank rank;

@@ -55,7 +55,8 @@ class Verifier {
     for (Rank rank = 0; rank < traffic_.ranks(); ++rank) {
       const Flow& flow = traffic_.flow(rank);
       for (std::size_t i = 0; i < flow.values.size(); ++i) {
-        if (flow.values[i].home == Flow::Home::output) check_result(rank, flow.values[i], symbols_[rank][i]);
+        if (flow.values[i].storage == Flow::Storage::output)
+          check_result(rank, flow.values[i], symbols_[rank][i]);
       }
     }
     return findings_;

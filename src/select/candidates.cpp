@@ -17,11 +17,11 @@ constexpr std::size_t resliced_schedules = 3;
 constexpr std::uint64_t smallest_slice = 2 * KiB;
 constexpr int most_slices_in_flight = 8;
 
-/// On a switched network these are other candidates under another name.
+/// Whether it would only repeat another candidate.
 bool is_redundant(const Algorithm& algorithm, const Layout& layout) {
   if (algorithm.is(nested)) return false;
   if (algorithm.is(hierarchical)) return layout.hosts() == 1 || layout.hosts() == layout.ranks();
-  return is_one_of(algorithm.name, "two_proc", "anticlockwise_ring", "quad_directional_ring", "sparbit");
+  return algorithm.is(redundant);
 }
 
 std::vector<std::string_view> scale_outs(Pattern pattern) {
@@ -58,7 +58,7 @@ std::vector<Choice> variants_of(const Choice& plain, const Layout& layout) {
   if (algorithm.is(hierarchical)) return variants;
   for (const int radix : {3, 8}) {
     if (algorithm.is(takes_radix) && plain.parameters.radix == 0 && radix < layout.ranks())
-      variants.emplace_back(plain).parameters.radix = algorithm.name == "chain" ? radix - 1 : radix;
+      variants.emplace_back(plain).parameters.radix = algorithm.is(radix_counts_chains) ? radix - 1 : radix;
   }
   if (algorithm.is(takes_max_transfers) && plain.parameters.max_transfers == 0 && layout.ranks() > 3)
     variants.emplace_back(plain).parameters.max_transfers = 2;
@@ -67,39 +67,40 @@ std::vector<Choice> variants_of(const Choice& plain, const Layout& layout) {
 
 /// Ever smaller slices, with more of them in flight.
 std::vector<Choice> slicings_of(const Choice& choice, const Problem& problem, const Settings& settings) {
-  std::vector<Choice> ladder{choice};
-  if (settings.slice_size != 0 || settings.slice_count > 1) return ladder;
+  std::vector<Choice> choices{choice};
+  if (settings.slice_size != 0 || settings.slice_count > 1) return choices;
   const std::uint64_t share =
       problem.bytes / (has_blocks(choice.algorithm->pattern) ? problem.where.layout.ranks() : 1);
   const bool in_memory = problem.where.shared_memory;
   const std::uint64_t smallest = in_memory ? 16 * KiB : smallest_slice;
   for (std::uint64_t bytes = std::bit_ceil(std::min(choice.slice_bytes, share)) / 4;
-       bytes >= smallest && ladder.size() < 5; bytes /= 4) {
-    Choice& finer = ladder.emplace_back(ladder.back());
+       bytes >= smallest && choices.size() < 5; bytes /= 4) {
+    Choice& finer = choices.emplace_back(choices.back());
     finer.slice_bytes = bytes;
     if (!in_memory) finer.slices_in_flight = std::min(2 * finer.slices_in_flight, most_slices_in_flight);
   }
-  return ladder;
+  return choices;
 }
 
-struct Ladder {
-  std::vector<Candidate> rungs;
+/// One schedule with each of its slicings.
+struct SlicedSchedule {
+  std::vector<Candidate> slicings;
   std::size_t best = 0;
 
-  [[nodiscard]] double seconds() const { return rungs[best].predicted; }
+  [[nodiscard]] double seconds() const { return slicings[best].predicted; }
 };
 
-Ladder climb(const std::vector<Choice>& slicings, const Problem& problem, const Model& model) {
+SlicedSchedule predict(const std::vector<Choice>& slicings, const Problem& problem, const Model& model) {
   const Model::Estimator estimator(model, problem, slicings.front());
-  Ladder ladder;
+  SlicedSchedule schedule;
   for (const Choice& sliced : slicings) {
     const double seconds = estimator.seconds(sliced);
-    ladder.rungs.push_back({sliced, seconds,
-                            model.wiring().racks.empty() ? seconds : estimator.seconds_unhindered(sliced),
-                            seconds});
-    if (seconds < ladder.seconds()) ladder.best = ladder.rungs.size() - 1;
+    schedule.slicings.push_back(
+        {sliced, seconds, model.topology().racks.empty() ? seconds : estimator.seconds_unhindered(sliced),
+         seconds});
+    if (seconds < schedule.seconds()) schedule.best = schedule.slicings.size() - 1;
   }
-  return ladder;
+  return schedule;
 }
 
 std::vector<Arrangement> arrangements_for(const Algorithm& algorithm, const Choice& plain,
@@ -107,10 +108,9 @@ std::vector<Arrangement> arrangements_for(const Algorithm& algorithm, const Choi
   if (settings.arrangement != Arrangement::automatic) return {plain.arrangement};
   std::vector arrangements{Arrangement::given};
   // The others follow the order of their sums.
-  if (algorithm.is(nested) && !is_one_of(algorithm.name, "nested_ring", "nested_circulant"))
-    return arrangements;
-  if (model.seating(Arrangement::fitted)) arrangements.insert(arrangements.begin(), Arrangement::fitted);
-  if (algorithm.is(hierarchical) && !algorithm.is(nested) && !model.wiring().racks.empty())
+  if (algorithm.is(nested) && !algorithm.is(takes_rank_map)) return arrangements;
+  if (model.rank_map(Arrangement::fitted)) arrangements.insert(arrangements.begin(), Arrangement::fitted);
+  if (algorithm.is(hierarchical) && !algorithm.is(nested) && !model.topology().racks.empty())
     arrangements.push_back(Arrangement::racks);
   return arrangements;
 }
@@ -123,7 +123,7 @@ std::vector<Choice> with_other_boards(std::span<const Choice> choices, const Pro
       is_one_of(pattern_of(problem.operation), Pattern::allreduce, Pattern::allgather, Pattern::broadcast);
   if (choices.empty() || !shares) return all;
   const bool sends_blocks =
-      has_blocks(pattern_of(problem.operation)) || choices.back().algorithm->name == "two_shot";
+      has_blocks(pattern_of(problem.operation)) || choices.back().algorithm->is(shares_parts);
   const std::uint64_t message = problem.bytes / (sends_blocks ? problem.where.layout.ranks() : 1);
   if (settings.board != Switch::automatic || !problem.where.shared_memory ||
       problem.where.layout.ranks() < 3 || message < least_posting_bytes(problem.operation)) {
@@ -131,6 +131,11 @@ std::vector<Choice> with_other_boards(std::span<const Choice> choices, const Pro
   }
   all.emplace_back(choices.back()).board = uses_board(choices.back(), problem) ? Switch::off : Switch::on;
   return all;
+}
+
+/// On one host, every reduction keeps its order.
+bool is_free_to_reorder(const Problem& problem, const Settings& settings) {
+  return has_rounding_between_hosts(problem) ? may_reorder(settings) : problem.where.layout.hosts() > 1;
 }
 
 }  // namespace
@@ -142,28 +147,27 @@ bool is_eligible(const Choice& choice, const Problem& problem, const Settings& s
   if (choice.arrangement != Arrangement::given && !need_for_rank_order(problem, settings).empty())
     return false;
   const Algorithm& algorithm = *choice.algorithm;
-  if (algorithm.name.ends_with("one_shot") && !admits_one_shot(problem, settings)) return false;
-  if (must_be_linear(problem) && !algorithm.name.ends_with("linear")) return false;
+  if (algorithm.is(sends_whole_vectors) && !admits_one_shot(problem, settings)) return false;
+  if (must_be_linear(problem) && !algorithm.is(root_only)) return false;
   if (!reduces(problem.operation)) return true;
-  const bool one_host = problem.where.layout.hosts() == 1;
-  if (!one_host && (!rounds(problem) || may_reorder(settings))) return true;
+  if (is_free_to_reorder(problem, settings)) return true;
   // Results must repeat bit for bit.
   if (is_scan(problem.operation))
     return &algorithm == look_up(problem, order_for(problem, settings)).algorithm;
-  return one_host ? algorithm.is(flat) : algorithm.is(nested) || !needs_nested(problem, settings);
+  return problem.where.layout.hosts() == 1 ? algorithm.is(flat)
+                                           : algorithm.is(nested) || !needs_nested(problem, settings);
 }
 
 bool admits_candidate(const Problem& problem, const Settings& settings) {
   if (problem.candidate.empty() || !reduces(problem.operation)) return !problem.candidate.empty();
-  const Layout& layout = problem.where.layout;
   // Two inputs have one sum in any order.
   return !settings.deterministic && !problem.disputed &&
-         (layout.ranks() == 2 || (layout.hosts() > 1 && (!rounds(problem) || may_reorder(settings))));
+         (problem.where.layout.ranks() == 2 || is_free_to_reorder(problem, settings));
 }
 
 std::vector<Candidate> list_candidates(const Problem& problem, const Settings& settings, const Model& model,
                                        std::span<const Choice> also) {
-  std::vector<Ladder> ladders;
+  std::vector<SlicedSchedule> schedules;
   for (const Algorithm& algorithm : all_algorithms()) {
     if (algorithm.pattern != pattern_of(problem.operation) ||
         (algorithm.needs != nullptr && !algorithm.needs(problem.where.layout.ranks()).empty()))
@@ -172,42 +176,42 @@ std::vector<Candidate> list_candidates(const Problem& problem, const Settings& s
     if (algorithm.is(nested) != needs_nested(problem, settings)) continue;
     Choice plain = unsliced(algorithm, problem, settings);
     plain.forced = false;
-    const std::size_t first = ladders.size();
+    const std::size_t first = schedules.size();
     for (const Arrangement arrangement : arrangements_for(algorithm, plain, settings, model)) {
       plain.arrangement = arrangement;
       if (is_redundant(algorithm, model.layout(arrangement))) continue;
       for (Choice& variant : variants_of(plain, model.layout(arrangement))) {
         if (!is_eligible(variant, problem, settings, model)) continue;
         set_slices(problem, settings, model.layout(arrangement), variant);
-        Ladder ladder = climb(slicings_of(variant, problem, settings), problem, model);
-        const auto twin =
-            std::find_if(ladders.begin() + std::ptrdiff_t(first), ladders.end(), [&](const Ladder& other) {
-              const Choice& theirs = other.rungs.front().choice;
+        SlicedSchedule schedule = predict(slicings_of(variant, problem, settings), problem, model);
+        const auto alike = std::find_if(
+            schedules.begin() + std::ptrdiff_t(first), schedules.end(), [&](const SlicedSchedule& other) {
+              const Choice& theirs = other.slicings.front().choice;
               return theirs.parameters == variant.parameters && theirs.arrangement == Arrangement::fitted &&
                      arrangement == Arrangement::given;
             });
-        if (twin == ladders.end()) {
-          ladders.push_back(std::move(ladder));
-        } else if (ladder.seconds() < 0.97 * twin->seconds()) {
-          *twin = std::move(ladder);
+        if (alike == schedules.end()) {
+          schedules.push_back(std::move(schedule));
+        } else if (schedule.seconds() < 0.97 * alike->seconds()) {
+          *alike = std::move(schedule);
         }
       }
     }
   }
-  std::ranges::stable_sort(ladders, {}, &Ladder::seconds);
+  std::ranges::stable_sort(schedules, {}, &SlicedSchedule::seconds);
 
   std::vector<Candidate> candidates;
-  for (std::size_t i = 0; i < ladders.size(); ++i) {
-    const auto& [rungs, best] = ladders[i];
-    candidates.push_back(rungs[best]);
+  for (std::size_t i = 0; i < schedules.size(); ++i) {
+    const auto& [slicings, best] = schedules[i];
+    candidates.push_back(slicings[best]);
     if (i >= resliced_schedules) continue;
-    if (best > 0) candidates.push_back(rungs[best - 1]);
-    if (best + 1 < rungs.size()) candidates.push_back(rungs[best + 1]);
+    if (best > 0) candidates.push_back(slicings[best - 1]);
+    if (best + 1 < slicings.size()) candidates.push_back(slicings[best + 1]);
   }
   for (const Choice& choice : with_other_boards(also, problem, settings)) {
     const auto is_it = [&](const Candidate& listed) { return same_choice(listed.choice, choice); };
     if (std::ranges::none_of(candidates, is_it) && is_eligible(choice, problem, settings, model))
-      candidates.push_back(climb({choice}, problem, model).rungs.front());
+      candidates.push_back(predict({choice}, problem, model).slicings.front());
   }
   std::ranges::stable_sort(candidates, {}, &Candidate::predicted);
   // No model knows it, so it counts as level with the best until it has run.

@@ -1,7 +1,7 @@
 // How each library reads its own rules: which size they compare, and what replaces an unfit algorithm.
 #pragma once
 
-#include "select/select.hpp"
+#include "select/problem.hpp"
 
 namespace tutti::core {
 

@@ -23,16 +23,10 @@ constexpr double queue_bytes = 256 * KiB;
 constexpr double cost_of_a_longer_message = 0.01;
 constexpr double harmless_message = 16 * KiB;
 
-double length_of(const Flow& flow, const Flow::Step& step) {
-  double ticks = 0;
-  for (const int value : flow.operands_of(step)) ticks += flow.values[value].end - flow.values[value].begin;
-  return ticks / ticks_per_share;
-}
-
 /// Counts the streams that share a link at one time. A fence ends a rank's streams.
 class Streams {
  public:
-  Streams(const Layout& layout, const Wiring& wiring) : layout_(layout), wiring_(wiring) {}
+  Streams(const Layout& layout, const NetworkTopology& topology) : layout_(layout), topology_(topology) {}
 
   void add(const Flow& flow, Rank rank) {
     const int here = layout_.host_of(rank);
@@ -47,8 +41,8 @@ class Streams {
       if (step.operand_count == 0 || there == here) continue;
       has_data = true;
       pairs_[{phase, here}].emplace(step.peer, rank);
-      if (wiring_.rack_of(here) != wiring_.rack_of(there))
-        pairs_[{phase, -1 - wiring_.rack_of(here)}].emplace(step.peer, rank);
+      if (topology_.rack_of(here) != topology_.rack_of(there))
+        pairs_[{phase, -1 - topology_.rack_of(here)}].emplace(step.peer, rank);
     }
     // Without signals, a rank that is ahead sends into the phase of one that is not.
     drifts_ |= phase > 0 && !is_paced;
@@ -62,7 +56,7 @@ class Streams {
 
  private:
   const Layout& layout_;
-  const Wiring& wiring_;
+  const NetworkTopology& topology_;
   /// By phase and link: a host's, or below zero a rack's.
   std::map<std::pair<int, int>, std::set<std::pair<Rank, Rank>>> pairs_;
   bool drifts_ = false;
@@ -70,11 +64,12 @@ class Streams {
 
 /// Each with the share of all ranks that it stands for. Only behind bottlenecks does the root matter, and
 /// there a lone slow host matters most: it must be tried, however rarely it is the root.
-std::map<Rank, double> roots_to_try(const Problem& problem, const Layout& layout, const Wiring& wiring) {
-  if (!has_root(problem.operation) || wiring.racks.empty()) return {{0, 1}};
-  std::vector<std::vector<Rank>> racks(wiring.uplinks.size());
+std::map<Rank, double> roots_to_try(const Problem& problem, const Layout& layout,
+                                    const NetworkTopology& topology) {
+  if (!has_root(problem.operation) || topology.racks.empty()) return {{0, 1}};
+  std::vector<std::vector<Rank>> racks(topology.uplinks.size());
   for (Rank rank = 0; rank < layout.ranks(); ++rank)
-    racks[wiring.rack_of(layout.host_of(rank))].push_back(rank);
+    racks[topology.rack_of(layout.host_of(rank))].push_back(rank);
   std::map<Rank, double> roots;
   for (const std::vector<Rank>& rack : racks) {
     for (const Rank root : {rack.front(), rack[rack.size() / 2]})
@@ -85,85 +80,87 @@ std::map<Rank, double> roots_to_try(const Problem& problem, const Layout& layout
 
 }  // namespace
 
-Model::Model(Layout layout, Wiring wiring) : layout_(std::move(layout)), wiring_(std::move(wiring)) {
+Model::Model(Layout layout, NetworkTopology topology)
+    : layout_(std::move(layout)), topology_(std::move(topology)) {
   // On one host another order would change the bits of sums, which must repeat there.
   if (layout_.hosts() == 1) return;
-  if (auto fitted = std::make_shared<const Seating>(layout_, wiring_, false);
+  if (auto fitted = std::make_shared<const RankMap>(layout_, topology_, false);
       !std::ranges::is_sorted(fitted->order))
-    seatings_[index_of(Arrangement::fitted)] = std::move(fitted);
-  seatings_[index_of(Arrangement::racks)] = wiring_.racks.empty()
-                                                ? seating(Arrangement::fitted)
-                                                : std::make_shared<const Seating>(layout_, wiring_, true);
+    rank_maps_[index_of(Arrangement::fitted)] = std::move(fitted);
+  rank_maps_[index_of(Arrangement::racks)] = topology_.racks.empty()
+                                                 ? rank_map(Arrangement::fitted)
+                                                 : std::make_shared<const RankMap>(layout_, topology_, true);
 }
 
 Model::Estimator::Estimator(const Model& model, const Problem& problem, const Choice& choice)
     : model_(model),
       shares_(has_blocks(choice.algorithm->pattern) ? model.layout_.ranks() : 1),
       share_bytes_(static_cast<double>(problem.bytes) / shares_) {
-  // Partial sums travel as float32.
-  if (reduces(problem.operation) && is_float16(problem.type) && !sums_at_once(*choice.algorithm, problem))
-    share_bytes_ *= 2;
   const Layout& layout = model.layout_;
-  Recipe recipe{.algorithm = choice.algorithm,
+  FlowSpec spec{.algorithm = choice.algorithm,
                 .parameters = choice.parameters,
-                .seating = model.seating(choice.arrangement),
+                .rank_map = model.rank_map(choice.arrangement),
                 .nesting = nesting_of(problem)};
+  // Partial sums travel as float32.
+  if (reduces(problem.operation) && is_float16(problem.type) &&
+      !sums_at_once(*choice.algorithm, problem.where.layout, spec.nesting))
+    share_bytes_ *= 2;
   if (layout.ranks() > most_simulated_ranks) {
     declared_ = choice.algorithm->cost(model.layout(choice.arrangement), choice.parameters);
-    take_census(recipe);
+    count_link_load(spec);
     return;
   }
-  for (const auto& [root, weight] : roots_to_try(problem, layout, model.wiring_)) {
-    recipe.root = root;
-    traffics_.emplace_back(recipe.traffic(layout), weight);
+  for (const auto& [root, weight] : roots_to_try(problem, layout, model.topology_)) {
+    spec.root = root;
+    traffics_.emplace_back(spec.traffic(layout), weight);
   }
-  Streams streams(layout, model.wiring_);
+  Streams streams(layout, model.topology_);
   for (Rank rank = 0; rank < layout.ranks(); ++rank) streams.add(traffics_.front().first.flow(rank), rank);
   streams_ = streams.most();
 }
 
 /// Of the root and its first child, where trees are busiest, and of a few ranks that stand for the rest.
-void Model::Estimator::take_census(const Recipe& recipe) {
+void Model::Estimator::count_link_load(const FlowSpec& spec) {
   const Layout& layout = model_.layout_;
   const int ranks = layout.ranks();
   const std::array sample{0, 1, ranks / 3, ranks / 2 + 1, ranks - 2};
   std::vector<double> off_rack;
   for (const Rank rank : sample) {
     off_rack.push_back(0);
-    const Flow flow = recipe.flow(layout, rank);
-    Streams streams(layout, model_.wiring_);
+    const Flow flow = spec.flow(layout, rank);
+    Streams streams(layout, model_.topology_);
     streams.add(flow, rank);
     streams_ = std::max(streams_, streams.most());
     for (const Flow::Action action : {Flow::Action::send, Flow::Action::receive}) {
-      Census own;
+      LinkLoad own;
       for (const Flow::Step& step : flow.steps) {
         if (step.action != action) continue;
         const int here = layout.host_of(rank);
         const int there = layout.host_of(step.peer);
-        if (here != there || layout.hosts() == 1) own.busiest += length_of(flow, step);
-        if (here != there) own.off_host += length_of(flow, step);
-        if (model_.wiring_.rack_of(here) != model_.wiring_.rack_of(there))
-          own.off_rack += length_of(flow, step);
+        if (here != there || layout.hosts() == 1) own.busiest += flow.length_of(step);
+        if (here != there) own.off_host += flow.length_of(step);
+        if (model_.topology_.rack_of(here) != model_.topology_.rack_of(there))
+          own.off_rack += flow.length_of(step);
       }
-      census_.busiest = std::max(census_.busiest, own.busiest);
-      census_.off_host += own.off_host / (2 * sample.size());
+      link_load_.busiest = std::max(link_load_.busiest, own.busiest);
+      link_load_.off_host += own.off_host / (2 * sample.size());
       off_rack.back() += own.off_rack / 2;
     }
   }
   // Not the mean: one that happens to sit at the edge of its rack would count for many.
   std::ranges::sort(off_rack);
-  census_.off_rack = off_rack[off_rack.size() / 2];
+  link_load_.off_rack = off_rack[off_rack.size() / 2];
 }
 
 double Model::Estimator::seconds_unhindered(const Choice& sliced) const {
-  return on(model_.wiring_.without_racks(), sliced);
+  return on(model_.topology_.without_racks(), sliced);
 }
 
-double Model::Estimator::on(const Wiring& wiring, const Choice& sliced) const {
+double Model::Estimator::on(const NetworkTopology& topology, const Choice& sliced) const {
   const Load load{share_bytes_, static_cast<double>(sliced.slice_bytes), sliced.slices_in_flight, 1};
-  double seconds = traffics_.empty() ? from_census(wiring, sliced) : 0;
+  double seconds = traffics_.empty() ? from_link_load(topology, sliced) : 0;
   for (const auto& [traffic, weight] : traffics_)
-    seconds += weight * simulate(traffic, model_.layout_, wiring, load);
+    seconds += weight * simulate(traffic, model_.layout_, topology, load);
   if (sliced.algorithm->is(nested)) {
     const double message = std::min(share_bytes_, load.slice_bytes) * shares_ / model_.layout_.ranks();
     const auto doublings = std::bit_width(static_cast<std::uint64_t>(message / (2 * harmless_message)));
@@ -174,28 +171,29 @@ double Model::Estimator::on(const Wiring& wiring, const Choice& sliced) const {
 }
 
 /// The first slice takes its declared steps and bytes. The others follow at the pace of the busiest link.
-double Model::Estimator::from_census(const Wiring& wiring, const Choice& sliced) const {
+double Model::Estimator::from_link_load(const NetworkTopology& topology, const Choice& sliced) const {
   const Layout& layout = model_.layout_;
-  const Medium& medium = layout.hosts() == 1 ? wiring.within_host : wiring.network;
+  const LinkCost& link = layout.hosts() == 1 ? topology.within_host : topology.network;
   const double slices = std::max(std::ceil(share_bytes_ / static_cast<double>(sliced.slice_bytes)), 1.0);
   const double bytes = share_bytes_ / slices;
   const double ranks_per_host = static_cast<double>(layout.ranks()) / layout.hosts();
-  double busiest = std::max(census_.busiest, census_.off_host * ranks_per_host) * bytes / medium.bandwidth;
-  for (int rack = 0; rack < std::ssize(wiring.uplinks); ++rack) {
-    const double ranks = static_cast<double>(std::ranges::count(wiring.racks, rack)) * ranks_per_host;
+  double busiest =
+      std::max(link_load_.busiest, link_load_.off_host * ranks_per_host) * bytes / link.bandwidth;
+  for (int rack = 0; rack < std::ssize(topology.uplinks); ++rack) {
+    const double ranks = static_cast<double>(std::ranges::count(topology.racks, rack)) * ranks_per_host;
     // A small rack must take in all that any host does, whichever ranks were counted.
-    const double crossing = std::max(census_.off_rack * ranks, std::min(census_.off_host, shares_));
-    busiest = std::max(busiest, crossing * bytes / wiring.uplinks[rack]);
+    const double crossing = std::max(link_load_.off_rack * ranks, std::min(link_load_.off_host, shares_));
+    busiest = std::max(busiest, crossing * bytes / topology.uplinks[rack]);
   }
   // A hierarchy's declared bytes are mostly within hosts.
   const double chain =
-      sliced.algorithm->is(hierarchical) ? 0 : declared_.bytes * shares_ * bytes / medium.bandwidth;
+      sliced.algorithm->is(hierarchical) ? 0 : declared_.bytes * shares_ * bytes / link.bandwidth;
   const double waits =
-      std::max(declared_.steps - streams_ + 1, 1.0) * medium.latency + declared_.steps * medium.overhead;
+      std::max(declared_.steps - streams_ + 1, 1.0) * link.latency + declared_.steps * link.overhead;
   const double first = waits + std::max(chain, busiest);
   const double windows =
       flows_one_way(sliced.algorithm->pattern) ? 0 : std::floor((slices - 1) / sliced.slices_in_flight);
-  return first + std::max((slices - 1) * std::max(busiest, streams_ * medium.overhead), windows * first);
+  return first + std::max((slices - 1) * std::max(busiest, streams_ * link.overhead), windows * first);
 }
 
 }  // namespace tutti::core

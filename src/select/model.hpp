@@ -1,25 +1,25 @@
-// The cost model: how long a choice takes on a communicator's wiring.
+// The cost model: how long a choice takes on a communicator's topology.
 #pragma once
 
 #include <memory>
 
-#include "algorithms/recipe.hpp"
+#include "algorithms/flow_spec.hpp"
 #include "select/select.hpp"
 
 namespace tutti::core {
 
 class Model {
  public:
-  Model(Layout layout, Wiring wiring);
+  Model(Layout layout, NetworkTopology topology);
 
-  [[nodiscard]] const Wiring& wiring() const { return wiring_; }
+  [[nodiscard]] const NetworkTopology& topology() const { return topology_; }
   /// Null where it would be the same as the given one.
-  [[nodiscard]] const std::shared_ptr<const Seating>& seating(Arrangement arrangement) const {
-    return seatings_.at(index_of(arrangement));
+  [[nodiscard]] const std::shared_ptr<const RankMap>& rank_map(Arrangement arrangement) const {
+    return rank_maps_.at(index_of(arrangement));
   }
   /// The layout that a hierarchy sees.
   [[nodiscard]] const Layout& layout(Arrangement arrangement) const {
-    return seating(arrangement) ? seating(arrangement)->layout : layout_;
+    return rank_map(arrangement) ? rank_map(arrangement)->layout : layout_;
   }
 
   /// Times one algorithm, with its parameters and arrangement, for any slices.
@@ -27,21 +27,21 @@ class Model {
    public:
     Estimator(const Model& model, const Problem& problem, const Choice& choice);
 
-    [[nodiscard]] double seconds(const Choice& sliced) const { return on(model_.wiring_, sliced); }
+    [[nodiscard]] double seconds(const Choice& sliced) const { return on(model_.topology_, sliced); }
     /// If no hosts shared a bottleneck.
     [[nodiscard]] double seconds_unhindered(const Choice& sliced) const;
 
    private:
     /// In shares: the most that a rank moves, and what an ordinary one moves off its host and its rack.
-    struct Census {
+    struct LinkLoad {
       double busiest = 0;
       double off_host = 0;
       double off_rack = 0;
     };
 
-    void take_census(const Recipe& recipe);
-    [[nodiscard]] double on(const Wiring& wiring, const Choice& sliced) const;
-    [[nodiscard]] double from_census(const Wiring& wiring, const Choice& sliced) const;
+    void count_link_load(const FlowSpec& spec);
+    [[nodiscard]] double on(const NetworkTopology& topology, const Choice& sliced) const;
+    [[nodiscard]] double from_link_load(const NetworkTopology& topology, const Choice& sliced) const;
 
     const Model& model_;
     double shares_;
@@ -50,14 +50,14 @@ class Model {
     /// ranks.
     std::vector<std::pair<Traffic, double>> traffics_;
     Cost declared_;
-    Census census_;
+    LinkLoad link_load_;
     double streams_ = 1;
   };
 
  private:
   Layout layout_;
-  Wiring wiring_;
-  std::array<std::shared_ptr<const Seating>, arrangement_names.size()> seatings_;
+  NetworkTopology topology_;
+  std::array<std::shared_ptr<const RankMap>, arrangement_names.size()> rank_maps_;
 };
 
 }  // namespace tutti::core

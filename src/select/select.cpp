@@ -251,12 +251,6 @@ void check_rules(const Settings& settings, std::string_view candidate) {
   }
 }
 
-int reach_of(const Settings& settings) {
-  return settings.forwarding == Switch::off
-             ? 0
-             : std::max(settings.reach, settings.forwarding == Switch::on ? 1 : 0);
-}
-
 bool admits_one_shot(const Problem& problem, const Settings& settings) {
   return problem.operation != Operation::allreduce || !settings.one_shot_limit ||
          (!problem.strided && problem.bytes <= *settings.one_shot_limit / problem.where.layout.ranks());
@@ -330,6 +324,9 @@ void set_slices(const Problem& problem, const Settings& settings, const Layout& 
 
 void widen_for_devices(const Problem& problem, const Settings& settings, Choice& choice) {
   if (choice.algorithm == nullptr || settings.slice_size != 0 || settings.slice_count > 1) return;
+  // Only a tuning round shows where the buffers are, and other slices would change the bits of a ring's sums.
+  if (choice.forced && has_rounding(problem) && !choice.algorithm->is(flat) && !choice.algorithm->is(nested))
+    return;
   // Between hosts, slices are also what overlaps the copies with the network.
   const std::uint64_t whole = problem.where.shared_memory ? 32 * MiB : 4 * MiB;
   const std::uint64_t shares = has_blocks(choice.algorithm->pattern) ? problem.where.layout.ranks() : 1;

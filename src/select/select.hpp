@@ -1,53 +1,12 @@
 // From the shape of a call to its algorithm. A pure function of what all ranks have agreed on.
 #pragma once
 
-#include <string>
-
-#include "algorithms/registry.hpp"
-#include "settings/settings.hpp"
+#include "select/problem.hpp"
 
 namespace tutti::core {
 
-/// Where a call's ranks are.
-struct Surroundings {
-  Layout layout = Layout::even(1, 1);
-  bool shared_memory = true;            ///< All of them are linked by it.
-  bool crowded = false;                 ///< Some host has more ranks than cores for them.
-  std::size_t buffer_size = 128 * KiB;  ///< The largest message that shared memory carries in one piece.
-};
-
-struct Problem {
-  Operation operation = Operation::allreduce;
-  Type type = Type::float32;
-  bool commutative = true;
-  std::uint64_t bytes = 0;  ///< Of the whole vector; zero where counts are private.
-  Surroundings where;
-  std::string_view candidate;  ///< The name of the program's own, if it competes for this call.
-  bool disputed = false;       ///< Libraries differ on some of its results, in whatever order they reduce.
-  bool strided = false;        ///< The ranks are a group of a communicator's that are not neighbours.
-  bool grouped = false;        ///< They are a group of any kind, so the call is never tuned.
-  Operator op = Operator::sum;
-  bool adds_no_waits = false;    ///< As in tutti_candidate.
-  std::span<const int> racks{};  ///< By host, if its sums follow them. The tuner owns them.
-};
-
-struct Choice {
-  const Algorithm* algorithm = nullptr;  ///< Null: the program's candidate.
-  Parameters parameters;
-  std::uint64_t slice_bytes = 0;  ///< Of each share.
-  int slices_in_flight = 1;
-  int reach = 0;  ///< For store-and-forward; zero for none.
-  Arrangement arrangement = Arrangement::given;
-  Switch board = Switch::automatic;
-  bool forced = false;
-  std::string_view reason;  ///< If not forced.
-};
-
 /// Throws if a rule names an algorithm that does not exist. `candidate` is the name of the program's own.
 void check_rules(const Settings& settings, std::string_view candidate);
-
-/// Zero if messages are not forwarded.
-int reach_of(const Settings& settings);
 
 /// False where one_shot_limit rules it out.
 bool admits_one_shot(const Problem& problem, const Settings& settings);

@@ -36,7 +36,7 @@ bool is_cheaper_flat(const Problem& problem) {
 
 }  // namespace
 
-bool rounds(const Problem& problem) {
+bool has_rounding(const Problem& problem) {
   return reduces(problem.operation) &&
          (problem.op == Operator::user ||
           (is_float(problem.type) && !is_one_of(problem.op, Operator::min, Operator::max)));
@@ -49,9 +49,9 @@ bool may_reorder(const Settings& settings) {
 }
 
 bool needs_nested(const Problem& problem, const Settings& settings) {
-  const Layout& layout = problem.where.layout;
-  return rounds(problem) && !is_scan(problem.operation) && layout.hosts() > 1 && layout.ranks() > 2 &&
-         !problem.grouped && reach_of(settings) == 0 && !settings.deterministic && !may_reorder(settings);
+  return has_rounding_between_hosts(problem) && !is_scan(problem.operation) &&
+         problem.where.layout.ranks() > 2 && !problem.grouped && reach_of(settings) == 0 &&
+         !settings.deterministic && !may_reorder(settings);
 }
 
 bool follows_racks(const Problem& problem, const Settings& settings) {
@@ -67,21 +67,21 @@ Nesting nesting_of(const Problem& problem) {
   return {Nesting::Kind::by_place, {problem.racks.begin(), problem.racks.end()}};
 }
 
-bool sums_at_once(const Algorithm& algorithm, const Problem& problem) {
-  return algorithm.is(flat) || problem.where.layout.ranks() == 2 ||
-         (algorithm.is(nested) && nesting_of(problem).kind == Nesting::Kind::flat);
+bool sums_at_once(const Algorithm& algorithm, const Layout& layout, const Nesting& nesting) {
+  return algorithm.is(flat) || layout.ranks() == 2 ||
+         (algorithm.is(nested) && nesting.kind == Nesting::Kind::flat);
 }
 
-void RackVote::add(const Wiring& surveyed) {
+void RackVote::add(const NetworkTopology& surveyed) {
   if (surveys_.size() == most_votes) surveys_.erase(surveys_.begin());
   surveys_.push_back(surveyed);
 }
 
-std::optional<Wiring> RackVote::result() const {
+std::optional<NetworkTopology> RackVote::result() const {
   if (surveys_.empty()) return std::nullopt;
-  const Wiring& latest = surveys_.back();
+  const NetworkTopology& latest = surveys_.back();
   std::map<std::vector<int>, int> tally;
-  for (const Wiring& survey : surveys_) tally[survey.racks] += survey.doubtful ? 1 : 2;
+  for (const NetworkTopology& survey : surveys_) tally[survey.racks] += survey.doubtful ? 1 : 2;
   const int votes = tally[latest.racks];
   const bool leads =
       std::ranges::count_if(tally, [&](const auto& entry) { return entry.second >= votes; }) == 1;

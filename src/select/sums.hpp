@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "select/select.hpp"
-#include "topology/wiring.hpp"
+#include "select/problem.hpp"
+#include "topology/network_topology.hpp"
 
 namespace tutti::core {
 
@@ -12,7 +12,10 @@ namespace tutti::core {
 inline constexpr std::uint64_t largest_small_sum = 4 * KiB;
 
 /// Whether the order of its inputs can show in a result. Nothing is known of the program's own operators.
-bool rounds(const Problem& problem);
+bool has_rounding(const Problem& problem);
+inline bool has_rounding_between_hosts(const Problem& problem) {
+  return has_rounding(problem) && problem.where.layout.hosts() > 1;
+}
 
 /// Whether the settings let the bits of sums between hosts change from call to call.
 bool may_reorder(const Settings& settings);
@@ -28,17 +31,17 @@ bool follows_racks(const Problem& problem, const Settings& settings);
 Nesting nesting_of(const Problem& problem);
 
 /// Whether all inputs meet in one reduction, so that 16-bit floats can travel as they are.
-bool sums_at_once(const Algorithm& algorithm, const Problem& problem);
+bool sums_at_once(const Algorithm& algorithm, const Layout& layout, const Nesting& nesting);
 
 /// The racks by which a communicator's large sums are added. They are fixed once, and only if surveys agree.
 class RackVote {
  public:
-  void add(const Wiring& surveyed);
+  void add(const NetworkTopology& surveyed);
   /// Nothing if it takes another survey.
-  [[nodiscard]] std::optional<Wiring> result() const;
+  [[nodiscard]] std::optional<NetworkTopology> result() const;
 
  private:
-  std::vector<Wiring> surveys_;
+  std::vector<NetworkTopology> surveys_;
 };
 
 /// Equal for two communicators if the settings give the same bits on both. `racks` are those of large sums.

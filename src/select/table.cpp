@@ -71,7 +71,7 @@ Entry nested_reduction(Pattern pattern, const Problem& problem) {
 }
 
 Entry entry_for(Pattern pattern, const Problem& problem) {
-  const Surroundings& where = problem.where;
+  const Locality& where = problem.where;
   const int ranks = where.layout.ranks();
   const bool one_host = where.layout.hosts() == 1;
   const bool small = problem.bytes <= small_call;
@@ -121,8 +121,6 @@ Order order_for(const Problem& problem, const Settings& settings) {
 }
 
 bool must_be_linear(const Problem& problem) {
-  // The largest of the MPIs' usual limits for eager messages.
-  constexpr std::uint64_t eager_limit = 64 * KiB;
   const auto ranks = static_cast<std::uint64_t>(problem.where.layout.ranks());
   return problem.adds_no_waits && has_root(problem.operation) &&
          problem.bytes <=
@@ -146,13 +144,13 @@ Choice look_up(const Problem& problem, Order order) {
 
 bool uses_board(const Choice& choice, const Problem& problem) {
   if (choice.board != Switch::automatic) return choice.board == Switch::on;
-  // The board's lines must be taken back from their readers. Ranks that exchange have warm cells instead.
+  // The board's lines must be taken back from their readers. Ranks that exchange have warm buffers instead.
   const Layout& layout = problem.where.layout;
   return has_root(problem.operation) || layout.ranks() > 4 * layout.hosts();
 }
 
 void choose_slices(const Problem& problem, Choice& choice) {
-  const Surroundings& where = problem.where;
+  const Locality& where = problem.where;
   const auto ranks = static_cast<std::uint64_t>(where.layout.ranks());
   const Pattern pattern = pattern_of(problem.operation);
   // About what one rank holds of a slice. In a large job, any less would make messages too small.

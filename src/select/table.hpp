@@ -1,7 +1,7 @@
 // tutti's own choice, by fixed thresholds.
 #pragma once
 
-#include "select/select.hpp"
+#include "select/problem.hpp"
 
 namespace tutti::core {
 

@@ -117,32 +117,33 @@ std::string Settings::as_given(const Setting& setting, const Entry& entry) const
          (entry.source == Source::file ? " in " + settings_file : "");
 }
 
-void Settings::set(std::string_view name, std::string_view value, const Giver& giver) {
-  const std::size_t index = find_setting(name, giver.source, giver.place);
+void Settings::set(std::string_view name, std::string_view value, const Provenance& provenance) {
+  const std::size_t index = find_setting(name, provenance.source, provenance.place);
   const Setting& setting = all_settings()[index];
-  if (giver.scope == Scope::call && setting.scope == Scope::job) {
-    fail(Status::setting, "{}{} can be set only when joining the job", giver.place, setting.name);
+  if (provenance.scope == Scope::call && setting.scope == Scope::job) {
+    fail(Status::setting, "{}{} can be set only when joining the job", provenance.place, setting.name);
   }
-  if (giver.source == Source::file && setting.name == "settings_file") {
-    fail(Status::setting, "{}a settings file cannot name another", giver.place);
+  if (provenance.source == Source::file && setting.name == "settings_file") {
+    fail(Status::setting, "{}a settings file cannot name another", provenance.place);
   }
   value = unquoted(value);
   Values overruled;
-  const auto spelling = setting.read(giver.source < entries_[index].source ? overruled : *this,
+  const auto spelling = setting.read(provenance.source < entries_[index].source ? overruled : *this,
                                      value.empty() ? setting.standard : value);
   if (!spelling)
-    fail(Status::setting, "{}{} cannot be {}: expected {}", giver.place, name, in_quotes(value),
+    fail(Status::setting, "{}{} cannot be {}: expected {}", provenance.place, name, in_quotes(value),
          setting.form);
-  record(index, {value.empty() ? setting.standard : *spelling, giver.source, giver.origin});
+  record(index, {value.empty() ? setting.standard : *spelling, provenance.source, provenance.origin});
 }
 
-void Settings::set_rules(Operation operation, bool scale_out, std::vector<Rule> given, const Giver& giver) {
-  const std::size_t index =
-      find_setting(fmt::format("{}{}", name_of(operation), scale_out ? "_scale_out" : ""), giver.source, "");
+void Settings::set_rules(Operation operation, bool scale_out, std::vector<Rule> given,
+                         const Provenance& provenance) {
+  const std::size_t index = find_setting(
+      fmt::format("{}{}", name_of(operation), scale_out ? "_scale_out" : ""), provenance.source, "");
   std::string text = rules_text(given);
-  if (giver.source >= entries_[index].source)
+  if (provenance.source >= entries_[index].source)
     (scale_out ? scale_out_rules : rules).at(index_of(operation)) = with_bounds(std::move(given));
-  record(index, {std::move(text), giver.source, giver.origin});
+  record(index, {std::move(text), provenance.source, provenance.origin});
 }
 
 void Settings::drop_foreign(std::string_view name) {
@@ -172,8 +173,8 @@ void Settings::record(std::size_t index, Entry given) {
   }
 }
 
-void Settings::apply(std::string_view text, const Giver& giver, Translator translator) {
-  const std::string_view place = giver.place;
+void Settings::apply(std::string_view text, const Provenance& provenance, Translator translator) {
+  const std::string_view place = provenance.place;
   if (text.size() > longest_text)
     fail(Status::setting, "{}settings are limited to {}", place, size_text(longest_text));
   for (std::string_view line : split(text, "\r\n")) {
@@ -187,7 +188,7 @@ void Settings::apply(std::string_view text, const Giver& giver, Translator trans
       const std::string_view name = unquoted(line.substr(0, equals));
       const std::string_view value = without_separators(rest.substr(0, length));
       const bool is_own = translator == nullptr || index_of_setting(name) < all_settings().size();
-      if (is_own || !translator(*this, name, unquoted(value), giver)) set(name, value, giver);
+      if (is_own || !translator(*this, name, unquoted(value), provenance)) set(name, value, provenance);
       line = without_separators(rest.substr(length));
     }
   }

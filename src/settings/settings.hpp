@@ -156,10 +156,10 @@ struct Setting {
 
 std::span<const Setting> all_settings();
 
-/// Who gave a value.
-struct Giver {
+/// Where a value comes from.
+struct Provenance {
   Source source = Source::standard;
-  std::string origin{};  ///< Their own words, such as "CCL_BCAST=ring", if those are not tutti's.
+  std::string origin{};  ///< The user's words, such as "CCL_BCAST=ring", if those are not tutti's.
   Scope scope = Scope::job;
   std::string_view place{};  ///< Starts any message.
 };
@@ -167,21 +167,21 @@ struct Giver {
 class Settings : public Values {
  public:
   /// Is offered each name that is not a setting, and says whether it has dealt with it.
-  using Translator = bool (*)(Settings&, std::string_view name, std::string_view value, const Giver&);
+  using Translator = bool (*)(Settings&, std::string_view name, std::string_view value, const Provenance&);
 
   /// The defaults.
   Settings();
 
   /// For joining: tutti's defaults and the program's, the file, the program's `text` and the environment.
-  /// foreign/foreign.hpp adds what other libraries would have read.
+  /// interop/interop.hpp adds what other libraries would have read.
   static Settings load(std::string_view text, std::string_view defaults = {},
                        Translator translator = nullptr);
   /// These settings with the program's `text` laid over them, for a communicator or a call.
   [[nodiscard]] Settings with(std::string_view text, Translator translator = nullptr) const;
 
   /// Neither changes what a stronger source has given.
-  void set(std::string_view name, std::string_view value, const Giver& giver);
-  void set_rules(Operation operation, bool scale_out, std::vector<Rule> given, const Giver& giver);
+  void set(std::string_view name, std::string_view value, const Provenance& provenance);
+  void set_rules(Operation operation, bool scale_out, std::vector<Rule> given, const Provenance& provenance);
   /// Gives a setting its default again, if its value is from another library's variable or file.
   void drop_foreign(std::string_view name);
 
@@ -208,7 +208,7 @@ class Settings : public Values {
  private:
   [[nodiscard]] std::string as_given(const Setting& setting, const Entry& entry) const;
   void record(std::size_t index, Entry given);
-  void apply(std::string_view text, const Giver& giver, Translator translator);
+  void apply(std::string_view text, const Provenance& provenance, Translator translator);
   void read_environment();
   void read_file(Translator translator);
 

@@ -1,16 +1,15 @@
 #include "topology/cores.hpp"
 
 #include <sched.h>
+#include <sys/utsname.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
-#include <string>
 #include <string_view>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "topology/cgroup.hpp"
 
 namespace tutti::core {
 namespace {
@@ -89,7 +88,20 @@ bool overflows_cache(std::uint64_t buffers) {
   return buffers > bytes / 2;
 }
 
-std::optional<double> cpu_quota_under(const std::string& root) {
+std::string hardware_name() {
+  std::ifstream processors("/proc/cpuinfo");
+  utsname system{};
+  uname(&system);
+  // Arm has a part number instead of a name.
+  for (std::string line; std::getline(processors, line) && !line.empty();) {
+    const std::string_view value = trimmed(std::string_view(line).substr(line.find(':') + 1));
+    if (line.starts_with("model name")) return std::string(value);
+    if (line.starts_with("CPU part")) return std::string(system.machine).append(" ").append(value);
+  }
+  return system.machine;
+}
+
+std::optional<double> cpu_quota(const std::string& root) {
   const std::string groups = contents(root + "/proc/self/cgroup");
   const std::string mounts = contents(root + "/proc/self/mountinfo");
   std::optional<double> tightest;
@@ -109,7 +121,5 @@ std::optional<double> cpu_quota_under(const std::string& root) {
   }
   return tightest;
 }
-
-std::optional<double> cpu_quota() { return cpu_quota_under(""); }
 
 }  // namespace tutti::core

@@ -1,8 +1,9 @@
-// The cores that this process may use.
+// The cores that this process may use. Every rank asks, so none of this loads hwloc, which takes 5 ms.
 #pragma once
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace tutti::core {
@@ -16,7 +17,11 @@ Cpus allowed_cpus();
 /// Whether buffers of this size would not stay in a core's last-level cache, beside all else that is there.
 bool overflows_cache(std::uint64_t buffers);
 
+/// This host's kind of processor, as tuning files name it.
+std::string hardware_name();
+
 /// The tightest CPU quota of this process's control group (v1 or v2) and its ancestors, in processors.
-std::optional<double> cpu_quota();
+/// Tests put a `root` before every path.
+std::optional<double> cpu_quota(const std::string& root = {});
 
 }  // namespace tutti::core

@@ -7,14 +7,14 @@
 
 namespace tutti::core {
 
-class Lookout {
+class ChangeDetector {
  public:
   enum class Verdict : std::uint8_t { as_before, suspect, changed };
 
   /// A smaller step counts as noise.
   static constexpr double least_change = 0.2;
 
-  /// Of a round in which the leader typically took `seconds`.
+  /// Of a cycle in which the leader typically took `seconds`.
   Verdict judge(double seconds) {
     const int direction = baseline_ == 0                     ? 0
                           : seconds > baseline_ * tolerance_ ? +1
@@ -23,7 +23,7 @@ class Lookout {
     if (direction == 0) usual_ += (seconds - usual_) / 8;
     strikes_ = direction * strikes_ > 0 ? strikes_ + direction : direction;
     return strikes_ == 0                            ? Verdict::as_before
-           : std::abs(strikes_) < rounds_to_believe ? Verdict::suspect
+           : std::abs(strikes_) < cycles_to_believe ? Verdict::suspect
                                                     : Verdict::changed;
   }
 
@@ -42,12 +42,12 @@ class Lookout {
 
  private:
   static constexpr int least_samples = 5;
-  static constexpr int rounds_to_believe = 3;
+  static constexpr int cycles_to_believe = 3;
 
   double baseline_ = 0;
   double usual_ = 0;
   double tolerance_ = 0;
-  int strikes_ = 0;  ///< Rounds on end above the baseline, or below it.
+  int strikes_ = 0;  ///< Cycles on end above the baseline, or below it.
 };
 
 }  // namespace tutti::core

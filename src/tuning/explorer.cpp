@@ -1,6 +1,6 @@
 // tuner=auto. It runs the leader, and tries others as far as an account allows: each call pays in a share of
-// its time, and trials and meetings draw what they lose. Challengers race the leader and drop out as soon as
-// they are clearly behind. The leader's own times show when the network has changed.
+// its time, and trials and tuning rounds draw what they lose. Challengers race the leader and drop out as
+// soon as they are clearly behind. The leader's own times show when the network has changed.
 //
 // The constants were chosen on the test network and on simulated timings.
 #include <fmt/core.h>
@@ -8,16 +8,16 @@
 #include <cmath>
 
 #include "base/text.hpp"
-#include "tuning/cell.hpp"
 #include "tuning/change_detector.hpp"
+#include "tuning/size_class.hpp"
 
 namespace tutti::core {
 namespace {
 
-/// What the account is lent at the start and after a change: calls, meetings, and more calls if they are
+/// What the account is lent at the start and after a change: calls, tuning rounds, and more calls if they are
 /// short.
 constexpr double calls_lent = 2;
-constexpr double meetings_lent = 6;
+constexpr double rounds_lent = 6;
 constexpr double short_calls_lent = 200;
 constexpr double short_time_lent = 25e-3;
 /// Until then, only what may well win is tried.
@@ -34,11 +34,7 @@ constexpr std::size_t watched_calls = 4;
 constexpr std::size_t final_calls = 3 * Times::most;
 /// A loser may be tried again after this many calls.
 constexpr std::uint64_t stale_calls = 48;
-constexpr int nobody = Cell::untuned;
-
-bool is_large(const Cell& cell) {
-  return cell.problem.where.layout.hosts() > 1 && cell.problem.bytes > 256 * KiB;
-}
+constexpr int nobody = SizeClass::untuned;
 
 /// A first call is cold, so it may be far behind. After that, less and less is forgiven.
 bool is_racing(const Times& theirs, double seconds) {
@@ -47,41 +43,42 @@ bool is_racing(const Times& theirs, double seconds) {
   return theirs.typical() < (forgiven.at(theirs.count()) + for_noise) * seconds;
 }
 
-/// The challengers of one round.
-struct Heat {
+/// The challengers of one cycle.
+struct Trials {
   /// `likely` is its expected time. False if there is no room or no money.
   bool enter(int candidate, double likely, bool promising) {
     const double stake =
         static_cast<double>(batch) * std::max(likely - seconds, 0.05 * seconds) * (promising ? 1 : 4);
     urgent |= promising;
     // One that may well win is tried with whatever is left, so that a wrong leader cannot last.
-    if (count == (batch == 1 ? 2 : entrants.size()) || funds < (promising ? 0 : stake)) return false;
+    if (count == (batch == 1 ? 2 : challengers.size()) || funds < (promising ? 0 : stake)) return false;
     funds -= stake;
-    entrants.at(count++) = candidate;
+    challengers.at(count++) = candidate;
     return true;
   }
 
   double seconds;     ///< The leader's.
   std::size_t batch;  ///< Calls of each.
   double funds;
-  std::array<int, 6> entrants{};
+  std::array<int, 6> challengers{};
   std::size_t count = 0;
   bool urgent = false;  ///< One that may well win has entered, or is waiting to.
 };
 
-class Explorer final : public Method {
+class Explorer final : public TuningMethod {
  public:
-  explicit Explorer(double budget) : budget_(budget) {}
+  Explorer(SizeClass& size_class, double budget)
+      : size_class_(size_class), candidates_(size_class.candidates), budget_(budget) {}
 
-  void record(Cell& cell, int index, const Sample& sample) override {
-    if (index == cell.leader) return fresh_.add(sample.seconds);
-    Times& times = cell.candidates[index].times;
-    const double seconds = cell.candidates[cell.leader].times.typical();
+  void record(int index, const Sample& sample) override {
+    if (index == size_class_.leader) return fresh_.add(sample.seconds);
+    Times& times = candidates_[index].times;
+    const double seconds = leader().times.typical();
     // A stall, which may be nobody's fault, must not end all trials for thousands of calls.
     account_ -= std::clamp(sample.seconds - seconds, 0.0, hopeless * seconds);
     if (index == retried_) {
       // Then its old times belong to another network.
-      if (sample.seconds < (1 - Lookout::least_change) * times.typical() ||
+      if (sample.seconds < (1 - ChangeDetector::least_change) * times.typical() ||
           sample.seconds < (1 - least_gain) * seconds)
         times.clear();
       retried_ = nobody;
@@ -89,65 +86,70 @@ class Explorer final : public Method {
     times.add(sample.seconds);
   }
 
-  void plan(Cell& cell, double meeting_seconds) override {
-    const bool suspects = watch(cell);
-    const Times& own = cell.candidates[cell.leader].times;
+  void plan(double round_seconds) override {
+    const bool suspects = watch();
+    const Times& own = leader().times;
     if (own.count() == 0 || suspects) {
-      cell.start_round(suspects ? watched_calls : 0);
-      return cell.time(cell.leader, suspects ? watched_calls : 2);
+      size_class_.start_cycle(suspects ? watched_calls : 0);
+      return size_class_.time(size_class_.leader, suspects ? watched_calls : 2);
     }
-    keep_account(cell, own.typical(), meeting_seconds);
-    judge(cell);
-    schedule(cell, meeting_seconds);
+    keep_account(own.typical(), round_seconds);
+    judge();
+    schedule(round_seconds);
   }
 
  private:
+  [[nodiscard]] Candidate& leader() const { return candidates_[size_class_.leader]; }
+  [[nodiscard]] bool is_large() const {
+    return size_class_.problem.where.layout.hosts() > 1 && size_class_.problem.bytes > 256 * KiB;
+  }
+
   /// While the program's own candidate leads, tutti gains nothing, so it should cost next to nothing.
-  [[nodiscard]] double budget_for(const Cell& cell) const {
-    return cell.leading().algorithm == nullptr ? budget_ / 4 : budget_;
+  [[nodiscard]] double budget() const {
+    return size_class_.leading().algorithm == nullptr ? budget_ / 4 : budget_;
   }
 
   /// Takes in the leader's latest times. True while they seem to show a change that has yet to last.
-  bool watch(Cell& cell) {
+  bool watch() {
     const Times fresh = std::exchange(fresh_, {});
     if (fresh.count() == 0) return false;
-    const Lookout::Verdict verdict = lookout_.judge(fresh.typical());
-    if (verdict == Lookout::Verdict::suspect) return true;
-    if (verdict == Lookout::Verdict::changed) start_again(cell, fresh.typical());
-    Candidate& leader = cell.candidates[cell.leader];
-    for (const double seconds : fresh.values()) leader.times.add(seconds);
-    if (lookout_.take_baseline(leader.times) && !std::exchange(has_checked_model_, true)) {
+    const ChangeDetector::Verdict verdict = detector_.judge(fresh.typical());
+    if (verdict == ChangeDetector::Verdict::suspect) return true;
+    if (verdict == ChangeDetector::Verdict::changed) start_again(fresh.typical());
+    for (const double seconds : fresh.values()) leader().times.add(seconds);
+    if (detector_.take_baseline(leader().times) && !std::exchange(has_checked_model_, true)) {
       // The survey was misled, or the network has changed since.
-      cell.wants_survey |= lookout_.baseline() > std::max(1.7 * leader.predicted, 4 * brief_call);
+      size_class_.wants_survey |= detector_.baseline() > std::max(1.7 * leader().predicted, 4 * brief_call);
     }
     return false;
   }
 
-  void start_again(Cell& cell, double now) {
-    cause_ = fmt::format("; before, calls had gone from {} to {}", seconds_text(lookout_.baseline()),
+  void start_again(double now) {
+    cause_ = fmt::format("; before, calls had gone from {} to {}", seconds_text(detector_.baseline()),
                          seconds_text(now));
-    for (Candidate& candidate : cell.candidates) {
+    for (Candidate& candidate : candidates_) {
       candidate.times.clear();
       candidate.expected = candidate.predicted;
       candidate.nominated = false;
     }
     // A network that keeps changing must not be lent to again and again.
-    has_loan_ = has_loan_ && cell.calls - born_ < young_calls / 2;
-    born_ = cell.calls;
-    lookout_ = {};
+    has_loan_ = has_loan_ && size_class_.calls - born_ < young_calls / 2;
+    born_ = size_class_.calls;
+    detector_ = {};
     wins_ = 0;
     retried_ = nobody;
-    cell.wants_survey = true;
+    size_class_.wants_survey = true;
   }
 
-  void keep_account(const Cell& cell, double seconds, double meeting_seconds) {
-    if (paid_until_ == 0) born_ = paid_until_ = cell.calls;
-    account_ += budget_for(cell) * seconds *
-                    static_cast<double>(cell.calls - std::exchange(paid_until_, cell.calls)) -
-                meeting_seconds;
+  void keep_account(double seconds, double round_seconds) {
+    if (paid_until_ == 0) born_ = paid_until_ = size_class_.calls;
+    account_ += budget() * seconds *
+                    static_cast<double>(size_class_.calls - std::exchange(paid_until_, size_class_.calls)) -
+                round_seconds;
     // In shared memory the table is seldom far from the best, unless the program has a candidate of its own.
-    const bool expects_little = cell.problem.where.shared_memory && cell.problem.candidate.empty();
-    const double loan = calls_lent * seconds + meetings_lent * meeting_seconds +
+    const bool expects_little =
+        size_class_.problem.where.shared_memory && size_class_.problem.candidate.empty();
+    const double loan = calls_lent * seconds + rounds_lent * round_seconds +
                         (expects_little ? 0 : std::min(short_calls_lent * seconds, short_time_lent));
     if (!std::exchange(has_loan_, true)) account_ = std::max(account_, 0.0) + loan;
     // Enough for the dearest trial, and no more: savings must not be spent all at once.
@@ -155,165 +157,167 @@ class Explorer final : public Method {
   }
 
   /// How far ahead a challenger must be. Noise raises it, and so does each switch, so that none flaps.
-  [[nodiscard]] double margin(const Cell& cell, const Times& own, const Times& theirs) const {
+  [[nodiscard]] double margin(const Times& own, const Times& theirs) const {
     const double noise = (own.spread() + theirs.spread()) / std::sqrt(theirs.count());
     const double evidence = theirs.count() >= 5 ? 0 : theirs.count() >= 3 ? 0.05 : 0.15;
     // In shared memory, timing a call disturbs it.
-    const double bias = cell.problem.where.shared_memory ? 0.05 : 0;
+    const double bias = size_class_.problem.where.shared_memory ? 0.05 : 0;
     return std::min(least_gain * (1 + wins_) + noise + evidence + bias, 0.4);
   }
 
-  void judge(Cell& cell) {
-    const Times& own = cell.candidates[cell.leader].times;
+  void judge() {
+    const Times& own = leader().times;
     const bool is_brief = own.typical() < brief_call;
     // A run of bad luck must not unseat a leader.
     const double to_beat =
-        lookout_.baseline() == 0 ? own.typical() : std::min(own.typical(), lookout_.usual());
-    int winner = cell.leader;
-    for (const int index : cell.script) {
-      const Times& theirs = cell.candidates[index].times;
-      if (index == cell.leader || theirs.count() < (!cell.candidates[index].nominated ? 2
-                                                    : is_brief                        ? Times::most
-                                                                                      : 5))
-        continue;
+        detector_.baseline() == 0 ? own.typical() : std::min(own.typical(), detector_.usual());
+    int winner = size_class_.leader;
+    for (const int index : size_class_.script) {
+      const Times& theirs = candidates_[index].times;
+      const int needed = !candidates_[index].nominated ? 2 : is_brief ? Times::most : 5;
+      if (index == size_class_.leader || theirs.count() < needed) continue;
       const double worst_case = theirs.count() == 2 ? std::ranges::max(theirs.values()) : theirs.typical();
-      if (worst_case < (1 - margin(cell, own, theirs)) * to_beat &&
-          theirs.typical() < cell.candidates[winner].times.typical())
+      if (worst_case < (1 - margin(own, theirs)) * to_beat &&
+          theirs.typical() < candidates_[winner].times.typical())
         winner = index;
     }
-    if (winner == cell.leader) return;
-    Times& theirs = cell.candidates[winner].times;
+    if (winner == size_class_.leader) return;
+    Times& theirs = candidates_[winner].times;
     // The best of many equals is only the luckiest, so a narrow win must be repeated on fresh times.
     if ((is_brief || theirs.typical() > (1 - clear_gain) * own.typical()) &&
-        !std::exchange(cell.candidates[winner].nominated, true))
+        !std::exchange(candidates_[winner].nominated, true))
       return theirs.clear();
-    for (Candidate& candidate : cell.candidates) candidate.nominated = false;
-    const char* reason = cell.candidates[winner].choice.algorithm != nullptr
+    for (Candidate& candidate : candidates_) candidate.nominated = false;
+    const char* reason = candidates_[winner].choice.algorithm != nullptr
                              ? "the fastest in trials on this communicator"
                              : "nothing was clearly faster in trials on this communicator";
-    cell.lead_with(winner, reason,
-                   fmt::format("it took {} in trials, against {}{}", seconds_text(cell.seconds_of(winner)),
-                               seconds_text(cell.seconds_of(cell.leader)), std::exchange(cause_, {})));
+    size_class_.lead_with(
+        winner, reason,
+        fmt::format("it took {} in trials, against {}{}", seconds_text(size_class_.seconds_of(winner)),
+                    seconds_text(size_class_.seconds_of(size_class_.leader)), std::exchange(cause_, {})));
     ++wins_;
-    lookout_ = {};
+    detector_ = {};
   }
 
-  void schedule(Cell& cell, double meeting_seconds) {
-    const double seconds = cell.candidates[cell.leader].times.typical();
-    // Where a meeting is dear beside a call, a round must tell more.
-    const std::size_t batch = seconds < brief_call             ? 4
-                              : meeting_seconds > seconds / 4  ? 3
-                              : meeting_seconds > seconds / 40 ? 2
-                                                               : 1;
-    Heat heat{seconds, batch, account_ - meeting_seconds};
-    enter_racers(cell, heat, true);
-    enter_untried(cell, heat);
-    enter_racers(cell, heat, false);
-    if (!heat.urgent && heat.count == 0) retry_a_loser(cell, heat);
-    cell.settled = !heat.urgent && cell.is_measured();
+  void schedule(double round_seconds) {
+    const double seconds = leader().times.typical();
+    // Where a tuning round is dear beside a call, a cycle must tell more.
+    const std::size_t batch = seconds < brief_call           ? 4
+                              : round_seconds > seconds / 4  ? 3
+                              : round_seconds > seconds / 40 ? 2
+                                                             : 1;
+    Trials trials{seconds, batch, account_ - round_seconds};
+    enter_racers(trials, true);
+    enter_untried(trials);
+    enter_racers(trials, false);
+    if (!trials.urgent && trials.count == 0) retry_a_loser(trials);
+    size_class_.settled = !trials.urgent && size_class_.is_measured();
 
     // Watching takes a part of the budget. On one host it can be small, since many calls pass in no time.
-    const double watching = budget_for(cell) / (cell.problem.where.layout.hosts() == 1 ? 16 : 2);
-    // Private counts may change at any call, and only a meeting shows that.
-    const double longest = has_private_counts(cell.problem.operation) ? 256 : 1e6;
-    const double period = std::clamp(meeting_seconds / (watching * seconds), 1.0, longest);
-    const bool hurries = account_ > 0 && ((heat.urgent && heat.count > 0) || lookout_.baseline() == 0);
-    // A meeting's wake slows the brief calls after it.
-    cell.start_round(!hurries ? static_cast<std::uint64_t>(period) : seconds < brief_call ? 3 : 0);
-    std::size_t leaders_calls = heat.count == 0 ? watched_calls : batch;
-    for (const int index : std::span(heat.entrants).first(heat.count)) {
-      const bool is_final = cell.candidates[index].nominated && seconds < brief_call;
-      cell.time(index, is_final ? final_calls : batch);
+    const double watching = budget() / (size_class_.problem.where.layout.hosts() == 1 ? 16 : 2);
+    const double period = std::clamp(round_seconds / (watching * seconds), 1.0, 1e6);
+    const bool hurries = account_ > 0 && ((trials.urgent && trials.count > 0) || detector_.baseline() == 0);
+    // A tuning round slows the brief calls after it.
+    size_class_.start_cycle(!hurries ? static_cast<std::uint64_t>(period) : seconds < brief_call ? 3 : 0);
+    std::size_t leaders_calls = trials.count == 0 ? watched_calls : batch;
+    for (const int index : std::span(trials.challengers).first(trials.count)) {
+      const bool is_final = candidates_[index].nominated && seconds < brief_call;
+      size_class_.time(index, is_final ? final_calls : batch);
       if (is_final) leaders_calls = final_calls;
     }
-    cell.time(cell.leader, leaders_calls);
+    size_class_.time(size_class_.leader, leaders_calls);
   }
 
   /// Those that are `ahead` of the leader, or those that are not.
-  void enter_racers(const Cell& cell, Heat& heat, bool ahead) const {
-    for (int index = 0; index < std::ssize(cell.candidates); ++index) {
-      const Times& theirs = cell.candidates[index].times;
+  void enter_racers(Trials& trials, bool ahead) const {
+    for (int index = 0; index < std::ssize(candidates_); ++index) {
+      const Times& theirs = candidates_[index].times;
       const bool races =
-          theirs.count() > 0 ? is_racing(theirs, heat.seconds) : cell.candidates[index].nominated;
-      if (index != cell.leader && races && ahead == (theirs.typical() < (1 - least_gain) * heat.seconds))
-        heat.enter(index, theirs.typical(), true);
+          theirs.count() > 0 ? is_racing(theirs, trials.seconds) : candidates_[index].nominated;
+      if (index != size_class_.leader && races &&
+          ahead == (theirs.typical() < (1 - least_gain) * trials.seconds))
+        trials.enter(index, theirs.typical(), true);
     }
   }
 
-  void enter_untried(const Cell& cell, Heat& heat) {
+  void enter_untried(Trials& trials) {
     double scale = std::numeric_limits<double>::infinity();
     order_.clear();
-    for (int index = 0; index < std::ssize(cell.candidates); ++index) {
-      const Candidate& candidate = cell.candidates[index];
-      if (candidate.times.count() == 0 && !candidate.nominated) order_.push_back(index);
+    for (int index = 0; index < std::ssize(candidates_); ++index) {
+      const Candidate& candidate = candidates_[index];
+      if (candidate.times.count() == 0 && !candidate.nominated)
+        order_.emplace_back(candidate.expected, index);
       // The program's own candidate says nothing about the model, unless it leads.
-      if (candidate.times.count() > 0 && (candidate.choice.algorithm != nullptr || index == cell.leader))
+      if (candidate.times.count() > 0 &&
+          (candidate.choice.algorithm != nullptr || index == size_class_.leader))
         scale = std::min(scale, candidate.times.typical() / candidate.expected);
     }
     // Where bytes decide, a leader that meets its prediction leaves nothing to gain. Where they do not, or it
     // is far from its prediction, the model says little.
-    const double least_doubt = is_large(cell) ? 0 : heat.seconds < brief_call ? 0.65 : 0.2;
+    const double least_doubt = is_large() ? 0 : trials.seconds < brief_call ? 0.65 : 0.2;
     const double doubt = std::clamp(std::abs(1 - 1 / scale), least_doubt, 0.65);
     // Then other algorithms tell more than other slices of one that has been tried.
-    const auto place = [&](int index) {
-      const Candidate& own = cell.candidates[index];
-      const auto is_tried_twin = [&](const Candidate& other) {
+    for (auto& [key, index] : order_) {
+      const auto is_tried_alike = [&own = candidates_[index]](const Candidate& other) {
         return other.times.count() > 0 && same_schedule(other.choice, own.choice);
       };
-      return std::pair(
-          own.expected * (scale > 1.25 && std::ranges::any_of(cell.candidates, is_tried_twin) ? scale : 1),
-          index);
-    };
-    std::ranges::sort(order_, {}, place);
+      if (scale > 1.25 && std::ranges::any_of(candidates_, is_tried_alike)) key *= scale;
+    }
+    std::ranges::sort(order_);
     const bool thorough = budget_ >= 1;
-    for (const int index : order_) {
-      const double likely = cell.candidates[index].expected * scale;
-      const bool promising = cell.candidates[index].choice.algorithm == nullptr ||
-                             likely * (1 - doubt) < (1 - least_gain) * heat.seconds;
-      if (!promising && (likely > hopeless * heat.seconds || (!thorough && cell.calls - born_ < young_calls)))
+    for (const auto& [key, index] : order_) {
+      const double likely = candidates_[index].expected * scale;
+      const bool promising = candidates_[index].choice.algorithm == nullptr ||
+                             likely * (1 - doubt) < (1 - least_gain) * trials.seconds;
+      if (!promising &&
+          (likely > hopeless * trials.seconds || (!thorough && size_class_.calls - born_ < young_calls)))
         continue;
-      if (!heat.enter(index, likely, promising || thorough)) return;
+      if (!trials.enter(index, likely, promising || thorough)) return;
     }
   }
 
   /// The leader's times do not show that a bottleneck which it avoids has gone.
-  void retry_a_loser(const Cell& cell, Heat& heat) {
+  void retry_a_loser(Trials& trials) {
     int oldest = nobody;
-    const double scale = heat.seconds / cell.candidates[cell.leader].predicted;
-    const double limit = (is_large(cell) ? 1 - least_gain : 1.3) * heat.seconds;
-    for (int index = 0; index < std::ssize(cell.candidates); ++index) {
-      const Candidate& candidate = cell.candidates[index];
-      if (index != cell.leader && candidate.unhindered * std::min(scale, 1.0) < limit &&
-          cell.calls - std::max(candidate.last_call, born_) >= stale_calls &&
-          (oldest == nobody || candidate.last_call < cell.candidates[oldest].last_call)) {
+    const double scale = trials.seconds / leader().predicted;
+    const double limit = (is_large() ? 1 - least_gain : 1.3) * trials.seconds;
+    for (int index = 0; index < std::ssize(candidates_); ++index) {
+      const Candidate& candidate = candidates_[index];
+      if (index != size_class_.leader && candidate.unhindered * std::min(scale, 1.0) < limit &&
+          size_class_.calls - std::max(candidate.last_call, born_) >= stale_calls &&
+          (oldest == nobody || candidate.last_call < candidates_[oldest].last_call)) {
         oldest = index;
       }
     }
     if (oldest == nobody) return;
-    const Candidate& loser = cell.candidates[oldest];
+    const Candidate& loser = candidates_[oldest];
     const bool tried = loser.times.count() > 0;
     const double likely =
-        std::min(tried ? loser.times.typical() : loser.expected * scale, hopeless * heat.seconds);
-    if (heat.enter(oldest, likely, false) && tried) retried_ = oldest;
+        std::min(tried ? loser.times.typical() : loser.expected * scale, hopeless * trials.seconds);
+    if (trials.enter(oldest, likely, false) && tried) retried_ = oldest;
   }
 
+  SizeClass& size_class_;
+  std::vector<Candidate>& candidates_;
   double budget_;
   double account_ = 0;
   bool has_loan_ = false;
   std::uint64_t paid_until_ = 0;
   std::uint64_t born_ = 0;  ///< The call at which it began, or began again.
 
-  Times fresh_;  ///< The leader's, in this round.
-  Lookout lookout_;
+  Times fresh_;  ///< The leader's, in this cycle.
+  ChangeDetector detector_;
   bool has_checked_model_ = false;
   std::string cause_;  ///< Of the next switch.
   int wins_ = 0;
   int retried_ = nobody;
-  std::vector<int> order_;
+  std::vector<std::pair<double, int>> order_;  ///< The untried, each after the key that sorts it.
 };
 
 }  // namespace
 
-std::unique_ptr<Method> make_explorer(double budget) { return std::make_unique<Explorer>(budget); }
+std::unique_ptr<TuningMethod> make_explorer(SizeClass& size_class, double budget) {
+  return std::make_unique<Explorer>(size_class, budget);
+}
 
 }  // namespace tutti::core

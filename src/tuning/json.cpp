@@ -43,11 +43,11 @@ Enum named(std::span<const std::string_view> names, const Json& object, const ch
   return static_cast<Enum>(found - names.begin());
 }
 
-Json json_of(const Medium& medium) {
-  return {{"latency", medium.latency}, {"overhead", medium.overhead}, {"bandwidth", medium.bandwidth}};
+Json json_of(const LinkCost& link) {
+  return {{"latency", link.latency}, {"overhead", link.overhead}, {"bandwidth", link.bandwidth}};
 }
 
-Medium medium_in(const Json& value) {
+LinkCost link_in(const Json& value) {
   return {value.at("latency"), value.at("bandwidth"), value.at("overhead")};
 }
 
@@ -135,36 +135,32 @@ const Json& list_in(const Json& object, const char* name, const std::string& whe
   return member_of(object, name, where, "a list", [](const Json& value) { return value.is_array(); });
 }
 
-Json json_of(const Wiring& wiring) {
-  Json value = json_of(wiring.network);
-  value["within_host"] = json_of(wiring.within_host);
-  value["crowding"] = wiring.crowding;
-  value["burst"] = wiring.burst;
-  value["doubtful"] = wiring.doubtful;
+Json json_of(const NetworkTopology& topology) {
+  Json value = json_of(topology.network);
+  value["within_host"] = json_of(topology.within_host);
+  value["crowding"] = topology.crowding;
+  value["burst"] = topology.burst;
+  value["doubtful"] = topology.doubtful;
   Json& racks = value["racks"] = Json::array();
-  for (const double uplink : wiring.uplinks)
+  for (const double uplink : topology.uplinks)
     racks.push_back({{"hosts", Json::array()}, {"bandwidth", uplink}});
-  for (std::size_t host = 0; host < wiring.racks.size(); ++host)
-    racks[wiring.racks[host]]["hosts"].push_back(host);
+  for (std::size_t host = 0; host < topology.racks.size(); ++host)
+    racks[topology.racks[host]]["hosts"].push_back(host);
   return value;
 }
 
-Wiring wiring_in(const Json& value) {
-  Wiring wiring{medium_in(value),
-                medium_in(value.at("within_host")),
-                {},
-                {},
-                value.at("crowding"),
-                value.at("burst"),
-                value.at("doubtful")};
+NetworkTopology topology_in(const Json& value) {
+  NetworkTopology topology{
+      link_in(value),      link_in(value.at("within_host")), {}, {}, value.at("crowding"), value.at("burst"),
+      value.at("doubtful")};
   for (const Json& rack : value.at("racks")) {
     for (const std::size_t host : rack.at("hosts")) {
-      wiring.racks.resize(std::max(wiring.racks.size(), host + 1));
-      wiring.racks[host] = static_cast<int>(wiring.uplinks.size());
+      topology.racks.resize(std::max(topology.racks.size(), host + 1));
+      topology.racks[host] = static_cast<int>(topology.uplinks.size());
     }
-    wiring.uplinks.push_back(rack.at("bandwidth"));
+    topology.uplinks.push_back(rack.at("bandwidth"));
   }
-  return wiring;
+  return topology;
 }
 
 Json json_of(const Lesson& lesson) {

@@ -23,8 +23,8 @@ std::string scalar_text(const Json& value);
 /// Text that is not UTF-8, as a host's name may be, is mended.
 std::string json_text(const Json& value, int indent = -1);
 
-Json json_of(const Wiring& wiring);
-Wiring wiring_in(const Json& value);
+Json json_of(const NetworkTopology& topology);
+NetworkTopology topology_in(const Json& value);
 
 Json json_of(const Lesson& lesson);
 /// Throws an error that starts with `where`.

@@ -236,48 +236,48 @@ std::vector<int> Survey::targets_that_tell(const Evidence& evidence) const {
   return targets;
 }
 
-Wiring Survey::result() const {
+NetworkTopology Survey::result() const {
   const auto bytes = static_cast<double>(probe_.bytes);
-  const Medium medium{round_trip_ / 2 - overhead_, bytes / clear_time(), overhead_};
-  Wiring wiring{.crowding = crowding_, .doubtful = !one_host_ && jitter_ > clear_time() / 2};
-  (one_host_ ? wiring.within_host : wiring.network) = medium;
+  const LinkCost link{round_trip_ / 2 - overhead_, bytes / clear_time(), overhead_};
+  NetworkTopology topology{.crowding = crowding_, .doubtful = !one_host_ && jitter_ > clear_time() / 2};
+  (one_host_ ? topology.within_host : topology.network) = link;
   const Evidence evidence = weigh();
   // Up to the first common probe, links have had a rest.
-  std::vector<double> head_starts{2 * bytes - lone_.whole * medium.bandwidth};
+  std::vector<double> head_starts{2 * bytes - lone_.whole * link.bandwidth};
   for (std::size_t i = 0; i < streams_.size() && streams_[i].probe == 0; ++i) {
-    if (!evidence.slow[i]) head_starts.push_back(2 * bytes - streams_[i].reading.whole * medium.bandwidth);
+    if (!evidence.slow[i]) head_starts.push_back(2 * bytes - streams_[i].reading.whole * link.bandwidth);
   }
   if (const double burst = quantile(head_starts, 0.5); !one_host_ && burst > bytes / 4)
-    wiring.burst = std::min(burst, bytes);
-  if (std::ranges::find(evidence.slow, true) == evidence.slow.end()) return wiring;
+    topology.burst = std::min(burst, bytes);
+  if (std::ranges::find(evidence.slow, true) == evidence.slow.end()) return topology;
 
-  wiring.racks = cluster(ends_, evidence.all);
-  wiring.uplinks = find_uplinks(wiring);
+  topology.racks = cluster(ends_, evidence.all);
+  topology.uplinks = find_uplinks(topology);
   std::vector<int> all(ends_);
   std::iota(all.begin(), all.end(), 0);
-  wiring = wiring.of(all);
-  if (std::ssize(wiring.uplinks) < ends_) return wiring;
-  // Every stream was held back, whoever it joined: the hosts share their processors, or one medium.
-  wiring.network.bandwidth = std::min(wiring.network.bandwidth, quantile(wiring.uplinks, 0.5));
-  wiring.doubtful = true;
-  return wiring.without_racks();
+  topology = topology.of(all);
+  if (std::ssize(topology.uplinks) < ends_) return topology;
+  // Every stream was held back, whoever it joined: the hosts share their processors, or one link.
+  topology.network.bandwidth = std::min(topology.network.bandwidth, quantile(topology.uplinks, 0.5));
+  topology.doubtful = true;
+  return topology.without_racks();
 }
 
 /// The most that crossed each rack's link in any probe, in the worse direction.
-std::vector<double> Survey::find_uplinks(const Wiring& wiring) const {
+std::vector<double> Survey::find_uplinks(const NetworkTopology& topology) const {
   std::map<std::tuple<int, int, bool>, std::vector<double>> crossings;
   for (const auto& [from, to, probe, reading] : streams_) {
-    if (wiring.racks[from] == wiring.racks[to]) continue;
+    if (topology.racks[from] == topology.racks[to]) continue;
     for (const int end : {from, to})
-      crossings[{wiring.racks[end], probe, end == to}].push_back(reading.whole - round_trip_ / 2);
+      crossings[{topology.racks[end], probe, end == to}].push_back(reading.whole - round_trip_ / 2);
   }
   std::vector<std::array<double, 2>> most(ends_);
   for (const auto& [where, times] : crossings) {
     const auto streams = static_cast<double>(times.size());
-    const double bytes = streams * 2 * static_cast<double>(probe_.bytes) - wiring.burst;
+    const double bytes = streams * 2 * static_cast<double>(probe_.bytes) - topology.burst;
     // Not the last to finish, which may have lost a packet.
     const double rate = std::min(bytes / std::max(quantile(times, 0.5), shortest_reading),
-                                 streams * wiring.network.bandwidth);
+                                 streams * topology.network.bandwidth);
     double& best = most[std::get<0>(where)].at(std::get<2>(where) ? 1 : 0);
     best = std::max(best, rate);
   }
@@ -287,12 +287,12 @@ std::vector<double> Survey::find_uplinks(const Wiring& wiring) const {
   return uplinks;
 }
 
-bool differs(const Wiring& a, const Wiring& b) {
+bool differs(const NetworkTopology& a, const NetworkTopology& b) {
   const auto apart = [](double x, double y, double factor) { return x > factor * y || y > factor * x; };
-  const auto media_differ = [&](const Medium& x, const Medium& y) {
+  const auto links_differ = [&](const LinkCost& x, const LinkCost& y) {
     return apart(x.bandwidth, y.bandwidth, 1.5) || apart(x.latency, y.latency, 4);
   };
-  return media_differ(a.network, b.network) || media_differ(a.within_host, b.within_host) ||
+  return links_differ(a.network, b.network) || links_differ(a.within_host, b.within_host) ||
          a.racks != b.racks ||
          !std::ranges::equal(a.uplinks, b.uplinks, [&](double x, double y) { return !apart(x, y, 1.5); });
 }

@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "topology/wiring.hpp"
+#include "topology/network_topology.hpp"
 
 namespace tutti::core {
 
@@ -35,7 +35,7 @@ class Survey {
   [[nodiscard]] const Probe* next() const { return stage_ == Stage::over ? nullptr : &probe_; }
   /// By receiving end.
   void take(std::span<const Reading> readings);
-  [[nodiscard]] Wiring result() const;
+  [[nodiscard]] NetworkTopology result() const;
 
  private:
   enum class Stage : std::uint8_t { latency, overhead, crowding, bandwidth, racks, over };
@@ -56,7 +56,7 @@ class Survey {
   /// The time of one message of a stream that nothing holds back.
   [[nodiscard]] double clear_time() const;
   [[nodiscard]] Evidence weigh() const;
-  [[nodiscard]] std::vector<double> find_uplinks(const Wiring& wiring) const;
+  [[nodiscard]] std::vector<double> find_uplinks(const NetworkTopology& topology) const;
 
   int ends_;
   bool one_host_;
@@ -73,6 +73,6 @@ class Survey {
 };
 
 /// Whether the difference could change a choice.
-bool differs(const Wiring& a, const Wiring& b);
+bool differs(const NetworkTopology& a, const NetworkTopology& b);
 
 }  // namespace tutti::core

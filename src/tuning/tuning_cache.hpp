@@ -5,44 +5,44 @@
 #include <list>
 #include <mutex>
 
-#include "tuning/memory.hpp"
+#include "tuning/lessons.hpp"
 
 namespace tutti::core {
 
-class Lore {
+class TuningCache {
  public:
   /// Hosts are hashes of their names. Those serve only while the process lives, and reach no file.
-  void remember(std::vector<std::uint64_t> hosts, Wiring wiring) {
+  void remember(std::vector<std::uint64_t> hosts, NetworkTopology topology) {
     const std::scoped_lock lock(mutex_);
-    surveys_.push_front({std::move(hosts), std::move(wiring)});
+    surveys_.push_front({std::move(hosts), std::move(topology)});
     if (surveys_.size() > most_surveys) surveys_.pop_back();
   }
 
   /// From the latest survey that covered them all.
-  std::optional<Wiring> wiring_of(const std::vector<std::uint64_t>& hosts) {
+  std::optional<NetworkTopology> topology_of(const std::vector<std::uint64_t>& hosts) {
     const std::scoped_lock lock(mutex_);
     return first_that_covers(surveys_, hosts);
   }
 
   /// What sums on these hosts follow. The earliest counts, so that all communicators on them add alike.
-  void remember_for_sums(std::vector<std::uint64_t> hosts, Wiring wiring) {
+  void remember_for_sums(std::vector<std::uint64_t> hosts, NetworkTopology topology) {
     const std::scoped_lock lock(mutex_);
-    if (!first_that_covers(for_sums_, hosts)) for_sums_.push_back({std::move(hosts), std::move(wiring)});
+    if (!first_that_covers(for_sums_, hosts)) for_sums_.push_back({std::move(hosts), std::move(topology)});
   }
 
-  std::optional<Wiring> sum_wiring_of(const std::vector<std::uint64_t>& hosts) {
+  std::optional<NetworkTopology> sum_topology_of(const std::vector<std::uint64_t>& hosts) {
     const std::scoped_lock lock(mutex_);
     return first_that_covers(for_sums_, hosts);
   }
 
-  void learn(const Venue& venue, const std::vector<Lesson>& lessons) {
+  void add(const Platform& platform, const std::vector<Lesson>& lessons) {
     const std::scoped_lock lock(mutex_);
-    memory_.learn(venue, lessons);
+    lessons_.add(platform, lessons);
   }
 
-  Memory memory() {
+  LessonSet lessons() {
     const std::scoped_lock lock(mutex_);
-    return memory_;
+    return lessons_;
   }
 
  private:
@@ -50,17 +50,17 @@ class Lore {
 
   struct Surveyed {
     std::vector<std::uint64_t> hosts;
-    Wiring wiring;
+    NetworkTopology topology;
   };
 
-  static std::optional<Wiring> first_that_covers(const std::list<Surveyed>& surveys,
-                                                 const std::vector<std::uint64_t>& hosts) {
+  static std::optional<NetworkTopology> first_that_covers(const std::list<Surveyed>& surveys,
+                                                          const std::vector<std::uint64_t>& hosts) {
     for (const Surveyed& survey : surveys) {
       std::vector<int> places;
       places.reserve(hosts.size());
       for (const std::uint64_t host : hosts)
         places.push_back(static_cast<int>(std::ranges::find(survey.hosts, host) - survey.hosts.begin()));
-      if (std::ranges::max(places) < std::ssize(survey.hosts)) return survey.wiring.of(places);
+      if (std::ranges::max(places) < std::ssize(survey.hosts)) return survey.topology.of(places);
     }
     return std::nullopt;
   }
@@ -68,7 +68,7 @@ class Lore {
   std::mutex mutex_;
   std::list<Surveyed> surveys_;
   std::list<Surveyed> for_sums_;
-  Memory memory_;
+  LessonSet lessons_;
 };
 
 }  // namespace tutti::core

@@ -37,7 +37,7 @@ Json parse_for_saving(const std::string& path) {
   return file;
 }
 
-Venue venue_in(const Json& value, const std::string& where) {
+Platform platform_in(const Json& value, const std::string& where) {
   const auto count = [&](const char* name) {
     const double number = number_in(value, name, where);
     if (number < 1 || number > max_ranks)
@@ -52,16 +52,16 @@ Venue venue_in(const Json& value, const std::string& where) {
           number_in(value, "bandwidth", where)};
 }
 
-/// A shelf, and where the file has it.
+/// A platform's lessons, and where the file has them.
 struct Listed {
-  Shelf shelf;
+  PlatformLessons entry;
   std::size_t place = 0;
   std::map<LessonKind, std::size_t> lesson_places{};  ///< Of the last of each kind, which is what counts.
 };
 
 struct Contents {
-  std::vector<Listed> shelves;
-  std::vector<std::string> faults;  ///< Of the venues and lessons that are left out.
+  std::vector<Listed> platforms;
+  std::vector<std::string> faults;  ///< Of the platforms and lessons that are left out.
 };
 
 Contents contents_of(const Json& file, const std::string& path) {
@@ -76,21 +76,21 @@ Contents contents_of(const Json& file, const std::string& path) {
     }
   };
   read_each(list_in(file, "venues", path), path + ": venues",
-            [&](const Json& venue, const std::string& where, std::size_t place) {
-              Listed listed{{venue_in(venue, where), {}}, place};
-              read_each(list_in(venue, "lessons", where), where + ".lessons",
+            [&](const Json& platform, const std::string& where, std::size_t place) {
+              Listed listed{{platform_in(platform, where), {}}, place};
+              read_each(list_in(platform, "lessons", where), where + ".lessons",
                         [&](const Json& lesson, const std::string& at, std::size_t index) {
-                          listed.shelf.lessons.push_back(lesson_in(lesson, at));
-                          listed.lesson_places[kind_of(listed.shelf.lessons.back())] = index;
+                          listed.entry.lessons.push_back(lesson_in(lesson, at));
+                          listed.lesson_places[kind_of(listed.entry.lessons.back())] = index;
                         });
-              contents.shelves.push_back(std::move(listed));
+              contents.platforms.push_back(std::move(listed));
             });
   return contents;
 }
 
 /// In place, so that whatever else people have written there stays.
-void merge_into(Json& list, Listed& known, const std::vector<Lesson>& news) {
-  for (const Lesson& lesson : news) {
+void merge_into(Json& list, Listed& known, const std::vector<Lesson>& learnt) {
+  for (const Lesson& lesson : learnt) {
     const auto [old, is_new] = known.lesson_places.try_emplace(kind_of(lesson), list.size());
     if (is_new) list.push_back(Json::object());
     list[old->second].update(json_of(lesson));
@@ -99,17 +99,22 @@ void merge_into(Json& list, Listed& known, const std::vector<Lesson>& news) {
 
 }  // namespace
 
-std::optional<Memory> read_tuning_file(const std::string& path) {
+std::string anchored(const std::string& path) {
+  std::error_code unknown;
+  return path.empty() ? path : std::filesystem::absolute(path, unknown).string();
+}
+
+std::optional<LessonSet> read_tuning_file(const std::string& path) {
   if (std::error_code error; !std::filesystem::exists(path, error) && !error) return std::nullopt;
-  const auto [shelves, faults] =
+  const auto [platforms, faults] =
       contents_of(parse_tuning(read_text_file(path, longest_tuning_file, "tuning file"), path), path);
   for (const std::string& fault : std::span(faults).first(std::min(faults.size(), most_warnings)))
     warn_once(fault, fault + "; that entry is left out");
   if (faults.size() > most_warnings)
     warn_once(path, fmt::format("{}: {} more entries are left out", path, faults.size() - most_warnings));
-  Memory memory;
-  for (const Listed& listed : shelves) memory.learn(listed.shelf.venue, listed.shelf.lessons);
-  return memory;
+  LessonSet stored;
+  for (const Listed& listed : platforms) stored.add(listed.entry.platform, listed.entry.lessons);
+  return stored;
 }
 
 void check_can_save(const std::string& path) {
@@ -117,29 +122,30 @@ void check_can_save(const std::string& path) {
   list_in(parse_for_saving(path), "venues", path);
 }
 
-bool add_to_tuning_file(const std::string& path, const Memory& news, Duration patience) {
-  const Fd lock = lock_file(path, patience);
+bool add_to_tuning_file(const std::string& path, const LessonSet& learnt, Duration lock_timeout) {
+  const Fd lock = lock_file(path, lock_timeout);
   if (!lock) return false;
   Json file = parse_for_saving(path);
-  std::vector<Listed> shelves = contents_of(file, path).shelves;
-  Json& venues = file["venues"];
-  for (const auto& [venue, lessons] : news.shelves()) {
-    const Venue& wanted = venue;
-    // Of a venue that is listed twice, the later lessons count.
-    auto shelf = std::find_if(shelves.rbegin(), shelves.rend(),
-                              [&](const Listed& one) { return is_same_venue(one.shelf.venue, wanted); });
-    if (shelf == shelves.rend()) {
-      shelves.push_back({{venue, {}}, venues.size()});
-      shelf = shelves.rbegin();
-      venues.push_back({{"hardware", venue.hardware},
-                        {"transport", venue.transport},
-                        {"hosts", venue.hosts},
-                        {"ranks_per_host", venue.ranks_per_host},
-                        {"racks", venue.racks},
-                        {"bandwidth", std::llround(venue.bandwidth)},
-                        {"lessons", Json::array()}});
+  std::vector<Listed> platforms = contents_of(file, path).platforms;
+  Json& list = file["venues"];
+  for (const auto& [platform, lessons] : learnt.platforms()) {
+    const Platform& wanted = platform;
+    // Of a platform that is listed twice, the later lessons count.
+    auto entry = std::find_if(platforms.rbegin(), platforms.rend(), [&](const Listed& one) {
+      return is_same_platform(one.entry.platform, wanted);
+    });
+    if (entry == platforms.rend()) {
+      platforms.push_back({{platform, {}}, list.size()});
+      entry = platforms.rbegin();
+      list.push_back({{"hardware", platform.hardware},
+                      {"transport", platform.transport},
+                      {"hosts", platform.hosts},
+                      {"ranks_per_host", platform.ranks_per_host},
+                      {"racks", platform.racks},
+                      {"bandwidth", std::llround(platform.bandwidth)},
+                      {"lessons", Json::array()}});
     }
-    merge_into(venues[shelf->place]["lessons"], *shelf, lessons);
+    merge_into(list[entry->place]["lessons"], *entry, lessons);
   }
   const std::string content = json_text(file, 1) + "\n";
   if (content.size() > longest_tuning_file)

@@ -18,8 +18,8 @@ std::string Case::text() const {
   }
   return fmt::format(
       "{}: {} ranks, root {}, radix {}, max_transfers {}, scale_out '{}', in place {}, layout{}",
-      title_of(*recipe.algorithm), layout.ranks(), recipe.root, recipe.parameters.radix,
-      recipe.parameters.max_transfers, recipe.parameters.scale_out, recipe.in_place, places);
+      title_of(*spec.algorithm), layout.ranks(), spec.root, spec.parameters.radix,
+      spec.parameters.max_transfers, spec.parameters.scale_out, spec.in_place, places);
 }
 
 std::string title_of(const Algorithm& algorithm) {

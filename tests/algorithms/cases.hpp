@@ -4,15 +4,15 @@
 #include <string>
 #include <vector>
 
-#include "algorithms/recipe.hpp"
+#include "algorithms/flow_spec.hpp"
 
 namespace tutti::testing {
 
 struct Case {
-  core::Recipe recipe;
+  core::FlowSpec spec;
   core::Layout layout;
 
-  [[nodiscard]] core::Traffic traffic() const { return recipe.traffic(layout); }
+  [[nodiscard]] core::Traffic traffic() const { return spec.traffic(layout); }
   [[nodiscard]] std::string text() const;
 };
 

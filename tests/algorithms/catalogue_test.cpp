@@ -38,7 +38,7 @@ std::vector<Case> cases_of(const Algorithm& algorithm, int ranks) {
                .root = root % roots,
                .in_place = in_place},
               layouts[layout % layouts.size()]};
-    if (!scale_out_needs(algorithm, next.layout, next.recipe.parameters).empty()) next.recipe.parameters = {};
+    if (!scale_out_needs(algorithm, next.layout, next.spec.parameters).empty()) next.spec.parameters = {};
     cases.push_back(next);
   };
   const int choices = static_cast<int>(spread.size() * layouts.size());
@@ -59,7 +59,7 @@ std::vector<Case> cases_of(const Algorithm& algorithm, int ranks) {
 constexpr double tolerance = 1e-4;
 
 void check_cost(const Case& c, const Traffic& traffic) {
-  const Cost declared = c.recipe.algorithm->cost(c.layout, c.recipe.parameters);
+  const Cost declared = c.spec.algorithm->cost(c.layout, c.spec.parameters);
   // Counting takes longer than proving, and only a bound may fail late.
   if (declared.exact && traffic.ranks() > 128) return;
   const Cost counted = counted_cost(traffic, declared.links);
@@ -89,7 +89,7 @@ TEST_P(Catalogue, IsRightAndAsDeclared) {
           always = {always.ordered && found.ordered, always.flat && found.flat};
         }
         // In place, a write waits for the readers of the input beneath it, which the costs leave out.
-        if (!c.recipe.in_place) {
+        if (!c.spec.in_place) {
           ASSERT_NO_FATAL_FAILURE(check_cost(c, traffic));
         }
       } catch (const Error& error) {
@@ -114,7 +114,7 @@ TEST_P(Catalogue, HeedsExactlyTheParametersThatItTakes) {
   const Algorithm& algorithm = GetParam();
   const int ranks = serves(algorithm, 32) ? 32 : 2;
   const auto outline = [&](const Parameters& parameters, int ranks_per_host = 2) {
-    return outline_of(Recipe{&algorithm, parameters}.flow(Layout::even(ranks, ranks_per_host), 0));
+    return outline_of(FlowSpec{&algorithm, parameters}.flow(Layout::even(ranks, ranks_per_host), 0));
   };
   bool radix = false;
   bool max_transfers = false;
@@ -139,7 +139,7 @@ TEST_P(Catalogue, LeavesNoFormWithCountsUnclaimed) {
   bool proved = has_blocks(algorithm.pattern);
   try {
     if (proved)
-      verify(Recipe{&algorithm}.traffic(Layout::even(serves(algorithm, 8) ? 8 : 2, 4)), with_counts);
+      verify(FlowSpec{&algorithm}.traffic(Layout::even(serves(algorithm, 8) ? 8 : 2, 4)), with_counts);
   } catch (const Error&) {
     proved = false;
   }

@@ -96,7 +96,7 @@ TEST(Names, AnUnfitScaleOutSaysWhy) {
   EXPECT_THAT(needs(6, "topo"), HasSubstr("hierarchical"));
   EXPECT_THAT(needs(6, "pair"), HasSubstr("3 hosts"));
   EXPECT_THAT(needs(5, "bruck"), HasSubstr("equally many"));
-  const Recipe unfit{&topo, {.scale_out = "rnig"}};
+  const FlowSpec unfit{&topo, {.scale_out = "rnig"}};
   EXPECT_THROW((void)unfit.flow(Layout::even(6, 2), 0), Error);
 }
 

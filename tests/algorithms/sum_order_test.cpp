@@ -43,21 +43,21 @@ TEST(SumOrder, NestsRacksHostsAndCaches) {
 
 /// Of every nested algorithm, with each of its parameters.
 std::vector<Findings> findings_for(const Layout& layout, const Nesting& nesting, std::mt19937& random) {
-  Wiring wiring;
-  for (int host = 0; host < layout.hosts(); ++host) wiring.racks.push_back(static_cast<int>(random() % 2));
+  NetworkTopology topology;
+  for (int host = 0; host < layout.hosts(); ++host) topology.racks.push_back(static_cast<int>(random() % 2));
   std::vector<Findings> all;
   for (const Algorithm& algorithm : all_algorithms()) {
     if (!algorithm.is(nested)) continue;
     for (const Parameters& parameters : parameters_of(algorithm)) {
-      const Case c{
-          {.algorithm = &algorithm,
-           .parameters = parameters,
-           .root = static_cast<Rank>(random() % layout.ranks()),
-           .in_place = random() % 2 == 0,
-           .seating = random() % 2 == 0 ? std::make_shared<const Seating>(layout, wiring, random() % 2 == 0)
-                                        : nullptr,
-           .nesting = nesting},
-          layout};
+      const Case c{{.algorithm = &algorithm,
+                    .parameters = parameters,
+                    .root = static_cast<Rank>(random() % layout.ranks()),
+                    .in_place = random() % 2 == 0,
+                    .rank_map = random() % 2 == 0
+                                    ? std::make_shared<const RankMap>(layout, topology, random() % 2 == 0)
+                                    : nullptr,
+                    .nesting = nesting},
+                   layout};
       all.push_back(verify(c.traffic(), operations_of(algorithm).back()));
       EXPECT_TRUE(all.back().order) << c.text();
       EXPECT_EQ(all.back().order, all.front().order) << c.text();
@@ -85,9 +85,9 @@ TEST(SumOrder, IsTheSameInAllNestedAlgorithms) {
 
 TEST(SumOrder, DiffersFromThatOfOtherAlgorithmsAndRacks) {
   const auto order_of = [](std::string_view name, std::vector<int> racks = {}) {
-    const Recipe recipe{.algorithm = find_algorithm(Pattern::allreduce, name),
+    const FlowSpec spec{.algorithm = find_algorithm(Pattern::allreduce, name),
                         .nesting = {.racks = std::move(racks)}};
-    return verify(recipe.traffic(Layout::even(6, 1)), Operation::allreduce).order;
+    return verify(spec.traffic(Layout::even(6, 1)), Operation::allreduce).order;
   };
   EXPECT_EQ(order_of("ring"), std::nullopt);
   EXPECT_EQ(order_of("one_shot"), order_of("two_shot"));

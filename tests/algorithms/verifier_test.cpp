@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "algorithms/algorithms.hpp"
-#include "algorithms/recipe.hpp"
+#include "algorithms/flow_spec.hpp"
 #include "schedule/verifier.hpp"
 
 namespace tutti::testing {
@@ -16,14 +16,16 @@ using enum Operation;
 std::string fault_of(Operation operation, Body body, int ranks = 3) {
   const Algorithm algorithm{pattern_of(operation), "broken", "", body, plain, nullptr, ""};
   try {
-    verify(Recipe{&algorithm}.traffic(Layout::even(ranks, ranks)), operation);
+    verify(FlowSpec{&algorithm}.traffic(Layout::even(ranks, ranks)), operation);
   } catch (const Error& error) {
     return error.what();
   }
   return "none";
 }
 
-TEST(Verifier, AcceptsWhatIsRight) { EXPECT_EQ(fault_of(allreduce, ring_allreduce), "none"); }
+TEST(Verifier, AcceptsWhatIsRight) {
+  EXPECT_EQ(fault_of(allreduce, allreduce_of<ring_reduce_scatter, ring_allgather>), "none");
+}
 
 TEST(Verifier, RefusesAMissingInput) {
   const auto body = [](Schedule& s, const Group& g, const Block& data) {
@@ -98,7 +100,7 @@ TEST(Verifier, RefusesAnEarlyExitFromABarrier) {
 
 TEST(Verifier, RefusesReadingNothing) {
   const auto body = [](Schedule& s, const Group& g, const Block& data) {
-    ring_allreduce(s, g, s.temporary(data));
+    allreduce_of<ring_reduce_scatter, ring_allgather>(s, g, s.temporary(data));
   };
   EXPECT_THAT(fault_of(allreduce, +body), HasSubstr("holds nothing"));
 }

@@ -67,7 +67,7 @@ TEST(OtherLibrary, NoRankWaitsForOneWhoseDataItDoesNotNeed) {
   }
 }
 
-TEST(OtherLibrary, CallsThatCannotMeetAreTunedThroughThoseThatCan) {
+TEST(OtherLibrary, CallsThatCannotHoldARoundAreTunedThroughThoseThatCan) {
   run({.size = 4, .link = Link::mixed}, [](Member& me) {
     const OtherLibrary other{me.comm};
     const OwnedComm comm = other.offer("tuner=star tuner_trials=1");
@@ -75,9 +75,9 @@ TEST(OtherLibrary, CallsThatCannotMeetAreTunedThroughThoseThatCan) {
       check_case(comm.get(), {.operation = TUTTI_BROADCAST, .count = 20'000, .root = call});
       MUST(tutti_barrier(comm.get()));
     }
-    const Json cell = section_of(me.comm, "world/copy1")["collectives"][0];
-    EXPECT_EQ(cell["operation"], "broadcast");
-    EXPECT_THAT(cell["reason"], ::testing::HasSubstr("STAR-MPI"));
+    const Json size_class = section_of(me.comm, "world/copy1")["collectives"][0];
+    EXPECT_EQ(size_class["operation"], "broadcast");
+    EXPECT_THAT(size_class["reason"], ::testing::HasSubstr("STAR-MPI"));
   });
 }
 

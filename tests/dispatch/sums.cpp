@@ -134,23 +134,29 @@ TEST(Sums, AStoredLessonWithAnotherOrderIsKeptAndAppliesOnlyWithReorder) {
   const auto job = [&](const std::string& settings, const Body& body) {
     run({.size = 6, .link = Link::mixed, .settings = "tuning_file=" + path + " " + settings}, body);
   };
-  const auto learn = [](Member& me) {
-    for (int call = 0; call < 40; ++call) sum_of(me.comm, {});
+  // Only a leader with three timings is saved. On a busy machine a job may end just after a switch, a change
+  // of speed or a survey has discarded them, and then a longer one must follow.
+  const auto learn = [&](const std::string& settings, const char* wanted, const Body& check) {
+    for (int calls = 40; calls <= 640 && content_of(path).find(wanted) == std::string::npos; calls += 40) {
+      job("tuning_mode=save " + settings, [&](Member& me) {
+        for (int call = 0; call < calls; ++call) sum_of(me.comm, {});
+        check(me);
+      });
+    }
   };
-  job("tuning_mode=save reorder=on", learn);
+  learn("reorder=on", "allreduce=", [](Member& /*me*/) {});
   Json file = Json::parse(content_of(path));
   const std::string odd = "allreduce=ring slice_size=5000 slices_in_flight=3";
   file["venues"][0]["lessons"].at(0)["settings"] = odd;
-  // Loopback's speed varies too much for one venue to fit every run.
-  const Json venue = file["venues"][0];
+  // Loopback's speed varies too much for one platform to fit every run.
+  const Json platform = file["venues"][0];
   file["venues"].clear();
   for (double bandwidth = 1e5; bandwidth < 1e12; bandwidth *= 2) {
-    file["venues"].push_back(venue);
+    file["venues"].push_back(platform);
     file["venues"].back()["bandwidth"] = bandwidth;
   }
   std::ofstream(path) << file;
-  job("tuning_mode=save", [&](Member& me) {
-    learn(me);
+  learn("", "allreduce=nested_", [](Member& me) {
     for (const Json& candidate : Json(section_of(me.comm)["collectives"][0]["candidates"]))
       EXPECT_THAT(candidate["algorithm"], ::testing::StartsWith("nested_"));
   });

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <set>
+#include <utility>
 
 #include "support/checker.hpp"
 #include "support/folder.hpp"
@@ -24,20 +25,28 @@ void expect_alike(tutti_comm* comm, const std::string& text) {
 
 /// What ranks must agree on.
 std::string decisions_in(Json section) {
-  for (Json& cell : section["collectives"]) {
-    cell.erase("seconds");
-    cell.erase("settings");  // Until there are candidates, it shows the rank's own slices_in_flight.
+  for (Json& size_class : section["collectives"]) {
+    size_class.erase("seconds");
+    size_class.erase("settings");  // Until there are candidates, it shows the rank's own slices_in_flight.
   }
   return section["collectives"].dump();
 }
 
-/// Makes calls until the first cell's leader has been timed, and returns that cell.
+/// Makes calls until the leader of the first size class has been timed enough to be a lesson, and returns
+/// that class. A switch may discard a candidate's times, so only those since the last one count.
 Json settle(tutti_comm* comm, std::size_t count) {
+  Json switches = 0;
+  int earlier_calls = 0;
   for (;;) {
     repeat(comm, 50, count);
-    Json cell = section_of(comm)["collectives"][0];
-    for (const Json& candidate : cell["candidates"]) {
-      if (candidate["settings"] == cell["settings"] && candidate["calls"] >= 4) return cell;
+    Json size_class = section_of(comm)["collectives"][0];
+    for (const Json& candidate : size_class["candidates"]) {
+      if (candidate["settings"] != size_class["settings"]) continue;
+      const int calls = candidate["calls"];
+      if (std::exchange(switches, size_class["switch_count"]) != size_class["switch_count"])
+        earlier_calls = calls;
+      earlier_calls = std::min(earlier_calls, calls);  // A new survey starts the count again.
+      if (calls >= earlier_calls + 4) return size_class;
     }
   }
 }
@@ -67,7 +76,7 @@ TEST(Tuning, AutoAgreesThoughSizesAndLocalSettingsVary) {
   run_on_each_link({.size = 4, .settings = "tuner_budget=100"}, [](Member& me) {
     for (int call = 0; call < (full_run() ? 1500 : 300); ++call) {
       const std::array operations{TUTTI_ALLREDUCE, TUTTI_ALLTOALLV, TUTTI_BROADCAST};
-      // Each rank forgets its plans and profiles at other times.
+      // Each rank forgets its plans and selectors at other times.
       const std::string local =
           fmt::format("timeout={} slices_in_flight={}", 1000 + call * me.rank % 97, 1 + me.rank);
       check_case(me.comm, {.operation = operations.at(call % 3),
@@ -83,7 +92,7 @@ TEST(Tuning, AutoAgreesThoughSizesAndLocalSettingsVary) {
   });
 }
 
-TEST(Tuning, ARankThatHasForgottenAShapeHoldsNoMeetingOfItsOwn) {
+TEST(Tuning, ARankThatHasForgottenAShapeHoldsNoTuningRoundOfItsOwn) {
   run({.settings = "tuner=star tuner_trials=1000"}, [](Member& me) {
     std::vector<int> data(10);
     for (int call = 0; call < 600; ++call) {
@@ -132,8 +141,8 @@ TEST(Tuning, PrivateCountsGoByTheSizeOfEarlierCalls) {
       const Call call{TUTTI_ALLTOALLV, {sent.data(), received.data(), 0, out.data(), nullptr, in.data()}};
       const auto calls_of_that_size = [&] {
         const Json section = section_of(me.comm);
-        return std::ranges::count_if(section["collectives"], [&](const Json& cell) {
-          return cell["smallest"] <= 12 * count && cell["largest"] >= 12 * count;
+        return std::ranges::count_if(section["collectives"], [&](const Json& size_class) {
+          return size_class["smallest"] <= 12 * count && size_class["largest"] >= 12 * count;
         });
       };
       for (int round = 0; round < 2000 && calls_of_that_size() == 0; ++round) {
@@ -144,7 +153,7 @@ TEST(Tuning, PrivateCountsGoByTheSizeOfEarlierCalls) {
   });
 }
 
-TEST(Tuning, AMismatchAtAMeetingNamesTheProgramsCalls) {
+TEST(Tuning, AMismatchAtATuningRoundNamesTheProgramsCalls) {
   run({.link = Link::mixed, .settings = "tuner=model"}, [](Member& me) {
     repeat(me.comm, 2, 10);
     std::vector<int> data(1000);
@@ -162,7 +171,7 @@ TEST(Tuning, AMismatchAtAMeetingNamesTheProgramsCalls) {
   });
 }
 
-TEST(Tuning, AShortJobNeitherMeetsNorSurveys) {
+TEST(Tuning, AShortJobHoldsNoTuningRoundOrSurvey) {
   run({.size = 4, .link = Link::mixed}, [](Member& me) {
     repeat(me.comm, 40, 10);
     const Json section = section_of(me.comm);
@@ -175,13 +184,13 @@ TEST(Tuning, OtherCommunicatorsOnTheSameHostsStartFromWhatIsKnown) {
   run({.size = 6, .link = Link::mixed, .settings = "tuner_budget=100"}, [](Member& me) {
     const Json learnt = settle(me.comm, 4000);
     const OwnedComm copy = duplicate(me.comm);
-    Json cell;
+    Json size_class;
     do {
       repeat(copy.get(), 1, 4000);
-      cell = section_of(me.comm, "world/copy1")["collectives"][0];
-    } while (cell["candidates"].empty());
-    EXPECT_EQ(cell["algorithm"], learnt["algorithm"]);
-    EXPECT_THAT(cell["reason"], ::testing::HasSubstr("another communicator"));
+      size_class = section_of(me.comm, "world/copy1")["collectives"][0];
+    } while (size_class["candidates"].empty());
+    EXPECT_EQ(size_class["algorithm"], learnt["algorithm"]);
+    EXPECT_THAT(size_class["reason"], ::testing::HasSubstr("another communicator"));
     EXPECT_EQ(section_of(me.comm, "world/copy1")["network"]["surveys"], 0);
 
     // Ranks 0 and 1 are on two of the three hosts.

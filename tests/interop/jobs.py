@@ -74,8 +74,10 @@ class Case(unittest.TestCase):
         bench = [TUTTI, "bench", operation, *sizes, "--time", "1ms", "--format", "json", *options]
         self.last = self.job(ranks, *bench, TUTTI_REPORT_FILE="report.json", **variables)
         self.report = json.loads((self.folder / "report.json").read_text())["communicators"][0]
-        cells = [cell for cell in self.report["collectives"] if cell["operation"] == operation]
-        return max(cells, key=lambda one: one["smallest"] <= size <= one["largest"])
+        size_classes = [
+            size_class for size_class in self.report["collectives"] if size_class["operation"] == operation
+        ]
+        return max(size_classes, key=lambda one: one["smallest"] <= size <= one["largest"])
 
     def explain(self, operation, ranks, size, *options, **variables):
         """The first line of each row of `tutti explain`."""

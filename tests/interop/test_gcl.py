@@ -31,9 +31,9 @@ def options(pairs):
 class Options(Case):
     def test_each_method_runs(self):
         for method, algorithm in {**RINGS, "broadcast": "one_shot"}.items():
-            cell = self.ran("allreduce", 4, 4096, **options({"method": method}))
-            self.assertEqual(cell["algorithm"], algorithm)
-            self.assertEqual(cell["reason"], f"forced by method={method} in GCL_OPTIONS")
+            size_class = self.ran("allreduce", 4, 4096, **options({"method": method}))
+            self.assertEqual(size_class["algorithm"], algorithm)
+            self.assertEqual(size_class["reason"], f"forced by method={method} in GCL_OPTIONS")
 
     def test_rings_also_serve_both_phases_but_broadcast_does_not(self):
         for operation in ("allgather", "reduce_scatter", "reduce_scatter_padded"):
@@ -70,15 +70,15 @@ class Options(Case):
             self.assertEqual(self.info(**own)["warnings"], [])
 
     def test_the_tuner_keeps_to_the_limit(self):
-        cell = self.ran("allreduce", 2, 2048, TUTTI_TUNER="model", **options({LIMIT: 2048}))
-        self.assertNotIn("one_shot", [candidate["algorithm"] for candidate in cell["candidates"]])
-        cell = self.ran("allreduce", 2, 2048, TUTTI_TUNER="model")
-        self.assertIn("one_shot", [candidate["algorithm"] for candidate in cell["candidates"]])
+        size_class = self.ran("allreduce", 2, 2048, TUTTI_TUNER="model", **options({LIMIT: 2048}))
+        self.assertNotIn("one_shot", [candidate["algorithm"] for candidate in size_class["candidates"]])
+        size_class = self.ran("allreduce", 2, 2048, TUTTI_TUNER="model")
+        self.assertIn("one_shot", [candidate["algorithm"] for candidate in size_class["candidates"]])
 
     def test_two_ranks_meet_in_the_middle_on_the_clockwise_ring(self):
-        cell = self.ran("allreduce", 2, 4096, GCL_OPTIONS=SAMPLE)
-        self.assertEqual(cell["algorithm"], "ring")
-        self.assertIn("falls back from meet_in_middle_ring, as GCL does", cell["reason"])
+        size_class = self.ran("allreduce", 2, 4096, GCL_OPTIONS=SAMPLE)
+        self.assertEqual(size_class["algorithm"], "ring")
+        self.assertIn("falls back from meet_in_middle_ring, as GCL does", size_class["reason"])
 
     def test_four_rings_need_an_even_number_of_ranks(self):
         self.assert_all_refuse("an even number of ranks", "method=quad_directional_ring")
@@ -175,11 +175,11 @@ class Log(Case):
         self.assert_refused('GCL_LOG_LEVEL cannot be "LOUD": expected one of TRACE', GCL_LOG_LEVEL="LOUD")
 
     def test_a_line_for_each_call(self):
-        cell = self.ran("allgather", 2, 64, GCL_API_LOG_LEVEL="INFO")
-        self.assertGreater(cell["calls"], 1)
+        size_class = self.ran("allgather", 2, 64, GCL_API_LOG_LEVEL="INFO")
+        self.assertGreater(size_class["calls"], 1)
         for rank in range(2):
             line = f"rank {rank} calls allgather 8 x float32 on 2 ranks: one_shot"
-            self.assertEqual(self.last.stderr.count(line), cell["calls"])
+            self.assertEqual(self.last.stderr.count(line), size_class["calls"])
         self.probe(2, "choice", GCL_API_LOG_LEVEL="WARN")
         self.assertEqual(self.last.stderr, "")
 

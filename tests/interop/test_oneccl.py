@@ -46,8 +46,8 @@ AURORA = {
 CORES = sorted(os.sched_getaffinity(0))
 
 
-def slice_size(cell):
-    return int(re.search(r"slice_size=(\d+)", cell["settings"])[1])
+def slice_size(size_class):
+    return int(re.search(r"slice_size=(\d+)", size_class["settings"])[1])
 
 
 class Algorithms(Case):
@@ -58,9 +58,9 @@ class Algorithms(Case):
                     theirs, ours = name.split("=")[0], name.split("=")[-1]
                     self.assertEqual(self.forced(operation, 4, 4096, **{variable: theirs}), ours)
                     if FULL or name == names.split()[0]:
-                        cell = self.ran(operation, 4, 4096, first=TWO_A_HOST, **{variable: theirs})
-                        self.assertEqual(cell["algorithm"], ours)
-                        self.assertEqual(cell["reason"], f"forced by {variable}={theirs}")
+                        size_class = self.ran(operation, 4, 4096, first=TWO_A_HOST, **{variable: theirs})
+                        self.assertEqual(size_class["algorithm"], ours)
+                        self.assertEqual(size_class["reason"], f"forced by {variable}={theirs}")
 
     def test_direct_without_an_mpi_is_tuttis_choice(self):
         for variable, operation in NAMES:
@@ -95,9 +95,11 @@ class Algorithms(Case):
             ("CCL_REDUCE", "reduce", "tree", "binomial"),
             ("CCL_REDUCE_SCATTER", "reduce_scatter", "naive", "one_shot"),
         ):
-            cell = self.ran(operation, 6, 4800, first=TWO_A_HOST, **{stem: "topo", f"{stem}_SCALEOUT": name})
-            self.assertIn(f"_scale_out={ours} ", cell["settings"])
-            self.assertIn(f"by {stem}_SCALEOUT={name}", cell["reason"])
+            size_class = self.ran(
+                operation, 6, 4800, first=TWO_A_HOST, **{stem: "topo", f"{stem}_SCALEOUT": name}
+            )
+            self.assertIn(f"_scale_out={ours} ", size_class["settings"])
+            self.assertIn(f"by {stem}_SCALEOUT={name}", size_class["reason"])
 
     def test_an_unfit_algorithm_falls_back_and_the_report_says_so(self):
         for variable, name, size, algorithm in (
@@ -106,8 +108,8 @@ class Algorithms(Case):
             ("CCL_REDUCE", "rabenseifner", 3 * 4, "binomial"),
             ("CCL_ALLTOALLV", "topo", 4000, "linear"),
         ):
-            cell = self.ran(variable[4:].lower(), 5, size, TUTTI_REPORT="on", **{variable: name})
-            self.assertEqual(cell["algorithm"], algorithm)
+            size_class = self.ran(variable[4:].lower(), 5, size, TUTTI_REPORT="on", **{variable: name})
+            self.assertEqual(size_class["algorithm"], algorithm)
             self.assertIn(f"{variable}={name} falls back from {name}, as oneCCL does", self.last.stderr)
         self.assertEqual(self.forced("allreduce", 5, 4 * 4, CCL_ALLREDUCE="rabenseifner"), "rabenseifner")
 
@@ -154,8 +156,8 @@ class Algorithms(Case):
             )
 
     def test_a_cap_on_scatter(self):
-        cell = self.ran("alltoall", 4, 4096, CCL_ALLTOALL="scatter", CCL_ALLTOALL_SCATTER_MAX_OPS=2)
-        self.assertIn("alltoall=linear_sync max_transfers=2", cell["settings"])
+        size_class = self.ran("alltoall", 4, 4096, CCL_ALLTOALL="scatter", CCL_ALLTOALL_SCATTER_MAX_OPS=2)
+        self.assertIn("alltoall=linear_sync max_transfers=2", size_class["settings"])
 
     def test_tuttis_own_settings_and_the_program_win(self):
         ring = {"CCL_ALLREDUCE": "ring"}
@@ -239,8 +241,8 @@ class Others(Case):
 
     def test_auroras_set_works_as_a_whole(self):
         for size, between in ((MIB, "ring"), (MIB + 4, "rabenseifner")):
-            cell = self.ran("allreduce", 6, size, "--mode", "nonblocking", first=TWO_A_HOST, **AURORA)
-            self.assertIn(f"allreduce=topo allreduce_scale_out={between}", cell["settings"])
+            size_class = self.ran("allreduce", 6, size, "--mode", "nonblocking", first=TWO_A_HOST, **AURORA)
+            self.assertIn(f"allreduce=topo allreduce_scale_out={between}", size_class["settings"])
             for line in self.last.stderr.splitlines():
                 self.assertRegex(line, "override the tuner|which this host lacks")
         self.assertEqual(self.ran("broadcast", 3, 4096, **AURORA)["algorithm"], "double_tree")

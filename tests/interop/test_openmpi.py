@@ -53,9 +53,11 @@ class Parameters(Case):
                             self.forced(operation, ranks, 4096, **tuned(**{parameter: value})), ours
                         )
                     if FULL or number == 2:
-                        cell = self.ran(operation, ranks, 4096, **tuned(**{parameter: number}))
-                        self.assertEqual(cell["algorithm"], ours)
-                        self.assertIn(f"forced by OMPI_MCA_coll_tuned_{parameter}={number}", cell["reason"])
+                        size_class = self.ran(operation, ranks, 4096, **tuned(**{parameter: number}))
+                        self.assertEqual(size_class["algorithm"], ours)
+                        self.assertIn(
+                            f"forced by OMPI_MCA_coll_tuned_{parameter}={number}", size_class["reason"]
+                        )
 
     def test_an_unfit_algorithm_falls_back_and_the_report_says_so(self):
         for operation, name, ranks, size, algorithm in (
@@ -66,10 +68,10 @@ class Parameters(Case):
             ("allreduce", "segmented_ring", 5, 4 * 4, "recursive_doubling"),
             ("allreduce", "rabenseifner", 5, 3 * 4, "linear"),
         ):
-            cell = self.ran(
+            size_class = self.ran(
                 operation, ranks, size, TUTTI_REPORT="on", **tuned(**{f"{operation}_algorithm": name})
             )
-            self.assertEqual(cell["algorithm"], algorithm)
+            self.assertEqual(size_class["algorithm"], algorithm)
             self.assertIn(f"falls back from {name}, as Open MPI does", self.last.stderr)
 
     def test_tuttis_own_spelling_and_two_proc_do_not_fall_back(self):
@@ -191,9 +193,9 @@ class ParameterFiles(Case):
 
     def test_the_users_file_counts_only_in_jobs_of_open_mpi(self):
         self.write(USERS_FILE, PARAMETERS)
-        cell = self.ran("allgather", 4, 4096, **LAUNCHED)
-        self.assertEqual(cell["algorithm"], "neighbor")
-        self.assertIn("mca-params.conf:4", cell["reason"])
+        size_class = self.ran("allgather", 4, 4096, **LAUNCHED)
+        self.assertEqual(size_class["algorithm"], "neighbor")
+        self.assertIn("mca-params.conf:4", size_class["reason"])
         self.assertEqual(self.values(), {})
 
     def test_the_environment_beats_named_files_and_those_replace_the_users(self):

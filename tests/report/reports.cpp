@@ -49,11 +49,11 @@ TEST(Report, NamesTheRankThatComesLate) {
       });
 }
 
-TEST(Report, PartsTheCostOfMeetingsFromWaitsForLateRanks) {
+TEST(Report, PartsTheCostOfTuningRoundsFromWaitsForLateRanks) {
   const TemporaryFolder folder;
   run({.settings = "report_file=" + folder.file("report")}, [](Member& me) {
     repeat(me.comm, 1, 10);
-    // The second call is the first that a meeting precedes.
+    // The second call is the first that a tuning round precedes.
     if (me.rank == 1) std::this_thread::sleep_for(std::chrono::seconds(1));
     repeat(me.comm, 1, 10);
     const Json section = section_of(me.comm);

@@ -12,13 +12,13 @@ using ::testing::AllOf;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-std::string drawn(const Recipe& recipe, int ranks, double share_bytes = 0, std::string_view title = "") {
+std::string drawn(const FlowSpec& spec, int ranks, double share_bytes = 0, std::string_view title = "") {
   const Layout layout = Layout::even(ranks, 2);
-  return draw(recipe.traffic(layout), layout, title, share_bytes);
+  return draw(spec.traffic(layout), layout, title, share_bytes);
 }
 
 TEST(Graph, ARingIsACircle) {
-  const Recipe ring = recipe_of(allreduce, "ring");
+  const FlowSpec ring = spec_of(allreduce, "ring");
   EXPECT_THAT(drawn(ring, 4), AllOf(HasSubstr("0.90,0.90!"), HasSubstr("1.80,0.00!"),
                                     HasSubstr("0.90,-0.90!"), HasSubstr("each arrow: 6 x 1/4"),
                                     HasSubstr("0 -> 1 [color=gray25"), HasSubstr("3 -> 0 [color=firebrick")));
@@ -26,16 +26,16 @@ TEST(Graph, ARingIsACircle) {
 }
 
 TEST(Graph, ATreeHangsFromItsRootWhicheverWayTheDataGoes) {
-  Recipe down = recipe_of(broadcast, "binomial");
-  Recipe up = recipe_of(reduce, "binomial");
+  FlowSpec down = spec_of(broadcast, "binomial");
+  FlowSpec up = spec_of(reduce, "binomial");
   down.root = up.root = 3;
   EXPECT_THAT(drawn(down, 8), AllOf(HasSubstr("3 -> 7 [dir=forward"), Not(HasSubstr("-> 3 "))));
   EXPECT_THAT(drawn(up, 8), AllOf(HasSubstr("3 -> 7 [dir=back"), Not(HasSubstr("-> 3 "))));
-  EXPECT_THAT(drawn(recipe_of(allreduce, "linear"), 5), HasSubstr("0 -> 4 [dir=both"));
+  EXPECT_THAT(drawn(spec_of(allreduce, "linear"), 5), HasSubstr("0 -> 4 [dir=both"));
 }
 
 TEST(Graph, AButterflyHasAColumnForEachRound) {
-  const Recipe butterfly = recipe_of(allreduce, "recursive_doubling");
+  const FlowSpec butterfly = spec_of(allreduce, "recursive_doubling");
   EXPECT_THAT(drawn(butterfly, 8),
               AllOf(HasSubstr("r0_0 -> r1_1"), HasSubstr("r0_1 -> r2_2"), HasSubstr("r0_2 -> r4_3"),
                     Not(HasSubstr("round 4")), HasSubstr("label=\"host 3\"")));
@@ -43,12 +43,12 @@ TEST(Graph, AButterflyHasAColumnForEachRound) {
 }
 
 TEST(Graph, SaysWhatItLeavesOut) {
-  EXPECT_THAT(drawn(recipe_of(alltoall, "linear"), 100),
+  EXPECT_THAT(drawn(spec_of(alltoall, "linear"), 100),
               AllOf(HasSubstr("too many arrows"), HasSubstr("0 -> 99 "), Not(HasSubstr(" 1 -> "))));
 }
 
 TEST(Graph, ATitleStaysText) {
-  EXPECT_THAT(drawn(recipe_of(barrier, "linear"), 1, 1, "a\"]; \\N &lt;\n\\"),
+  EXPECT_THAT(drawn(spec_of(barrier, "linear"), 1, 1, "a\"]; \\N &lt;\n\\"),
               HasSubstr(R"(label="a\"]; \\N &amp;lt; \\",)"));
 }
 

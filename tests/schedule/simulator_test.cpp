@@ -43,7 +43,7 @@ Cluster slow_wires(int hosts, int ranks_per_host = 1) {
 }
 
 double seconds(Pattern pattern, std::string_view name, const Cluster& cluster, Load load) {
-  return simulate(recipe_of(pattern, name).traffic(cluster.layout()), cluster, load);
+  return simulate(spec_of(pattern, name).traffic(cluster.layout()), cluster, load);
 }
 
 TEST(Simulate, LatenciesOverlapButOverheadsAddUp) {

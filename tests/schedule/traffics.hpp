@@ -2,18 +2,18 @@
 
 #include <stdexcept>
 
-#include "algorithms/recipe.hpp"
+#include "algorithms/flow_spec.hpp"
 
 namespace tutti::core {
 
-inline Recipe recipe_of(Pattern pattern, std::string_view name) {
+inline FlowSpec spec_of(Pattern pattern, std::string_view name) {
   const Algorithm* algorithm = find_algorithm(pattern, name);
   if (algorithm == nullptr) throw std::invalid_argument("no algorithm " + std::string(name));
   return {algorithm};
 }
 
 inline Traffic traffic_of(Pattern pattern, std::string_view name, int ranks) {
-  return recipe_of(pattern, name).traffic(Layout::even(ranks, 1));
+  return spec_of(pattern, name).traffic(Layout::even(ranks, 1));
 }
 
 }  // namespace tutti::core

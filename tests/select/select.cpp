@@ -106,7 +106,7 @@ TEST(Select, SumsOnOneHostHaveOneOrder) {
 
 TEST(Select, OtherFormsOfReduceScatterFollowItsSettingUnlessTheyHaveTheirOwn) {
   const Settings settings = Settings().with("reduce_scatter=ring reduce_scatterv=one_shot");
-  const Surroundings where{Layout::even(4, 4)};
+  const Locality where{Layout::even(4, 4)};
   EXPECT_EQ(choose({.operation = Operation::reduce_scatter_padded, .where = where}, settings).algorithm->name,
             "ring");
   EXPECT_EQ(choose({.operation = Operation::reduce_scatterv, .where = where}, settings).algorithm->name,

@@ -13,13 +13,13 @@
 namespace tutti::core {
 namespace {
 
-Wiring two_racks(int hosts) {
+NetworkTopology two_racks(int hosts) {
   return Cluster{.hosts = hosts,
                  .racks = hosts > 1 ? 2 : 1,
                  .alternating = true,
                  .network = {30e-6, 12e6, 5e-6},
                  .rack_bandwidth = 12e6}
-      .wiring();
+      .topology();
 }
 
 void for_each_candidate(const char* text, bool commutative, auto&& visit) {
@@ -31,19 +31,19 @@ void for_each_candidate(const char* text, bool commutative, auto&& visit) {
     for (std::size_t operation = 0; operation < collective_count; ++operation) {
       Problem problem{
           static_cast<Operation>(operation), Type::float32, commutative, MiB, {layout, layout.hosts() == 1}};
-      problem.racks = model.wiring().racks;
+      problem.racks = model.topology().racks;
       const std::vector<Candidate> candidates = list_candidates(problem, settings, model, {});
       ASSERT_FALSE(candidates.empty()) << name_of(problem.operation);
       for (const Candidate& candidate : candidates) {
         const Choice& choice = candidate.choice;
         SCOPED_TRACE(settings_for(choice, problem.operation));
-        const Recipe recipe{.algorithm = choice.algorithm,
+        const FlowSpec spec{.algorithm = choice.algorithm,
                             .parameters = choice.parameters,
                             .root = has_root(problem.operation) ? 3 : 0,
                             .in_place = operation % 2 == 0,
-                            .seating = model.seating(choice.arrangement),
+                            .rank_map = model.rank_map(choice.arrangement),
                             .nesting = nesting_of(problem)};
-        visit(problem, candidate, verify(recipe.traffic(layout), problem.operation));
+        visit(problem, candidate, verify(spec.traffic(layout), problem.operation));
       }
     }
   }
@@ -113,11 +113,11 @@ TEST(Model, KeepsASlowRootFromSendingTheDataTwice) {
       layout, {.network = {30e-6, 12e6, 5e-6}, .racks = {0, 1, 0, 0, 0, 0, 0, 0}, .uplinks = {3e6, 3e6}});
   const Problem problem{.operation = Operation::broadcast, .bytes = 4 * MiB, .where = {layout, false}};
   const Choice best = list_candidates(problem, Settings(), model, {}).front().choice;
-  const Recipe recipe{.algorithm = best.algorithm,
+  const FlowSpec spec{.algorithm = best.algorithm,
                       .parameters = best.parameters,
                       .root = 1,
-                      .seating = model.seating(best.arrangement)};
-  EXPECT_LT(simulate(recipe.traffic(layout), layout, model.wiring(),
+                      .rank_map = model.rank_map(best.arrangement)};
+  EXPECT_LT(simulate(spec.traffic(layout), layout, model.topology(),
                      {4 * MiB, double(best.slice_bytes), best.slices_in_flight}),
             1.1 * 4 * MiB / 3e6);
 }
@@ -132,7 +132,7 @@ TEST(Model, CrossesABottleneckLeastWithFewRanksOrMany) {
         const Problem problem{.operation = operation,
                               .bytes = 16 * MiB,
                               .where = {layout, false},
-                              .racks = model.wiring().racks};
+                              .racks = model.topology().racks};
         const Candidate best = list_candidates(problem, Settings().with(settings), model, {}).front();
         EXPECT_TRUE(best.choice.arrangement != Arrangement::given || best.choice.algorithm->is(nested));
         EXPECT_NEAR(best.predicted / (crossing * 16 * MiB / 12e6), 1, 0.1)

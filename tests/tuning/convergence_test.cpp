@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "replay/rehearsal.hpp"
+#include "replay/simulated_tuner.hpp"
 #include "schedule/simulator.hpp"
 
 namespace tutti::core {
@@ -15,9 +15,9 @@ constexpr double unit = 0.01;
 struct Simulation {
   explicit Simulation(const char* settings = "", unsigned seed = 1)
       : random(seed),
-        rehearsal(Layout::even(6, 1), settings, {{.network = {30e-6, 12e6, 5e-6}}, 0.03, 0.0003}) {
-    rehearsal.type = Type::int32;  // Any algorithm may add these.
-    rehearsal.stage.time = [this](const Choice& choice, const Problem& problem) {
+        simulated(Layout::even(6, 1), settings, {{.network = {30e-6, 12e6, 5e-6}}, 0.03, 0.0003}) {
+    simulated.type = Type::int32;  // Any algorithm may add these.
+    simulated.network.time = [this](const Choice& choice, const Problem& problem) {
       const auto listed = units.find(algorithm_name(choice, problem));
       const double seconds =
           unit * (listed == units.end() ? others : listed->second) * double(problem.bytes) / (64 * KiB) *
@@ -27,9 +27,9 @@ struct Simulation {
     };
   }
 
-  const Cell& run(int calls, std::uint64_t bytes = 64 * KiB) {
-    while (--calls > 0) rehearsal.call(Operation::allreduce, bytes);
-    return rehearsal.call(Operation::allreduce, bytes);
+  const SizeClass& run(int calls, std::uint64_t bytes = 64 * KiB) {
+    while (--calls > 0) simulated.call(Operation::allreduce, bytes);
+    return simulated.call(Operation::allreduce, bytes);
   }
   std::string_view leader_after(int calls, std::uint64_t bytes = 64 * KiB) {
     return run(calls, bytes).leading().algorithm->name;
@@ -41,7 +41,7 @@ struct Simulation {
   unsigned stalls = 0;  ///< In a thousand calls.
   std::map<std::string_view, int> runs;
   std::mt19937 random;
-  Rehearsal rehearsal;
+  SimulatedTuner simulated;
 };
 
 TEST(Auto, FindsWhatTheModelMissesDespiteNoiseAndStalls) {
@@ -55,10 +55,10 @@ TEST(Auto, FindsWhatTheModelMissesDespiteNoiseAndStalls) {
 
 TEST(Auto, KeepsTheProgramsCandidateOnlyWhileItIsFastest) {
   Simulation simulation;
-  simulation.rehearsal.candidate = "direct";
+  simulation.simulated.candidate = "direct";
   simulation.units["direct"] = 0.7;
   EXPECT_EQ(simulation.run(50).leader_name, "direct");
-  EXPECT_THAT(simulation.rehearsal.tuner.lessons_learnt(), ::testing::IsEmpty());
+  EXPECT_THAT(simulation.simulated.tuner.lessons_learnt(), ::testing::IsEmpty());
   simulation.units["direct"] = 2;
   EXPECT_EQ(simulation.run(1000).leading().algorithm, find_algorithm(Pattern::allreduce, "circulant"));
   simulation.runs.clear();
@@ -68,11 +68,11 @@ TEST(Auto, KeepsTheProgramsCandidateOnlyWhileItIsFastest) {
 
 TEST(Auto, GivesANearTieToTheProgramsCandidate) {
   Simulation simulation;
-  simulation.rehearsal.candidate = "direct";
+  simulation.simulated.candidate = "direct";
   simulation.units["direct"] = 1.03;
-  const Cell& cell = simulation.run(1000);
-  EXPECT_EQ(cell.leader_name, "direct");
-  EXPECT_NEAR(cell.seconds_of(cell.leader), 1.03 * unit, 0.04 * unit);
+  const SizeClass& size_class = simulation.run(1000);
+  EXPECT_EQ(size_class.leader_name, "direct");
+  EXPECT_NEAR(size_class.seconds_of(size_class.leader), 1.03 * unit, 0.04 * unit);
 }
 
 TEST(Auto, LosesFarLessThanStarWhileItLearns) {
@@ -80,7 +80,7 @@ TEST(Auto, LosesFarLessThanStarWhileItLearns) {
   for (const char* tuner : {"auto", "star", "star_pruned"}) {
     Simulation simulation(fmt::format("tuner={}", tuner).c_str());
     EXPECT_EQ(simulation.leader_after(200), "circulant") << tuner;
-    lost[tuner] = simulation.rehearsal.seconds - 200 * unit;
+    lost[tuner] = simulation.simulated.seconds - 200 * unit;
   }
   EXPECT_LT(lost["auto"], lost["star_pruned"] / 2);
   EXPECT_LT(lost["star_pruned"], lost["star"]);
@@ -89,9 +89,9 @@ TEST(Auto, LosesFarLessThanStarWhileItLearns) {
 TEST(Auto, KeepsToItsBudget) {
   for (const int percent : {1, 5}) {
     Simulation simulation(fmt::format("tuner_budget={}", percent).c_str());
-    const double before = (simulation.run(1000), simulation.rehearsal.seconds);
+    const double before = (simulation.run(1000), simulation.simulated.seconds);
     simulation.run(10'000);
-    EXPECT_LT(simulation.rehearsal.seconds - before, 10'000 * unit * (1 + 1.1 * percent / 100)) << percent;
+    EXPECT_LT(simulation.simulated.seconds - before, 10'000 * unit * (1 + 1.1 * percent / 100)) << percent;
   }
 }
 
@@ -114,10 +114,11 @@ TEST(Auto, DoesNotFlapBetweenEquals) {
     simulation.units.clear();
     simulation.noise = 0.15;
     simulation.stalls = 5;
-    const Cell& cell = simulation.run(10'000);
+    const SizeClass& size_class = simulation.run(10'000);
     std::string story;
-    for (const Change& change : cell.changes) story += fmt::format("\n{}: {}", change.call, change.reason);
-    EXPECT_LE(cell.change_count, 4U) << story;
+    for (const Change& change : size_class.changes)
+      story += fmt::format("\n{}: {}", change.call, change.reason);
+    EXPECT_LE(size_class.change_count, 4U) << story;
   }
 }
 
@@ -145,20 +146,20 @@ TEST(Auto, SitsOutAPassingDisturbance) {
   simulation.run(10);
   simulation.units["circulant"] = 1;
   EXPECT_EQ(simulation.run(500).change_count, changes);
-  EXPECT_EQ(simulation.rehearsal.surveys, 1);
+  EXPECT_EQ(simulation.simulated.surveys, 1);
 }
 
 TEST(Auto, FitsItselfToRacksThatComeAndGo) {
   Cluster cluster{.hosts = 8, .alternating = true, .network = {30e-6, 12e6, 5e-6}, .rack_bandwidth = 6e6};
-  Rehearsal rehearsal(cluster.layout(), "reorder=on", {cluster.wiring(), 0.05, 0.0003});
-  rehearsal.stage.time = [&](const Choice& choice, const Problem& problem) {
+  SimulatedTuner simulated(cluster.layout(), "reorder=on", {cluster.topology(), 0.05, 0.0003});
+  simulated.network.time = [&](const Choice& choice, const Problem& problem) {
     // The ranks sit as the tuner has found them, on the network as it is.
-    const Model* found = rehearsal.tuner.model();
-    const Recipe recipe{.algorithm = choice.algorithm,
+    const Model* found = simulated.tuner.model();
+    const FlowSpec spec{.algorithm = choice.algorithm,
                         .parameters = choice.parameters,
-                        .seating = found ? found->seating(choice.arrangement) : nullptr};
+                        .rank_map = found ? found->rank_map(choice.arrangement) : nullptr};
     const double seconds =
-        simulate(recipe.traffic(cluster.layout()), cluster,
+        simulate(spec.traffic(cluster.layout()), cluster,
                  {double(problem.bytes), double(choice.slice_bytes), choice.slices_in_flight, 1});
     return Sample{seconds, seconds};
   };
@@ -166,11 +167,12 @@ TEST(Auto, FitsItselfToRacksThatComeAndGo) {
   for (const auto& [racks, least] : {std::pair{1, 1.75}, {2, 2.0}, {1, 1.75}}) {
     cluster.racks = racks;
     cluster.rack_bandwidth = racks == 2 ? 6e6 : 12e6;
-    rehearsal.stage.wiring = cluster.wiring();
-    for (int call = 0; call < 200; ++call) rehearsal.call(Operation::allreduce, MiB);
-    const Cell& cell = rehearsal.call(Operation::allreduce, MiB);
-    EXPECT_LT(rehearsal.stage.time(cell.leading(), cell.problem).seconds, 1.1 * least * MiB / 12e6)
-        << racks << " racks: " << cell.leader_name;
+    simulated.network.topology = cluster.topology();
+    for (int call = 0; call < 200; ++call) simulated.call(Operation::allreduce, MiB);
+    const SizeClass& size_class = simulated.call(Operation::allreduce, MiB);
+    EXPECT_LT(simulated.network.time(size_class.leading(), size_class.problem).seconds,
+              1.1 * least * MiB / 12e6)
+        << racks << " racks: " << size_class.leader_name;
   }
 }
 
@@ -183,9 +185,9 @@ TEST(Auto, StartsFromWhatANearbySizeHasShown) {
 
 TEST(Auto, FitsALessonToWhereTodaysHostsLie) {
   Simulation simulation;
-  simulation.rehearsal.stage.wiring.racks = {0, 1, 0, 1, 0, 1};
-  simulation.rehearsal.stage.wiring.uplinks = {12e6, 12e6};
-  simulation.rehearsal.tuner.set_lessons(
+  simulation.simulated.network.topology.racks = {0, 1, 0, 1, 0, 1};
+  simulation.simulated.network.topology.uplinks = {12e6, 12e6};
+  simulation.simulated.tuner.set_lessons(
       {{Operation::allreduce, {}, 64 * KiB, "allreduce=ring slice_size=5000"}});
   EXPECT_EQ(simulation.run(4).leader_name, "ring, fitted, 5000 B slices");
 }
@@ -193,60 +195,60 @@ TEST(Auto, FitsALessonToWhereTodaysHostsLie) {
 TEST(Auto, RepeatsASurveyOfBusyHostsAFewTimes) {
   for (const bool stays_busy : {true, false}) {
     Simulation simulation;
-    simulation.rehearsal.stage.wiring.doubtful = true;
+    simulation.simulated.network.topology.doubtful = true;
     simulation.run(5);
-    simulation.rehearsal.stage.wiring = {.network = {30e-6, 12e6, 5e-6},
-                                         .racks = {0, 1, 0, 1, 0, 1},
-                                         .uplinks = {12e6, 12e6},
-                                         .doubtful = stays_busy};
+    simulation.simulated.network.topology = {.network = {30e-6, 12e6, 5e-6},
+                                             .racks = {0, 1, 0, 1, 0, 1},
+                                             .uplinks = {12e6, 12e6},
+                                             .doubtful = stays_busy};
     simulation.run(2000);
-    EXPECT_EQ(simulation.rehearsal.tuner.model()->wiring().uplinks.size(), 2U);
-    EXPECT_EQ(simulation.rehearsal.surveys, stays_busy ? 5 : 2);
+    EXPECT_EQ(simulation.simulated.tuner.model()->topology().uplinks.size(), 2U);
+    EXPECT_EQ(simulation.simulated.surveys, stays_busy ? 5 : 2);
   }
 }
 
-TEST(Auto, KeepsAFewCellsWhenSizesNeverRepeatAndStillLearns) {
+TEST(Auto, KeepsAFewSizeClassesWhenSizesNeverRepeatAndStillLearns) {
   Simulation simulation;
   for (std::uint64_t call = 0; call < 5000; ++call) simulation.run(1, 33 * KiB + call * 7919 % (95 * KiB));
-  ASSERT_EQ(simulation.rehearsal.tuner.cells().size(), 2U);
-  for (const Cell& cell : simulation.rehearsal.tuner.cells())
-    EXPECT_EQ(cell.leading().algorithm->name, "circulant");
+  ASSERT_EQ(simulation.simulated.tuner.size_classes().size(), 2U);
+  for (const SizeClass& size_class : simulation.simulated.tuner.size_classes())
+    EXPECT_EQ(size_class.leading().algorithm->name, "circulant");
 }
 
 TEST(Auto, SurveysOnlyOnceTheCallsHaveTakenAsLong) {
   Simulation simulation;
   simulation.run(50, 1 * KiB);
-  EXPECT_EQ(simulation.rehearsal.meetings, 1);
-  EXPECT_EQ(simulation.rehearsal.surveys, 0);
+  EXPECT_EQ(simulation.simulated.tuning_rounds, 1);
+  EXPECT_EQ(simulation.simulated.surveys, 0);
   simulation.run(1, 16 * MiB);
-  EXPECT_EQ(simulation.rehearsal.surveys, 0);
+  EXPECT_EQ(simulation.simulated.surveys, 0);
   simulation.run(1, 16 * MiB);
-  EXPECT_EQ(simulation.rehearsal.surveys, 1);
+  EXPECT_EQ(simulation.simulated.surveys, 1);
 }
 
-TEST(Fixed, OffNeverMeetsAndModelNeverTries) {
+TEST(Fixed, OffNeverHoldsARoundAndModelNeverTries) {
   Simulation off("tuner=off");
   EXPECT_EQ(off.leader_after(1000), "ring");
-  EXPECT_EQ(off.rehearsal.meetings, 0);
+  EXPECT_EQ(off.simulated.tuning_rounds, 0);
   Simulation model("tuner=model");
-  const Cell& cell = model.run(1000);
-  EXPECT_EQ(cell.leader, 0);
+  const SizeClass& size_class = model.run(1000);
+  EXPECT_EQ(size_class.leader, 0);
   EXPECT_EQ(model.runs.size(), 1U);
-  EXPECT_EQ(model.rehearsal.surveys, 1);
+  EXPECT_EQ(model.simulated.surveys, 1);
 }
 
-TEST(Star, TriesEachAlgorithmInTurnThenMeetsOnceAndEverMoreRarely) {
+TEST(Star, TriesEachAlgorithmInTurnThenHoldsARoundOnceAndEverMoreRarely) {
   Simulation simulation("tuner=star tuner_trials=4");
   std::set<std::string_view> algorithms;
   for (const Candidate& candidate : simulation.run(1).candidates)
     algorithms.insert(candidate.choice.algorithm->name);
-  const int meetings = simulation.rehearsal.meetings;
+  const int tuning_rounds = simulation.simulated.tuning_rounds;
   simulation.run(4 * std::ssize(algorithms) - 1);
   for (const std::string_view name : algorithms) EXPECT_EQ(simulation.runs[name], 4) << name;
-  EXPECT_EQ(simulation.rehearsal.meetings, meetings);
+  EXPECT_EQ(simulation.simulated.tuning_rounds, tuning_rounds);
   // Windows of 8, 16, 32 and 64 calls, each after two that do not count.
   EXPECT_EQ(simulation.leader_after(128), "circulant");
-  EXPECT_EQ(simulation.rehearsal.meetings, meetings + 4);
+  EXPECT_EQ(simulation.simulated.tuning_rounds, tuning_rounds + 4);
 }
 
 TEST(Star, SwitchesOnlyIfTheEndOfAWindowIsSlowToo) {
@@ -263,10 +265,10 @@ TEST(Star, SwitchesOnlyIfTheEndOfAWindowIsSlowToo) {
 TEST(StarPruned, TriesOnlyThosePredictedWithinTheFactor) {
   for (const double factor : {1.0, 2.0}) {
     Simulation simulation(fmt::format("tuner=star_pruned tuner_factor={}", factor).c_str());
-    const Cell& cell = simulation.run(300);
+    const SizeClass& size_class = simulation.run(300);
     std::set<std::string_view> wanted;
-    for (const Candidate& candidate : cell.candidates) {
-      if (wanted.size() < 2 || candidate.predicted <= factor * cell.candidates[0].predicted)
+    for (const Candidate& candidate : size_class.candidates) {
+      if (wanted.size() < 2 || candidate.predicted <= factor * size_class.candidates[0].predicted)
         wanted.insert(candidate.choice.algorithm->name);
     }
     EXPECT_EQ(simulation.runs.size(), wanted.size());

@@ -5,12 +5,12 @@
 
 #include <set>
 
-#include "replay/rehearsal.hpp"
+#include "replay/simulated_tuner.hpp"
 
 namespace tutti::core {
 namespace {
 
-Wiring surveyed(std::vector<int> racks, bool doubtful = false) {
+NetworkTopology surveyed(std::vector<int> racks, bool doubtful = false) {
   const std::size_t count = racks.empty() ? 0 : std::ranges::max(racks) + 1;
   return {.network = {30e-6, 12e6, 5e-6},
           .racks = std::move(racks),
@@ -22,18 +22,18 @@ const std::vector alternating{0, 1, 0, 1, 0, 1};
 const std::vector one_slow{0, 1, 0, 0, 0, 0};
 
 /// The racks that are fixed, and after how many of the surveys.
-std::pair<std::vector<int>, int> outcome_of(const std::vector<Wiring>& surveys) {
+std::pair<std::vector<int>, int> outcome_of(const std::vector<NetworkTopology>& surveys) {
   RackVote vote;
   int taken = 0;
   while (!vote.result()) vote.add(surveys.at(taken++));
-  return {vote.result().value_or(Wiring()).racks, taken};
+  return {vote.result().value_or(NetworkTopology()).racks, taken};
 }
 
 TEST(RackVote, TakesOnlyWhatIsClear) {
-  const Wiring none = surveyed({});
-  const Wiring racks = surveyed(alternating);
-  const Wiring busy = surveyed(alternating, true);
-  const Wiring slow = surveyed(one_slow);
+  const NetworkTopology none = surveyed({});
+  const NetworkTopology racks = surveyed(alternating);
+  const NetworkTopology busy = surveyed(alternating, true);
+  const NetworkTopology slow = surveyed(one_slow);
   using Outcome = std::pair<std::vector<int>, int>;
   EXPECT_EQ(outcome_of({none, none}), Outcome({}, 2));
   EXPECT_EQ(outcome_of({racks, racks}), Outcome(alternating, 2));
@@ -48,39 +48,40 @@ TEST(RackVote, TakesOnlyWhatIsClear) {
 
 TEST(SumRacks, AreFoundBeforeTheFirstLargeSumAndOutlastTheNetwork) {
   double seconds = 0.01;
-  Rehearsal rehearsal(Layout::even(6, 1), "", {surveyed(alternating), 0.03, 0.0003, [&](auto&&...) {
-                                                 return Sample{seconds, seconds};
-                                               }});
-  EXPECT_TRUE(rehearsal.call(Operation::allreduce, largest_small_sum).problem.racks.empty());
-  EXPECT_EQ(rehearsal.surveys, 0);
-  const Cell& large = rehearsal.call(Operation::allreduce, largest_small_sum + 4);
+  SimulatedTuner simulated(Layout::even(6, 1), "", {surveyed(alternating), 0.03, 0.0003, [&](auto&&...) {
+                                                      return Sample{seconds, seconds};
+                                                    }});
+  EXPECT_TRUE(simulated.call(Operation::allreduce, largest_small_sum).problem.racks.empty());
+  EXPECT_EQ(simulated.surveys, 0);
+  const SizeClass& large = simulated.call(Operation::allreduce, largest_small_sum + 4);
   EXPECT_THAT(large.problem.racks, ::testing::ElementsAreArray(alternating));
   for (int call = 0; call < 600; ++call) {
     if (call == 300) {
-      rehearsal.stage.wiring = surveyed(one_slow);
+      simulated.network.topology = surveyed(one_slow);
       seconds *= 3;
     }
     for (const std::uint64_t bytes : {largest_small_sum, largest_small_sum + 4})
-      EXPECT_TRUE(rehearsal.call(Operation::allreduce, bytes).leading().algorithm->is(nested));
+      EXPECT_TRUE(simulated.call(Operation::allreduce, bytes).leading().algorithm->is(nested));
   }
-  ASSERT_EQ(rehearsal.tuner.model()->wiring().racks, one_slow);
+  ASSERT_EQ(simulated.tuner.model()->topology().racks, one_slow);
   EXPECT_THAT(large.problem.racks, ::testing::ElementsAreArray(alternating));
-  EXPECT_THAT(rehearsal.call(Operation::reduce_scatter, MiB).problem.racks,
+  EXPECT_THAT(simulated.call(Operation::reduce_scatter, MiB).problem.racks,
               ::testing::ElementsAreArray(alternating));
-  EXPECT_TRUE(rehearsal.call(Operation::allreduce, 100).problem.racks.empty());
+  EXPECT_TRUE(simulated.call(Operation::allreduce, 100).problem.racks.empty());
 }
 
-TEST(SumRacks, HoldAlsoForCallsBeyondTheLastTunedCell) {
-  Rehearsal rehearsal(Layout::even(6, 1), "", {surveyed(alternating), 0.03, 0.0003, [](auto&&...) {
-                                                 return Sample{1, 1};
-                                               }});
+TEST(SumRacks, HoldAlsoForCallsBeyondTheLastTunedSizeClass) {
+  SimulatedTuner simulated(Layout::even(6, 1), "", {surveyed(alternating), 0.03, 0.0003, [](auto&&...) {
+                                                      return Sample{1, 1};
+                                                    }});
   const Problem problem{.bytes = 8, .where = {Layout::even(6, 1), false}};
   const Settings settings;
   for (std::uint64_t hash = 1; hash <= 1024; ++hash)
-    rehearsal.tuner.cell_for(problem, choose(problem, settings), settings, hash, Tuner::Audience::all);
-  const Cell& cell = rehearsal.call(Operation::allreduce, MiB);
-  EXPECT_FALSE(cell.shared);
-  EXPECT_THAT(cell.problem.racks, ::testing::ElementsAreArray(alternating));
+    simulated.tuner.size_class_for(problem, choose(problem, settings), settings, hash,
+                                   Tuner::Sharing::shared);
+  const SizeClass& size_class = simulated.call(Operation::allreduce, MiB);
+  EXPECT_FALSE(size_class.shared);
+  EXPECT_THAT(size_class.problem.racks, ::testing::ElementsAreArray(alternating));
 }
 
 TEST(SumFingerprint, TellsApartAllThatChangesBits) {

@@ -11,17 +11,17 @@
 namespace tutti::core {
 namespace {
 
-constexpr Medium fast_ethernet{50e-6, 12e6, 5e-6};
+constexpr LinkCost fast_ethernet{50e-6, 12e6, 5e-6};
 
 struct Surveyed {
-  Wiring found;
+  NetworkTopology found;
   int probes = 0;  ///< In which several hosts stream.
 };
 
-Surveyed survey_of(int hosts, const Wiring& truth, unsigned seed) {
+Surveyed survey_of(int hosts, const NetworkTopology& truth, unsigned seed) {
   std::mt19937 random(seed);
   std::uniform_real_distribution noise(0.95, 1.1);
-  const Medium& medium = truth.network;
+  const LinkCost& link = truth.network;
   Survey survey(hosts, false, false);
   int probes = 0;
   while (const Probe* probe = survey.next()) {
@@ -38,13 +38,13 @@ Surveyed survey_of(int hosts, const Wiring& truth, unsigned seed) {
       const int to = probe->targets[from];
       if (to < 0) continue;
       EXPECT_EQ(std::ranges::count(probe->targets, to), 1);
-      if (readings[from].whole == 0) readings[from].whole = probe->messages * medium.overhead;
-      double rate = medium.bandwidth;
+      if (readings[from].whole == 0) readings[from].whole = probe->messages * link.overhead;
+      double rate = link.bandwidth;
       if (const int a = truth.rack_of(from), b = truth.rack_of(to); a != b)
         rate = std::min({rate, truth.uplinks[a] / leaving[a], truth.uplinks[b] / entering[b]});
-      const double one_way = medium.latency + medium.overhead;
+      const double one_way = link.latency + link.overhead;
       const double gap =
-          (probe->echoed ? 2 * one_way : std::max(double(probe->bytes) / rate, medium.overhead)) *
+          (probe->echoed ? 2 * one_way : std::max(double(probe->bytes) / rate, link.overhead)) *
           noise(random);
       readings[to] = {one_way + gap * probe->messages, gap};
     }
@@ -55,21 +55,21 @@ Surveyed survey_of(int hosts, const Wiring& truth, unsigned seed) {
 }
 
 /// Racks are numbered in the order of their first hosts, as a survey numbers them.
-Wiring racked(std::vector<int> racks, std::vector<double> uplinks) {
+NetworkTopology racked(std::vector<int> racks, std::vector<double> uplinks) {
   std::vector<int> hosts(racks.size());
   std::iota(hosts.begin(), hosts.end(), 0);
-  return Wiring{.network = fast_ethernet, .racks = std::move(racks), .uplinks = std::move(uplinks)}.of(hosts);
+  return NetworkTopology{.network = fast_ethernet, .racks = std::move(racks), .uplinks = std::move(uplinks)}
+      .of(hosts);
 }
 
 TEST(Survey, MeasuresAnEvenNetworkInTwoProbesWhateverItsSize) {
-  for (const Medium& medium : {fast_ethernet, usual_network, Medium{2e-3, 12e6, 5e-6}}) {
+  for (const LinkCost& link : {fast_ethernet, usual_network, LinkCost{2e-3, 12e6, 5e-6}}) {
     for (const int hosts : {2, 3, 8, 500}) {
-      const auto [found, probes] = survey_of(hosts, {.network = medium}, hosts);
+      const auto [found, probes] = survey_of(hosts, {.network = link}, hosts);
       EXPECT_TRUE(found.racks.empty());
       EXPECT_FALSE(found.doubtful);
-      EXPECT_NEAR(found.network.bandwidth / medium.bandwidth, 1, 0.12);
-      EXPECT_NEAR((found.network.latency + found.network.overhead) / (medium.latency + medium.overhead), 1,
-                  0.12);
+      EXPECT_NEAR(found.network.bandwidth / link.bandwidth, 1, 0.12);
+      EXPECT_NEAR((found.network.latency + found.network.overhead) / (link.latency + link.overhead), 1, 0.12);
       EXPECT_LE(probes, 2);
     }
   }
@@ -80,7 +80,7 @@ TEST(Survey, FindsRacksThatAlternateOrFollowEachOther) {
                                         {0, 0, 0, 1, 1, 1},
                                         {0, 1, 0, 1, 0, 1, 0, 1},
                                         {0, 0, 0, 0, 1, 1, 1, 1}}) {
-    const Wiring found = survey_of(std::ssize(racks), racked(racks, {12e6, 12e6}), 1).found;
+    const NetworkTopology found = survey_of(std::ssize(racks), racked(racks, {12e6, 12e6}), 1).found;
     ASSERT_EQ(found.racks, racks);
     EXPECT_NEAR(found.uplinks[0], 12e6, 2e6);
   }
@@ -90,8 +90,8 @@ TEST(Survey, TakesASlowHostForARackOfOne) {
   for (int slow = 0; slow < 8; ++slow) {
     std::vector<int> racks(8);
     racks[slow] = 1;
-    const Wiring truth = racked(racks, {1e12, 3e6});
-    const Wiring found = survey_of(8, truth, slow).found;
+    const NetworkTopology truth = racked(racks, {1e12, 3e6});
+    const NetworkTopology found = survey_of(8, truth, slow).found;
     ASSERT_EQ(found.racks, truth.racks) << slow;
     EXPECT_NEAR(found.uplinks[found.racks[slow]], 3e6, 0.5e6);
     EXPECT_NEAR(found.network.bandwidth, 12e6, 1.5e6);
@@ -105,7 +105,7 @@ TEST(Survey, FindsScatteredRacksInAFewProbes) {
       std::vector<int> racks(hosts);
       for (int host = 0; host < hosts; ++host) racks[host] = host % count;
       std::ranges::shuffle(racks, std::mt19937(seed));
-      const Wiring truth = racked(racks, std::vector(count, 12e6));
+      const NetworkTopology truth = racked(racks, std::vector(count, 12e6));
       const auto [found, probes] = survey_of(hosts, truth, seed);
       EXPECT_EQ(found.racks, truth.racks) << "seed " << seed << ", " << probes << " probes";
       EXPECT_LE(probes, 3 * std::bit_width(unsigned(hosts - 1)));
@@ -113,12 +113,12 @@ TEST(Survey, FindsScatteredRacksInAFewProbes) {
   }
 }
 
-TEST(Seating, KeepsHostsAndRacksTogether) {
+TEST(RankMap, KeepsHostsAndRacksTogether) {
   const Layout layout(std::vector{0, 1, 2, 3, 0, 1, 2, 3});
-  const Seating seating(layout, racked({0, 1, 0, 1}, {1, 1}), true);
-  EXPECT_EQ(seating.order, (std::vector{0, 4, 2, 6, 1, 5, 3, 7}));
-  EXPECT_EQ(seating.layout.hosts(), 2);
-  EXPECT_EQ(seating.layout.domains(Level::numa), 4);
+  const RankMap rank_map(layout, racked({0, 1, 0, 1}, {1, 1}), true);
+  EXPECT_EQ(rank_map.order, (std::vector{0, 4, 2, 6, 1, 5, 3, 7}));
+  EXPECT_EQ(rank_map.layout.hosts(), 2);
+  EXPECT_EQ(rank_map.layout.domains(Level::numa), 4);
 }
 
 }  // namespace

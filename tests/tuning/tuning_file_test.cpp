@@ -17,13 +17,13 @@ using ::testing::ThrowsMessage;
 using tutti::testing::content_of;
 using tutti::testing::TemporaryFolder;
 
-Venue sample_venue() { return {"Some CPU", "tcp", 8, 2, 1, 1.25e9}; }
+Platform sample_platform() { return {"Some CPU", "tcp", 8, 2, 1, 1.25e9}; }
 
-Memory memory_of(const Venue& venue, std::uint64_t bytes, const std::string& algorithm = "ring") {
-  Memory memory;
-  memory.learn(venue,
-               {{Operation::allreduce, {}, bytes, "allreduce=" + algorithm + " slice_size=64K", 1e-3, 9}});
-  return memory;
+LessonSet set_of(const Platform& platform, std::uint64_t bytes, const std::string& algorithm = "ring") {
+  LessonSet stored;
+  stored.add(platform,
+             {{Operation::allreduce, {}, bytes, "allreduce=" + algorithm + " slice_size=64K", 1e-3, 9}});
+  return stored;
 }
 
 std::string with(std::string text, std::string_view old, std::string_view fresh) {
@@ -47,7 +47,7 @@ TEST_F(TuningFile, OfVersionOneOpensHoweverItWasSaved) {
         with(sample, "120", "120,"),
         with(with(sample, "\"allreduce\"", "\" AllReduce\""), "Some CPU", "SOME CPU")}) {
     write(content);
-    const auto [lessons, exact] = read_tuning_file(path)->recall(sample_venue());
+    const auto [lessons, exact] = read_tuning_file(path)->find(sample_platform());
     ASSERT_EQ(lessons.size(), 1U);
     EXPECT_TRUE(exact);
     const Choice choice = choice_in(lessons[0]);
@@ -70,13 +70,13 @@ TEST_F(TuningFile, ThatIsDamagedSaysWhereAndIsNotOverwritten) {
     write(content);
     EXPECT_THAT([&] { read_tuning_file(path); },
                 ThrowsMessage<Error>(::testing::AllOf(HasSubstr(path), HasSubstr(place))));
-    EXPECT_THROW(add_to_tuning_file(path, memory_of(sample_venue(), KiB)), Error);
+    EXPECT_THROW(add_to_tuning_file(path, set_of(sample_platform(), KiB)), Error);
     EXPECT_TRUE(content_of(path) == content) << place;
   }
 }
 
 TEST_F(TuningFile, LosesOnlyTheEntryThatIsDamagedAndSaysWhere) {
-  Venue other = sample_venue();
+  Platform other = sample_platform();
   other.hosts = 100;
   for (const auto& [old, fresh, place] : std::vector<std::array<std::string, 3>>{
            {"=topo", "=tpoo", "venues[0].lessons[0].settings"},
@@ -88,33 +88,33 @@ TEST_F(TuningFile, LosesOnlyTheEntryThatIsDamagedAndSaysWhere) {
     const TemporaryFolder own;
     const std::string file = own.file("tuning.json");
     std::ofstream(file) << with(sample, old, fresh);
-    add_to_tuning_file(file, memory_of(sample_venue(), KiB));
-    add_to_tuning_file(file, memory_of(other, KiB));
-    add_to_tuning_file(file, memory_of(sample_venue(), KiB, "one_shot"));
+    add_to_tuning_file(file, set_of(sample_platform(), KiB));
+    add_to_tuning_file(file, set_of(other, KiB));
+    add_to_tuning_file(file, set_of(sample_platform(), KiB, "one_shot"));
     ::testing::internal::CaptureStderr();
-    const Memory memory = read_tuning_file(file).value();
+    const LessonSet stored = read_tuning_file(file).value();
     EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr(place));
-    const std::vector<Lesson> lessons = memory.recall(sample_venue()).lessons;
+    const std::vector<Lesson> lessons = stored.find(sample_platform()).lessons;
     ASSERT_EQ(lessons.size(), 1U) << place;
     EXPECT_EQ(choice_in(lessons[0]).algorithm->name, "one_shot");
-    EXPECT_EQ(memory.recall(other).lessons.size(), 1U);
+    EXPECT_EQ(stored.find(other).lessons.size(), 1U);
     EXPECT_THAT(content_of(file), ::testing::AllOf(HasSubstr(fresh), HasSubstr("circulant")));
   }
 }
 
-TEST_F(TuningFile, GivesBackWhatWasSavedThoughItListsAVenueTwice) {
+TEST_F(TuningFile, GivesBackWhatWasSavedThoughItListsAPlatformTwice) {
   Json file = Json::parse(sample);
   file["venues"].push_back(file["venues"][0]);
   write(file.dump());
-  add_to_tuning_file(path, memory_of(sample_venue(), MiB));
-  EXPECT_EQ(choice_in(read_tuning_file(path)->recall(sample_venue()).lessons.at(0)).algorithm->name, "ring");
+  add_to_tuning_file(path, set_of(sample_platform(), MiB));
+  EXPECT_EQ(choice_in(read_tuning_file(path)->find(sample_platform()).lessons.at(0)).algorithm->name, "ring");
 }
 
 TEST_F(TuningFile, KeepsOtherLessonsAndNotesWhenOneIsReplaced) {
   write(with(sample, "\"racks\"", "\"note\": \"the old hall\", \"racks\""));
-  add_to_tuning_file(path, memory_of(sample_venue(), KiB));
-  add_to_tuning_file(path, memory_of(sample_venue(), 1000, "one_shot"));
-  const std::vector<Lesson> lessons = read_tuning_file(path)->recall(sample_venue()).lessons;
+  add_to_tuning_file(path, set_of(sample_platform(), KiB));
+  add_to_tuning_file(path, set_of(sample_platform(), 1000, "one_shot"));
+  const std::vector<Lesson> lessons = read_tuning_file(path)->find(sample_platform()).lessons;
   ASSERT_EQ(lessons.size(), 2U);
   EXPECT_EQ(choice_in(lessons[1]).algorithm->name, "one_shot");
   EXPECT_THAT(content_of(path), HasSubstr("the old hall"));
@@ -128,44 +128,44 @@ TEST_F(TuningFile, LosesNothingWhenJobsWriteAtOnceThroughALink) {
     jobs.emplace_back([&, job] {
       for (int size = 0; size < 5; ++size)
         add_to_tuning_file(job == 0 ? path : folder.file("link"),
-                           memory_of(sample_venue(), KiB << (5 * job + size)));
+                           set_of(sample_platform(), KiB << (5 * job + size)));
     });
   }
   jobs.clear();
-  EXPECT_EQ(read_tuning_file(path)->recall(sample_venue()).lessons.size(), 20U);
+  EXPECT_EQ(read_tuning_file(path)->find(sample_platform()).lessons.size(), 20U);
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 2);
 }
 
 TEST_F(TuningFile, IsLeftAloneIfItHasCommentsOrStaysLocked) {
   write("// Ours.\n" + sample);
-  EXPECT_THAT([&] { add_to_tuning_file(path, memory_of(sample_venue(), KiB)); },
+  EXPECT_THAT([&] { add_to_tuning_file(path, set_of(sample_platform(), KiB)); },
               ThrowsMessage<Error>(HasSubstr("comments")));
   write(sample);
   const Fd held = lock_file(path, {});
-  EXPECT_FALSE(add_to_tuning_file(path, memory_of(sample_venue(), KiB), std::chrono::milliseconds(5)));
+  EXPECT_FALSE(add_to_tuning_file(path, set_of(sample_platform(), KiB), std::chrono::milliseconds(5)));
   EXPECT_EQ(content_of(path), sample);
 }
 
-TEST(Memory, PrefersTheSameVenueAndIgnoresDistantOnes) {
-  Memory memory = memory_of(sample_venue(), KiB);
-  const auto recall = [&](auto change) {
-    Venue venue = sample_venue();
-    change(venue);
-    const auto [lessons, exact] = memory.recall(venue);
+TEST(LessonSet, PrefersTheSamePlatformAndIgnoresDistantOnes) {
+  LessonSet stored = set_of(sample_platform(), KiB);
+  const auto find = [&](auto change) {
+    Platform platform = sample_platform();
+    change(platform);
+    const auto [lessons, exact] = stored.find(platform);
     return lessons.empty() ? "none" : exact ? "exact" : "near";
   };
-  EXPECT_STREQ(recall([](Venue& v) { v.bandwidth *= 1.3; }), "exact");
-  EXPECT_STREQ(recall([](Venue& v) { v.bandwidth *= 2.5; }), "near");
-  EXPECT_STREQ(recall([](Venue& v) { v.hardware = "Another"; }), "near");
-  EXPECT_STREQ(recall([](Venue& v) { v.hosts = 12; }), "near");
-  EXPECT_STREQ(recall([](Venue& v) { v.bandwidth *= 10; }), "none");
-  EXPECT_STREQ(recall([](Venue& v) { v.ranks_per_host = 16; }), "none");
+  EXPECT_STREQ(find([](Platform& v) { v.bandwidth *= 1.3; }), "exact");
+  EXPECT_STREQ(find([](Platform& v) { v.bandwidth *= 2.5; }), "near");
+  EXPECT_STREQ(find([](Platform& v) { v.hardware = "Another"; }), "near");
+  EXPECT_STREQ(find([](Platform& v) { v.hosts = 12; }), "near");
+  EXPECT_STREQ(find([](Platform& v) { v.bandwidth *= 10; }), "none");
+  EXPECT_STREQ(find([](Platform& v) { v.ranks_per_host = 16; }), "none");
 
-  Venue larger = sample_venue();
+  Platform larger = sample_platform();
   larger.hosts = 12;
-  memory.learn(larger, memory_of(larger, KiB, "circulant").shelves()[0].lessons);
-  EXPECT_EQ(choice_in(memory.recall(sample_venue()).lessons.at(0)).algorithm->name, "ring");
-  EXPECT_EQ(choice_in(memory.recall(larger).lessons.at(0)).algorithm->name, "circulant");
+  stored.add(larger, set_of(larger, KiB, "circulant").platforms()[0].lessons);
+  EXPECT_EQ(choice_in(stored.find(sample_platform()).lessons.at(0)).algorithm->name, "ring");
+  EXPECT_EQ(choice_in(stored.find(larger).lessons.at(0)).algorithm->name, "circulant");
 }
 
 }  // namespace

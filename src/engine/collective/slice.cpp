@@ -4,7 +4,7 @@ namespace tutti::core {
 namespace {
 
 using Action = Flow::Action;
-using JobState = Flow::Home;
+using Storage = Flow::Storage;
 
 template <class T>
 void grow(std::vector<T>& items, std::size_t size) {
@@ -72,16 +72,16 @@ void Slice::place_values() {
     const Staging::View& view = staging_.view(value.share);
     const std::size_t offset = element_at(value.begin, view.count) * element_size;
     const std::size_t bytes = element_at(value.end, view.count) * element_size - offset;
-    std::byte* base = value.home == JobState::input ? const_cast<std::byte*>(view.in) : view.out;
-    *place++ = {value.home <= JobState::output ? base + offset : nullptr, bytes};
-    if (value.home == JobState::scratch) scratch += padded(bytes);
+    std::byte* base = value.storage == Storage::input ? const_cast<std::byte*>(view.in) : view.out;
+    *place++ = {value.storage <= Storage::output ? base + offset : nullptr, bytes};
+    if (value.storage == Storage::scratch) scratch += padded(bytes);
   }
   if (scratch == 0) return;
   if (device_ == nullptr) scratch_ = Payload::from(members_->peers().pool(), scratch);
   std::byte* next =
       device_ == nullptr ? scratch_.writable() : device_scratch_.take(device_->scratch(), scratch);
   for (std::size_t i = 0; i < plan_->flow.values.size(); ++i) {
-    if (plan_->flow.values[i].home == JobState::scratch)
+    if (plan_->flow.values[i].storage == Storage::scratch)
       places_[i].data = std::exchange(next, next + padded(places_[i].bytes));
   }
 }

@@ -84,7 +84,7 @@ void Slice::unpack_on_device(int index) {
   for (const int value : step.operands) {
     Place& place = places_[value];
     if (place.bytes == 0) continue;
-    if (plan_->flow.values[value].home != Flow::Home::output)
+    if (plan_->flow.values[value].storage != Flow::Storage::output)
       place.data = stays ? next : device_scratch_.take(device_->scratch(), place.bytes);
     device_->copy(place.data, next, place.bytes);
     next += place.bytes;

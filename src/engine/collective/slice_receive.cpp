@@ -119,7 +119,7 @@ void Slice::unpack(int index) {
   if (next == nullptr) return;
   for (const int value : step.operands) {
     Place& place = places_[value];
-    if (plan_->flow.values[value].home == Flow::Home::output) {
+    if (plan_->flow.values[value].storage == Flow::Storage::output) {
       running_->binding->workers.copy(place.data, next, place.bytes);
     } else {
       place.data = next;

@@ -41,7 +41,7 @@ void Slice::reduce(int index) {
   const std::size_t count = staging_.view(value.share).count;
   Fold work{std::span(inputs_).first(step.operands.size()),
             element_at(value.end, count) - element_at(value.begin, count), result.data, nullptr,
-            running_->binding->stream && value.home == Flow::Home::output && step.result_readers == 0};
+            running_->binding->stream && value.storage == Flow::Storage::output && step.result_readers == 0};
   if (step.feeds >= 0 && reduce_into_message(step, work)) return;
   work.stream &= step.feeds < 0;
   fold(work);
@@ -69,7 +69,7 @@ bool Slice::reduce_into_message(const Plan::Step& step, Fold& work) {
   const SendBuffer room = as_shared(*link).claim(result.bytes, *reusable);
   if (room.data == nullptr) return false;
   work.copy = room.data;
-  if (step.result_readers == 0 && plan_->flow.values[step.result].home == Flow::Home::scratch) {
+  if (step.result_readers == 0 && plan_->flow.values[step.result].storage == Flow::Storage::scratch) {
     work.out = std::exchange(work.copy, nullptr);
   }
   try {

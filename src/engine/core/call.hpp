@@ -115,9 +115,6 @@ class Binder {
 
 using UserFunction = void (*)(const void* left, void* right, std::uint64_t count, void* context);
 
-/// Up to here, the MPIs send a message without waiting for its receiver.
-inline constexpr std::uint64_t eager_limit = 64 * KiB;
-
 /// Where a communicator behaves like the library that it stands in for. See tutti_candidate.
 struct MpiSemantics {
   [[nodiscard]] bool redirects(Operation operation) const {

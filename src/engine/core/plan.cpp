@@ -23,10 +23,10 @@ std::optional<Express> Express::from(const Flow& flow) {
         return std::nullopt;
       (sends ? express.sends : express.receives)
           .push_back({step.peer, first == nullptr ? none : first->share,
-                      first != nullptr && first->home == Flow::Home::output});
+                      first != nullptr && first->storage == Flow::Storage::output});
       continue;
     }
-    if (flow.values[step.result].home != Flow::Home::output) return std::nullopt;
+    if (flow.values[step.result].storage != Flow::Storage::output) return std::nullopt;
     express.output_share = flow.values[step.result].share;
     for (const int operand : operands) {
       const Flow::Value& value = flow.values[operand];
@@ -61,7 +61,7 @@ Plan::Plan(Flow from, const Layout& layout, Rank self)
     receives[step.ordinal] = index;
     step.source = source;
     step.lands = std::ranges::all_of(
-        step.operands, [&](int value) { return flow.values[value].home == Flow::Home::output; });
+        step.operands, [&](int value) { return flow.values[value].storage == Flow::Storage::output; });
   }
   find_messages();
   find_postings(layout, self);
@@ -79,7 +79,7 @@ void Plan::find_messages() {
     for (const int operand : step.operands) {
       const Flow::Value& value = flow.values[operand];
       if (value.producer < 0) continue;
-      if (value.home != Flow::Home::message) {
+      if (value.storage != Flow::Storage::message) {
         ++steps[value.producer].result_readers;
       } else if (std::exchange(last_reader[value.producer], index) != index) {
         messages_.push_back(value.producer);

@@ -35,16 +35,16 @@ LeadingNumber::LeadingNumber(std::string_view text, int base) {
   rest = text.substr(static_cast<std::size_t>(end - start.c_str()));
 }
 
-std::string Given::words() const {
+std::string ForeignValue::words() const {
   return fmt::format("{}={}{}{}", as_word(name), as_word(value), place.empty() ? "" : " at ", place);
 }
 
-void Given::refuse(std::string_view expected) const {
+void ForeignValue::refuse(std::string_view expected) const {
   fail(Status::setting, "{}{}{} cannot be {}: expected {}", place, place.empty() ? "" : ": ", name,
        in_quotes(value), expected);
 }
 
-bool Given::truth() const {
+bool ForeignValue::truth() const {
   const std::string word = lower_case(value);
   if (const LeadingNumber number(word, 10); !word.empty() && number.rest.empty()) return number.value != 0;
   if (is_one_of(word, "true", "t", "yes", "y", "on", "enabled")) return true;
@@ -52,13 +52,13 @@ bool Given::truth() const {
   return false;
 }
 
-std::uint64_t Given::size() const {
+std::uint64_t ForeignValue::size() const {
   const auto parsed = parse_size(value);
   if (!parsed) refuse("a number of bytes");
   return *parsed;
 }
 
-std::string_view Given::choice(std::string_view choices) const {
+std::string_view ForeignValue::choice(std::string_view choices) const {
   const auto words = split(choices, " ");
   const auto found = std::ranges::find(words, lower_case(value), lower_case);
   if (found == words.end())
@@ -66,91 +66,92 @@ std::string_view Given::choice(std::string_view choices) const {
   return *found;
 }
 
-Givens Givens::of(const Environment& environment, std::string_view prefix) {
-  Givens givens;
+ForeignValues ForeignValues::of(const Environment& environment, std::string_view prefix) {
+  ForeignValues variables;
   for (const auto& [name, value] : environment.variables) {
     if (!name.starts_with(prefix)) continue;
     const std::string plain(unquoted(with_plain_spaces(value)));
-    if (!plain.empty()) givens[name] = {name, plain};
+    if (!plain.empty()) variables[name] = {name, plain};
   }
-  return givens;
+  return variables;
 }
 
-const Given* Givens::get(std::string_view name) const {
+const ForeignValue* ForeignValues::get(std::string_view name) const {
   const auto found = find(name);
   return found == end() ? nullptr : &found->second;
 }
 
 std::string listed(std::span<const std::string> words) { return fmt::format("{}", fmt::join(words, ", ")); }
 
-void Heir::review(Dialect library, const Givens& givens) {
-  for (const auto& [key, given] : givens) {
-    const auto names = foreign_names();
+void Importer::review(std::vector<ForeignName> (*known_names)(), const ForeignValues& variables) {
+  if (variables.empty()) return;
+  const std::vector<ForeignName> names = known_names();
+  for (const auto& [key, given] : variables) {
     const std::string& name = key;
-    const auto known = std::ranges::find_if(
-        names, [&](const ForeignName& one) { return one.library == library && covers(one.name, name); });
+    const auto known =
+        std::ranges::find_if(names, [&](const ForeignName& one) { return covers(one.name, name); });
     if (known != names.end()) {
       if (!known->choices.empty())
         attempt([&, &one = given] { static_cast<void>(one.choice(known->choices)); });
       if (known->settings.empty()) note(given, "has no meaning here: " + known->remark);
-    } else if (inheritance_.warnings.size() < most_warnings) {
-      std::vector<std::string_view> near;
-      for (const ForeignName& one : names) {
-        if (one.library == library) near.emplace_back(one.name);
-      }
+    } else if (imported_.warnings.size() < most_warnings) {
+      std::vector<std::string_view> near(names.size());
+      std::ranges::transform(names, near.begin(), &ForeignName::name);
       warn(given, "is unknown" + suggestion(name, near) + ", and is ignored");
     }
   }
 }
 
-void Heir::attempt(const std::function<void()>& step) {
+void Importer::attempt(const std::function<void()>& step) {
   try {
     step();
   } catch (const Error& error) {
     // A value may be checked twice.
     const auto is_same = [&](const Error& other) { return std::string_view(other.what()) == error.what(); };
-    if (std::ranges::none_of(inheritance_.faults, is_same)) inheritance_.faults.push_back(error);
+    if (std::ranges::none_of(imported_.faults, is_same)) imported_.faults.push_back(error);
   }
 }
 
-void Heir::give(const Given& given, std::string_view setting, std::string_view value, std::string aside) {
+void Importer::give(const ForeignValue& given, std::string_view setting, std::string_view value,
+                    std::string aside) {
   const std::string place = given.words() + ": ";
   settings_.set(setting, value, {.source = Source::inherited, .origin = given.words(), .place = place});
-  gifts_.push_back({given.words(), std::string(setting), std::move(aside)});
+  assignments_.push_back({given.words(), std::string(setting), std::move(aside)});
 }
 
-void Heir::give_rules(const Given& given, Operation operation, bool scale_out, std::vector<Rule> rules) {
+void Importer::give_rules(const ForeignValue& given, Operation operation, bool scale_out,
+                          std::vector<Rule> rules) {
   settings_.set_rules(operation, scale_out, std::move(rules), {Source::inherited, given.words()});
   credit(given.words(), fmt::format("{}{}", name_of(operation), scale_out ? "_scale_out" : ""));
 }
 
-void Heir::credit(std::string origin, std::string setting) {
-  gifts_.push_back({std::move(origin), std::move(setting)});
+void Importer::credit(std::string origin, std::string setting) {
+  assignments_.push_back({std::move(origin), std::move(setting)});
 }
 
-void Heir::note(const Given& given, std::string outcome) {
-  inheritance_.findings.push_back({given.words(), std::move(outcome)});
+void Importer::note(const ForeignValue& given, std::string outcome) {
+  imported_.findings.push_back({given.words(), std::move(outcome)});
 }
 
-void Heir::warn(const Given& given, const std::string& outcome) {
+void Importer::warn(const ForeignValue& given, const std::string& outcome) {
   note(given, outcome);
-  inheritance_.warnings.push_back(given.words() + " " + outcome);
+  imported_.warnings.push_back(given.words() + " " + outcome);
 }
 
-void Heir::forgive() {
-  for (const Error& fault : std::exchange(inheritance_.faults, {}))
-    inheritance_.warnings.push_back(fmt::format("{}; it is ignored", fault.what()));
+void Importer::demote_faults() {
+  for (const Error& fault : std::exchange(imported_.faults, {}))
+    imported_.warnings.push_back(fmt::format("{}; it is ignored", fault.what()));
 }
 
-Inheritance Heir::finish() {
-  for (const auto& [origin, setting, aside] : gifts_) {
+ImportResult Importer::finish() {
+  for (const auto& [origin, setting, aside] : assignments_) {
     const Settings::Entry& entry = settings_.entry(setting);
-    inheritance_.findings.push_back(
+    imported_.findings.push_back(
         {origin, entry.origin == origin ? fmt::format("sets {}={}{}", setting, as_word(entry.text), aside)
                                         : "yields to " + settings_.as_given(setting)});
   }
-  std::ranges::stable_sort(inheritance_.findings, {}, &Inheritance::Finding::given);
-  return std::move(inheritance_);
+  std::ranges::stable_sort(imported_.findings, {}, &ImportResult::Finding::given);
+  return std::move(imported_);
 }
 
 }  // namespace tutti::core

@@ -1,7 +1,7 @@
 // What the readers share: checking a foreign value, giving it to a setting, and saying what became of it.
 #pragma once
 
-#include "interop/interop.hpp"
+#include "interop/common/foreign.hpp"
 
 namespace tutti::core {
 
@@ -14,7 +14,7 @@ struct LeadingNumber {
 };
 
 /// One foreign name's value.
-struct Given {
+struct ForeignValue {
   std::string name;
   std::string value;
   std::string place{};  ///< "FILE:LINE", unless it is a variable.
@@ -30,56 +30,58 @@ struct Given {
 };
 
 /// By their names in the table.
-class Givens : public std::map<std::string, Given, std::less<>> {
+class ForeignValues : public std::map<std::string, ForeignValue, std::less<>> {
  public:
   /// The variables whose names start with `prefix`.
-  static Givens of(const Environment& environment, std::string_view prefix);
+  static ForeignValues of(const Environment& environment, std::string_view prefix);
   /// Null if it is not given.
-  [[nodiscard]] const Given* get(std::string_view name) const;
+  [[nodiscard]] const ForeignValue* get(std::string_view name) const;
 };
 
 /// "a, b, c"
 std::string listed(std::span<const std::string> words);
 
-class Heir {
+class Importer {
  public:
-  explicit Heir(Settings& settings) : settings_(settings) {}
+  explicit Importer(Settings& settings) : settings_(settings) {}
 
   [[nodiscard]] Settings& settings() const { return settings_; }
 
   /// Checks values against their choices, and accounts for the names that are unknown or have no meaning
   /// here.
-  void review(Dialect library, const Givens& givens);
+  void review(std::vector<ForeignName> (*known_names)(), const ForeignValues& variables);
 
   /// Lists the fault that `step` throws, so that one bad value does not hide what became of the others.
   void attempt(const std::function<void()>& step);
   /// Attempts `step` on that name's value, if it is given.
-  void read(const Givens& givens, std::string_view name, const std::function<void(const Given&)>& step) {
-    if (const Given* given = givens.get(name)) attempt([&] { step(*given); });
+  void read(const ForeignValues& variables, std::string_view name,
+            const std::function<void(const ForeignValue&)>& step) {
+    if (const ForeignValue* given = variables.get(name)) attempt([&] { step(*given); });
   }
 
   /// An `aside` follows the finding that it sets the setting.
-  void give(const Given& given, std::string_view setting, std::string_view value, std::string aside = {});
-  void give_rules(const Given& given, Operation operation, bool scale_out, std::vector<Rule> rules);
+  void give(const ForeignValue& given, std::string_view setting, std::string_view value,
+            std::string aside = {});
+  void give_rules(const ForeignValue& given, Operation operation, bool scale_out, std::vector<Rule> rules);
   /// For what has been given to the setting in another way.
   void credit(std::string origin, std::string setting);
-  void note(const Given& given, std::string outcome);
-  void warn(const Given& given, const std::string& outcome);
+  void note(const ForeignValue& given, std::string outcome);
+  void warn(const ForeignValue& given, const std::string& outcome);
   /// Makes warnings of the faults so far.
-  void forgive();
+  void demote_faults();
 
-  Inheritance finish();
+  ImportResult finish();
 
  private:
-  struct Gift {
+  struct Assignment {
     std::string origin;
     std::string setting;
     std::string aside{};
   };
 
   Settings& settings_;
-  Inheritance inheritance_;
-  std::vector<Gift> gifts_;
+  ImportResult imported_;
+  std::vector<Assignment> assignments_;
 };
 
 }  // namespace tutti::core

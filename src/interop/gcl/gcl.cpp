@@ -1,9 +1,10 @@
 // Graphcore's GCL: string options, for a call or in GCL_OPTIONS, and the variables of its log.
+#include "interop/gcl/gcl.hpp"
+
 #include <algorithm>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "interop/libraries.hpp"
 #include "tuning/json.hpp"
 
 namespace tutti::core {
@@ -59,39 +60,40 @@ bool limit_yields(const Settings& settings) {
   return settings.entry("allreduce").source == Source::environment;
 }
 
-void apply_method(Settings& settings, std::string_view method, const Giver& giver) {
+void apply_method(Settings& settings, std::string_view method, const Provenance& provenance) {
   for (const Operation operation : {Operation::allreduce, Operation::allgather, Operation::reduce_scatter}) {
     std::vector<Rule> rules;
     if (method != "auto" && (method != "broadcast" || operation == Operation::allreduce))
       rules.push_back(
           {.algorithm = std::string(method), .dialect = Dialect::gcl, .falls_back = true, .least_ranks = 2});
-    settings.set_rules(operation, false, std::move(rules), giver);
+    settings.set_rules(operation, false, std::move(rules), provenance);
   }
   if (method == "auto" && !limit_yields(settings))
-    settings.set("one_shot_limit", gcl_broadcast_limit, {Source::standard, giver.origin});
+    settings.set("one_shot_limit", gcl_broadcast_limit, {Source::standard, provenance.origin});
 }
 
 /// Returns how messages name it.
-std::string apply_option(Settings& settings, const ForeignName& option, std::string_view value, Giver giver) {
-  // The place already ends in a colon, which Given adds too.
-  const Given given{std::string(giver.place) + option.name, std::string(value)};
-  giver.origin = Given{option.name, given.value}.words();
-  if (giver.source == Source::gcl_options) giver.origin += in_gcl_options;
+std::string apply_option(Settings& settings, const ForeignName& option, std::string_view value,
+                         Provenance provenance) {
+  // The place already ends in a colon, which ForeignValue adds too.
+  const ForeignValue given{std::string(provenance.place) + option.name, std::string(value)};
+  provenance.origin = ForeignValue{option.name, given.value}.words();
+  if (provenance.source == Source::gcl_options) provenance.origin += in_gcl_options;
   const std::string_view word = option.choices.empty() ? "" : given.choice(option.choices);
   if (option.name == "method") {
-    apply_method(settings, word, giver);
+    apply_method(settings, word, provenance);
   } else if (option.settings == "one_shot_limit") {
     const std::uint64_t limit = given.size();
-    if (!limit_yields(settings)) settings.set(option.settings, std::to_string(limit), giver);
+    if (!limit_yields(settings)) settings.set(option.settings, std::to_string(limit), provenance);
   } else if (option.settings == "forwarding") {
-    settings.set(option.settings, given.choice("auto true false 1 0"), giver);
+    settings.set(option.settings, given.choice("auto true false 1 0"), provenance);
   } else if (option.settings == "staging") {
     if (parse_number(value).value_or(0) > 1) given.refuse("true or false, or 1 or 0");
-    settings.set(option.settings, given.truth() ? "false" : "true", giver);
-  } else if (giver.source != Source::gcl_options) {
+    settings.set(option.settings, given.truth() ? "false" : "true", provenance);
+  } else if (provenance.source != Source::gcl_options) {
     warn_once(option.name, fmt::format("{} has no meaning here: {}", option.name, option.remark));
   }
-  return giver.origin;
+  return provenance.origin;
 }
 
 void for_each_option(std::string_view text, std::string_view place, auto&& visit) {
@@ -106,23 +108,24 @@ void for_each_option(std::string_view text, std::string_view place, auto&& visit
   for (const auto& member : object.items()) visit(trimmed(member.key()), scalar_text(member.value()));
 }
 
-void read_gcl_options(Heir& heir, const Given& options) {
-  const Giver giver{.source = Source::gcl_options, .place = "GCL_OPTIONS: "};
-  const bool yields = limit_yields(heir.settings());
-  for_each_option(options.value, giver.place, [&](std::string_view name, const std::string& value) {
-    heir.attempt([&] {
+void read_gcl_options(Importer& importer, const ForeignValue& options) {
+  const Provenance provenance{.source = Source::gcl_options, .place = "GCL_OPTIONS: "};
+  const bool yields = limit_yields(importer.settings());
+  for_each_option(options.value, provenance.place, [&](std::string_view name, const std::string& value) {
+    importer.attempt([&] {
       if (find_option(name) == nullptr) {
-        if (!suggestion(name, option_names()).empty()) refuse_option(name, giver.place);
+        if (!suggestion(name, option_names()).empty()) refuse_option(name, provenance.place);
         // GCL's source is closed, and its versions have had options that its guide does not list.
-        return heir.warn({std::string(name), value}, "in GCL_OPTIONS is unknown, and is ignored");
+        return importer.warn({std::string(name), value}, "in GCL_OPTIONS is unknown, and is ignored");
       }
       const ForeignName& option = *find_option(name);
-      const std::string origin = apply_option(heir.settings(), option, value, giver);
+      const std::string origin = apply_option(importer.settings(), option, value, provenance);
       for (const std::string_view setting : split(option.settings, " "))
-        heir.credit(origin, std::string(yields && setting == "one_shot_limit" ? "allreduce" : setting));
+        importer.credit(origin, std::string(yields && setting == "one_shot_limit" ? "allreduce" : setting));
       if (option.name == "method" && lower_case(value) == "auto" && !yields)
-        heir.credit(origin, "one_shot_limit");
-      if (option.settings.empty()) heir.note({option.name, value}, "has no meaning here: " + option.remark);
+        importer.credit(origin, "one_shot_limit");
+      if (option.settings.empty())
+        importer.note({option.name, value}, "has no meaning here: " + option.remark);
     });
   });
 }
@@ -147,39 +150,41 @@ std::vector<ForeignName> gcl_names() {
 }
 
 bool translate_gcl_option(Settings& settings, std::string_view name, std::string_view value,
-                          const Giver& giver) {
+                          const Provenance& provenance) {
   const ForeignName* option = find_option(name);
   if (option != nullptr) {
-    apply_option(settings, *option, value, giver);
+    apply_option(settings, *option, value, provenance);
   } else if (lower_case(name).starts_with("syncful") || !suggestion(name, option_names()).empty()) {
-    refuse_option(name, giver.place);
+    refuse_option(name, provenance.place);
   }
   return option != nullptr;
 }
 
-void apply_gcl_object(Settings& settings, std::string_view text, const Giver& giver) {
-  for_each_option(text, giver.place, [&](std::string_view name, std::string_view value) {
+void apply_gcl_object(Settings& settings, std::string_view text, const Provenance& provenance) {
+  for_each_option(text, provenance.place, [&](std::string_view name, std::string_view value) {
     const ForeignName* option = find_option(name);
-    if (option == nullptr) refuse_option(name, giver.place);
-    apply_option(settings, *option, value, giver);
+    if (option == nullptr) refuse_option(name, provenance.place);
+    apply_option(settings, *option, value, provenance);
   });
 }
 
-void read_gcl(Heir& heir, const Environment& environment) {
-  const Givens givens = Givens::of(environment, "GCL_");
-  heir.review(Dialect::gcl, givens);
-  heir.read(givens, "GCL_OPTIONS", [&](const Given& options) { read_gcl_options(heir, options); });
-  heir.read(givens, "GCL_LOG_LEVEL", [&](const Given& level) {
+void read_gcl(Importer& importer, const Environment& environment) {
+  const ForeignValues variables = ForeignValues::of(environment, "GCL_");
+  importer.review(gcl_names, variables);
+  importer.read(variables, "GCL_OPTIONS",
+                [&](const ForeignValue& options) { read_gcl_options(importer, options); });
+  importer.read(variables, "GCL_LOG_LEVEL", [&](const ForeignValue& level) {
     const std::string_view word = level.choice(gcl_levels);
-    heir.give(level, "log_level", word == "TRACE" ? "debug" : word == "ERR" ? "error" : word);
+    importer.give(level, "log_level", word == "TRACE" ? "debug" : word == "ERR" ? "error" : word);
   });
-  heir.read(givens, "GCL_API_LOG_LEVEL", [&](const Given& level) {
-    heir.give(level, "log_calls",
-              is_one_of(level.choice(gcl_levels), "TRACE", "DEBUG", "INFO") ? "true" : "false");
+  importer.read(variables, "GCL_API_LOG_LEVEL", [&](const ForeignValue& level) {
+    importer.give(level, "log_calls",
+                  is_one_of(level.choice(gcl_levels), "TRACE", "DEBUG", "INFO") ? "true" : "false");
   });
-  heir.read(givens, "GCL_LOG_DEST", [&](const Given& file) { heir.give(file, "log_file", file.value); });
-  heir.read(givens, "GCL_CROSS_REPLICA_COPY_GRAPH_PATH",
-            [&](const Given& folder) { heir.give(folder, "graph_folder", folder.value); });
+  importer.read(variables, "GCL_LOG_DEST",
+                [&](const ForeignValue& file) { importer.give(file, "log_file", file.value); });
+  importer.read(variables, "GCL_CROSS_REPLICA_COPY_GRAPH_PATH",
+                [&](const ForeignValue& folder) { importer.give(folder, "graph_folder", folder.value); });
 }
 
 }  // namespace tutti::core

@@ -1,9 +1,10 @@
 // Intel's oneCCL: the variables CCL_*, as of version 2021.14, with the values that others have added.
+#include "interop/oneccl/oneccl.hpp"
+
 #include <algorithm>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "interop/libraries.hpp"
 
 namespace tutti::core {
 namespace {
@@ -76,9 +77,9 @@ std::optional<std::vector<Rule>> blocks_in_oneccl(std::string_view text, std::st
   return rules.empty() ? std::nullopt : std::optional(std::move(rules));
 }
 
-Rule parse_block(const Given& block, std::string_view algorithms) {
+Rule parse_block(const ForeignValue& block, std::string_view algorithms) {
   const std::size_t colon = block.value.find(':');
-  const Given name{block.name, std::string(present_name(trimmed(block.value.substr(0, colon))))};
+  const ForeignValue name{block.name, std::string(present_name(trimmed(block.value.substr(0, colon))))};
   Rule rule{.algorithm = std::string(name.choice(algorithms)), .dialect = Dialect::oneccl};
   if (colon == std::string::npos) return rule;
   const auto bound = [](std::string_view text) -> std::optional<std::uint64_t> {
@@ -98,7 +99,7 @@ Rule parse_block(const Given& block, std::string_view algorithms) {
 }
 
 /// With spaces, units, commas and any letter case.
-std::vector<Rule> blocks_as_meant(const Given& given, std::string_view algorithms) {
+std::vector<Rule> blocks_as_meant(const ForeignValue& given, std::string_view algorithms) {
   const auto blocks = split(given.value, ";,");
   if (blocks.empty()) given.refuse("blocks of NAME or NAME:SMALLEST-LARGEST");
   std::vector<Rule> rules;
@@ -111,7 +112,7 @@ std::vector<Rule> blocks_as_meant(const Given& given, std::string_view algorithm
 }
 
 /// oneCCL's reading counts wherever it has one, except that it stops at the first space.
-std::vector<Rule> parse_blocks(Heir& heir, const Given& given, std::string_view algorithms) {
+std::vector<Rule> parse_blocks(Importer& importer, const ForeignValue& given, std::string_view algorithms) {
   const std::string_view word = std::string_view(given.value).substr(0, given.value.find_first_of(" \t\r\n"));
   std::string cut;
   std::optional<std::vector<Rule>> theirs = blocks_in_oneccl(word, algorithms, cut);
@@ -123,19 +124,19 @@ std::vector<Rule> parse_blocks(Heir& heir, const Given& given, std::string_view 
       cut = "only its first word is read";
     }
   }
-  if (!cut.empty()) heir.warn(given, fmt::format("is doubtful: {}, as in oneCCL", cut));
+  if (!cut.empty()) importer.warn(given, fmt::format("is doubtful: {}, as in oneCCL", cut));
   return std::move(*theirs);
 }
 
 /// oneCCL reads decimal digits as far as they go. Scripts give 0 or -1 for "none", which is nothing here.
-std::optional<int> read_count(Heir& heir, const Given& given, int most) {
+std::optional<int> read_count(Importer& importer, const ForeignValue& given, int most) {
   const LeadingNumber number(given.value, 10);
   if (number.rest.size() == given.value.size()) {
-    heir.warn(given, "is ignored, since it is no number");
+    importer.warn(given, "is ignored, since it is no number");
   } else if (number.value < 1) {
-    heir.note(given, "leaves the value to tutti");
+    importer.note(given, "leaves the value to tutti");
   } else {
-    if (!number.rest.empty()) heir.warn(given, fmt::format("is read as {}, as in oneCCL", number.value));
+    if (!number.rest.empty()) importer.warn(given, fmt::format("is read as {}, as in oneCCL", number.value));
     return static_cast<int>(std::min<std::int64_t>(number.value, most));
   }
   return std::nullopt;
@@ -168,14 +169,14 @@ std::optional<std::uint64_t> first_gap(std::vector<Rule> rules) {
 }
 
 /// The variables that shape one of oneCCL's algorithms, and so count only where a rule names that.
-class Shapers {
+class AlgorithmOptions {
  public:
-  Shapers(Heir& heir, const Givens& givens) : givens_(givens) {
+  AlgorithmOptions(Importer& importer, const ForeignValues& variables) : variables_(variables) {
     for (const std::string name :
          {"CCL_RS_CHUNK_COUNT", "CCL_ALLREDUCE_2D_CHUNK_COUNT", "CCL_RS_MIN_CHUNK_SIZE",
           "CCL_ALLREDUCE_2D_MIN_CHUNK_SIZE", "CCL_ALLTOALL_SCATTER_MAX_OPS"}) {
-      heir.read(givens, name, [&](const Given& given) {
-        if (const auto count = read_count(heir, given, name.ends_with("SIZE") ? int{GiB} : max_ranks))
+      importer.read(variables, name, [&](const ForeignValue& given) {
+        if (const auto count = read_count(importer, given, name.ends_with("SIZE") ? int{GiB} : max_ranks))
           values_[name] = {*count};
       });
     }
@@ -201,13 +202,13 @@ class Shapers {
     }
   }
 
-  void account(Heir& heir) const {
+  void account(Importer& importer) const {
     for (const auto& [name, value] : values_)
-      heir.note(givens_.at(name),
-                value.used ? "shapes the rules of its algorithm"
-                : value.named_between_hosts
-                    ? "does nothing, since it does not shape a _SCALEOUT variable's algorithm"
-                    : "does nothing, since no rule names its algorithm");
+      importer.note(variables_.at(name),
+                    value.used ? "shapes the rules of its algorithm"
+                    : value.named_between_hosts
+                        ? "does nothing, since it does not shape a _SCALEOUT variable's algorithm"
+                        : "does nothing, since no rule names its algorithm");
   }
 
  private:
@@ -217,66 +218,67 @@ class Shapers {
     bool named_between_hosts = false;
   };
 
-  const Givens& givens_;
+  const ForeignValues& variables_;
   std::map<std::string, Value> values_;
 };
 
-void read_selectors(Heir& heir, const Givens& givens) {
+void read_selectors(Importer& importer, const ForeignValues& variables) {
   bool falls_back = true;
-  heir.read(givens, "CCL_ALGO_FALLBACK", [&](const Given& given) {
+  importer.read(variables, "CCL_ALGO_FALLBACK", [&](const ForeignValue& given) {
     falls_back = given.truth();
-    heir.note(given, falls_back ? "lets an unfit algorithm fall back" : "makes an unfit algorithm an error");
+    importer.note(given,
+                  falls_back ? "lets an unfit algorithm fall back" : "makes an unfit algorithm an error");
   });
-  Shapers shapers(heir, givens);
+  AlgorithmOptions options(importer, variables);
   for (const RuleCondition& selector : selectors) {
     for (const bool scale_out : {false, true}) {
       if (scale_out && !selector.scales_out_as) continue;
       const std::string name = std::string(selector.variable) + (scale_out ? "_SCALEOUT" : "");
       const Operation operation = scale_out ? *selector.scales_out_as : selector.operation;
-      heir.read(givens, name, [&](const Given& given) {
-        std::vector<Rule> rules = parse_blocks(heir, given, selector.algorithms);
+      importer.read(variables, name, [&](const ForeignValue& given) {
+        std::vector<Rule> rules = parse_blocks(importer, given, selector.algorithms);
         for (Rule& rule : rules) {
           rule.falls_back = falls_back;
-          shapers.shape(selector.operation, rule, scale_out);
+          options.shape(selector.operation, rule, scale_out);
         }
         if (const auto gap = first_gap(rules)) {
-          heir.warn(given,
-                    fmt::format("covers only some sizes, so tutti chooses at {} bytes; a shell cuts such a "
-                                "list at the first ; unless it is in quotes",
-                                *gap));
+          importer.warn(
+              given, fmt::format("covers only some sizes, so tutti chooses at {} bytes; a shell cuts such a "
+                                 "list at the first ; unless it is in quotes",
+                                 *gap));
         }
-        heir.give_rules(given, operation, scale_out, std::move(rules));
+        importer.give_rules(given, operation, scale_out, std::move(rules));
       });
     }
   }
-  shapers.account(heir);
+  options.account(importer);
 }
 
 /// The nearest name would be another operation's.
-void drop_absent_scale_outs(Heir& heir, Givens& givens) {
+void drop_absent_scale_outs(Importer& importer, ForeignValues& variables) {
   for (const char* stem : {"CCL_BARRIER", "CCL_BCAST", "CCL_BROADCAST", "CCL_SEND", "CCL_RECV"}) {
-    if (const auto node = givens.extract(fmt::format("{}_SCALEOUT", stem)))
-      heir.warn(node.mapped(), fmt::format("is ignored: oneCCL has no _SCALEOUT variable for {}", stem));
+    if (const auto node = variables.extract(fmt::format("{}_SCALEOUT", stem)))
+      importer.warn(node.mapped(), fmt::format("is ignored: oneCCL has no _SCALEOUT variable for {}", stem));
   }
 }
 
-void read_launcher(Heir& heir, const Givens& givens, const Environment& environment) {
-  const Given* launcher = givens.get("CCL_PROCESS_LAUNCHER");
+void read_launcher(Importer& importer, const ForeignValues& variables, const Environment& environment) {
+  const ForeignValue* launcher = variables.get("CCL_PROCESS_LAUNCHER");
   const std::string_view kind = launcher == nullptr ? "" : launcher->choice(oneccl_launchers);
-  if (const Given* own = givens.get("CCL_LOCAL_RANK"); own != nullptr && kind != "none")
-    heir.note(*own, "counts only with CCL_PROCESS_LAUNCHER=none");
+  if (const ForeignValue* own = variables.get("CCL_LOCAL_RANK"); own != nullptr && kind != "none")
+    importer.note(*own, "counts only with CCL_PROCESS_LAUNCHER=none");
   if (launcher == nullptr) return;
   const char* name = kind == "hydra"             ? "MPI_LOCALRANKID"
                      : kind.starts_with("torch") ? "LOCAL_RANK"
                      : kind == "none"            ? "CCL_LOCAL_RANK"
                                                  : "";
-  const Given rank{name, std::string(unquoted(environment[name]))};
+  const ForeignValue rank{name, std::string(unquoted(environment[name]))};
   // PyTorch's scripts set -1 for none.
   const std::int64_t number = rank.value.empty() ? -1 : LeadingNumber(rank.value, 10).value;
   if (number < 0 || number >= max_ranks)
-    return heir.note(*launcher, "leaves it to tutti to count the ranks of each host");
-  heir.note(*launcher, "takes the local rank from " + rank.name);
-  heir.give(rank, "local_rank", std::to_string(number));
+    return importer.note(*launcher, "leaves it to tutti to count the ranks of each host");
+  importer.note(*launcher, "takes the local rank from " + rank.name);
+  importer.give(rank, "local_rank", std::to_string(number));
 }
 
 }  // namespace
@@ -353,39 +355,40 @@ std::vector<ForeignName> oneccl_names() {
   return names;
 }
 
-void read_oneccl(Heir& heir, const Environment& environment) {
-  Givens givens = Givens::of(environment, "CCL_");
-  drop_absent_scale_outs(heir, givens);
-  if (givens.empty()) return;
-  heir.review(Dialect::oneccl, givens);
-  read_selectors(heir, givens);
-  heir.attempt([&] { read_launcher(heir, givens, environment); });
-  heir.read(givens, "CCL_LOG_LEVEL", [&](const Given& level) {
-    heir.give(level, "log_level", level.choice(oneccl_levels) == "trace" ? "debug" : level.value);
+void read_oneccl(Importer& importer, const Environment& environment) {
+  ForeignValues variables = ForeignValues::of(environment, "CCL_");
+  drop_absent_scale_outs(importer, variables);
+  if (variables.empty()) return;
+  importer.review(oneccl_names, variables);
+  read_selectors(importer, variables);
+  importer.attempt([&] { read_launcher(importer, variables, environment); });
+  importer.read(variables, "CCL_LOG_LEVEL", [&](const ForeignValue& level) {
+    importer.give(level, "log_level", level.choice(oneccl_levels) == "trace" ? "debug" : level.value);
   });
-  heir.read(givens, "CCL_ATL_TRANSPORT", [&](const Given& transport) {
+  importer.read(variables, "CCL_ATL_TRANSPORT", [&](const ForeignValue& transport) {
     transport.choice(oneccl_transports) == "ofi"
-        ? heir.give(transport, "transport", "shm,ofi")
-        : heir.note(transport,
-                    "leaves the default: MPI between hosts in a job that is made from MPI, else TCP");
+        ? importer.give(transport, "transport", "shm,ofi")
+        : importer.note(transport,
+                        "leaves the default: MPI between hosts in a job that is made from MPI, else TCP");
   });
-  heir.read(givens, "CCL_UNORDERED_COLL", [&](const Given& unordered) {
+  importer.read(variables, "CCL_UNORDERED_COLL", [&](const ForeignValue& unordered) {
     if (unordered.truth())
-      heir.warn(unordered, "is not offered: all ranks must issue collectives in one order");
+      importer.warn(unordered, "is not offered: all ranks must issue collectives in one order");
   });
-  heir.read(givens, "CCL_OP_SYNC",
-            [&](const Given& sync) { heir.give(sync, "synchronous", sync.truth() ? "true" : "false"); });
+  importer.read(variables, "CCL_OP_SYNC", [&](const ForeignValue& sync) {
+    importer.give(sync, "synchronous", sync.truth() ? "true" : "false");
+  });
   const auto pass_on = [&](const char* variable, const char* setting, int most, const char* aside = "") {
-    heir.read(givens, variable, [&](const Given& given) {
-      if (const auto count = read_count(heir, given, most))
-        heir.give(given, setting, std::to_string(*count), aside);
+    importer.read(variables, variable, [&](const ForeignValue& given) {
+      if (const auto count = read_count(importer, given, most))
+        importer.give(given, setting, std::to_string(*count), aside);
     });
   };
-  heir.read(givens, "CCL_KVS_CONNECTION_TIMEOUT", [&](const Given& given) {
+  importer.read(variables, "CCL_KVS_CONNECTION_TIMEOUT", [&](const ForeignValue& given) {
     if (given.value.starts_with("0.") && parse_duration(given.value) > Duration::zero()) {
-      heir.give(given, "join_timeout", given.value);
-    } else if (const auto seconds = read_count(heir, given, 1'000'000'000)) {
-      heir.give(given, "join_timeout", std::to_string(*seconds));
+      importer.give(given, "join_timeout", given.value);
+    } else if (const auto seconds = read_count(importer, given, 1'000'000'000)) {
+      importer.give(given, "join_timeout", std::to_string(*seconds));
     }
   });
   pass_on("CCL_ZE_CACHE_OPEN_IPC_HANDLES_THRESHOLD", "ipc_cache_size", 1'000'000,
@@ -393,8 +396,9 @@ void read_oneccl(Heir& heir, const Environment& environment) {
   pass_on("CCL_WORKER_COUNT", "worker_count", 256);
   pass_on("CCL_CHUNK_COUNT", "slice_count", max_ranks);
   pass_on("CCL_MIN_CHUNK_SIZE", "min_slice_size", GiB);
-  heir.read(givens, "CCL_WORKER_AFFINITY",
-            [&](const Given& given) { heir.give(given, "worker_affinity", plain_cores(given.value)); });
+  importer.read(variables, "CCL_WORKER_AFFINITY", [&](const ForeignValue& given) {
+    importer.give(given, "worker_affinity", plain_cores(given.value));
+  });
 }
 
 }  // namespace tutti::core

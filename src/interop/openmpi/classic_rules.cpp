@@ -147,10 +147,10 @@ class ClassicReader {
            openmpi_choices(*collective));
       id = 0;
     }
-    Knobs knobs{numbers_.take("a fan-out"), numbers_.take("a segment size"), max_requests_};
+    TunedParameters tuned{numbers_.take("a fan-out"), numbers_.take("a segment size"), max_requests_};
     if (numbers_.version() >= 2 && numbers_.line_goes_on())
-      knobs.max_requests = numbers_.take("the most requests");
-    return collective == nullptr ? Rule() : openmpi_rule(*collective, static_cast<int>(id), knobs);
+      tuned.max_requests = numbers_.take("the most requests");
+    return collective == nullptr ? Rule() : openmpi_rule(*collective, static_cast<int>(id), tuned);
   }
 
   RulesFile file_;

@@ -16,21 +16,21 @@ bool is_meant_for_tuned(std::string_view name);
 std::string parameter_key(std::string_view name);
 
 struct ParameterFile {
-  Givens givens;
+  ForeignValues values;
   std::vector<std::string> warnings;
 };
 
 /// The parameters of coll/tuned in an mca-params.conf, or in a file for `mpirun --tune`.
 ParameterFile parse_mca_file(std::string_view text, const std::string& path);
 
-struct Knobs {
+struct TunedParameters {
   std::optional<std::int64_t> fan_out;  ///< Nothing for the default.
   std::int64_t segment_size = 0;        ///< Below 1, none.
   std::int64_t max_requests = 0;        ///< Below 1, no limit.
 };
 
-/// For all sizes, with those of the knobs that Open MPI passes to that algorithm.
-Rule openmpi_rule(const OpenMpiCollective& collective, int id, const Knobs& knobs = {});
+/// For all sizes, with those of the parameters that Open MPI passes to that algorithm.
+Rule openmpi_rule(const OpenMpiCollective& collective, int id, const TunedParameters& tuned = {});
 /// From an id or a name.
 std::optional<int> openmpi_id(const OpenMpiCollective& collective, std::string_view word);
 /// "0 (ignore), 1 (linear), ..."

@@ -50,7 +50,7 @@ class Members {
   }
 
   /// Empty if it is missing. In JSON, 8.0 and 8e0 are the number 8.
-  [[nodiscard]] Given given(std::string_view key) const {
+  [[nodiscard]] ForeignValue given(std::string_view key) const {
     if (!has(key)) return {std::string(key), "", where_};
     const Json& value = at(key);
     const bool is_whole = value.is_number_float() && value == std::floor(value.get<double>());
@@ -60,7 +60,7 @@ class Members {
 
   [[nodiscard]] std::int64_t number(std::string_view key, std::int64_t standard = 0) const {
     if (!has(key)) return standard;
-    const Given value = given(key);
+    const ForeignValue value = given(key);
     if (lower_case(value.value).starts_with("inf")) return INT64_MAX;
     if (const LeadingNumber whole(value.value, 10); !value.value.empty() && whole.rest.empty())
       return whole.value;

@@ -38,7 +38,8 @@ std::vector<std::string_view> words_of(std::string_view line) {
   return words;
 }
 
-void add_parameter(Givens& givens, std::string_view name, std::string_view value, const std::string& place) {
+void add_parameter(ForeignValues& values, std::string_view name, std::string_view value,
+                   const std::string& place) {
   std::string key = lower_case(unquoted(name));
   if (key.starts_with("export ")) key = trimmed(key.substr(7));
   if (key.starts_with("ompi_mca_")) key.erase(0, 9);
@@ -49,9 +50,9 @@ void add_parameter(Givens& givens, std::string_view name, std::string_view value
   value = trimmed(value);
   if (value.ends_with(',') || value.ends_with(';')) value.remove_suffix(1);
   if (unquoted(value).empty()) {
-    givens.erase(key);
+    values.erase(key);
   } else {
-    givens[key] = {key, std::string(unquoted(value)), place};
+    values[key] = {key, std::string(unquoted(value)), place};
   }
 }
 
@@ -71,7 +72,7 @@ std::string parameter_key(std::string_view name) {
 
 ParameterFile parse_mca_file(std::string_view text, const std::string& path) {
   ParameterFile file;
-  Givens& givens = file.givens;
+  ForeignValues& values = file.values;
   bool in_comment = false;
   int number = 0;
   int comment_start = 0;
@@ -92,13 +93,13 @@ ParameterFile parse_mca_file(std::string_view text, const std::string& path) {
       for (std::size_t i = 0; i < words.size(); ++i) {
         if (!is_one_of(words[i], "-mca", "--mca")) continue;
         if (i + 2 < words.size()) {
-          add_parameter(givens, words[i + 1], words[i + 2], place);
+          add_parameter(values, words[i + 1], words[i + 2], place);
         } else {
           skip("-mca NAME VALUE");
         }
       }
     } else if (const std::size_t equals = line.find('='); equals != line.npos) {
-      add_parameter(givens, line.substr(0, equals), line.substr(equals + 1), place);
+      add_parameter(values, line.substr(0, equals), line.substr(equals + 1), place);
     } else {
       skip("NAME = VALUE");
     }

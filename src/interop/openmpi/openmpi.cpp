@@ -1,11 +1,12 @@
 // Open MPI: the parameters of its component coll/tuned, with the precedence of version 5.
+#include "interop/openmpi/openmpi.hpp"
+
 #include <algorithm>
 #include <climits>
 #include <map>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "interop/libraries.hpp"
 #include "interop/openmpi/files.hpp"
 
 namespace tutti::core {
@@ -34,22 +35,22 @@ bool may_be_absent(std::string_view path) {
 }
 
 /// The strongest value of each parameter, from the environment and then from files.
-Givens gather_parameters(Heir& heir, const Environment& environment) {
-  Givens givens;
-  for (const auto& [name, given] : Givens::of(environment, mca_prefix)) {
+ForeignValues gather_parameters(Importer& importer, const Environment& environment) {
+  ForeignValues values;
+  for (const auto& [name, given] : ForeignValues::of(environment, mca_prefix)) {
     const std::string key = parameter_key(name.substr(mca_prefix.size()));
-    if (is_meant_for_tuned(key)) givens[key] = given;
+    if (is_meant_for_tuned(key)) values[key] = given;
   }
   const auto add_file = [&](const std::string& path) {
     bool exists = true;
-    heir.attempt([&] {
+    importer.attempt([&] {
       const auto text = environment.file(path, "parameter file");
       exists = text.has_value();
       if (!text) return;
       ParameterFile file = parse_mca_file(*text, path);
       for (const std::string& warning : file.warnings)
-        heir.warn({"the parameter file", path}, "has a part that is ignored: " + warning);
-      givens.merge(file.givens);
+        importer.warn({"the parameter file", path}, "has a part that is ignored: " + warning);
+      values.merge(file.values);
     });
     return exists;
   };
@@ -61,24 +62,24 @@ Givens gather_parameters(Heir& heir, const Environment& environment) {
        {"OMPI_MCA_mca_base_envar_file_prefix", "OMPI_MCA_mca_base_param_file_prefix", usual_files}) {
     for (const std::string_view path : split(unquoted(environment[name]), ",")) {
       if (add_file(expanded_path(path, environment))) continue;
-      const Given list{name, std::string(environment[name])};
+      const ForeignValue list{name, std::string(environment[name])};
       const std::string outcome = "names a file that does not exist: " + in_quotes(path);
-      may_be_absent(path) ? heir.note(list, outcome) : heir.warn(list, outcome);
+      may_be_absent(path) ? importer.note(list, outcome) : importer.warn(list, outcome);
     }
   }
   const bool launched = !environment["OMPI_COMM_WORLD_SIZE"].empty();
   if (launched && environment[usual_files].empty() && !environment["HOME"].empty())
     add_file(expanded_path("~/.openmpi/mca-params.conf", environment));
-  return givens;
+  return values;
 }
 
-bool is_knob(std::string_view name) {
+bool is_integer_parameter(std::string_view name) {
   return name.ends_with("_segmentsize") || name.ends_with("_fanout") ||
          name.ends_with("_algorithm_max_requests") || name == knomial_radix_name;
 }
 
 /// As Open MPI reads one: in C's notation, as far as that goes, and times K, M or G.
-std::int64_t read_integer(Heir& heir, const Given& given) {
+std::int64_t read_integer(Importer& importer, const ForeignValue& given) {
   const LeadingNumber number(given.value, 0);
   const std::string unit = number.rest.size() < given.value.size() ? lower_case(number.rest) : "?";
   const std::size_t power = unit.empty() ? 0 : std::string_view("kmg").find(unit.front()) + 1;
@@ -86,99 +87,103 @@ std::int64_t read_integer(Heir& heir, const Given& given) {
   if (number.value > INT_MAX / factor || number.value < INT_MIN / factor)
     given.refuse(fmt::format("a number up to {}", INT_MAX));
   if (!unit.empty() && (power == 0 || !is_one_of(unit.substr(1), "", "b", "ib")))
-    heir.warn(given, fmt::format("is read as {}, as in Open MPI", number.value * factor));
+    importer.warn(given, fmt::format("is read as {}, as in Open MPI", number.value * factor));
   return number.value * factor;
 }
 
 class TunedReader {
  public:
-  TunedReader(Heir& heir, Givens givens) : heir_(heir), givens_(std::move(givens)) {}
+  TunedReader(Importer& importer, ForeignValues values) : importer_(importer), values_(std::move(values)) {}
 
   void read(const Environment& environment) {
-    heir_.review(Dialect::openmpi, givens_);
-    for (const ForeignName& known : foreign_names()) {
-      if (known.library == Dialect::openmpi && is_knob(known.name))
-        heir_.read(givens_, known.name,
-                   [&](const Given& knob) { knobs_[&knob] = read_integer(heir_, knob); });
+    importer_.review(openmpi_names, values_);
+    for (const ForeignName& known : openmpi_names()) {
+      if (is_integer_parameter(known.name))
+        importer_.read(values_, known.name, [&](const ForeignValue& parameter) {
+          integers_[&parameter] = read_integer(importer_, parameter);
+        });
     }
-    heir_.read(givens_, gate_name, [&](const Given& gate) {
+    importer_.read(values_, gate_name, [&](const ForeignValue& gate) {
       open_ = gate.truth();
-      heir_.note(gate, open_ ? "lets forced algorithms and the rules file count"
-                             : "keeps forced algorithms and the rules file from counting");
+      importer_.note(gate, open_ ? "lets forced algorithms and the rules file count"
+                                 : "keeps forced algorithms and the rules file from counting");
     });
-    heir_.read(givens_, rules_file_name, [&](const Given& file) {
+    importer_.read(values_, rules_file_name, [&](const ForeignValue& file) {
       if (passes_gate(file)) read_rules(file, environment);
     });
     for (const OpenMpiCollective& collective : openmpi_collectives())
-      heir_.attempt([&] { read_forced(collective); });
-    for (const auto& [knob, value] : knobs_) {
-      heir_.note(*knob, effects_.contains(knob) ? effects_.at(knob)
-                                                : "does nothing, since no algorithm that takes it is forced");
+      importer_.attempt([&] { read_forced(collective); });
+    for (const auto& [parameter, value] : integers_) {
+      importer_.note(*parameter, effects_.contains(parameter)
+                                     ? effects_.at(parameter)
+                                     : "does nothing, since no algorithm that takes it is forced");
     }
   }
 
  private:
-  bool passes_gate(const Given& given) {
-    if (!open_) heir_.warn(given, fmt::format("is ignored, as in Open MPI, since {} is not 1", gate_name));
+  bool passes_gate(const ForeignValue& given) {
+    if (!open_)
+      importer_.warn(given, fmt::format("is ignored, as in Open MPI, since {} is not 1", gate_name));
     return open_;
   }
 
   /// Null unless it is given, and is a number.
-  [[nodiscard]] const Given* knob_named(std::string_view name) const {
-    return knobs_.contains(givens_.get(name)) ? givens_.get(name) : nullptr;
+  [[nodiscard]] const ForeignValue* parameter_named(std::string_view name) const {
+    return integers_.contains(values_.get(name)) ? values_.get(name) : nullptr;
   }
 
-  [[nodiscard]] std::optional<std::int64_t> value_of(const Given* knob) const {
-    return knob == nullptr ? std::nullopt : std::optional(knobs_.at(knob));
+  [[nodiscard]] std::optional<std::int64_t> value_of(const ForeignValue* parameter) const {
+    return parameter == nullptr ? std::nullopt : std::optional(integers_.at(parameter));
   }
 
-  void use(const Given* knob, bool shapes = true) {
-    effects_[knob] = shapes ? "shapes the rule of its algorithm" : "leaves the value to tutti";
+  void use(const ForeignValue* parameter, bool shapes = true) {
+    effects_[parameter] = shapes ? "shapes the rule of its algorithm" : "leaves the value to tutti";
   }
 
-  void give(const Given& given, Operation operation, std::vector<Rule> rules) {
-    const Given* radix = knob_named(knomial_radix_name);
+  void give(const ForeignValue& given, Operation operation, std::vector<Rule> rules) {
+    const ForeignValue* radix = parameter_named(knomial_radix_name);
     for (Rule& rule : rules) {
       if (radix == nullptr || operation != Operation::broadcast || rule.algorithm != "knomial") continue;
-      rule.radix = static_cast<int>(std::clamp<std::int64_t>(knobs_.at(radix), 2, max_ranks));
+      rule.radix = static_cast<int>(std::clamp<std::int64_t>(integers_.at(radix), 2, max_ranks));
       use(radix);
     }
-    heir_.give_rules(given, operation, false, std::move(rules));
+    importer_.give_rules(given, operation, false, std::move(rules));
   }
 
-  void read_rules(const Given& given, const Environment& environment) {
+  void read_rules(const ForeignValue& given, const Environment& environment) {
     const auto text = environment.file(expanded_path(given.value, environment), "rules file");
     if (!text) given.refuse("the path of a rules file, and there is none");
     RulesFile file;
     try {
-      file = parse_rules_file(*text, given.value, value_of(knob_named(alltoall_requests_name)).value_or(0));
+      file =
+          parse_rules_file(*text, given.value, value_of(parameter_named(alltoall_requests_name)).value_or(0));
     } catch (const Error& error) {
-      return heir_.warn(given, fmt::format("is ignored as a whole, as in Open MPI: {}", error.what()));
+      return importer_.warn(given, fmt::format("is ignored as a whole, as in Open MPI: {}", error.what()));
     }
     file.warnings.resize(std::min(file.warnings.size(), most_file_warnings));
-    for (const std::string& warning : file.warnings) heir_.warn(given, "has a doubtful part: " + warning);
-    if (file.rules.empty()) heir_.note(given, "has no rules");
+    for (const std::string& warning : file.warnings) importer_.warn(given, "has a doubtful part: " + warning);
+    if (file.rules.empty()) importer_.note(given, "has no rules");
     for (auto& [operation, rules] : file.rules) give(given, operation, std::move(rules));
   }
 
   void read_forced(const OpenMpiCollective& collective) {
     const std::string name = algorithm_parameter(collective);
-    const Given* given = givens_.get(name);
+    const ForeignValue* given = values_.get(name);
     if (given == nullptr) return;
     const auto id = openmpi_id(collective, given->value);
     if (!id) given->refuse(openmpi_choices(collective) + suggestion(given->value, collective.algorithms));
-    if (*id == 0) return heir_.note(*given, "forces nothing");
+    if (*id == 0) return importer_.note(*given, "forces nothing");
     if (!passes_gate(*given)) return;
 
     const std::string shape = collective.operation == Operation::allgather ? "tree" : "chain";
-    const Given* usual_fan_out = knob_named(fmt::format("{}init_{}_fanout", tuned_prefix, shape));
-    const Given* fan_out = knob_named(fmt::format("{}_{}_fanout", name, shape));
+    const ForeignValue* usual_fan_out = parameter_named(fmt::format("{}init_{}_fanout", tuned_prefix, shape));
+    const ForeignValue* fan_out = parameter_named(fmt::format("{}_{}_fanout", name, shape));
     if (fan_out == nullptr) fan_out = usual_fan_out;
-    const Given* segment = knob_named(name + "_segmentsize");
-    const Given* requests = knob_named(name + "_max_requests");
+    const ForeignValue* segment = parameter_named(name + "_segmentsize");
+    const ForeignValue* requests = parameter_named(name + "_max_requests");
     const Rule rule = openmpi_rule(
         collective, *id, {value_of(fan_out), value_of(segment).value_or(0), value_of(requests).value_or(0)});
-    // A knob of zero leaves no trace in the rule.
+    // A parameter of zero leaves no trace in the rule.
     const Rule takes = openmpi_rule(collective, *id, {1, 1, 1});
     if (takes.radix != 0) use(fan_out, rule.radix != 0);
     if (takes.radix != 0 && fan_out != usual_fan_out)
@@ -188,11 +193,11 @@ class TunedReader {
     give(*given, collective.operation, {rule});
   }
 
-  Heir& heir_;
-  const Givens givens_;
+  Importer& importer_;
+  const ForeignValues values_;
   bool open_ = false;
-  std::map<const Given*, std::int64_t> knobs_;
-  std::map<const Given*, std::string> effects_;  ///< Of the knobs that a forced algorithm takes.
+  std::map<const ForeignValue*, std::int64_t> integers_;
+  std::map<const ForeignValue*, std::string> effects_;  ///< Of the parameters that a forced algorithm takes.
 };
 
 }  // namespace
@@ -239,9 +244,9 @@ std::vector<ForeignName> openmpi_names() {
   return names;
 }
 
-void read_openmpi(Heir& heir, const Environment& environment) {
-  Givens givens = gather_parameters(heir, environment);
-  if (!givens.empty()) TunedReader(heir, std::move(givens)).read(environment);
+void read_openmpi(Importer& importer, const Environment& environment) {
+  ForeignValues values = gather_parameters(importer, environment);
+  if (!values.empty()) TunedReader(importer, std::move(values)).read(environment);
 }
 
 }  // namespace tutti::core

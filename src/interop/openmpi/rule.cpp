@@ -1,4 +1,4 @@
-// From one of Open MPI's algorithms, with its knobs, to a rule.
+// From one of Open MPI's algorithms, with its parameters, to a rule.
 #include <algorithm>
 
 #include "base/text.hpp"
@@ -12,7 +12,7 @@ const OpenMpiCollective* tuned_collective(std::string_view name) {
   return found == all.end() ? nullptr : &*found;
 }
 
-Rule openmpi_rule(const OpenMpiCollective& collective, int id, const Knobs& knobs) {
+Rule openmpi_rule(const OpenMpiCollective& collective, int id, const TunedParameters& tuned) {
   using enum Operation;
   // coll/tuned serves no communicator of one.
   Rule rule{.algorithm = "auto", .dialect = Dialect::openmpi, .falls_back = true, .least_ranks = 2};
@@ -25,15 +25,15 @@ Rule openmpi_rule(const OpenMpiCollective& collective, int id, const Knobs& knob
     return static_cast<int>(std::clamp<std::int64_t>(count, least, most));
   };
   constexpr int most_chains = 32;
-  if (knobs.fan_out && (is(broadcast, 2) || is(reduce, 2)))
-    rule.radix = within(*knobs.fan_out, 1, most_chains);
-  if (knobs.fan_out && (is(reduce, 8) || is(allgather, 2))) rule.radix = within(*knobs.fan_out, 0, max_ranks);
+  if (tuned.fan_out && (is(broadcast, 2) || is(reduce, 2)))
+    rule.radix = within(*tuned.fan_out, 1, most_chains);
+  if (tuned.fan_out && (is(reduce, 8) || is(allgather, 2))) rule.radix = within(*tuned.fan_out, 0, max_ranks);
   // Zero is no limit there, but a default here.
   if (is(alltoall, 4) || is(scatter, 3))
-    rule.max_transfers = knobs.max_requests < 1 ? max_ranks : within(knobs.max_requests, 1, max_ranks);
+    rule.max_transfers = tuned.max_requests < 1 ? max_ranks : within(tuned.max_requests, 1, max_ranks);
   if (is(broadcast, 2, 3, 4, 5, 6, 7, 8, 9) || is(reduce, 2, 3, 4, 5, 6, 8) || is(allreduce, 5) ||
       is(gather, 3))
-    rule.slice_size = within(knobs.segment_size, 0, GiB);
+    rule.slice_size = within(tuned.segment_size, 0, GiB);
   return rule;
 }
 

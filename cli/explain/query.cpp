@@ -1,11 +1,11 @@
-#include "explain/question.hpp"
+#include "explain/query.hpp"
 
 #include "schedule/graph.hpp"
 #include "select/sums.hpp"
 
 namespace tutti::cli {
 
-core::Problem Question::problem() const {
+core::Problem Query::problem() const {
   const core::Layout layout = cluster.layout().of(grouping.members(0));
   return {.operation = operation,
           .type = type,
@@ -19,16 +19,16 @@ core::Problem Question::problem() const {
                        : std::span<const int>()};
 }
 
-core::Recipe Question::recipe(const core::Choice& choice) const {
+core::FlowSpec Query::spec(const core::Choice& choice) const {
   return {choice.algorithm, choice.parameters,          grouping, root, choice.reach, false,
           nullptr,          core::nesting_of(problem())};
 }
 
-double Question::share_bytes() const {
+double Query::share_bytes() const {
   return double(bytes) / (core::has_blocks(core::pattern_of(operation)) ? grouping.size : 1);
 }
 
-std::string Question::text() const {
+std::string Query::text() const {
   const int ranks = cluster.ranks();
   std::string words(core::name_of(operation));
   if (operation != core::Operation::barrier) words += " of " + core::bytes_text(double(bytes));
@@ -40,7 +40,7 @@ std::string Question::text() const {
   return words;
 }
 
-std::optional<std::size_t> Question::footprint(const core::Choice& choice) const {
+std::optional<std::size_t> Query::footprint(const core::Choice& choice) const {
   constexpr int most_ranks = 64 * 12;
   // To find what it must pass on, each rank writes the schedules of all whose messages could pass it.
   constexpr int most_forwarded_schedules = 128 * 128;
@@ -49,7 +49,7 @@ std::optional<std::size_t> Question::footprint(const core::Choice& choice) const
       (choice.reach > 0 && ranks * grouping.size * grouping.stride > most_forwarded_schedules))
     return std::nullopt;
   // Not the first rank: roots and leaders do more than most.
-  const core::Flow flow = recipe(choice).flow(cluster.layout(), (ranks / 2 + 1) % ranks);
+  const core::Flow flow = spec(choice).flow(cluster.layout(), (ranks / 2 + 1) % ranks);
   // A step also has its partner, successors and counts; an edge is kept twice.
   const std::size_t size = ranks * (flow.steps.size() * (sizeof(core::Flow::Step) + 28) +
                                     flow.values.size() * sizeof(core::Flow::Value) +

@@ -1,4 +1,4 @@
-#include "explain/account.hpp"
+#include "explain/summary.hpp"
 
 #include <fmt/ranges.h>
 
@@ -32,9 +32,9 @@ std::string parameters_text(const core::Choice& choice) {
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
-std::string tuner_text(const Question& question) {
-  const core::Problem problem = question.problem();
-  const core::Settings& settings = question.settings;
+std::string tuner_text(const Query& query) {
+  const core::Problem problem = query.problem();
+  const core::Settings& settings = query.settings;
   const bool is_auto = settings.tuner == core::TunerChoice::automatic;
   const bool frozen = is_auto && settings.tuning_mode == core::TuningMode::freeze;
   // Whether a file fits depends on a job's processor and measured network.
@@ -44,21 +44,21 @@ std::string tuner_text(const Question& question) {
         core::in_quotes(settings.tuning_file),
         frozen ? "makes no trials and runs that file's choice" : "starts from that file's choice");
   }
-  if (question.cluster.hosts == 1) {
+  if (query.cluster.hosts == 1) {
     if (settings.tuner == core::TunerChoice::model) return "a job runs its model's choice, with no trials";
     return frozen ? "tuning_mode=freeze makes no trials" : "trials on a job's calls may find a faster one";
   }
-  const core::Model model(problem.where.layout, question.cluster.wiring());
-  const core::Candidate first = core::list_candidates(problem, question.settings, model, {}).front();
+  const core::Model model(problem.where.layout, query.cluster.topology());
+  const core::Candidate first = core::list_candidates(problem, query.settings, model, {}).front();
   return fmt::format("once a job has measured this network, its model's choice is: {}",
                      core::name_of(first.choice, problem));
 }
 
 /// Why each other rule and algorithm does not run.
-std::string losers_text(const Question& question, const core::Choice& chosen) {
-  const core::Problem problem = question.problem();
-  const core::Settings& settings = question.settings;
-  const core::Model model(problem.where.layout, question.cluster.wiring());
+std::string losers_text(const Query& query, const core::Choice& chosen) {
+  const core::Problem problem = query.problem();
+  const core::Settings& settings = query.settings;
+  const core::Model model(problem.where.layout, query.cluster.topology());
   std::string text;
   for (const std::string& rule : core::overruled(problem, settings))
     text += row(text.empty() ? "overruled" : "", rule);
@@ -78,12 +78,12 @@ std::string losers_text(const Question& question, const core::Choice& chosen) {
     std::string words =
         fmt::format("{:<25}{:g} step{}{}, {}", algorithm.name, cost.steps, cost.steps == 1 ? "" : "s",
                     cost.links == 1 ? "" : fmt::format(" of {} messages", cost.links),
-                    bytes_text(vectors * double(question.bytes)));
+                    bytes_text(vectors * double(query.bytes)));
     if (!is_tried)
-      words += algorithm.name.ends_with("one_shot") && !core::admits_one_shot(problem, settings)
+      words += algorithm.is(core::sends_whole_vectors) && !core::admits_one_shot(problem, settings)
                    ? "; over one_shot_limit"
-               : question.cluster.hosts == 1 ? "; not tried: sums on one host keep one order"
-                                             : "; not tried without reorder=on";
+               : query.cluster.hosts == 1 ? "; not tried: sums on one host keep one order"
+                                          : "; not tried without reorder=on";
     losers.emplace_back(is_tried ? 0 : 1, std::round(vectors * 1e6), cost.steps, words);
   }
   std::ranges::sort(losers);
@@ -92,7 +92,7 @@ std::string losers_text(const Question& question, const core::Choice& chosen) {
   return text;
 }
 
-std::string messages_text(const Question& question, const core::Traffic& traffic) {
+std::string messages_text(const Query& query, const core::Traffic& traffic) {
   std::size_t messages = 0;
   double all = 0;
   double between_hosts = 0;
@@ -100,20 +100,20 @@ std::string messages_text(const Question& question, const core::Traffic& traffic
     const std::vector<Flow::Step>& steps = traffic.flow(rank).steps;
     for (int index = 0; index < std::ssize(steps); ++index) {
       if (steps[index].action != Flow::Action::send) continue;
-      const double bytes = traffic.length(rank, index) * question.share_bytes();
+      const double bytes = traffic.length(rank, index) * query.share_bytes();
       ++messages;
       all += bytes;
-      if (rank / question.cluster.ranks_per_host != steps[index].peer / question.cluster.ranks_per_host)
+      if (rank / query.cluster.ranks_per_host != steps[index].peer / query.cluster.ranks_per_host)
         between_hosts += bytes;
     }
   }
   return fmt::format("{} a slice from all ranks; {} in all{}", messages, bytes_text(all),
-                     question.cluster.hosts == 1 ? "" : ", " + bytes_text(between_hosts) + " between hosts");
+                     query.cluster.hosts == 1 ? "" : ", " + bytes_text(between_hosts) + " between hosts");
 }
 
 /// Names the data by block, or by its place in the vector where there are no blocks.
-std::string data_text(const Question& question, const Flow& flow, std::span<const int> values) {
-  const double tick = question.share_bytes() / core::ticks_per_share;
+std::string data_text(const Query& query, const Flow& flow, std::span<const int> values) {
+  const double tick = query.share_bytes() / core::ticks_per_share;
   double bytes = 0;
   std::set<int> blocks;
   std::vector<std::pair<core::Tick, core::Tick>> stretches;
@@ -145,7 +145,7 @@ std::string action_text(const Flow::Step& step) {
   return step.action == Flow::Action::copy ? "copy to output" : "fence";
 }
 
-std::string steps_of_rank(const Question& question, const Flow& flow, std::span<const int> rounds) {
+std::string steps_of_rank(const Query& query, const Flow& flow, std::span<const int> rounds) {
   std::string text;
   for (std::size_t index = 0; index < flow.steps.size(); ++index) {
     const Flow::Step& step = flow.steps[index];
@@ -158,65 +158,65 @@ std::string steps_of_rank(const Question& question, const Flow& flow, std::span<
     }
     text += fmt::format("  {:>5}  {:<19}{}\n", rounds[index], action_text(step),
                         step.action == Flow::Action::fence ? "later sends wait for all above"
-                                                           : data_text(question, flow, values));
+                                                           : data_text(query, flow, values));
   }
   return text;
 }
 
 }  // namespace
 
-std::string summary_of(const Question& question, const core::Choice& choice, const core::Traffic* traffic) {
+std::string summary_of(const Query& query, const core::Choice& choice, const core::Traffic* traffic) {
   const core::Algorithm& algorithm = *choice.algorithm;
-  const core::Problem problem = question.problem();
-  std::string text = question.text() + "\n" + row("algorithm", algorithm.name) +
-                     row("why", core::explain(problem, question.settings)) + row("method", algorithm.summary);
+  const core::Problem problem = query.problem();
+  std::string text = query.text() + "\n" + row("algorithm", algorithm.name) +
+                     row("why", core::explain(problem, query.settings)) + row("method", algorithm.summary);
   if (const std::string parameters = parameters_text(choice); !parameters.empty())
     text += row("parameters", parameters);
 
-  if (!choice.forced && choice.reach == 0 && question.grouping.size == question.cluster.ranks() &&
-      question.settings.tuner != core::TunerChoice::off) {
-    text += row("tuner", tuner_text(question));
+  if (!choice.forced && choice.reach == 0 && query.grouping.size == query.cluster.ranks() &&
+      query.settings.tuner != core::TunerChoice::off) {
+    text += row("tuner", tuner_text(query));
   }
 
   const core::Cost declared = algorithm.cost(problem.where.layout, choice.parameters);
   double steps = declared.steps;
-  double bytes = declared.bytes * double(question.bytes);
+  double bytes = declared.bytes * double(query.bytes);
   std::string note = choice.reach > 0 ? " (declared, without forwarding)"
                      : declared.exact ? " (declared)"
                                       : " at most (declared)";
   if (traffic != nullptr) {
     const core::Counted counted = core::count(*traffic, declared.links);
     steps = counted.steps;
-    bytes = counted.shares * question.share_bytes();
+    bytes = counted.shares * query.share_bytes();
     note.clear();
   }
   text += row("steps",
               fmt::format("{}{}, if a rank sends and receives {} at a time", steps, note,
                           declared.links == 1 ? "one message" : fmt::format("{} messages", declared.links)));
-  if (question.bytes != 0) {
+  if (query.bytes != 0) {
     text += row("bytes", fmt::format("{}{} on the longest path, {:.3g} times the vector", bytes_text(bytes),
-                                     note, bytes / double(question.bytes)));
+                                     note, bytes / double(query.bytes)));
   }
-  if (traffic != nullptr) text += row("messages", messages_text(question, *traffic));
-  if (question.share_bytes() > double(choice.slice_bytes)) {
+  if (traffic != nullptr) text += row("messages", messages_text(query, *traffic));
+  if (query.share_bytes() > double(choice.slice_bytes)) {
     text += row("slices", fmt::format("{}, each {} of {}; {} in flight",
-                                      std::ceil(question.share_bytes() / double(choice.slice_bytes)),
+                                      std::ceil(query.share_bytes() / double(choice.slice_bytes)),
                                       bytes_text(double(choice.slice_bytes)),
                                       core::has_blocks(algorithm.pattern) ? "every block" : "the vector",
                                       choice.slices_in_flight));
   }
-  return text + losers_text(question, choice);
+  return text + losers_text(query, choice);
 }
 
-std::string steps_of(const Question& question, const core::Traffic& traffic, std::optional<core::Rank> only) {
+std::string steps_of(const Query& query, const core::Traffic& traffic, std::optional<core::Rank> only) {
   const auto rounds = core::rounds_of(traffic);
   std::string text;
   for (core::Rank rank = 0; rank < traffic.ranks(); ++rank) {
     if (only.value_or(rank) != rank) continue;
     text += fmt::format(
         "\nrank {}{}\n  round  {:<19}data\n{}", rank,
-        question.cluster.hosts > 1 ? fmt::format(", on host {}", rank / question.cluster.ranks_per_host) : "",
-        "action", steps_of_rank(question, traffic.flow(rank), rounds[rank]));
+        query.cluster.hosts > 1 ? fmt::format(", on host {}", rank / query.cluster.ranks_per_host) : "",
+        "action", steps_of_rank(query, traffic.flow(rank), rounds[rank]));
   }
   return text;
 }

@@ -1,12 +1,12 @@
-#include "topology/wiring.hpp"
+#include "topology/network_topology.hpp"
 
 #include <algorithm>
 #include <numeric>
 
 namespace tutti::core {
 
-Wiring Wiring::of(std::span<const int> hosts) const {
-  Wiring part = without_racks();
+NetworkTopology NetworkTopology::of(std::span<const int> hosts) const {
+  NetworkTopology part = without_racks();
   std::vector<int> numbers(uplinks.size(), -1);
   for (const int host : racks.empty() ? std::span<const int>() : hosts) {
     int& number = numbers[racks[host]];
@@ -19,10 +19,10 @@ Wiring Wiring::of(std::span<const int> hosts) const {
   return part.uplinks.size() > 1 ? part : without_racks();
 }
 
-Seating::Seating(const Layout& actual, const Wiring& wiring, bool by_racks)
+RankMap::RankMap(const Layout& actual, const NetworkTopology& topology, bool by_racks)
     : order(actual.ranks()), layout(actual) {
   const auto place = [&](Rank rank) {
-    return Layout::Labels{wiring.rack_of(actual.host_of(rank)), actual.host_of(rank),
+    return Layout::Labels{topology.rack_of(actual.host_of(rank)), actual.host_of(rank),
                           actual.domain_of(rank, Level::numa)};
   };
   std::iota(order.begin(), order.end(), 0);

@@ -3,13 +3,13 @@
 
 #include <optional>
 
-#include "algorithms/recipe.hpp"
+#include "algorithms/flow_spec.hpp"
 #include "select/select.hpp"
 #include "topology/cluster.hpp"
 
 namespace tutti::cli {
 
-struct Question {
+struct Query {
   core::Operation operation = core::Operation::allreduce;
   core::Type type = core::Type::float32;
   std::uint64_t bytes = 0;  ///< Of the whole vector. Operations with counts are taken to have even ones.
@@ -21,7 +21,7 @@ struct Question {
 
   /// As rank 0's group sees it, on hosts with a core for each rank.
   [[nodiscard]] core::Problem problem() const;
-  [[nodiscard]] core::Recipe recipe(const core::Choice& choice) const;
+  [[nodiscard]] core::FlowSpec spec(const core::Choice& choice) const;
   [[nodiscard]] double share_bytes() const;
   /// "allreduce of 1 MiB on 8 ranks"
   [[nodiscard]] std::string text() const;

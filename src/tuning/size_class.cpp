@@ -1,11 +1,11 @@
-#include "tuning/cell.hpp"
+#include "tuning/size_class.hpp"
 
 #include <bit>
 
 namespace tutti::core {
 namespace {
 
-constexpr int first_size_class = 6;
+constexpr int least_log2_size = 6;
 constexpr std::size_t most_changes = 32;
 
 }  // namespace
@@ -17,22 +17,22 @@ Arithmetic arithmetic_of(const Problem& problem, const Settings& settings) {
   return is_float16(problem.type) ? Arithmetic::float16 : Arithmetic::plain;
 }
 
-int size_class_of(std::uint64_t bytes) {
-  return std::max(static_cast<int>(std::bit_width(std::max<std::uint64_t>(bytes, 1) - 1)), first_size_class);
+int log2_size_of(std::uint64_t bytes) {
+  return std::max(static_cast<int>(std::bit_width(std::max<std::uint64_t>(bytes, 1) - 1)), least_log2_size);
 }
 
-std::uint64_t largest_in(int size_class) { return std::uint64_t{1} << size_class; }
+std::uint64_t largest_in(int log2_size) { return std::uint64_t{1} << log2_size; }
 
-std::uint64_t smallest_in(int size_class) {
-  return size_class == first_size_class ? 0 : largest_in(size_class - 1) + 1;
+std::uint64_t smallest_in(int log2_size) {
+  return log2_size == least_log2_size ? 0 : largest_in(log2_size - 1) + 1;
 }
 
-Lateness& Cell::late_of(Rank rank) {
+Lateness& SizeClass::late_of(Rank rank) {
   const auto own = std::ranges::find(late, rank, &Lateness::rank);
   return own != late.end() ? *own : *std::ranges::min_element(late, {}, &Lateness::seconds) = {rank};
 }
 
-void Cell::lead_with(int candidate, const char* new_reason, std::string why) {
+void SizeClass::lead_with(int candidate, const char* new_reason, std::string why) {
   leader = candidate;
   reason = new_reason;
   ++version;

@@ -8,41 +8,41 @@
 namespace tutti::core {
 
 /// What it takes to send a message one way, in seconds and bytes.
-struct Medium {
+struct LinkCost {
   double latency;
   double bandwidth;
   double overhead;  ///< How long each message keeps its sender busy, and its receiver.
 };
 
 /// Round figures for 100 Gbit/s Ethernet under TCP, and for shared memory.
-inline constexpr Medium usual_network{10e-6, 12.5e9, 1e-6};
-inline constexpr Medium usual_shared_memory{0.3e-6, 10e9, 0.1e-6};
+inline constexpr LinkCost usual_network{10e-6, 12.5e9, 1e-6};
+inline constexpr LinkCost usual_shared_memory{0.3e-6, 10e9, 0.1e-6};
 
 /// Each host has one full-duplex link, which its ranks share. A rack is any set of hosts that share one more
 /// link to all others, so a host with a slow link is a rack of one.
-struct Wiring {
-  Medium network = usual_network;
-  Medium within_host = usual_shared_memory;  ///< Its bandwidth is each rank's own.
-  std::vector<int> racks;                    ///< By host. Empty: no hosts share a bottleneck.
-  std::vector<double> uplinks;               ///< By rack: the bandwidth of that link.
+struct NetworkTopology {
+  LinkCost network = usual_network;
+  LinkCost within_host = usual_shared_memory;  ///< Its bandwidth is each rank's own.
+  std::vector<int> racks;                      ///< By host. Empty: no hosts share a bottleneck.
+  std::vector<double> uplinks;                 ///< By rack: the bandwidth of that link.
   /// What each message of a call adds to its time, where ranks take turns on cores.
   double crowding = 0;
   double burst = 0;       ///< The bytes that a shaped link passes at once after a rest.
   bool doubtful = false;  ///< The hosts were too busy for a clear measurement.
 
   [[nodiscard]] int rack_of(int host) const { return racks.empty() ? 0 : racks[host]; }
-  [[nodiscard]] Wiring without_racks() const {
+  [[nodiscard]] NetworkTopology without_racks() const {
     return {network, within_host, {}, {}, crowding, burst, doubtful};
   }
-  /// The wiring of some of the hosts, in that order.
-  [[nodiscard]] Wiring of(std::span<const int> hosts) const;
+  /// The topology of some of the hosts, in that order.
+  [[nodiscard]] NetworkTopology of(std::span<const int> hosts) const;
 };
 
 /// How an algorithm sees the ranks. Results are in rank order whatever it is.
-struct Seating {
+struct RankMap {
   /// Ranks of one host sit together, and hosts of one rack. With `by_racks` a hierarchy treats each rack as
   /// it would a host.
-  Seating(const Layout& actual, const Wiring& wiring, bool by_racks);
+  RankMap(const Layout& actual, const NetworkTopology& topology, bool by_racks);
 
   std::vector<Rank> order;
   Layout layout;

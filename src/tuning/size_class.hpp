@@ -1,4 +1,5 @@
-// One kind of call on a communicator (an operation at about one size), and all that is known of it.
+// A size class is one kind of call on a communicator (an operation at about one size).
+// It holds all that is known of those calls.
 #pragma once
 
 #include <memory>
@@ -17,9 +18,10 @@ inline constexpr auto arithmetic_names =
 Arithmetic arithmetic_of(const Problem& problem, const Settings& settings);
 
 /// A size class holds the sizes above one power of two, up to the next. The first holds all up to 64 bytes.
-int size_class_of(std::uint64_t bytes);
-std::uint64_t largest_in(int size_class);
-std::uint64_t smallest_in(int size_class);
+/// It goes by the logarithm of its largest size.
+int log2_size_of(std::uint64_t bytes);
+std::uint64_t largest_in(int log2_size);
+std::uint64_t smallest_in(int log2_size);
 
 /// One call, as all ranks have agreed.
 struct Sample {
@@ -41,30 +43,29 @@ struct Lateness {
   std::uint64_t calls = 0;
 };
 
-struct Cell;
-
-/// Decides, round by round, which candidates run. It sees only agreed numbers, so all ranks decide alike.
-class Method {
+/// Decides, cycle by cycle, which candidates of its size class run. It sees only agreed numbers, so all ranks
+/// decide alike.
+class TuningMethod {
  public:
-  Method() = default;
-  Method(const Method&) = delete;
-  Method& operator=(const Method&) = delete;
-  virtual ~Method() = default;
+  TuningMethod() = default;
+  TuningMethod(const TuningMethod&) = delete;
+  TuningMethod& operator=(const TuningMethod&) = delete;
+  virtual ~TuningMethod() = default;
 
-  virtual void record(Cell& cell, int candidate, const Sample& sample) = 0;
-  /// Starts the next round. All calls of the last have been recorded.
-  virtual void plan(Cell& cell, double meeting_seconds) = 0;
+  virtual void record(int candidate, const Sample& sample) = 0;
+  /// Starts the next cycle. All calls of the last have been recorded.
+  virtual void plan(double round_seconds) = 0;
 };
 
-struct Cell {
+struct SizeClass {
   /// Not a candidate: what the settings or the fixed table say.
   static constexpr int untuned = -1;
   /// Nor is this: the program's candidate, timed for the report alone.
   static constexpr int shadow = -2;
   static constexpr std::uint64_t never = UINT64_MAX;
 
-  /// A round is `quiet` calls of the leader, then the timed calls of `script`, then a meeting.
-  void start_round(std::uint64_t quiet) {
+  /// A cycle is `quiet` calls of the leader, then the timed calls of `script`, then a tuning round.
+  void start_cycle(std::uint64_t quiet) {
     quiet_until = quiet == never ? never : calls + quiet;
     script.clear();
     position = 0;
@@ -99,15 +100,15 @@ struct Cell {
 
   Problem problem;  ///< Of its first call.
   Arithmetic arithmetic{};
-  int size_class = 0;
+  int log2_size = 0;
   std::uint64_t settings_hash = 0;
-  bool shared = false;        ///< All ranks make its calls alike, and may meet about them.
+  bool shared = false;        ///< All ranks make its calls alike, and may hold tuning rounds about them.
   bool internal = false;      ///< They are not the program's.
   bool restricted = false;    ///< Settings fix a part of the choice.
   bool keeps_order = false;   ///< Only nested algorithms serve it.
   bool awaits_racks = false;  ///< Its first call cannot run until its sums' racks are fixed.
-  bool is_held = false;       ///< It runs its leader until another call can hold the meeting that it needs.
-  bool on_devices = false;    ///< All ranks' buffers were, in the latest call that a meeting has covered.
+  bool is_held = false;  ///< It runs its leader until another call can hold the tuning round that it needs.
+  bool on_devices = false;  ///< All ranks' buffers were, in the latest call that a tuning round has covered.
   TunerChoice tuner = TunerChoice::off;
   Choice first;  ///< By the settings or the table.
 
@@ -115,13 +116,13 @@ struct Cell {
   int leader = untuned;
   std::string leader_name;
   const char* reason = "";
-  std::unique_ptr<Method> method;
+  std::unique_ptr<TuningMethod> method;
   std::vector<int> script;
   std::size_t position = 0;
-  int unheard = 0;  ///< Calls of the script that no meeting has covered.
+  int unrecorded = 0;  ///< Calls of the script that no tuning round has covered.
   Times untuned_times;
   std::uint64_t counted_calls = 0;  ///< Towards the next survey.
-  unsigned wiring_version = 0;
+  unsigned topology_version = 0;
   bool wants_survey = false;
   bool settled = false;
 
@@ -139,8 +140,8 @@ struct Cell {
 };
 
 /// tuner=auto. `budget` is a share of the time.
-std::unique_ptr<Method> make_explorer(double budget);
+std::unique_ptr<TuningMethod> make_explorer(SizeClass& size_class, double budget);
 /// tuner=star, among the candidates that are predicted within `factor` of the best.
-std::unique_ptr<Method> make_star(int trials, double factor);
+std::unique_ptr<TuningMethod> make_star(SizeClass& size_class, int trials, double factor);
 
 }  // namespace tutti::core
