@@ -6,20 +6,20 @@ namespace tutti::mpi {
 
 void Checks::learn(Handle alone) {
   std::int64_t number = 0;
-  arguments = beneath.Bcast(&number, 0, beneath.int64, 1, alone) != 0;
-  if (!arguments || beneath.abi != Abi::mpich) return;
-  aliases = beneath.Exscan(&number, &number, 1, beneath.int64, beneath.sum, alone) != 0;
-  exscan_output = beneath.Exscan(&number, nullptr, 1, beneath.int64, beneath.sum, alone) != 0;
+  arguments = pmpi.Bcast(&number, 0, pmpi.int64, 1, alone) != 0;
+  if (!arguments || pmpi.abi != Abi::mpich) return;
+  aliases = pmpi.Exscan(&number, &number, 1, pmpi.int64, pmpi.sum, alone) != 0;
+  exscan_output = pmpi.Exscan(&number, nullptr, 1, pmpi.int64, pmpi.sum, alone) != 0;
 }
 
 bool Checks::needs_commit(const Invocation& call, bool sends) {
   const Call kind = call.entry.call;
-  if (beneath.abi == Abi::mpich || kind == Call::Bcast || kind >= Call::Alltoall) return true;
-  return sends && (kind != Call::Scatter || call.words[3] == beneath.in_place);
+  if (pmpi.abi == Abi::mpich || kind == Call::Bcast || kind >= Call::Alltoall) return true;
+  return sends && (kind != Call::Scatter || call.words[3] == pmpi.in_place);
 }
 
 bool Checks::refuses_alias(Call kind, std::int64_t count) const {
-  if (beneath.abi == Abi::mpich) return aliases;
+  if (pmpi.abi == Abi::mpich) return aliases;
   return arguments && (kind == Call::Reduce || (kind == Call::Allreduce && count > 1));
 }
 
@@ -28,7 +28,7 @@ bool Checks::refuses_alias(const Invocation& call, int rank) const {
   const auto& words = call.words;
   const Call kind = call.entry.call;
   if (kind == Call::Alltoallv || kind == Call::Alltoallw) {
-    const Word bits = kind == Call::Alltoallv ? beneath.handle_bits : UINTPTR_MAX;
+    const Word bits = kind == Call::Alltoallv ? pmpi.handle_bits : UINTPTR_MAX;
     return words[0] == words[4] && words[1] == words[5] && ((words[3] ^ words[7]) & bits) == 0;
   }
   const Sides sides = sides_of(kind);
@@ -36,7 +36,7 @@ bool Checks::refuses_alias(const Invocation& call, int rank) const {
   const std::int64_t own = call.count(words[sides.own + 1]);
   const std::int64_t block =
       sides.has_counts ? call.count_in(words[sides.all + 1], rank) : call.count(words[sides.all + 1]);
-  if (beneath.handle(type) != beneath.handle(words[sides.own + 2]) || own == 0 ||
+  if (pmpi.handle(type) != pmpi.handle(words[sides.own + 2]) || own == 0 ||
       (sides.has_counts ? block == 0 : block != own)) {
     return false;
   }

@@ -16,7 +16,7 @@ struct Checks {
   [[nodiscard]] static bool needs_commit(const Invocation& call, bool sends);
   /// Whether it refuses a null datatype even for no elements.
   [[nodiscard]] bool needs_type_for_nothing(Call kind) const {
-    return arguments && (beneath.abi == Abi::openmpi || kind != Call::Alltoallw);
+    return arguments && (pmpi.abi == Abi::openmpi || kind != Call::Alltoallw);
   }
   /// Whether it refuses this reduction of so many elements, if a rank with a result gives one buffer twice.
   [[nodiscard]] bool refuses_alias(Call kind, std::int64_t count) const;

@@ -48,4 +48,10 @@ std::string Core::value_of(const tutti_config& config, const char* name) const {
   return value;
 }
 
+std::string Core::launch_value(const char* name) const {
+  const char* value = "";
+  launch_property(name, &value);
+  return value;
+}
+
 }  // namespace tutti::mpi

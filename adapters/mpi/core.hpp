@@ -7,15 +7,19 @@
 
 namespace tutti::mpi {
 
-#define TUTTI_CORE_FUNCTIONS(X) \
-  X(abort)                      \
-  X(destroy) X(hosts) X(join_exchange) X(last_error) X(peek) X(report_passed) X(run) X(setting) X(subset)
+#define TUTTI_CORE_FUNCTIONS(X)                                                                         \
+  X(abort)                                                                                              \
+  X(destroy)                                                                                            \
+  X(hosts) X(join_exchange) X(last_error) X(launch_property) X(peek) X(report_passed) X(run) X(setting) \
+      X(subset)
 
 struct Core {
   /// Why it cannot be loaded; empty once it is.
   std::string load();
   /// Empty if the settings are bad, which joining will say.
   std::string value_of(const tutti_config& config, const char* name) const;
+  /// Likewise, of tutti_launch_property.
+  std::string launch_value(const char* name) const;
 
 #define TUTTI_DECLARE(name) decltype(&tutti_##name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
   TUTTI_CORE_FUNCTIONS(TUTTI_DECLARE)

@@ -4,8 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "checks.hpp"
-
 namespace tutti::mpi {
 namespace {
 
@@ -144,11 +142,11 @@ Datatype measure(Handle handle);
 /// For a type without gaps. False unless it only repeats, copies or resizes another, whose order it then has.
 bool take_order_from_inner(Datatype& type) {
   // The plain forms fail on a type that was made with large counts.
-  using Envelope = int(Handle, std::int64_t*, std::int64_t*, std::int64_t*, std::int64_t*, int*);
-  using Contents = int(Handle, std::int64_t, std::int64_t, std::int64_t, std::int64_t, int*, std::int64_t*,
-                       std::int64_t*, Handle*);
-  static auto* const large_envelope = reinterpret_cast<Envelope*>(beneath.symbol("PMPI_Type_get_envelope_c"));
-  static auto* const large_contents = reinterpret_cast<Contents*>(beneath.symbol("PMPI_Type_get_contents_c"));
+  using GetEnvelope = int(Handle, std::int64_t*, std::int64_t*, std::int64_t*, std::int64_t*, int*);
+  using GetContents = int(Handle, std::int64_t, std::int64_t, std::int64_t, std::int64_t, int*, std::int64_t*,
+                          std::int64_t*, Handle*);
+  static auto* const large_envelope = reinterpret_cast<GetEnvelope*>(pmpi.symbol("PMPI_Type_get_envelope_c"));
+  static auto* const large_contents = reinterpret_cast<GetContents*>(pmpi.symbol("PMPI_Type_get_contents_c"));
   enum Combiner {
     named = 0,
     dup = 1,
@@ -163,8 +161,8 @@ bool take_order_from_inner(Datatype& type) {
     int small = 0;
     std::int64_t large = 0;
     large_envelope != nullptr ? large_envelope(handle, &large, &large, &large, &large, &combiner)
-                              : beneath.Type_get_envelope(handle, &small, &small, &small, &combiner);
-    return combiner - (beneath.abi == Abi::mpich ? 1 : 0);
+                              : pmpi.Type_get_envelope(handle, &small, &small, &small, &combiner);
+    return combiner - (pmpi.abi == Abi::mpich ? 1 : 0);
   };
 
   const int combiner = combiner_of(type.handle);
@@ -175,14 +173,14 @@ bool take_order_from_inner(Datatype& type) {
   const int code =
       large_contents != nullptr
           ? large_contents(type.handle, 1, 2, 2, 1, &count, bounds.data(), bounds.data(), &handle)
-          : beneath.Type_get_contents(type.handle, 1, 2, 1, &count, bounds.data(), &handle);
+          : pmpi.Type_get_contents(type.handle, 1, 2, 1, &count, bounds.data(), &handle);
   if (code != 0) return false;
   const Datatype inner = predefined_type(handle).handle != 0 ? predefined_type(handle) : measure(handle);
   type.plain = inner.plain && (inner.size == type.size || inner.extent == inner.size);
   // Those of MPI_Type_create_f90_real, its kin and MPI_Type_get_value_index count as predefined.
   const int made_by = combiner_of(handle);
   if (made_by != named && made_by != pair && (made_by < f90_real || made_by > f90_integer))
-    beneath.Type_free(&handle);
+    pmpi.Type_free(&handle);
   return true;
 }
 
@@ -190,27 +188,27 @@ Datatype measure(Handle handle) {
   Datatype type{handle};
   std::int64_t lower_bound = 0;
   std::int64_t span = 0;
-  if (beneath.Type_size_x(handle, &type.size) != 0) return {};
-  beneath.Type_get_extent_x(handle, &lower_bound, &type.extent);
-  beneath.Type_get_true_extent_x(handle, &type.start, &span);
+  if (pmpi.Type_size_x(handle, &type.size) != 0) return {};
+  pmpi.Type_get_extent_x(handle, &lower_bound, &type.extent);
+  pmpi.Type_get_true_extent_x(handle, &type.start, &span);
   if (span != type.size || type.size == 0) return type;
-  void* verdict = nullptr;
+  void* answer = nullptr;
   int found = 0;
-  beneath.Type_get_attr(handle, plainness_key, static_cast<void*>(&verdict), &found);
-  type.plain = found != 0 && verdict != nullptr;
+  pmpi.Type_get_attr(handle, plainness_key, static_cast<void*>(&answer), &found);
+  type.plain = found != 0 && answer != nullptr;
   if (found != 0) return type;
   if (!take_order_from_inner(type) && type.size <= largest_probe) probe(type);
-  beneath.Type_set_attr(handle, plainness_key, type.plain ? &plainness_key : nullptr);
+  pmpi.Type_set_attr(handle, plainness_key, type.plain ? &plainness_key : nullptr);
   return type;
 }
 
 [[gnu::noinline]] Datatype ask_about(Handle handle) {
-  if (handle == 0 || handle == beneath.no_type) return {};
+  if (handle == 0 || handle == pmpi.no_type) return {};
   // Unlike a question about the type, this gives its error to no handler of the program's.
   std::array<std::byte, 2> nothing{};
   int position = 0;
-  const bool committed = beneath.Pack(nothing.data(), 0, handle, &nothing[1], 0, &position, alone) == 0;
-  if (!committed && beneath.abi == Abi::mpich) return {};
+  const bool committed = pmpi.Pack(nothing.data(), 0, handle, &nothing[1], 0, &position, alone) == 0;
+  if (!committed && pmpi.abi == Abi::mpich) return {};
   Datatype type = measure(handle);
   type.committed = committed;
   return type;
@@ -228,13 +226,13 @@ bool convert_by_message(void* data, const Datatype& type, std::byte* packed, boo
   const int tag = static_cast<int>(tags++ % INT16_MAX);
   Handle bytes = 0;
   Status status;
-  beneath.Type_create_hindexed(static_cast<int>(lengths.size()), lengths.data(), places.data(), beneath.byte,
-                               &bytes);
-  beneath.Type_commit(&bytes);
+  pmpi.Type_create_hindexed(static_cast<int>(lengths.size()), lengths.data(), places.data(), pmpi.byte,
+                            &bytes);
+  pmpi.Type_commit(&bytes);
   const int code =
-      packs ? beneath.Sendrecv(data, 1, type.handle, 0, tag, packed, 1, bytes, 0, tag, alone, &status)
-            : beneath.Sendrecv(packed, 1, bytes, 0, tag, data, 1, type.handle, 0, tag, alone, &status);
-  beneath.Type_free(&bytes);
+      packs ? pmpi.Sendrecv(data, 1, type.handle, 0, tag, packed, 1, bytes, 0, tag, alone, &status)
+            : pmpi.Sendrecv(packed, 1, bytes, 0, tag, data, 1, type.handle, 0, tag, alone, &status);
+  pmpi.Type_free(&bytes);
   return code == 0;
 }
 
@@ -248,8 +246,8 @@ bool convert(Word data, std::int64_t count, const Datatype& type, std::byte* pac
     int position = 0;
     const bool converted =
         type.size > INT32_MAX ? convert_by_message(spread, type, run, packs)
-        : packs               ? beneath.Pack(spread, elements, type.handle, run, bytes, &position, alone) == 0
-                : beneath.Unpack(run, bytes, &position, spread, elements, type.handle, alone) == 0;
+        : packs               ? pmpi.Pack(spread, elements, type.handle, run, bytes, &position, alone) == 0
+                              : pmpi.Unpack(run, bytes, &position, spread, elements, type.handle, alone) == 0;
     if (!converted) return false;
   }
   return true;
@@ -257,18 +255,17 @@ bool convert(Word data, std::int64_t count, const Datatype& type, std::byte* pac
 
 }  // namespace
 
-void learn_datatypes() {
-  alone = private_copy(beneath.self);
-  checks.learn(alone);
-  beneath.Type_create_keyval(
+void learn_datatypes(Handle private_self) {
+  alone = private_self;
+  pmpi.Type_create_keyval(
       never_copy, [](Handle, int, void*, void*) { return 0; }, &plainness_key, nullptr);
   for (const PredefinedType& given : predefined_types) {
-    Datatype type{beneath.predefined((std::string("ompi_mpi_") + given.openmpi).c_str(), given.mpich)};
+    Datatype type{pmpi.predefined((std::string("ompi_mpi_") + given.openmpi).c_str(), given.mpich)};
     if (type.handle == 0) continue;
-    if (beneath.abi == Abi::mpich) {
+    if (pmpi.abi == Abi::mpich) {
       // The number holds it. Asking would end the job if this build lacks Fortran's or C++'s types.
       type.size = given.mpich >> 8 & 0xff;
-    } else if (beneath.Type_size_x(type.handle, &type.size) != 0 || type.size <= 0) {
+    } else if (pmpi.Type_size_x(type.handle, &type.size) != 0 || type.size <= 0) {
       continue;
     }
     type.extent = type.size;
@@ -278,22 +275,19 @@ void learn_datatypes() {
   }
   for (std::size_t i = 0; i < operator_handles.size(); ++i) {
     const PredefinedOperator& given = predefined_operators[i];
-    operator_handles[i] =
-        beneath.predefined((std::string("ompi_mpi_op_") + given.openmpi).c_str(), given.mpich);
+    operator_handles[i] = pmpi.predefined((std::string("ompi_mpi_op_") + given.openmpi).c_str(), given.mpich);
   }
 }
 
-void forget_datatypes() { beneath.Comm_free(&alone); }
-
-const Datatype& predefined_type(Word word) { return slot_of(beneath.handle(word)); }
+const Datatype& predefined_type(Word word) { return slot_of(pmpi.handle(word)); }
 
 Datatype datatype_of(Word word) {
   const Datatype& known = predefined_type(word);
-  return known.handle != 0 ? known : ask_about(beneath.handle(word));
+  return known.handle != 0 ? known : ask_about(pmpi.handle(word));
 }
 
 Reason read_operator(Word word, const Datatype& type, tutti_operator& op) {
-  const auto* found = std::ranges::find(operator_handles, beneath.handle(word));
+  const auto* found = std::ranges::find(operator_handles, pmpi.handle(word));
   if (found == operator_handles.end()) return Reason::user_operator;
   const PredefinedOperator& given = predefined_operators[found - operator_handles.begin()];
   op = given.op;

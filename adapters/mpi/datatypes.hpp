@@ -3,7 +3,7 @@
 
 #include <tutti/tutti.h>
 
-#include "voice.hpp"
+#include "pass_through.hpp"
 
 namespace tutti::mpi {
 
@@ -30,9 +30,8 @@ inline std::size_t size_of(tutti_type type) {
   return type == TUTTI_BOOL ? 1 : type == TUTTI_FLOAT32 ? 4 : type == TUTTI_FLOAT64 ? 8 : 1U << (type / 2);
 }
 
-/// Once, after MPI_Init.
-void learn_datatypes();
-void forget_datatypes();
+/// Once, after MPI_Init. It goes on using `private_self`, a private copy of MPI_COMM_SELF.
+void learn_datatypes(Handle private_self);
 
 /// Any other type has no family and a negative size.
 const Datatype& predefined_type(Word word);

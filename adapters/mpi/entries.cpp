@@ -17,16 +17,16 @@ bool lies_in_a_binding(void* address) {
 }
 
 /// Open MPI's Fortran bindings call the PMPI_ functions of C, with their arguments already translated. Any
-/// other caller of those, such as a profiler or MPI itself, means the MPI beneath.
+/// other caller of those, such as a profiler or MPI itself, means the underlying MPI.
 bool is_fortran_binding(void* caller) {
-  // dladdr takes tens of microseconds, so no caller's verdict may push out another's.
-  static constinit std::array<std::atomic<Word>, 1024> verdicts{};
+  // dladdr takes tens of microseconds, so no caller's answer may push out another's.
+  static constinit std::array<std::atomic<Word>, 1024> answers{};
   const auto address = reinterpret_cast<Word>(caller);
-  for (std::size_t step = 0; step < verdicts.size(); ++step) {
-    std::atomic<Word>& slot = verdicts[(index_for(address, 10) + step) % verdicts.size()];
-    Word verdict = slot.load(std::memory_order_relaxed);
-    if (verdict == 0) slot = verdict = address << 1 | (lies_in_a_binding(caller) ? 1 : 0);
-    if (verdict >> 1 == address) return (verdict & 1) != 0;
+  for (std::size_t step = 0; step < answers.size(); ++step) {
+    std::atomic<Word>& slot = answers[(index_for(address, 10) + step) % answers.size()];
+    Word answer = slot.load(std::memory_order_relaxed);
+    if (answer == 0) slot = answer = address << 1 | (lies_in_a_binding(caller) ? 1 : 0);
+    if (answer >> 1 == address) return (answer & 1) != 0;
   }
   return lies_in_a_binding(caller);
 }

@@ -4,13 +4,13 @@
 // of a communicator's first calls is followed by a like one of the MPI's, on spare memory.
 #pragma once
 
-#include "twins.hpp"
+#include "mirror.hpp"
 
 namespace tutti::mpi {
 
-/// When the twin comes to stand behind a communicator.
-void expect_first_calls(Twin& twin);
+/// When the mirror begins to serve a communicator.
+void expect_first_calls(Mirror& mirror);
 /// After a call of tutti's whose kind has `first_calls_left`.
-void repeat_in_mpi(Twin& twin, const tutti_call& call);
+void repeat_in_mpi(Mirror& mirror, const tutti_call& call);
 
 }  // namespace tutti::mpi

@@ -6,22 +6,23 @@
 #include <string>
 #include <vector>
 
-#include "voice.hpp"
+#include "diagnostics.hpp"
 
 namespace tutti::mpi {
 
 int Invocation::pass_first() const {
-  const bool found = beneath.find();
+  const bool found = pmpi.find();
   // A profiler that was loaded after this library still sees what is passed on.
   void* next = entry.name[0] == 'M' || !found ? dlsym(RTLD_NEXT, entry.name) : nullptr;
-  if (next == nullptr && found) next = beneath.symbol(entry.name);
+  if (next == nullptr && found) next = pmpi.symbol(entry.name);
   if (next != nullptr) {
     entry.next.store(next, std::memory_order_release);
     return apply(next);
   }
-  if (entry.large && beneath.abi != Abi::unknown) return pass_narrowed();
-  say("error", std::string("the program calls ") + entry.name + ", but has loaded no MPI that defines it");
-  return beneath.error_other;
+  if (entry.large && pmpi.abi != Abi::unknown) return pass_narrowed();
+  print_log("error",
+            std::string("the program calls ") + entry.name + ", but has loaded no MPI that defines it");
+  return pmpi.error_other;
 }
 
 /// mpi4py uses the functions for large counts wherever it finds them, and finds ours over an MPI that has
@@ -31,13 +32,12 @@ int Invocation::pass_narrowed() const {
   int inter = 0;
   int rank = 0;
   int length = 0;
-  if (const int code = beneath.Comm_test_inter(comm, &inter); code != 0) return code;
-  beneath.Comm_rank(comm, &rank);
-  (inter != 0 && entry.call != Call::Reduce_scatter ? beneath.Comm_remote_size : beneath.Comm_size)(comm,
-                                                                                                    &length);
+  if (const int code = pmpi.Comm_test_inter(comm, &inter); code != 0) return code;
+  pmpi.Comm_rank(comm, &rank);
+  (inter != 0 && entry.call != Call::Reduce_scatter ? pmpi.Comm_remote_size : pmpi.Comm_size)(comm, &length);
   const bool has_root = entry.call == Call::Gatherv || entry.call == Call::Scatterv;
-  const bool reads_arrays = !has_root || static_cast<int>(words[7]) == (inter != 0 ? beneath.root : rank);
-  const bool reads_send_arrays = words[0] != beneath.in_place || entry.call == Call::Reduce_scatter;
+  const bool reads_arrays = !has_root || static_cast<int>(words[7]) == (inter != 0 ? pmpi.root : rank);
+  const bool reads_send_arrays = words[0] != pmpi.in_place || entry.call == Call::Reduce_scatter;
 
   Invocation narrow = *this;
   std::array<std::vector<int>, std::tuple_size_v<decltype(words)>> arrays;
@@ -50,8 +50,8 @@ int Invocation::pass_narrowed() const {
           arrays[i].emplace_back(static_cast<int>(count_in(words[i], index))) == count_in(words[i], index);
     narrow.words[i] = reinterpret_cast<Word>(arrays[i].data());
   }
-  if (fits) return narrow.apply(beneath.symbol((std::string("P") + name_of(entry.call)).c_str()));
-  beneath.Comm_call_errhandler(comm, error_count);
+  if (fits) return narrow.apply(pmpi.symbol((std::string("P") + name_of(entry.call)).c_str()));
+  pmpi.Comm_call_errhandler(comm, error_count);
   return error_count;
 }
 

@@ -58,6 +58,8 @@ inline constexpr std::array call_names{
 #undef TUTTI_SPELL
 // clang-format on
 
+inline constexpr std::size_t blocking_calls = static_cast<std::size_t>(Call::Exscan) + 1;
+
 inline const char* name_of(Call call) { return call_names[static_cast<std::size_t>(call)]; }
 
 /// Where the arguments of a gather, scatter, allgather or alltoall start.
@@ -83,7 +85,7 @@ struct Entry {
 };
 
 struct Invocation {
-  /// Hands it to the MPI beneath.
+  /// Hands it to the underlying MPI.
   [[nodiscard]] int pass() const {
     void* next = entry.next.load(std::memory_order_acquire);
     return next != nullptr ? apply(next) : pass_first();

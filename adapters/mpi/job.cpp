@@ -5,29 +5,30 @@
 #include <vector>
 
 #include "core.hpp"
-#include "fabric.hpp"
+#include "transport.hpp"
 
 namespace tutti::mpi {
 namespace {
 
 /// It lasts as long as the process, since the program may destroy its communicators after MPI_Finalize.
-struct Carriage {
+struct TransportState {
   Handle comm;
-  Fabric fabric{comm};
+  MpiTransport transport{comm};
 };
 
 /// The message of the first rank that has one; empty if none has.
-std::string first_complaint(Handle comm, const std::string& own, int rank, int size) {
+std::string first_error(Handle comm, const std::string& own, int rank, int size) {
   const std::int64_t claim = own.empty() ? 0 : size - rank;
   std::int64_t first = 0;
-  beneath.Allreduce(&claim, &first, 1, beneath.int64, beneath.max, comm);
+  pmpi.Allreduce(&claim, &first, 1, pmpi.int64, pmpi.max, comm);
   if (first == 0) return {};
   using Words = std::array<std::int64_t, 128>;
   Words text{};
-  Words heard{};
+  Words received{};
   if (claim == first) own.copy(reinterpret_cast<char*>(text.data()), sizeof text - 1);
-  beneath.Allreduce(text.data(), heard.data(), text.size(), beneath.int64, beneath.sum, comm);
-  return "rank " + std::to_string(size - first) + " cannot start: " + reinterpret_cast<char*>(heard.data());
+  pmpi.Allreduce(text.data(), received.data(), text.size(), pmpi.int64, pmpi.sum, comm);
+  return "rank " + std::to_string(size - first) +
+         " cannot start: " + reinterpret_cast<char*>(received.data());
 }
 
 }  // namespace
@@ -39,17 +40,16 @@ tutti_exchange exchange_on(Handle* comm) {
             // The first blocking collective would make Open MPI build communicators for its hierarchy.
             Handle request = 0;
             Status status;
-            const int code =
-                beneath.Iallgather(own, count, beneath.byte, all, count, beneath.byte, on, &request);
-            return code == 0 && beneath.Wait(&request, &status) == 0 ? 0 : -1;
+            const int code = pmpi.Iallgather(own, count, pmpi.byte, all, count, pmpi.byte, on, &request);
+            return code == 0 && pmpi.Wait(&request, &status) == 0 ? 0 : -1;
           }};
 }
 
 Joined join(Handle comm, tutti_config config, bool any_thread) {
   int rank = 0;
   int size = 0;
-  beneath.Comm_rank(comm, &rank);
-  beneath.Comm_size(comm, &size);
+  pmpi.Comm_rank(comm, &rank);
+  pmpi.Comm_size(comm, &size);
   Handle own = private_copy(comm);
   if (own == 0) return {nullptr, TUTTI_ERROR_SYSTEM, "MPI cannot make another communicator"};
 
@@ -59,11 +59,11 @@ Joined join(Handle comm, tutti_config config, bool any_thread) {
   config.defaults = defaults.c_str();
   const std::string choice = core.value_of(config, "transport");
   const bool over_mpi = choice == "auto" || choice.ends_with("mpi");
-  auto carriage = std::make_unique<Carriage>(own);
+  auto state = std::make_unique<TransportState>(own);
   // Settings that are bad on one rank must not leave the others waiting.
-  joined.message = first_complaint(own, choice.empty() ? core.last_error() : "", rank, size);
+  joined.message = first_error(own, choice.empty() ? core.last_error() : "", rank, size);
   if (joined.message.empty()) {
-    const tutti_transport transport = carriage->fabric.transport(any_thread);
+    const tutti_transport transport = state->transport.callbacks(any_thread);
     const tutti_exchange exchange = exchange_on(&own);
     config.transport = over_mpi ? &transport : nullptr;
     joined.status = core.join_exchange(&exchange, rank, size, &config, &joined.comm);
@@ -75,13 +75,13 @@ Joined join(Handle comm, tutti_config config, bool any_thread) {
   if (joined.comm != nullptr && over_mpi && (choice == "mpi" || core.hosts(joined.comm) > 1)) {
     at_finalize(
         [](void* context) {
-          auto& used = *static_cast<Carriage*>(context);
-          used.fabric.close();
-          beneath.Comm_free(&used.comm);
+          auto& used = *static_cast<TransportState*>(context);
+          used.transport.close();
+          pmpi.Comm_free(&used.comm);
         },
-        carriage.release());
+        state.release());
   } else {
-    beneath.Comm_free(&own);
+    pmpi.Comm_free(&own);
   }
   return joined;
 }

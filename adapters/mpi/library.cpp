@@ -96,10 +96,10 @@ bool Library::read_interface() {
 Handle private_copy(Handle comm) {
   Handle group = 0;
   Handle copy = 0;
-  if (beneath.Comm_group(comm, &group) != 0) return 0;
-  const int code = beneath.Comm_create(comm, group, &copy);
-  beneath.Group_free(&group);
-  return code == 0 && beneath.Comm_set_errhandler(copy, beneath.errors_return) == 0 ? copy : 0;
+  if (pmpi.Comm_group(comm, &group) != 0) return 0;
+  const int code = pmpi.Comm_create(comm, group, &copy);
+  pmpi.Group_free(&group);
+  return code == 0 && pmpi.Comm_set_errhandler(copy, pmpi.errors_return) == 0 ? copy : 0;
 }
 
 void at_finalize(void (*work)(void*), void* context) {
@@ -109,8 +109,8 @@ void at_finalize(void (*work)(void*), void* context) {
     return 0;
   };
   int key = 0;
-  beneath.Comm_create_keyval(never_copy, run, &key, reinterpret_cast<void*>(work));
-  beneath.Comm_set_attr(beneath.self, key, context);
+  pmpi.Comm_create_keyval(never_copy, run, &key, reinterpret_cast<void*>(work));
+  pmpi.Comm_set_attr(pmpi.self, key, context);
 }
 
 }  // namespace tutti::mpi

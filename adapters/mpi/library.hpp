@@ -1,4 +1,4 @@
-// The MPI beneath: whichever the program has loaded, in Open MPI's binary interface or in MPICH's.
+// The MPI library: whichever the program has loaded, in Open MPI's binary interface or in MPICH's.
 #pragma once
 
 #include <array>
@@ -141,7 +141,8 @@ struct Library {
   bool read_interface();
 };
 
-inline constinit Library beneath;
+/// The underlying MPI. Its functions are the PMPI_ ones, so the preload does not intercept its own calls.
+inline constinit Library pmpi;
 
 inline int never_copy(Handle, int, void*, void*, void*, int* copied) { return *copied = 0; }
 

@@ -17,8 +17,7 @@ namespace {
 
 /// The MPI must be the launcher's, and the mpiexec on the path is most likely that.
 std::vector<std::string> likely_libraries() {
-  const bool open = getenv("OMPI_COMM_WORLD_RANK") != nullptr;
-  const bool hydra = getenv("MPI_LOCALRANKID") != nullptr;
+  const std::string launcher = core.launch_value("launcher");
   std::vector<std::string> folders;
   const char* path = getenv("PATH");
   for (std::string_view rest = path != nullptr ? path : ""; !rest.empty() && folders.empty();) {
@@ -30,8 +29,9 @@ std::vector<std::string> likely_libraries() {
   folders.emplace_back();
   std::vector<std::string> paths;
   for (const std::string& folder : folders) {
-    if (!hydra) paths.push_back(folder + "libmpi.so.40");
-    if (!open) paths.insert(paths.end(), {folder + "libmpi.so.12", folder + "libmpich.so.12"});
+    if (launcher != "hydra") paths.push_back(folder + "libmpi.so.40");
+    if (launcher != "openmpi")
+      paths.insert(paths.end(), {folder + "libmpi.so.12", folder + "libmpich.so.12"});
   }
   return paths;
 }
@@ -42,41 +42,34 @@ std::string load_an_mpi(const std::string& given) {
   for (const std::string& path : given.empty() ? likely_libraries() : std::vector{given}) {
     // Global, since Open MPI's plug-ins look for its symbols there.
     const bool loaded = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL) != nullptr;
-    if (loaded && beneath.find()) return {};
+    if (loaded && pmpi.find()) return {};
     attempts += "; " + (loaded ? path + " is no MPI" : dlerror());
   }
   return "transport=mpi needs an MPI library, which mpi_library can name" + attempts;
 }
 
-/// The number of ranks that a launcher speaks of.
-long launched_ranks() {
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS", "WORLD_SIZE"}) {
-    if (const char* value = getenv(name)) return std::strtol(value, nullptr, 10);
-  }
-  return 1;
-}
-
 // NOLINTEND(concurrency-mt-unsafe)
 
 std::string start_mpi(const tutti_config& config) {
+  // An MPI that starts alone may set a launcher's variables, so they are read first.
+  const long launched = std::max(std::strtol(core.launch_value("size").c_str(), nullptr, 10),
+                                 std::strtol(core.value_of(config, "size").c_str(), nullptr, 10));
   int level = 0;
-  if (beneath.Init_thread(nullptr, nullptr, thread_multiple, &level) != 0) return "MPI_Init_thread failed";
+  if (pmpi.Init_thread(nullptr, nullptr, thread_multiple, &level) != 0) return "MPI_Init_thread failed";
   // After a failure MPI_Finalize would wait for the other ranks, where the launcher should end them.
   on_exit(
       [](int status, void* parent) {
         int finalized = 0;
-        beneath.Finalized(&finalized);
+        pmpi.Finalized(&finalized);
         if (status == 0 && finalized == 0 && reinterpret_cast<std::intptr_t>(parent) == getpid())
-          beneath.Finalize();
+          pmpi.Finalize();
       },
       reinterpret_cast<void*>(static_cast<std::intptr_t>(getpid())));
 
   int size = 0;
-  beneath.Comm_size(beneath.world, &size);
-  const long launched =
-      std::max(launched_ranks(), std::strtol(core.value_of(config, "size").c_str(), nullptr, 10));
+  pmpi.Comm_size(pmpi.world, &size);
   if (size > 1 || launched <= 1) return {};
-  return "this process is one of " + std::to_string(launched) + ", but " + beneath.path +
+  return "this process is one of " + std::to_string(launched) + ", but " + pmpi.path +
          " finds no others; with transport=mpi, start the job by that MPI's launcher, or name another in "
          "mpi_library";
 }
@@ -86,28 +79,28 @@ std::string prepare(const tutti_config& config, bool may_start) {
   static constinit std::mutex mutex;
   const std::scoped_lock lock(mutex);
   if (std::string why = core.load(); !why.empty()) return why;
-  if (!beneath.find()) {
+  if (!pmpi.find()) {
     if (!may_start) return "the program has loaded no MPI as a shared library";
     if (std::string why = load_an_mpi(core.value_of(config, "mpi_library")); !why.empty()) return why;
   }
-  if (beneath.abi == Abi::unknown)
-    return std::string(beneath.path) + " has neither Open MPI's binary interface nor MPICH's";
+  if (pmpi.abi == Abi::unknown)
+    return std::string(pmpi.path) + " has neither Open MPI's binary interface nor MPICH's";
   int started = 0;
   int finalized = 0;
-  beneath.Initialized(&started);
-  beneath.Finalized(&finalized);
+  pmpi.Initialized(&started);
+  pmpi.Finalized(&finalized);
   if (finalized != 0) return "MPI_Finalize has been called";
   return started != 0 ? "" : may_start ? start_mpi(config) : "MPI_Init has not been called";
 }
 
 Joined join_for_program(Word given, const tutti_config& config) {
   if (std::string why = prepare(config, given == 0); !why.empty()) return {nullptr, TUTTI_ERROR_SYSTEM, why};
-  const Handle comm = given == 0 ? beneath.world : beneath.handle(given);
+  const Handle comm = given == 0 ? pmpi.world : pmpi.handle(given);
   int inter = 0;
-  if (comm == beneath.no_comm || beneath.Comm_test_inter(comm, &inter) != 0 || inter != 0)
+  if (comm == pmpi.no_comm || pmpi.Comm_test_inter(comm, &inter) != 0 || inter != 0)
     return {nullptr, TUTTI_ERROR_ARGUMENT, "mpi_comm must be an intra-communicator"};
   int level = 0;
-  beneath.Query_thread(&level);
+  pmpi.Query_thread(&level);
   return join(comm, config, level == thread_multiple);
 }
 

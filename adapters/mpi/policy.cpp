@@ -7,7 +7,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "collectives.hpp"
+#include "core.hpp"
+#include "operations.hpp"
 
 namespace tutti::mpi {
 namespace {
@@ -58,17 +59,17 @@ bool takes_device_buffers() {
                                      {"MPIX_Query_hip_support", "/dev/kfd"},
                                      {"MPIX_Query_ze_support", "/dev/dri"}}) {
     // Some say yes for what they were built with, whatever the host has.
-    auto* query = reinterpret_cast<int (*)()>(beneath.symbol(name));
+    auto* query = reinterpret_cast<int (*)()>(pmpi.symbol(name));
     if (query != nullptr && access(device, F_OK) == 0 && query() != 0) return true;
   }
   return false;
 }
 
 bool tolerates_faults() {
-  if (beneath.abi == Abi::mpich)
+  if (pmpi.abi == Abi::mpich)
     return std::ranges::any_of(std::array{"MPIR_CVAR_ENABLE_FT", "MPIR_PARAM_ENABLE_FT", "MPICH_ENABLE_FT"},
                                is_switched_on);
-  const auto* enabled = static_cast<const bool*>(beneath.symbol("ompi_ftmpi_enabled"));
+  const auto* enabled = static_cast<const bool*>(pmpi.symbol("ompi_ftmpi_enabled"));
   return enabled != nullptr && *enabled;
 }
 

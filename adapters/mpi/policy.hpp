@@ -3,11 +3,10 @@
 
 #include <tutti/tutti.h>
 
-#include "voice.hpp"
+#include "pass_through.hpp"
 
 namespace tutti::mpi {
 
-inline constexpr std::size_t blocking_calls = static_cast<std::size_t>(Call::Exscan) + 1;
 /// Under this, the MPIs send over TCP without waiting for the receiver.
 inline constexpr std::uint64_t eager_limit = 65536;
 

@@ -1,7 +1,9 @@
 #include "preload.hpp"
 
+#include "checks.hpp"
 #include "collectives.hpp"
 #include "job.hpp"
+#include "mirror_registry.hpp"
 #include "policy.hpp"
 
 namespace tutti::mpi {
@@ -10,18 +12,19 @@ namespace {
 /// Set by MPI_Init once all else is in place, and cleared by MPI_Finalize.
 constinit std::atomic<bool> serving = false;
 constinit std::atomic<bool> has_intercepted = false;
-constinit Handle probed = 0;  ///< A private communicator on which nothing is sent.
+constinit Handle probed = 0;     ///< A private communicator on which nothing is sent.
+constinit Handle self_copy = 0;  ///< A private copy of MPI_COMM_SELF.
 
 void keep_mpi_moving(void* /*context*/) {
   int found = 0;
   Status status;
-  beneath.Iprobe(beneath.any_source, any_tag, probed, &found, &status);
+  pmpi.Iprobe(pmpi.any_source, any_tag, probed, &found, &status);
 }
 
 bool on_any_rank(bool condition) {
   const std::int64_t own = condition ? 1 : 0;
   std::int64_t any = 0;
-  beneath.Allreduce(&own, &any, 1, beneath.int64, beneath.max, probed);
+  pmpi.Allreduce(&own, &any, 1, pmpi.int64, pmpi.max, probed);
   return any != 0;
 }
 
@@ -29,27 +32,27 @@ void finish(void* /*context*/) {
   serving = false;
   // MPI_Finalize waits for all ranks too. So a rank that is gone has died, and MPI will hear of it.
   finish_warnings(probed);
-  report_passed(world_twin().comm);
-  destroy_twins();
-  forget_datatypes();
-  beneath.Comm_free(&probed);
+  report_passed(world_mirror().comm);
+  destroy_mirrors();
+  pmpi.Comm_free(&self_copy);
+  pmpi.Comm_free(&probed);
 }
 
 /// The user has been told why, so `tutti mpi` need not guess.
-int step_aside() {
-  if (probed != 0) beneath.Comm_free(&probed);
-  tell_witness("intercepted");
+int stay_inactive() {
+  if (probed != 0) pmpi.Comm_free(&probed);
+  notify_monitor("intercepted");
   return 0;
 }
 
 void warn_on_first_rank(const std::string& text) {
   int rank = 0;
-  beneath.Comm_rank(beneath.world, &rank);
-  if (rank == 0) say("warning", text);
+  pmpi.Comm_rank(pmpi.world, &rank);
+  if (rank == 0) print_log("warning", text);
 }
 
 Joined join_world(const char* settings, bool all_have_rdma) {
-  tutti_candidate direct = world_twin().direct(all_have_rdma);
+  tutti_candidate direct = world_mirror().direct(all_have_rdma);
   const tutti_config config{.size = sizeof config,
                             .settings = settings,
                             .candidate = &direct,
@@ -61,7 +64,7 @@ Joined join_world(const char* settings, bool all_have_rdma) {
   // Such settings may differ between hosts, and all ranks must pass on the same calls.
   for (bool& inherited : policy.inherited) inherited = on_any_rank(inherited);
   // Every call blocks, so tutti's own thread has no need of MPI.
-  Joined joined = join(beneath.world, config, false);
+  Joined joined = join(pmpi.world, config, false);
   if (on_any_rank(joined.status == TUTTI_ERROR_SETTING)) joined.status = TUTTI_ERROR_SETTING;
   return joined;
 }
@@ -78,36 +81,39 @@ Joined join_world() {
 }
 
 int start() {
-  tell_witness("started");
-  if (beneath.abi == Abi::unknown) {
-    say("warning", std::string(beneath.path) +
-                       " has neither Open MPI's binary interface nor MPICH's, so it keeps every call");
-    return step_aside();
+  notify_monitor("started");
+  if (pmpi.abi == Abi::unknown) {
+    print_log("warning", std::string(pmpi.path) +
+                             " has neither Open MPI's binary interface nor MPICH's, so it keeps every call");
+    return stay_inactive();
   }
   Handle request = 0;
-  beneath.Ibarrier(beneath.world, &request);
+  pmpi.Ibarrier(pmpi.world, &request);
   await(request, 10, "MPI_Init is waiting for other ranks to start tutti; every rank needs the preload");
-  probed = private_copy(beneath.world);
+  probed = private_copy(pmpi.world);
   const std::string why_not = core.load();
-  if (!why_not.empty()) say("warning", "MPI keeps every call, since tutti cannot be loaded: " + why_not);
-  if (on_any_rank(!why_not.empty())) return step_aside();
+  if (!why_not.empty())
+    print_log("warning", "MPI keeps every call, since tutti cannot be loaded: " + why_not);
+  if (on_any_rank(!why_not.empty())) return stay_inactive();
   if (on_any_rank(tolerates_faults())) {
     warn_on_first_rank("this MPI runs with fault tolerance, so it keeps every call");
-    return step_aside();
+    return stay_inactive();
   }
 
   const Joined joined = join_world();
   if (joined.status == TUTTI_ERROR_SETTING) {
-    say("error", "MPI_Init: " + joined.message);
-    return raise(beneath.world, "MPI_Init: " + joined.message);
+    print_log("error", "MPI_Init: " + joined.message);
+    return raise(pmpi.world, "MPI_Init: " + joined.message);
   }
   if (joined.comm == nullptr) {
     warn_on_first_rank("MPI keeps every call, since tutti cannot start: " + joined.message);
-    return step_aside();
+    return stay_inactive();
   }
-  world_twin().comm = joined.comm;
-  start_twins();
-  learn_datatypes();
+  world_mirror().comm = joined.comm;
+  start_mirrors();
+  self_copy = private_copy(pmpi.self);
+  checks.learn(self_copy);
+  learn_datatypes(self_copy);
   if (on_any_rank(takes_device_buffers()) && !policy.host_buffers) {
     policy.always_passed.fill(Reason::device_buffers);
     warn_on_first_rank(
@@ -120,18 +126,19 @@ int start() {
 }
 
 /// A call on a communicator that tutti does not serve, or not yet.
-[[gnu::noinline]] int intercept_unserved(const Invocation& call, Twin& given) {
+[[gnu::noinline]] int intercept_unserved(const Invocation& call, Mirror& given) {
   const Call kind = call.entry.call;
   // deterministic=true promises one order of summing, whatever that costs.
   const bool sets_up = given.passes == Reason::not_set_up &&
                        (waits_for_all(call) || (policy.deterministic && kind >= Call::Reduce));
   int code = 0;
-  Twin& twin = sets_up ? set_up(given, true, code) : given;
+  Mirror& mirror = sets_up ? set_up(given, true, code) : given;
   if (code != 0) return code;
-  if (twin.passes == Reason::none) return kind >= Call::Reduce ? reduce(call, twin) : move_data(call, twin);
-  twin.leaves_floats |= kind >= Call::Reduce && is_float(predefined_type(call.words[3])) &&
-                        kind != Call::Allreduce && kind != Call::Reduce_scatter_block;
-  return pass(call, twin.passes);
+  if (mirror.passes == Reason::none)
+    return kind >= Call::Reduce ? reduce(call, mirror) : move_data(call, mirror);
+  mirror.leaves_floats |= kind >= Call::Reduce && is_float(predefined_type(call.words[3])) &&
+                          kind != Call::Allreduce && kind != Call::Reduce_scatter_block;
+  return pass(call, mirror.passes);
 }
 
 }  // namespace
@@ -147,21 +154,21 @@ int initialise(const Invocation& call) {
 [[gnu::flatten]] int intercept(const Invocation& call, Word comm) {
   if (!serving.load(std::memory_order_acquire)) return call.pass();
   if (!has_intercepted.load(std::memory_order_relaxed) && !has_intercepted.exchange(true)) [[unlikely]]
-    tell_witness("intercepted");
+    notify_monitor("intercepted");
   const Call kind = call.entry.call;
   if (const Reason reason = policy.always_passed[static_cast<std::size_t>(kind)]; reason != Reason::none)
     return pass(call, reason);
   int code = 0;
-  Twin* twin = twin_of(beneath.handle(comm), code);
-  if (twin == nullptr) [[unlikely]]
+  Mirror* mirror = mirror_of(pmpi.handle(comm), code);
+  if (mirror == nullptr) [[unlikely]]
     return code != 0 ? code : pass(call, Reason::invalid);
-  if (beneath.is_revoked(beneath.handle(comm))) [[unlikely]] {
+  if (pmpi.is_revoked(pmpi.handle(comm))) [[unlikely]] {
     // Other ranks may have made calls that this one has not.
-    twin->id = 0;
+    mirror->id = 0;
     return pass(call, Reason::revoked);
   }
-  if (twin->passes != Reason::none) return intercept_unserved(call, *twin);
-  return kind >= Call::Reduce ? reduce(call, *twin) : move_data(call, *twin);
+  if (mirror->passes != Reason::none) return intercept_unserved(call, *mirror);
+  return kind >= Call::Reduce ? reduce(call, *mirror) : move_data(call, *mirror);
 }
 
 int construct(const Invocation& call, Word made) {
@@ -169,8 +176,8 @@ int construct(const Invocation& call, Word made) {
   if (code != 0 || !serving.load(std::memory_order_acquire) ||
       policy.always_passed[0] == Reason::device_buffers)
     return code;
-  Twin* twin = twin_of(beneath.handle_in(made, 0), code);
-  if (twin != nullptr && twin->passes == Reason::not_set_up) set_up(*twin, policy.deterministic, code);
+  Mirror* mirror = mirror_of(pmpi.handle_in(made, 0), code);
+  if (mirror != nullptr && mirror->passes == Reason::not_set_up) set_up(*mirror, policy.deterministic, code);
   return code;
 }
 

@@ -3,13 +3,13 @@
 // number, so before another kind the rank must find out whether it is behind, and catch up.
 #pragma once
 
-#include "twins.hpp"
+#include "mirror.hpp"
 
 namespace tutti::mpi {
 
 /// Passes on a call on a communicator that tutti serves, and notes a refusal.
-int pass(const Invocation& call, Twin& twin, Reason reason);
+int pass(const Invocation& call, Mirror& mirror, Reason reason);
 /// Before the next call that tutti takes, if there have been refusals.
-void catch_up(Twin& twin, const tutti_call& next);
+void catch_up(Mirror& mirror, const tutti_call& next);
 
 }  // namespace tutti::mpi

@@ -125,10 +125,10 @@ thread_local int group_depth = 0;
 std::shared_ptr<request> start_request(operation what, const call& given, const communicator& comm,
                                        const stream& queue, const operation_attr& attr) {
   if (!queue.native()) return std::make_shared<request>(what, given, comm, queue, attr);
-  return {new request(what, given, comm, queue, attr), [keeper = comm.dropped()](request* dropped) {
+  return {new request(what, given, comm, queue, attr), [weak_list = comm.dropped()](request* dropped) {
             std::unique_ptr<request> owned(dropped);
             // On the way out of an error, its buffers are about to go.
-            if (const auto list = keeper.lock(); list && std::uncaught_exceptions() == 0)
+            if (const auto list = weak_list.lock(); list && std::uncaught_exceptions() == 0)
               list->keep(std::move(owned));
           }};
 }

@@ -35,7 +35,7 @@ Backend::Backend(c10d::Store& store, int rank, int size, const Options& options,
               size, options, settings) {}
 
 Backend::Backend(std::shared_ptr<Group> group, int size, const Options& options, std::string settings)
-    : c10d::Backend(group->rank(), size),
+    : c10d::Backend(group->communicator.rank(), size),
       settings_(std::move(settings)),
       first_timeout_(options.timeout),
       options_(c10::make_intrusive<Options>(options)),
@@ -59,7 +59,7 @@ WorkPtr Backend::endCoalescing() {
 }
 
 c10d::ErrorType Backend::getError() {
-  switch (group_->failure()) {
+  switch (group_->communicator.failure()) {
     case TUTTI_SUCCESS:
       return c10d::ErrorType::SUCCESS;
     case TUTTI_ERROR_TIMEOUT:
@@ -104,7 +104,7 @@ c10::intrusive_ptr<c10d::Backend> Backend::merge(const c10::intrusive_ptr<c10d::
 c10::intrusive_ptr<c10d::Backend> Backend::shrink(const std::vector<std::int64_t>& excluded, int flags,
                                                   const c10::intrusive_ptr<Options>& options) {
   constexpr int shrink_abort = 1;
-  if ((flags & shrink_abort) != 0) group_->abort("the process group is being shrunk");
+  if ((flags & shrink_abort) != 0) group_->communicator.abort("the process group is being shrunk");
   Options rest(*options_);
   if (options) rest.timeout = options->timeout;
   std::vector<std::uint64_t>& global_ranks = rest.global_ranks_in_group;

@@ -22,7 +22,7 @@ class Backend final : public c10d::Backend {
   void setSequenceNumberForGroup() override {}
   std::uint64_t getSequenceNumberForGroup() override { return group_->collectives(); }
   c10d::ErrorType getError() override;
-  void abort() override { group_->abort("the process group was aborted"); }
+  void abort() override { group_->communicator.abort("the process group was aborted"); }
   void shutdown() override { group_->shut_down(); }
 
   bool supportsSplitting() const override { return true; }

@@ -7,8 +7,8 @@
 #include <atomic>
 #include <utility>
 
+#include "completion_workers.hpp"
 #include "errors.hpp"
-#include "finishers.hpp"
 
 namespace tutti::pytorch {
 namespace {
@@ -34,7 +34,7 @@ Wait::Wait() : outer_(std::exchange(current_wait, this)) {}
 Wait::~Wait() {
   current_wait = outer_;
   const pid_t exiting = exiting_process.load(std::memory_order_relaxed);
-  if (exiting == 0 || exiting != getpid() || is_main_thread() || Finishers::is_this_thread()) return;
+  if (exiting == 0 || exiting != getpid() || is_main_thread() || CompletionWorkers::is_this_thread()) return;
   for (;;) pause();
 }
 

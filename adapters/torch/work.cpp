@@ -5,8 +5,7 @@
 #include <torch/csrc/autograd/graph_task.h>
 
 #include "callbacks.hpp"
-#include "finishers.hpp"
-#include "group.hpp"
+#include "completion_workers.hpp"
 #include "per_process.hpp"
 
 namespace tutti::pytorch {
@@ -105,7 +104,7 @@ class Work::ForeignWait {
   Work* caller_ = nullptr;
 };
 
-Work::Issuing::Issuing(Group& group) {
+Work::Issuing::Issuing(GroupState& group) {
   if (calling_back == nullptr || calling_back->group_.get() != &group) return;
   std::unique_lock lock(calling_back->state_mutex_);
   if (calling_back->order_ == Order::overtaken) {
@@ -113,7 +112,7 @@ Work::Issuing::Issuing(Group& group) {
     const char* const reason =
         "a future's callback issued a collective after it had blocked or run for long, and later collectives "
         "had gone ahead, so the order may differ between ranks";
-    group.abort(reason);
+    group.communicator.abort(reason);
     fail(reason);
   }
   caller_ = calling_back;
@@ -123,12 +122,12 @@ Work::Issuing::Issuing(Group& group) {
 Work::Issuing::~Issuing() {
   if (caller_ == nullptr) return;
   const std::scoped_lock lock(caller_->state_mutex_);
-  caller_->group_->note_progress();
+  caller_->group_->queue.note_progress();
   --caller_->callbacks_issuing_;
 }
 
-Work::Work(std::shared_ptr<Group> group, Call call, std::uint64_t number)
-    : c10d::Work(group->rank(), call.kind, call.title, inputs_to_record(call)),
+Work::Work(std::shared_ptr<GroupState> group, Call call, std::uint64_t number)
+    : c10d::Work(group->communicator.rank(), call.kind, call.title, inputs_to_record(call)),
       group_(std::move(group)),
       call_(std::move(call)),
       number_(number),
@@ -137,7 +136,7 @@ Work::Work(std::shared_ptr<Group> group, Call call, std::uint64_t number)
 void Work::run() {
   const ForeignWait foreign(*this, false);
   error_ = error_of([&] {
-    const auto comm = group_->comm();
+    const auto comm = group_->communicator.handle();
     const c10::OptionalDeviceGuard on_device = call_.place.enter();
     Wait wait;
     for (std::size_t step = 0; step < call_.steps(); ++step) {
@@ -145,7 +144,7 @@ void Work::run() {
       const tutti_call described = call_.describe(step, options, received_);
       const tutti_status status = tutti_run(comm.get(), &described);
       wait.pass_on_interruption();
-      if (status != TUTTI_SUCCESS) group_->raise(call_.name(), status, tutti_last_error());
+      if (status != TUTTI_SUCCESS) group_->communicator.raise(call_.name(), status, tutti_last_error());
     }
   });
   started_ = settling_ = true;
@@ -157,18 +156,18 @@ void Work::run() {
 std::exception_ptr Work::start() {
   {
     const std::scoped_lock lock(state_mutex_);
-    ++attendants_;
+    ++waiters_;
   }
   auto requests = std::make_shared<Requests>();
   std::exception_ptr refusal = error_of([&] {
-    const auto comm = group_->comm();
+    const auto comm = group_->communicator.handle();
     const c10::OptionalDeviceGuard on_device = call_.place.enter();
     for (std::size_t step = 0; step < call_.steps(); ++step) {
       tutti_options options{.completion = on_arrival, .completion_context = this};
       const tutti_call described = call_.describe(step, options, received_);
       tutti_request* request = nullptr;
       const tutti_status status = tutti_start(comm.get(), &described, &request);
-      if (status != TUTTI_SUCCESS) group_->raise(call_.name(), status, tutti_last_error());
+      if (status != TUTTI_SUCCESS) group_->communicator.raise(call_.name(), status, tutti_last_error());
       requests->all.push_back(request);
     }
   });
@@ -177,17 +176,18 @@ std::exception_ptr Work::start() {
     const std::scoped_lock lock(state_mutex_);
     requests_ = std::move(requests);
     started_ = true;
-    if (keeps_order()) group_->open_future(*this);
+    if (keeps_order()) group_->queue.open_future(*this);
   }
   arrive(unstarted, refusal);
-  stop_attending();
+  stop_waiting();
   return refusal;
 }
 
 void Work::on_arrival(tutti_status status, const char* message, void* context) noexcept {
   Work& work = *static_cast<Work*>(context);
   work.arrive(1, error_of([&] {
-                if (status != TUTTI_SUCCESS) work.group_->raise(work.call_.name(), status, message);
+                if (status != TUTTI_SUCCESS)
+                  work.group_->communicator.raise(work.call_.name(), status, message);
               }));
 }
 
@@ -196,16 +196,16 @@ void Work::arrive(std::size_t requests, std::exception_ptr error) {
   if (!error_) error_ = std::move(error);
   outstanding_ -= requests;
   changed_.notify_all();
-  if (!started_ || outstanding_ > 0 || settling_ || (attendants_ > 0 && !owes_future_)) return;
+  if (!started_ || outstanding_ > 0 || settling_ || (waiters_ > 0 && !owes_future_)) return;
   settling_ = true;
   // The group's reference keeps it alive until then.
-  per_process<Finishers>().post([this] { settle(); });
+  per_process<CompletionWorkers>().post([this] { settle(); });
 }
 
-void Work::stop_attending() {
+void Work::stop_waiting() {
   {
     const std::scoped_lock lock(state_mutex_);
-    if (--attendants_ > 0 || !started_ || outstanding_ > 0 || std::exchange(settling_, true)) return;
+    if (--waiters_ > 0 || !started_ || outstanding_ > 0 || std::exchange(settling_, true)) return;
   }
   settle();
 }
@@ -214,7 +214,7 @@ bool Work::await(std::optional<Clock::time_point> deadline) {
   Wait wait;
   std::unique_lock lock(state_mutex_);
   const ForeignWait foreign(*this, !started_);
-  ++attendants_;
+  ++waiters_;
   const auto has_arrived = [&] { return started_ && outstanding_ == 0; };
   bool interrupted = false;
   while (!has_arrived() && !interrupted && (!deadline || Clock::now() < *deadline)) {
@@ -228,7 +228,7 @@ bool Work::await(std::optional<Clock::time_point> deadline) {
       for (tutti_request* request : requests->all) {
         // Every other status comes through on_arrival.
         if (tutti_request_wait(request) == TUTTI_ERROR_FORKED)
-          group_->raise(call_.name(), TUTTI_ERROR_FORKED, tutti_last_error());
+          group_->communicator.raise(call_.name(), TUTTI_ERROR_FORKED, tutti_last_error());
       }
       requests.reset();
     }
@@ -237,14 +237,14 @@ bool Work::await(std::optional<Clock::time_point> deadline) {
   }
   const bool arrived = has_arrived();
   lock.unlock();
-  stop_attending();
+  stop_waiting();
   wait.pass_on_interruption();
   return arrived;
 }
 
 void Work::cancel() {
   std::unique_lock lock(state_mutex_);
-  const std::shared_ptr<Requests> requests = attendants_ == 0 ? std::move(requests_) : nullptr;
+  const std::shared_ptr<Requests> requests = waiters_ == 0 ? std::move(requests_) : nullptr;
   lock.unlock();
 }
 
@@ -266,18 +266,18 @@ void Work::keep_order_of_callbacks() {
   const std::scoped_lock lock(state_mutex_);
   if (callbacks_returned_) return;
   order_ = Order::kept;
-  if (started_) group_->open_future(*this);
+  if (started_) group_->queue.open_future(*this);
 }
 
 bool Work::can_be_overtaken() const {
   return keeps_order() && callbacks_clock_ && !callbacks_returned_ && callbacks_issuing_ == 0;
 }
 
-std::optional<Work::Callbacks> Work::running_callbacks() {
+std::optional<RunningCallbacks> Work::running_callbacks() {
   const std::scoped_lock lock(state_mutex_);
   if (!callbacks_clock_ || !can_be_overtaken()) return std::nullopt;
-  return Callbacks{time_on(*callbacks_clock_), order_ == Order::kept_in_backward,
-                   callbacks_foreign_waits_ > 0};
+  return RunningCallbacks{time_on(*callbacks_clock_), order_ == Order::kept_in_backward,
+                          callbacks_foreign_waits_ > 0};
 }
 
 bool Work::overtake_callbacks() {
@@ -310,7 +310,7 @@ void Work::complete_future() {
   const bool has_kept_order = keeps_order();
   changed_.notify_all();
   lock.unlock();
-  has_kept_order ? group_->close_future(*this) : group_->forget_future(*this);
+  has_kept_order ? group_->queue.close_future(*this) : group_->queue.forget_future(*this);
 }
 
 void Work::settle() {
@@ -323,7 +323,7 @@ void Work::settle() {
   conclude();
   if (owes_future) complete_future();
   // It may drop the last reference to this work, and with it the group's.
-  std::shared_ptr(group_)->retire(*this);
+  std::shared_ptr(group_)->queue.retire(*this);
 }
 
 bool Work::has_future() {
@@ -356,7 +356,7 @@ bool Work::wait(std::chrono::milliseconds timeout) {
   return c10d::Work::wait(kNoTimeout);
 }
 
-void Work::abort() { group_->abort("Work.abort was called"); }
+void Work::abort() { group_->communicator.abort("Work.abort was called"); }
 
 c10::intrusive_ptr<Future> Work::getFuture() {
   std::unique_lock lock(state_mutex_);
@@ -368,19 +368,19 @@ c10::intrusive_ptr<Future> Work::getFuture() {
     if (torch::autograd::get_current_graph_task_id() != -1 ||
         (calling_back != nullptr && calling_back->order_ == Order::kept_in_backward)) {
       order_ = Order::kept_in_backward;
-    } else if (Finishers::is_this_thread()) {
+    } else if (CompletionWorkers::is_this_thread()) {
       order_ = Order::kept;
     } else {
-      group_->note_future(*this);
+      group_->queue.note_future(*this);
     }
   }
-  if (keeps_order() && started_) group_->open_future(*this);
+  if (keeps_order() && started_) group_->queue.open_future(*this);
   if (owes_future_) return future_;
   lock.unlock();
   if (conclude(false)) {
     complete_future();
   } else {
-    per_process<Finishers>().post(
+    per_process<CompletionWorkers>().post(
         [self = c10::intrusive_ptr<Work>::reclaim_copy(this)] { self->complete_future(); });
   }
   return future_;

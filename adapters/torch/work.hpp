@@ -2,22 +2,24 @@
 //
 // It is started, then all its requests *arrive*, then it is *concluded* (its tensors hold the result), and
 // last it is *settled* (its future is complete and its group has let go of it). A thread that waits for it
-// takes those steps; otherwise, and always for a future, a finisher does.
+// takes those steps; otherwise, and always for a future, a completion worker does.
 #pragma once
 
 #include <atomic>
 #include <memory>
 
 #include "call.hpp"
+#include "communicator.hpp"
 #include "waiting.hpp"
+#include "work_queue.hpp"
 
 namespace tutti::pytorch {
 
-class Group;
+struct GroupState;
 
 class Work final : public c10d::Work {
  public:
-  Work(std::shared_ptr<Group> group, Call call, std::uint64_t number);
+  Work(std::shared_ptr<GroupState> group, Call call, std::uint64_t number);
 
   /// The whole call, on this thread.
   void run();
@@ -36,13 +38,8 @@ class Work final : public c10d::Work {
   /// If its future has callbacks that have yet to return, they hold later collectives back.
   void keep_order_of_callbacks();
 
-  struct Callbacks {
-    std::chrono::nanoseconds used;  ///< The processor time of the thread that runs them.
-    bool are_in_backward;
-    bool wait_elsewhere;  ///< In tutti, for something else than a collective of their own on this group.
-  };
   /// Nothing unless its future's callbacks are running, and are not issuing a collective on this group.
-  std::optional<Callbacks> running_callbacks();
+  std::optional<RunningCallbacks> running_callbacks();
   /// Takes their place among the group's collectives from them. False if they are no longer as above.
   bool overtake_callbacks();
 
@@ -50,7 +47,7 @@ class Work final : public c10d::Work {
   class Issuing {
    public:
     /// Fails the group if this thread runs a callback that has been overtaken.
-    explicit Issuing(Group& group);
+    explicit Issuing(GroupState& group);
     Issuing(const Issuing&) = delete;
     Issuing& operator=(const Issuing&) = delete;
     ~Issuing();
@@ -70,7 +67,7 @@ class Work final : public c10d::Work {
  private:
   struct Requests;
   class ForeignWait;
-  /// Whether its future holds later collectives back: see group.hpp.
+  /// Whether its future holds later collectives back: see work_queue.hpp.
   enum class Order : std::uint8_t {
     free,
     kept_in_backward,  ///< There, callbacks do not wait for the program, so they get more time.
@@ -80,7 +77,7 @@ class Work final : public c10d::Work {
 
   static void on_arrival(tutti_status status, const char* message, void* context) noexcept;
   void arrive(std::size_t requests, std::exception_ptr error);
-  void stop_attending();
+  void stop_waiting();
   /// A caller that holds the GIL must not block: touching a tensor can make the concluding thread need it.
   bool conclude(bool may_block = true);
   [[nodiscard]] bool keeps_order() const {
@@ -90,7 +87,7 @@ class Work final : public c10d::Work {
   void complete_future();
   void settle();
 
-  const std::shared_ptr<Group> group_;
+  const std::shared_ptr<GroupState> group_;
   Call call_;
   const std::uint64_t number_;
   tutti_received received_{};
@@ -106,7 +103,7 @@ class Work final : public c10d::Work {
   std::shared_ptr<Requests> requests_;
   bool started_ = false;
   std::size_t outstanding_;
-  int attendants_ = 0;  ///< Threads that will settle it if it arrives meanwhile.
+  int waiters_ = 0;  ///< Threads that will settle it if it arrives meanwhile.
   bool settling_ = false;
   std::exception_ptr error_;
   c10::intrusive_ptr<c10::ivalue::Future> future_;
@@ -115,6 +112,14 @@ class Work final : public c10d::Work {
   std::optional<clockid_t> callbacks_clock_;  ///< The processor time of the thread that runs them.
   int callbacks_issuing_ = 0;
   bool callbacks_returned_ = false;
+};
+
+/// What the works of one process group share. Each keeps it alive.
+struct GroupState {
+  GroupState(int rank, std::string label) : communicator(rank, std::move(label)) {}
+
+  Communicator communicator;
+  WorkQueue<Work> queue;
 };
 
 /// Ends when all the parts have.

@@ -135,7 +135,7 @@ std::optional<std::string> Call::find_wrong(Checker& checker, std::uint64_t roun
   return std::nullopt;
 }
 
-void Call::spoil_output() {
+void Call::poison_output() {
   for (int buffer = 0; buffer < std::ssize(buffers_); ++buffer) {
     std::memset(output(buffer), 0xff, shape_.output() * element_size_);
     storage_.upload(output(buffer), shape_.output() * element_size_);

@@ -54,7 +54,7 @@ class Call {
   void rewrite(Checker& checker, std::uint64_t round);
   std::optional<std::string> find_wrong(Checker& checker, std::uint64_t round) const;
   /// So that the same result cannot pass twice.
-  void spoil_output();
+  void poison_output();
 
   /// A blocking call is over when `start` returns.
   void start();

@@ -3,7 +3,7 @@
 #include "commands/commands.hpp"
 #include "commands/ranks.hpp"
 #include "commands/values.hpp"
-#include "doctor/checkup.hpp"
+#include "doctor/run_checks.hpp"
 #include "doctor/running_jobs.hpp"
 
 namespace tutti::cli {

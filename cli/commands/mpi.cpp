@@ -4,12 +4,13 @@
 #include <filesystem>
 #include <memory>
 
+#include "bootstrap/launchers.hpp"
 #include "commands/commands.hpp"
 #include "commands/values.hpp"
 #include "interop/interop.hpp"
 #include "launch/rank.hpp"
+#include "mpi/monitor.hpp"
 #include "mpi/preload.hpp"
-#include "mpi/witness.hpp"
 #include "select/select.hpp"
 
 namespace tutti::cli {
@@ -62,7 +63,7 @@ Action declare_mpi(CLI::App& command) {
     core::check_rules(core::load_with_options(""), "direct");
     add_preload();
     try {
-      const Witness witness(program.front());
+      const InterceptionMonitor monitor(program.front(), core::rank_in_mpi_job());
       execute(program);
     } catch (const StartError& error) {
       fmt::print(stderr, "tutti: {}\n", error.what());

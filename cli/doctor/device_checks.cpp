@@ -16,7 +16,7 @@ namespace {
 
 constexpr unsigned driver_seconds = 30;
 
-std::string device_verdict(core::MemoryKind memory) {
+std::string device_result(core::MemoryKind memory) {
   try {
     return "serves " + core::device_module(memory, tutti_version()).open_any({})->name();
   } catch (const std::exception& error) {
@@ -33,16 +33,16 @@ Finding check_device(core::MemoryKind memory) {
   const pid_t child = fork();
   if (child == 0) {
     alarm(driver_seconds);
-    const std::string verdict = device_verdict(memory);
-    _exit(write(ends[1], verdict.data(), verdict.size()) < 0 ? 1 : 0);
+    const std::string result = device_result(memory);
+    _exit(write(ends[1], result.data(), result.size()) < 0 ? 1 : 0);
   }
   const int refusal = errno;
   while (child > 0 && waitpid(child, nullptr, 0) < 0 && errno == EINTR) continue;
-  std::array<char, PIPE_BUF> verdict{};
-  const ssize_t length = read(ends[0], verdict.data(), verdict.size());
+  std::array<char, PIPE_BUF> result{};
+  const ssize_t length = read(ends[0], result.data(), result.size());
   for (const int end : ends) close(end);
   if (child < 0) return {Grade::note, topic, "cannot start a process: " + core::system_message(refusal)};
-  if (length > 0) return {Grade::ok, topic, std::string(verdict.data(), length)};
+  if (length > 0) return {Grade::ok, topic, std::string(result.data(), length)};
   return {
       Grade::note, topic, fmt::format("the driver crashed, or took over {} s to start", driver_seconds),
       memory == core::MemoryKind::cuda ? "see whether `nvidia-smi` works" : "see whether `sycl-ls` works"};

@@ -29,15 +29,15 @@ using core::Address;
 
 /// What the driver claims. A virtual one may not know.
 std::string speed_of(const std::string& interface) {
-  const core::Fd door = core::Fd::try_open([] { return socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0); });
+  const core::Fd probe = core::Fd::try_open([] { return socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0); });
   ethtool_cmd link{.cmd = ETHTOOL_GSET};
   ifreq request{};
   interface.copy(request.ifr_name, IFNAMSIZ - 1);
   const std::string mtu =
-      ioctl(door.get(), SIOCGIFMTU, &request) == 0 ? fmt::format(", MTU {}", request.ifr_mtu) : "";
+      ioctl(probe.get(), SIOCGIFMTU, &request) == 0 ? fmt::format(", MTU {}", request.ifr_mtu) : "";
   request.ifr_data = reinterpret_cast<char*>(&link);
   const auto megabits =
-      ioctl(door.get(), SIOCETHTOOL, &request) == 0 ? static_cast<int>(ethtool_cmd_speed(&link)) : 0;
+      ioctl(probe.get(), SIOCETHTOOL, &request) == 0 ? static_cast<int>(ethtool_cmd_speed(&link)) : 0;
   return (megabits > 0 ? fmt::format("{:g} Gbit/s", megabits / 1000.0) : "speed unknown") + mtu;
 }
 

@@ -15,37 +15,38 @@
 namespace tutti::cli {
 namespace {
 
-constexpr std::size_t seat_fields = 5;
+constexpr std::size_t placement_fields = 5;
 
 using RankList = std::vector<core::Rank>;
 
-/// The ranks among `ranks` whose seats have equal labels, in the order of their first.
-std::vector<RankList> alike(const std::vector<Seat>& seats, const RankList& ranks, auto&& label) {
+/// The ranks among `ranks` whose placements have equal labels, in the order of their first.
+std::vector<RankList> alike(const std::vector<RankPlacement>& placements, const RankList& ranks,
+                            auto&& label) {
   std::map<std::string, std::size_t> numbers;
   std::vector<RankList> lists;
   for (const core::Rank rank : ranks) {
-    const std::size_t number = numbers.try_emplace(label(seats[rank]), numbers.size()).first->second;
+    const std::size_t number = numbers.try_emplace(label(placements[rank]), numbers.size()).first->second;
     lists.resize(numbers.size());
     lists[number].push_back(rank);
   }
   return lists;
 }
 
-RankList all_ranks(const std::vector<Seat>& seats) {
-  RankList ranks(seats.size());
+RankList all_ranks(const std::vector<RankPlacement>& placements) {
+  RankList ranks(placements.size());
   std::iota(ranks.begin(), ranks.end(), 0);
   return ranks;
 }
 
-std::string host_label(const Seat& seat) { return seat.machine + " " + seat.host; }
+std::string host_label(const RankPlacement& placement) { return placement.machine + " " + placement.host; }
 
 /// For the ranks of one kernel.
-Finding check_binding(const std::vector<Seat>& seats, const RankList& ranks) {
+Finding check_binding(const std::vector<RankPlacement>& placements, const RankList& ranks) {
   std::set<int> cpus;
   std::size_t claims = 0;
   for (const core::Rank rank : ranks) {
-    cpus.insert(seats[rank].cpus.begin(), seats[rank].cpus.end());
-    claims += seats[rank].cpus.size();
+    cpus.insert(placements[rank].cpus.begin(), placements[rank].cpus.end());
+    claims += placements[rank].cpus.size();
   }
   const std::string who = core::ranks_text(ranks);
   if (cpus.size() < ranks.size()) {
@@ -59,9 +60,9 @@ Finding check_binding(const std::vector<Seat>& seats, const RankList& ranks) {
           "give each its own: tutti run, mpirun --bind-to core, or srun --cpu-bind=cores"};
 }
 
-void check_quota(const std::vector<Seat>& seats, const RankList& ranks, Findings& findings) {
+void check_quota(const std::vector<RankPlacement>& placements, const RankList& ranks, Findings& findings) {
   const auto tight = std::ranges::find_if(ranks, [&](core::Rank rank) {
-    return seats[rank].quota.value_or(HUGE_VAL) < static_cast<double>(ranks.size());
+    return placements[rank].quota.value_or(HUGE_VAL) < static_cast<double>(ranks.size());
   });
   if (tight == ranks.end()) return;
   findings.push_back(
@@ -80,7 +81,7 @@ void check_walls(const std::vector<RankList>& parts, Finding finding, Findings& 
 
 }  // namespace
 
-std::string pack_own_seat(const core::Settings& settings) {
+std::string pack_own_placement(const core::Settings& settings) {
   struct stat processes {};
   stat("/proc/self/ns/pid", &processes);
   std::string cpus;
@@ -91,33 +92,35 @@ std::string pack_own_seat(const core::Settings& settings) {
                      quota ? std::to_string(std::lround(*quota * 1000)) : ""});
 }
 
-Seat unpack_seat(const std::string& text) {
+RankPlacement unpack_placement(const std::string& text) {
   const core::Record fields = core::unpack(text).value_or(core::Record());
-  if (fields.size() != seat_fields)
+  if (fields.size() != placement_fields)
     core::fail(core::Status::setting, "another rank is not `tutti doctor` of this version");
-  Seat seat{fields[0], fields[1], fields[2], {}, {}};
+  RankPlacement placement{fields[0], fields[1], fields[2], {}, {}};
   for (const std::string_view cpu : core::split(fields[3], " "))
-    seat.cpus.push_back(static_cast<int>(core::parse_number(cpu).value_or(0)));
+    placement.cpus.push_back(static_cast<int>(core::parse_number(cpu).value_or(0)));
   if (const auto thousandths = core::parse_number(fields[4]))
-    seat.quota = static_cast<double>(*thousandths) / 1000;
-  return seat;
+    placement.quota = static_cast<double>(*thousandths) / 1000;
+  return placement;
 }
 
-core::Layout hosts_of(const std::vector<Seat>& seats) {
-  std::vector<int> labels(seats.size());
-  for (const RankList& ranks : alike(seats, all_ranks(seats), host_label)) {
+core::Layout hosts_of(const std::vector<RankPlacement>& placements) {
+  std::vector<int> labels(placements.size());
+  for (const RankList& ranks : alike(placements, all_ranks(placements), host_label)) {
     for (const core::Rank rank : ranks) labels[rank] = ranks.front();
   }
   return core::Layout(labels);
 }
 
-Findings check_placement(const std::vector<Seat>& seats) {
+Findings check_placement(const std::vector<RankPlacement>& placements) {
   Findings findings;
-  const auto kernel_label = [](const Seat& seat) { return seat.machine.substr(0, seat.machine.find('/')); };
-  for (const RankList& ranks : alike(seats, all_ranks(seats), kernel_label)) {
-    findings.push_back(check_binding(seats, ranks));
-    check_quota(seats, ranks, findings);
-    const std::vector<RankList> hosts = alike(seats, ranks, host_label);
+  const auto kernel_label = [](const RankPlacement& placement) {
+    return placement.machine.substr(0, placement.machine.find('/'));
+  };
+  for (const RankList& ranks : alike(placements, all_ranks(placements), kernel_label)) {
+    findings.push_back(check_binding(placements, ranks));
+    check_quota(placements, ranks, findings);
+    const std::vector<RankList> hosts = alike(placements, ranks, host_label);
     check_walls(
         hosts,
         {Grade::note, "shared memory", "share a kernel, but not a network and a host name, so they use TCP",
@@ -125,7 +128,8 @@ Findings check_placement(const std::vector<Seat>& seats) {
         findings);
     for (const RankList& neighbours : hosts) {
       check_walls(
-          alike(seats, neighbours, [](const Seat& seat) { return seat.fence; }),
+          alike(placements, neighbours,
+                [](const RankPlacement& placement) { return placement.process_scope; }),
           {Grade::note, "single copy", "differ in user or PID namespace, so large messages are copied twice",
            "run them as one user in one PID namespace (docker run --pid host)"},
           findings);

@@ -8,20 +8,21 @@
 
 namespace tutti::cli {
 
-struct Seat {
+/// Where one rank runs.
+struct RankPlacement {
   std::string machine;  ///< As core::machine_identity.
   std::string host;
-  std::string fence;  ///< Ranks for which it differs cannot read each other through the kernel.
+  std::string process_scope;  ///< Ranks for which it differs cannot read each other through the kernel.
   core::Cpus cpus;
   std::optional<double> quota;
 };
 
-std::string pack_own_seat(const core::Settings& settings);
-Seat unpack_seat(const std::string& text);
+std::string pack_own_placement(const core::Settings& settings);
+RankPlacement unpack_placement(const std::string& text);
 
 /// As the library groups them.
-core::Layout hosts_of(const std::vector<Seat>& seats);
+core::Layout hosts_of(const std::vector<RankPlacement>& placements);
 
-Findings check_placement(const std::vector<Seat>& seats);
+Findings check_placement(const std::vector<RankPlacement>& placements);
 
 }  // namespace tutti::cli

@@ -20,39 +20,39 @@ constexpr std::size_t token_digits = 16;
 constexpr std::string_view unanswered = "no answer";
 
 /// Tells each caller a token, which shows that an address leads to this process.
-class Beacon {
+class ProbeListener {
  public:
-  explicit Beacon(const core::Settings& settings) {
+  explicit ProbeListener(const core::Settings& settings) {
     auto addresses = core::Address::of_interfaces(settings.interface);
     if (addresses.empty()) core::fail(core::Status::system, "this host has only loopback");
     if (!settings.interface.empty()) addresses.erase(addresses.begin() + 1, addresses.end());
     listener_ = core::listen_on(settings.interface.empty() ? core::Address::wildcard() : addresses.front(),
                                 settings.port_range);
     for (const core::Address& address : addresses)
-      card_.push_back(address.with_port(core::Address::bound_to(listener_).port()).text());
-    thread_ = core::start_thread("tutti-beacon", [this] { serve(); });
+      contact_.push_back(address.with_port(core::Address::bound_to(listener_).port()).text());
+    thread_ = core::start_thread("tutti-probe", [this] { serve(); });
   }
-  Beacon(const Beacon&) = delete;
-  Beacon& operator=(const Beacon&) = delete;
-  ~Beacon() {
+  ProbeListener(const ProbeListener&) = delete;
+  ProbeListener& operator=(const ProbeListener&) = delete;
+  ~ProbeListener() {
     stop_.signal();
     thread_.join();
   }
 
   /// The token, then the addresses.
-  [[nodiscard]] const Record& card() const { return card_; }
+  [[nodiscard]] const Record& contact() const { return contact_; }
 
  private:
   void serve() const {
     std::array<pollfd, 2> watched{{{stop_.descriptor(), POLLIN, 0}, {listener_.get(), POLLIN, 0}}};
     while (watched[0].revents == 0) {
       if (const core::Fd caller = core::accept_from(listener_))
-        core::send_all(caller, card_.front(), core::Deadline(core::Duration::zero()));
+        core::send_all(caller, contact_.front(), core::Deadline(core::Duration::zero()));
       core::sleep_on(watched, core::forever);
     }
   }
 
-  Record card_{core::random_text(token_digits)};
+  Record contact_{core::random_text(token_digits)};
   core::Fd listener_;
   core::Wakeup stop_;
   std::thread thread_;
@@ -72,21 +72,21 @@ std::string obstacle_of(const core::Fd& socket, const std::string& token, const 
 }
 
 /// All at once, so that those that get no answer wait together.
-std::vector<TrialCall> call_peers(const std::vector<Record>& cards, core::Rank self) {
+std::vector<TrialCall> call_peers(const std::vector<Record>& contacts, core::Rank self) {
   std::vector<TrialCall> calls;
   std::size_t hosts = 0;
-  for (std::size_t step = 1; step < cards.size() && hosts < most_hosts_called; ++step) {
-    const auto peer = static_cast<core::Rank>((self + step) % cards.size());
-    hosts += cards[peer].empty() ? 0 : 1;
-    for (std::size_t i = 1; i < cards[peer].size(); ++i) {
-      core::Fd socket = core::start_connect(core::Address::resolve(cards[peer][i]).front());
+  for (std::size_t step = 1; step < contacts.size() && hosts < most_hosts_called; ++step) {
+    const auto peer = static_cast<core::Rank>((self + step) % contacts.size());
+    hosts += contacts[peer].empty() ? 0 : 1;
+    for (std::size_t i = 1; i < contacts[peer].size(); ++i) {
+      core::Fd socket = core::start_connect(core::Address::resolve(contacts[peer][i]).front());
       std::string obstacle = socket ? "" : core::system_message(errno);
-      calls.push_back({peer, cards[peer][i], std::move(socket), std::move(obstacle)});
+      calls.push_back({peer, contacts[peer][i], std::move(socket), std::move(obstacle)});
     }
   }
   const core::Deadline deadline(call_time);
   for (TrialCall& call : calls) {
-    if (call.socket) call.obstacle = obstacle_of(call.socket, cards[call.peer].front(), deadline);
+    if (call.socket) call.obstacle = obstacle_of(call.socket, contacts[call.peer].front(), deadline);
   }
   return calls;
 }
@@ -122,19 +122,19 @@ Findings judge_calls(const std::vector<TrialCall>& calls) {
 
 Findings check_reachability(core::Exchange& exchange, const core::Settings& settings, bool takes_part) {
   Findings findings;
-  std::optional<Beacon> beacon;
+  std::optional<ProbeListener> listener;
   try {
-    if (takes_part) beacon.emplace(settings);
+    if (takes_part) listener.emplace(settings);
   } catch (const core::Error& error) {
     findings.push_back(
         {Grade::fault, "reachability", error.what(),
          "give the host an address and a free port, within TUTTI_INTERFACE and TUTTI_PORT_RANGE"});
   }
-  std::vector<Record> cards;
-  for (const std::string& text : exchange.gather(core::pack(beacon ? beacon->card() : Record())))
-    cards.push_back(core::unpack(text).value_or(Record()));
-  if (beacon) append(findings, judge_calls(call_peers(cards, exchange.place().rank)));
-  // The beacons must outlast all calls.
+  std::vector<Record> contacts;
+  for (const std::string& text : exchange.gather(core::pack(listener ? listener->contact() : Record())))
+    contacts.push_back(core::unpack(text).value_or(Record()));
+  if (listener) append(findings, judge_calls(call_peers(contacts, exchange.place().rank)));
+  // The listeners must outlast all calls.
   exchange.gather("");
   return findings;
 }

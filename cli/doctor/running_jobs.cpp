@@ -11,14 +11,14 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "doctor/rounds.hpp"
+#include "doctor/rank_reports.hpp"
 
 namespace tutti::cli {
 namespace {
 
 using core::Rank;
 using core::ranks_text;
-using Patients = std::vector<Patient>;
+using RankReports = std::vector<RankReport>;
 
 std::string job_title(const core::RecorderDump& dump) {
   std::set<std::string_view> hosts;
@@ -28,26 +28,25 @@ std::string job_title(const core::RecorderDump& dump) {
                      ranks == 1 ? "" : "s", hosts.size(), hosts.size() == 1 ? "" : "s");
 }
 
-bool is_waiting(const Patient& patient) {
-  return patient.state == Patient::State::running && patient.rank_status &&
-         !patient.rank_status->waits.empty();
+bool is_waiting(const RankReport& report) {
+  return report.state == RankReport::State::running && report.status && !report.status->waits.empty();
 }
 
 /// A rank may compute while a non-blocking call of its waits.
-bool is_blocked(const Patient& patient) {
-  return patient.rank_status && is_waiting(patient) &&
-         std::ranges::any_of(patient.rank_status->waits, &core::RankStatus::Wait::blocks_a_thread);
+bool is_blocked(const RankReport& report) {
+  return report.status && is_waiting(report) &&
+         std::ranges::any_of(report.status->waits, &core::RankStatus::Wait::blocks_a_thread);
 }
 
-std::string_view state_text(const Patient& patient) {
-  switch (patient.state) {
-    case Patient::State::running:
-      return is_blocked(patient) ? "waiting" : "running";
-    case Patient::State::stopped:
+std::string_view state_text(const RankReport& report) {
+  switch (report.state) {
+    case RankReport::State::running:
+      return is_blocked(report) ? "waiting" : "running";
+    case RankReport::State::stopped:
       return "stopped";
-    case Patient::State::gone:
+    case RankReport::State::gone:
       return "gone";
-    case Patient::State::cut_off:
+    case RankReport::State::cut_off:
       return "cut off";
     default:
       return "not in reach (run `tutti doctor` on that host)";
@@ -59,60 +58,60 @@ std::string_view outcome_text(core::FlightRecorder::Outcome outcome) {
   return outcome == running ? "not done" : outcome == done ? "done" : outcome == failed ? "failed" : "direct";
 }
 
-std::string named(const core::RecorderDump& entry, const std::vector<Rank>& ranks) {
+std::string named(const core::RecorderDump& dump, const std::vector<Rank>& ranks) {
   return ranks_text(ranks) +
-         (ranks.size() == 1 ? fmt::format(" ({})", entry.locations[ranks.front()].text()) : "");
+         (ranks.size() == 1 ? fmt::format(" ({})", dump.locations[ranks.front()].text()) : "");
 }
 
 /// Ranks of which the same is to be said come together.
-void print_calls(const core::RecorderDump& entry, const Patients& patients) {
+void print_calls(const core::RecorderDump& dump, const RankReports& reports) {
   std::vector<std::string> order;
   std::map<std::string, std::vector<Rank>> alike;
-  for (Rank rank = 0; rank < std::ssize(patients); ++rank) {
-    const Patient& patient = patients[rank];
-    std::string text = fmt::format("{}\n", state_text(patient));
-    if (patient.rank_status) {
-      for (const auto& call : patient.rank_status->calls)
+  for (Rank rank = 0; rank < std::ssize(reports); ++rank) {
+    const RankReport& report = reports[rank];
+    std::string text = fmt::format("{}\n", state_text(report));
+    if (report.status) {
+      for (const auto& call : report.status->calls)
         text += fmt::format("  {:8}  {}\n", outcome_text(call.outcome), call.text);
-      if (patient.rank_status->calls.empty()) text += "  no calls yet\n";
+      if (report.status->calls.empty()) text += "  no calls yet\n";
     }
     if (alike[text].empty()) order.push_back(text);
     alike[text].push_back(rank);
   }
-  for (const std::string& text : order) fmt::print("\n{}: {}", named(entry, alike[text]), text);
+  for (const std::string& text : order) fmt::print("\n{}: {}", named(dump, alike[text]), text);
 }
 
 /// For each rank, those that wait for it.
-std::vector<std::set<Rank>> waiters_for(const Patients& patients) {
-  std::vector<std::set<Rank>> waiters(patients.size());
-  for (Rank rank = 0; rank < std::ssize(patients); ++rank) {
-    const std::optional<core::RankStatus>& rank_status = patients[rank].rank_status;
-    if (!rank_status || !is_waiting(patients[rank])) continue;
-    for (const core::RankStatus::Wait& wait : rank_status->waits) {
+std::vector<std::set<Rank>> waiters_for(const RankReports& reports) {
+  std::vector<std::set<Rank>> waiters(reports.size());
+  for (Rank rank = 0; rank < std::ssize(reports); ++rank) {
+    const std::optional<core::RankStatus>& status = reports[rank].status;
+    if (!status || !is_waiting(reports[rank])) continue;
+    for (const core::RankStatus::Wait& wait : status->waits) {
       for (const Rank blocker : wait.blockers) {
-        if (blocker < std::ssize(patients)) waiters[blocker].insert(rank);
+        if (blocker < std::ssize(reports)) waiters[blocker].insert(rank);
       }
     }
   }
   return waiters;
 }
 
-void print_verdict(const core::RecorderDump& entry, const Patients& patients) {
+void print_diagnosis(const core::RecorderDump& dump, const RankReports& reports) {
   const core::RankStatus::Wait* longest = nullptr;
-  for (const Patient& patient : patients) {
-    if (!patient.rank_status || !is_waiting(patient)) continue;
-    for (const core::RankStatus::Wait& wait : patient.rank_status->waits) {
+  for (const RankReport& report : reports) {
+    if (!report.status || !is_waiting(report)) continue;
+    for (const core::RankStatus::Wait& wait : report.status->waits) {
       if (longest == nullptr || wait.time > longest->time) longest = &wait;
     }
   }
   if (longest == nullptr) return fmt::print("\nNo running rank has been waiting for over 0.1 s.\n");
 
-  const std::vector<std::set<Rank>> waiters = waiters_for(patients);
+  const std::vector<std::set<Rank>> waiters = waiters_for(reports);
   std::map<std::string_view, std::vector<Rank>> culprits;
   for (const auto is_excused : {is_waiting, is_blocked}) {
-    for (Rank rank = 0; rank < std::ssize(patients); ++rank) {
-      if (!waiters[rank].empty() && !is_excused(patients[rank]))
-        culprits[state_text(patients[rank])].push_back(rank);
+    for (Rank rank = 0; rank < std::ssize(reports); ++rank) {
+      if (!waiters[rank].empty() && !is_excused(reports[rank]))
+        culprits[state_text(reports[rank])].push_back(rank);
     }
     if (!culprits.empty()) break;
   }
@@ -125,10 +124,10 @@ void print_verdict(const core::RecorderDump& entry, const Patients& patients) {
       std::ranges::copy_if(waiters[rank], std::back_inserter(open),
                            [&](Rank waiter) { return held.insert(waiter).second; });
     }
-    if (std::ranges::any_of(held, [&](Rank rank) { return is_blocked(patients[rank]); }))
-      std::erase_if(held, [&](Rank rank) { return !is_blocked(patients[rank]); });
+    if (std::ranges::any_of(held, [&](Rank rank) { return is_blocked(reports[rank]); }))
+      std::erase_if(held, [&](Rank rank) { return !is_blocked(reports[rank]); });
     fmt::print("Held up: {}, by {}, which {} {}.\n", ranks_text(std::vector(held.begin(), held.end())),
-               named(entry, ranks), ranks.size() == 1 ? "is" : "are", state == "running" ? "late" : state);
+               named(dump, ranks), ranks.size() == 1 ? "is" : "are", state == "running" ? "late" : state);
   }
   if (culprits.empty()) fmt::print("Every rank that is waited for waits too: this is a cycle of waits.\n");
 }
@@ -139,18 +138,17 @@ void examine_jobs_of(int pid) {
   const std::vector<core::RecorderDump> dumps = core::read_recorders(pid);
   if (dumps.empty()) {
     core::fail(core::Status::argument,
-               "process {} is no rank of a job of this version of tutti, or has not finished joining; `tutti "
-               "doctor` "
-               "lists the ranks on this host",
+               "process {} is no rank of a job of this version of tutti, or has not finished joining; "
+               "`tutti doctor` lists the ranks on this host",
                pid);
   }
   std::set<std::string> seen;
-  for (const core::RecorderDump& entry : dumps) {
-    if (!seen.insert(entry.job).second) continue;
-    fmt::print("{}{}\n", seen.size() == 1 ? "" : "\n", job_title(entry));
-    const Patients patients = make_rounds(entry);
-    print_calls(entry, patients);
-    print_verdict(entry, patients);
+  for (const core::RecorderDump& dump : dumps) {
+    if (!seen.insert(dump.job).second) continue;
+    fmt::print("{}{}\n", seen.size() == 1 ? "" : "\n", job_title(dump));
+    const RankReports reports = collect_rank_reports(dump);
+    print_calls(dump, reports);
+    print_diagnosis(dump, reports);
   }
 }
 
@@ -165,13 +163,12 @@ void list_running_jobs() {
     std::getline(std::ifstream(folder.path() / "comm"), program);
     try {
       for (const core::RecorderDump& dump : core::read_recorders(static_cast<int>(*pid))) {
-        const core::RankStatus& rank_status = dump.rank_status;
-        jobs[job_title(dump)][dump.rank] =
-            fmt::format("pid {} ({}), {}", *pid, core::printable(program),
-                        rank_status.stopped ? "stopped"
-                        : rank_status.waits.empty()
-                            ? "running"
-                            : "waiting for " + core::duration_text(rank_status.waits.front().time));
+        const core::RankStatus& status = dump.rank_status;
+        jobs[job_title(dump)][dump.rank] = fmt::format(
+            "pid {} ({}), {}", *pid, core::printable(program),
+            status.stopped         ? "stopped"
+            : status.waits.empty() ? "running"
+                                   : "waiting for " + core::duration_text(status.waits.front().time));
       }
     } catch (const core::Error&) {
       continue;  // It has ended meanwhile, or hides its descriptors.

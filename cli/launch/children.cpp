@@ -37,7 +37,7 @@ std::vector<pid_t> children() {
 }
 
 void kill_children(std::vector<pid_t> spared) {
-  // Only children are ever signalled: until it is reaped, a child's id cannot pass to a stranger.
+  // Only children are ever signalled: until it is reaped, a child's id cannot pass to another process.
   for (;;) {
     std::vector<pid_t> killed;
     for (const pid_t child : children()) {

@@ -9,9 +9,9 @@
 #include "base/process.hpp"
 #include "bootstrap/user_key.hpp"
 #include "launch/children.hpp"
-#include "launch/keeper.hpp"
 #include "launch/labels.hpp"
 #include "launch/shares.hpp"
+#include "launch/supervisor.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -76,14 +76,14 @@ struct Ending {
   bool interrupted = false;
 };
 
-Ending pass_signals(const Signals& signals, const Descriptor& orders, pid_t keeper) {
+Ending pass_signals(const Signals& signals, const Descriptor& signal_pipe, pid_t supervisor) {
   Ending ending;
-  while (waitpid(keeper, &ending.wait_status, WNOHANG) == 0) {
+  while (waitpid(supervisor, &ending.wait_status, WNOHANG) == 0) {
     const signalfd_siginfo signal = signals.next();
     const auto number = static_cast<char>(signal.ssi_signo);
     // The terminal sends its keys to the ranks as well.
     const bool typed = signal.ssi_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT);
-    if (number != SIGCHLD && !typed) write_all(orders.get(), {&number, 1});
+    if (number != SIGCHLD && !typed) write_all(signal_pipe.get(), {&number, 1});
     ending.interrupted |= number == SIGINT;
   }
   return ending;
@@ -101,14 +101,14 @@ int launch(const Job& job) {
   const std::vector<pid_t> inherited = children();
   adopt_orphans();
   const Signals signals;
-  Pipe orders;
+  Pipe signal_pipe;
   Pipe report;
-  const pid_t keeper = fork();
-  if (keeper < 0) core::fail_system("start the job");
-  if (keeper == 0) {
+  const pid_t supervisor = fork();
+  if (supervisor < 0) core::fail_system("start the job");
+  if (supervisor == 0) {
     streams.clear();
-    orders.writer = {};
-    const Outcome outcome = keep(job.command, std::move(setups), job.grace, signals, orders.reader);
+    signal_pipe.writer = {};
+    const Outcome outcome = supervise(job.command, std::move(setups), job.grace, signals, signal_pipe.reader);
     for (const std::string& line : outcome.failures) write_all(report.writer.get(), "tutti: " + line + "\n");
     _exit(outcome.status);
   }
@@ -117,12 +117,12 @@ int launch(const Job& job) {
 
   // On a thread, so that a stalled reader of the output does not hold up signals.
   std::jthread copier(copy_labelled, std::move(streams));
-  const Ending ending = pass_signals(signals, orders.writer, keeper);
+  const Ending ending = pass_signals(signals, signal_pipe.writer, supervisor);
   std::string failures;
   if (WIFSIGNALED(ending.wait_status)) {
     kill_children(inherited);
-    failures = fmt::format("tutti: the ranks were killed because their keeper {}\n",
-                           ending_text(ending.wait_status));
+    failures =
+        fmt::format("tutti: the ranks were killed because rank-keeper {}\n", ending_text(ending.wait_status));
   }
   while (read_more(report.reader.get(), failures)) {
   }

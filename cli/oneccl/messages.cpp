@@ -106,7 +106,7 @@ class Messages {
                  fmt::format("message {} of iteration {} with {} elements", message + 1, iteration_, count_),
                  *wrong);
     }
-    call.spoil_output();
+    call.poison_output();
   }
 
   Communicator& world_;

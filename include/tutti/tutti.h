@@ -183,6 +183,17 @@ typedef struct tutti_exchange {
 /* The value that a setting would have on joining. The text is valid until this thread asks for another. */
 TUTTI_API tutti_status tutti_setting(const tutti_config* config, const char* name, const char** value);
 
+/* For adapters: what the innermost launcher says about this process. It connects to nothing, starts no thread
+ * and reads no key. The text is empty if the launcher does not say, and valid until this thread asks again.
+ *
+ *   launcher     tutti, torchrun, openmpi, hydra, slurm, pals, pmi, pmix, mvapich or script
+ *   rank, size   empty also if only a PMI or PMIx server knows them
+ *   job          a text that all ranks have, and no other job on their hosts
+ *   one_host     true if all ranks are known to share a host, otherwise false
+ *   host, ports  a host that all ranks know by name, and FIRST-LAST: ports there that follow from `job`
+ *   listens      true on the one rank that is to listen there, otherwise false */
+TUTTI_API tutti_status tutti_launch_property(const char* name, const char** value);
+
 /* Joins the job that the environment describes. A process started on its own is a job of one. */
 TUTTI_API tutti_status tutti_join(const tutti_config* config, tutti_comm** comm);
 /* An id serves one job. The process that made it must live until all ranks have joined. It expires if no

@@ -1,8 +1,8 @@
-#include "bootstrap/allgather.hpp"
-
+// Meeting through an allgather of the program's.
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "bootstrap/exchange.hpp"
 
 namespace tutti::core {
 namespace {

@@ -55,11 +55,15 @@ std::unique_ptr<Exchange> meet_alone();
 /// In the way that the settings or the innermost launcher offer.
 std::unique_ptr<Exchange> meet_by_launcher(const Settings& settings, const Deadline& deadline);
 
-/// Opens a meeting point in this process, and returns an id of at most `longest` letters that leads to it.
+/// Opens a hub in this process, and returns an id of at most `longest` letters that leads to it.
 std::string make_id(const Settings& settings, std::size_t longest);
 std::unique_ptr<Exchange> meet_by_id(std::string_view id, Place place, const Settings& settings,
                                      const Deadline& deadline);
 
 std::unique_ptr<Exchange> meet_in_store(Store store, Place place, const Deadline& deadline);
+
+/// For ranks that can already talk. The contract is that of tutti_exchange, but it throws on failure.
+using Allgather = std::function<void(const void* own, void* all, std::size_t bytes)>;
+std::unique_ptr<Exchange> meet_by_allgather(Allgather allgather, Place place);
 
 }  // namespace tutti::core

@@ -15,8 +15,8 @@ constexpr std::size_t length_digits = 10;
 
 bool send_record(TlsSocket& socket, const Record& record, const Deadline& deadline) {
   const std::string body = pack(record);
-  const std::string letter = fmt::format("{:0{}}", body.size(), length_digits) + body;
-  for (Bytes rest = std::as_bytes(std::span(letter)); !rest.empty() || !socket.flush();) {
+  const std::string bytes = fmt::format("{:0{}}", body.size(), length_digits) + body;
+  for (Bytes rest = std::as_bytes(std::span(bytes)); !rest.empty() || !socket.flush();) {
     const ssize_t sent = rest.empty() ? -1 : socket.send(rest);
     if (sent >= 0) {
       rest = rest.subspan(static_cast<std::size_t>(sent));

@@ -13,10 +13,10 @@ namespace tutti::core {
 /// False if the socket has closed, or the deadline passes first.
 bool send_record(TlsSocket& socket, const Record& record, const Deadline& deadline);
 
-/// Collects a letter from a socket that never blocks.
+/// Collects a record from a socket that never blocks.
 class RecordReader {
  public:
-  /// A whole letter, once there is one. One longer than `longest` bytes breaks the reader.
+  /// A whole record, once there is one. One longer than `longest` bytes breaks the reader.
   std::optional<Record> read(TlsSocket& socket, std::size_t longest);
   /// The socket has closed or carried junk.
   [[nodiscard]] bool broken() const { return broken_; }

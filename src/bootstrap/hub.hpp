@@ -1,8 +1,8 @@
-// The meeting point of a job: it admits each rank once, then answers rounds of gathering.
+// The rendezvous server of a job: it admits each rank once, then answers rounds of gathering.
 //
 // The hub opens with {protocol, label, its local address}, in clear, so that a client who searches tries its
 // key on no other job. A client that can reach the local address goes on there, and both ends check the user.
-// Any other starts TLS. It greets with {protocol, secret if local, rank, size, milliseconds of patience,
+// Any other starts TLS. It greets with {protocol, secret if local, rank, size, timeout in milliseconds,
 // process token}, and then sends {text} once a round. The hub answers {"ok"}, {"ok", every text...} or
 // {"error", status, message}.
 #pragma once
@@ -45,13 +45,13 @@ struct HubCredentials {
 };
 
 // Either end may be the one that finds these.
-[[noreturn]] void fail_for_other_key(const HubCredentials& pass);
+[[noreturn]] void fail_for_other_key(const HubCredentials& auth);
 [[noreturn]] void fail_for_other_version();
 
 class Hub {
  public:
   /// The first listener is a local one.
-  Hub(std::vector<Fd> listeners, HubCredentials pass);
+  Hub(std::vector<Fd> listeners, HubCredentials auth);
 
   /// Returns when the ranks have left, the start-up has failed, `stop` was called, or no rank has come within
   /// `lifetime`.
@@ -69,7 +69,7 @@ class Hub {
     RecordReader reader;
     Rank rank = -1;  ///< Negative until admitted.
     bool in_this_process = false;
-    bool has_news = true;
+    bool is_readable = true;
     std::optional<std::string> text;
   };
 
@@ -77,26 +77,26 @@ class Hub {
   void accept_clients();
   [[nodiscard]] std::optional<std::string> tls_secret_for(std::string_view identity) const;
   void note_other_key();
-  /// Each is false if the caller is no longer to be in its list.
-  bool listen_to_stranger(Client& stranger);
-  bool listen_to(Client& client);
+  /// Each is false if the client is no longer to be in its list.
+  bool read_greeting(Client& client);
+  bool read_text(Client& client);
   void admit(Client& client, const Record& greeting);
   void finish_round();
-  void tell_all(const Record& letter);
+  void send_to_all(const Record& record);
 
   std::vector<Fd> listeners_;
-  HubCredentials pass_;
+  HubCredentials auth_;
   Record opening_;
   Wakeup stop_;
   Acceptor acceptor_;
-  std::list<Client> strangers_;
+  std::list<Client> pending_;
   std::list<Client> clients_;
   std::vector<bool> admitted_;
   std::vector<Rank> left_;
   Clock::time_point deadline_ = Clock::time_point::max();
   Duration timeout_{};
   Clock::time_point warn_at_ = Clock::time_point::max();
-  std::string turned_away_;  ///< A process that may have been meant for this job.
+  std::string rejection_note_;  ///< A process that may have been meant for this job.
   std::optional<Error> failure_;
   std::atomic<bool> has_failed_ = false;
 };

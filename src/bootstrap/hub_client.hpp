@@ -12,8 +12,8 @@ namespace tutti::core {
 /// A hub that runs for as long as its owner needs it.
 class OwnHub {
  public:
-  OwnHub(std::vector<Fd> listeners, HubCredentials pass)
-      : hub_(std::move(listeners), std::move(pass)),
+  OwnHub(std::vector<Fd> listeners, HubCredentials auth)
+      : hub_(std::move(listeners), std::move(auth)),
         thread_(start_thread("tutti-hub", [this] { hub_.serve(); })) {}
   OwnHub(const OwnHub&) = delete;
   OwnHub& operator=(const OwnHub&) = delete;
@@ -34,7 +34,7 @@ class HubClient final : public Exchange {
   HubClient(Place place, const Deadline& deadline) : Exchange(place), deadline_(deadline) {}
 
   /// Tries each address once. False, with the reasons in `attempts`, if none led to the hub.
-  bool enter(const std::vector<Address>& addresses, const HubCredentials& pass, std::string& attempts);
+  bool connect(const std::vector<Address>& addresses, const HubCredentials& auth, std::string& attempts);
   /// Whether one of those addresses may yet: it took the connection, but said nothing or hung up.
   [[nodiscard]] bool was_held_up() const { return held_up_; }
 
@@ -48,21 +48,21 @@ class HubClient final : public Exchange {
   std::unique_ptr<OwnHub> own_hub;  ///< Its thread may use the store.
 
  private:
-  /// Why this is not the way in; empty once admitted.
-  std::string_view greet(const HubCredentials& pass);
+  /// Why the hub is not at this address; empty once admitted.
+  std::string_view greet(const HubCredentials& auth);
   /// Whether the hub is on this host and this user's, and has opened in the same way there.
   bool move_to_local_socket(const Record& opening, const Deadline& deadline);
-  bool start_tls(const HubCredentials& pass, const std::string& secret, const Deadline& deadline);
+  bool start_tls(const HubCredentials& auth, const std::string& secret, const Deadline& deadline);
   /// The fields of the hub's answer; nothing if it gave none.
-  std::optional<Record> ask(const Record& letter, std::size_t longest, const Deadline& deadline);
+  std::optional<Record> ask(const Record& record, std::size_t longest, const Deadline& deadline);
 
   Deadline deadline_;
   TlsSocket socket_;
   std::optional<Address> route_;
-  std::string entrance_;
+  std::string hub_address_;
   bool held_up_ = false;
-  /// An address may lead to a server that waits to be spoken to. The client comes back, with more patience,
-  /// to a hub that is slow.
+  /// An address may lead to a server that waits to be spoken to. The client comes back, with a longer
+  /// timeout, to a hub that is slow.
   Duration opening_time_ = std::chrono::seconds(2);
 };
 

@@ -1,5 +1,5 @@
-// A launcher's store carries one short text for each rank and start-up, which anyone may read. Rank 0's is
-// the invitation to its hub, and the others are public keys.
+// A launcher's store carries one short text for each rank and start-up, which anyone may read. Each holds a
+// public key, and rank 0's also the addresses of its hub.
 //
 // All else goes through the hub, which can name the ranks that are missing. A launcher's barrier cannot, so a
 // store uses one only where it has no other way.
@@ -9,6 +9,8 @@
 #include <optional>
 #include <string>
 
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "bootstrap/exchange.hpp"
 
 namespace tutti::core {
@@ -51,8 +53,14 @@ std::unique_ptr<LauncherStore> torch_store(const std::string& address, const std
 /// The last look before a timeout still gets its answer, so that the error can name the real cause.
 inline Deadline for_answer(const Deadline& deadline) { return deadline.extended(std::chrono::seconds(2)); }
 /// The deadline for a wait at a launcher's barrier.
-Deadline at_barrier(const Deadline& deadline);
+inline Deadline at_barrier(const Deadline& deadline) {
+  return deadline.warning_after(start_up_warning,
+                                "still waiting at the launcher's barrier, which does not say for whom");
+}
 /// For a launcher's barrier that has outlasted the deadline.
-[[noreturn]] void fail_at_barrier(const Deadline& deadline);
+[[noreturn]] inline void fail_at_barrier(const Deadline& deadline) {
+  fail(Status::timeout, "not all ranks reached the launcher's barrier within {}, and it does not say which",
+       duration_text(deadline.timeout()));
+}
 
 }  // namespace tutti::core

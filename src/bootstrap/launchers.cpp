@@ -60,8 +60,11 @@ std::string first_host(std::string_view list) {
 /// What reading a launcher's variables may need.
 struct LaunchContext {
   const Settings& settings;
-  const Deadline& deadline;
+  /// Null if no server of the launcher's may be asked.
+  const Deadline* deadline;
 };
+
+constexpr Place unknown_place{0, 0};
 
 Launch read_settings(const LaunchContext& context) {
   const Settings& settings = context.settings;
@@ -70,7 +73,7 @@ Launch read_settings(const LaunchContext& context) {
   return {{*settings.rank, *settings.size}, "TUTTI_SIZE"};
 }
 
-Launch read_torch(const LaunchContext& /*scene*/) {
+Launch read_torch(const LaunchContext& /*context*/) {
   Launch launch = placed_by("RANK", "WORLD_SIZE");
   launch.sought = "MASTER_ADDR with MASTER_PORT";
   if (!is_set("MASTER_ADDR") || !is_set("MASTER_PORT")) return launch;
@@ -90,7 +93,7 @@ Launch read_torch(const LaunchContext& /*scene*/) {
 /// Open MPI 4 has few names for jobs, but each server on a host has its own port.
 std::string pmix_job_name() { return job_named_by({"PMIX_NAMESPACE", "PMIX_SERVER_URI2"}); }
 
-Launch read_open_mpi(const LaunchContext& /*scene*/) {
+Launch read_open_mpi(const LaunchContext& /*context*/) {
   Launch launch = placed_by("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE");
   launch.sought = "PMIX_NAMESPACE";
   launch.job = pmix_job_name();
@@ -101,7 +104,8 @@ Launch read_open_mpi(const LaunchContext& /*scene*/) {
 
 Launch read_pmi(const LaunchContext& context) {
   const bool must_ask = is_set("PMI_PORT") && !is_set("PMI_FD") && !is_set("PMI_RANK");
-  Launch launch = must_ask ? Launch{pmi_place(context.deadline), "the launcher at PMI_PORT"}
+  if (must_ask && context.deadline == nullptr) return {unknown_place};
+  Launch launch = must_ask ? Launch{pmi_place(*context.deadline), "the launcher at PMI_PORT"}
                            : placed_by("PMI_RANK", "PMI_SIZE");
   launch.sought = "PMI_FD, PMI_PORT";
   if (has_pmi()) offer_store(launch, pmi_store, false);
@@ -119,7 +123,7 @@ Launch read_hydra(const LaunchContext& context) {
   return launch;
 }
 
-Launch read_slurm(const LaunchContext& /*scene*/) {
+Launch read_slurm(const LaunchContext& /*context*/) {
   Launch launch =
       placed_by("SLURM_PROCID", is_set("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS");
   launch.sought = "PMIX_NAMESPACE, PMI_FD, SLURM_JOB_ID with SLURM_STEP_NODELIST";
@@ -138,7 +142,8 @@ Launch read_slurm(const LaunchContext& /*scene*/) {
   return launch;
 }
 
-Launch read_pmix(const LaunchContext& /*scene*/) {
+Launch read_pmix(const LaunchContext& context) {
+  if (context.deadline == nullptr) return {unknown_place};
   const PmixJob job = pmix_job();
   Launch launch{job.place, "the PMIx server", {}, {}, pmix_job_name(), job.one_host};
   offer_store(launch, pmix_store, false);
@@ -146,7 +151,8 @@ Launch read_pmix(const LaunchContext& /*scene*/) {
 }
 
 Launch read_pals(const LaunchContext& context) {
-  if (is_set("PMIX_NAMESPACE")) return read_pmix(context);
+  if (is_set("PMIX_NAMESPACE") && (context.deadline != nullptr || !is_set("PMI_SIZE")))
+    return read_pmix(context);
   if (!is_set("PMI_SIZE") && !context.settings.size) {
     fail(Status::setting,
          "PALS_RANKID says that this process is part of a job, but neither PMIX_NAMESPACE nor PMI_SIZE gives "
@@ -162,6 +168,11 @@ Launch read_pals(const LaunchContext& context) {
   launch.one_host = equals_size("PALS_LOCAL_SIZE", launch);
   if (is_set("PMI_FD")) offer_store(launch, pmi_store, false);
   return launch;
+}
+
+/// A batch script often exports WORLD_SIZE for the steps that it will start.
+bool is_placed_by_script() {
+  return (is_set("WORLD_SIZE") && (is_set("RANK") || is_after_first("LOCAL_RANK"))) || is_after_first("RANK");
 }
 
 bool is_slurm_daemon(const Ancestor& ancestor) { return ancestor.name.starts_with("slurmstepd"); }
@@ -183,54 +194,54 @@ bool in_slurm_step() {
 }
 
 struct Launcher {
+  [[nodiscard]] Launch read(const LaunchContext& context) const {
+    Launch launch = reader(context);
+    launch.launcher = name;
+    return launch;
+  }
+
+  const char* name;
   bool (*is_present)();
   /// The process that started this one's job is the nearest ancestor that differs in any of these.
-  std::array<const char*, 3> marks;
-  Launch (*read)(const LaunchContext&);
+  std::array<const char*, 3> job_variables;
+  Launch (*reader)(const LaunchContext&);
   /// Its own process starts the ranks. So if Slurm's daemon did, srun has only passed its variables on.
   bool starts_ranks = false;
+  /// Where the ranks of an MPI that it starts find their number.
+  std::array<const char*, 2> mpi_rank_variables{};
 };
 
 /// Where ancestry does not tell which is innermost, the first one is.
+// clang-format off
 constexpr auto known_launchers = std::to_array<Launcher>({
-    {[] { return is_set("TUTTI_RANK") || (is_set("TUTTI_SIZE") && !is_set("PALS_RANKID")); },
-     {"TUTTI_RANK", "TUTTI_SIZE", "TUTTI_ADDRESS"},
-     read_settings},
-    {[] { return is_set("TORCHELASTIC_RUN_ID") && is_set("RANK"); },
-     {"TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE"},
-     read_torch,
-     true},
-    {[] { return is_set("OMPI_COMM_WORLD_RANK") || is_set("OMPI_COMM_WORLD_SIZE"); },
-     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE"},
-     read_open_mpi,
-     true},
-    {[] { return is_set("MPI_LOCALNRANKS") && (is_set("PMI_RANK") || is_set("PMI_PORT")); },
-     {"MPI_LOCALNRANKS", "PMI_RANK", "PMI_ID"},
-     read_hydra,
-     true},
-    {in_slurm_step, {"SLURM_PROCID", "SLURM_JOB_ID", "SLURM_STEP_ID"}, read_slurm},
-    {[] { return is_set("PALS_RANKID"); }, {"PALS_RANKID", "PALS_APID", "PALS_LOCAL_RANKID"}, read_pals},
-    {[] { return is_set("PMI_RANK") || is_set("PMI_SIZE") || is_set("PMI_PORT"); },
-     {"PMI_RANK", "PMI_SIZE", "PMI_ID"},
-     read_pmi},
-    {[] { return is_set("PMIX_RANK"); }, {"PMIX_RANK", "PMIX_NAMESPACE", "PMIX_ID"}, read_pmix},
-    {[] { return is_set("MV2_COMM_WORLD_RANK"); },
+    {"tutti", [] { return is_set("TUTTI_RANK") || (is_set("TUTTI_SIZE") && !is_set("PALS_RANKID")); },
+     {"TUTTI_RANK", "TUTTI_SIZE", "TUTTI_ADDRESS"}, read_settings},
+    {"torchrun", [] { return is_set("TORCHELASTIC_RUN_ID") && is_set("RANK"); },
+     {"TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE"}, read_torch, true},
+    {"openmpi", [] { return is_set("OMPI_COMM_WORLD_RANK") || is_set("OMPI_COMM_WORLD_SIZE"); },
+     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE"}, read_open_mpi, true,
+     {"OMPI_COMM_WORLD_RANK"}},
+    {"hydra", [] { return is_set("MPI_LOCALNRANKS") && (is_set("PMI_RANK") || is_set("PMI_PORT")); },
+     {"MPI_LOCALNRANKS", "PMI_RANK", "PMI_ID"}, read_hydra, true, {"PMI_RANK", "PMI_ID"}},
+    {"slurm", in_slurm_step, {"SLURM_PROCID", "SLURM_JOB_ID", "SLURM_STEP_ID"}, read_slurm},
+    {"pals", [] { return is_set("PALS_RANKID"); },
+     {"PALS_RANKID", "PALS_APID", "PALS_LOCAL_RANKID"}, read_pals, false, {"PALS_RANKID"}},
+    {"pmi", [] { return is_set("PMI_RANK") || is_set("PMI_SIZE") || is_set("PMI_PORT"); },
+     {"PMI_RANK", "PMI_SIZE", "PMI_ID"}, read_pmi},
+    {"pmix", [] { return is_set("PMIX_RANK"); },
+     {"PMIX_RANK", "PMIX_NAMESPACE", "PMIX_ID"}, read_pmix, false, {"PMIX_RANK"}},
+    {"mvapich", [] { return is_set("MV2_COMM_WORLD_RANK"); },
      {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "PMI_ID"},
      [](const LaunchContext&) { return placed_by("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"); }},
-    // A batch script often exports WORLD_SIZE for the steps that it will start.
-    {[] {
-       return (is_set("WORLD_SIZE") && (is_set("RANK") || is_after_first("LOCAL_RANK"))) ||
-              is_after_first("RANK");
-     },
-     {"RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID"},
-     read_torch},
+    {"script", is_placed_by_script, {"RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID"}, read_torch},
 });
+// clang-format on
 constexpr const Launcher* own_launcher = &known_launchers.front();
 constexpr const Launcher* plain_variables = &known_launchers.back();
 
 /// How many ancestors lie between this process and the one that started the launcher's job.
 std::size_t depth_of(const Launcher* launcher, const std::vector<Ancestor>& line) {
-  const auto is_in_job = [&](const Ancestor& ancestor) { return ancestor.shares(launcher->marks); };
+  const auto is_in_job = [&](const Ancestor& ancestor) { return ancestor.shares(launcher->job_variables); };
   return static_cast<std::size_t>(std::ranges::find_if_not(line, is_in_job) - line.begin());
 }
 
@@ -284,8 +295,39 @@ Launch read_innermost(const std::vector<const Launcher*>& present, const LaunchC
 
 bool is_launched() { return !present_launchers().empty(); }
 
+std::optional<std::uint64_t> rank_in_mpi_job() {
+  for (const Launcher& launcher : known_launchers) {
+    for (const char* name : launcher.mpi_rank_variables) {
+      if (const auto rank = name != nullptr ? parse_number(variable(name)) : std::nullopt) return rank;
+    }
+  }
+  // It comes last, since mpirun's ranks inherit it from the daemon that srun started.
+  return parse_number(variable("SLURM_PROCID"));
+}
+
+Launch describe_launch() {
+  // The other settings are not loaded, so that a bad one is reported by joining.
+  Settings settings;
+  settings.rank = number_variable("TUTTI_RANK", max_ranks - 1);
+  settings.size = number_variable("TUTTI_SIZE", max_ranks);
+  const auto present = present_launchers();
+  return present.empty() ? Launch{unknown_place} : read_innermost(present, {settings, nullptr});
+}
+
+PortRange hub_ports(const Launch& launch, PortRange allowed) {
+  constexpr int count = 8;
+  // Below those that Linux gives to connections, and below PyTorch's 29400 and 29500.
+  constexpr int lowest = 20000;
+  constexpr int runs = 1100;
+  // The ranks' own listeners fill a range from its start.
+  if (allowed.last != 0)
+    return {static_cast<std::uint16_t>(std::max<int>(allowed.first, allowed.last - count + 1)), allowed.last};
+  const auto first = static_cast<std::uint16_t>(lowest + hash_text(launch.job) % runs * count);
+  return {first, static_cast<std::uint16_t>(first + count - 1)};
+}
+
 Launch find_launch(const Settings& settings, const Deadline& deadline) {
-  const LaunchContext context{settings, deadline};
+  const LaunchContext context{settings, &deadline};
   auto present = present_launchers();
   const bool placed_by_program =
       (settings.rank || settings.size) && !is_set("TUTTI_RANK") && !is_set("TUTTI_SIZE");

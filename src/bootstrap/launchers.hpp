@@ -27,10 +27,20 @@ struct Launch {
   std::optional<bool> opens_hub;
   /// What else would have led to the others, for messages.
   std::string sought;
+  std::string_view launcher;  ///< Its name in the table.
 };
 
 /// Whether a launcher's variables make this process a rank. It starts no thread.
 bool is_launched();
+
+/// What an MPI would take for this process's rank; nothing if no launcher of MPI jobs has given one.
+std::optional<std::uint64_t> rank_in_mpi_job();
+
+/// What the innermost launcher says without being asked, and no key. The size is zero if it gives none.
+Launch describe_launch();
+
+/// The hub on `launch.host` takes the first free one of these. They lie in `allowed`, unless that is empty.
+PortRange hub_ports(const Launch& launch, PortRange allowed = {});
 
 /// As the innermost launcher describes it. A process that has none is a job of one.
 Launch find_launch(const Settings& settings, const Deadline& deadline);

@@ -86,7 +86,7 @@ class PmiSession {
     if (awaits_answer_) fail(Status::system, "an earlier request to the launcher's PMI server has failed");
     awaits_answer_ = true;
     if (!send_all(socket_, request + "\n", deadline)) fail_to_answer(expected, deadline);
-    PmiAnswer answer = hear(expected, deadline);
+    PmiAnswer answer = receive_answer(expected, deadline);
     awaits_answer_ = false;
     return answer;
   }
@@ -114,21 +114,21 @@ class PmiSession {
     if (!socket_) socket_ = connect_to_server(address, "the launcher at PMI_PORT", deadline);
     require(fmt::format("cmd=initack pmiid={}", number_variable("PMI_ID", INT_MAX).value_or(0)), "initack",
             deadline);
-    const auto size = parse_number(hear("set", deadline)["size"]);
-    const auto rank = parse_number(hear("set", deadline)["rank"]);
-    hear("set", deadline);
+    const auto size = parse_number(receive_answer("set", deadline)["size"]);
+    const auto rank = parse_number(receive_answer("set", deadline)["rank"]);
+    receive_answer("set", deadline);
     if (!size || !rank || *size > max_ranks || *rank >= *size)
       fail(Status::setting, "the launcher at PMI_PORT gave no rank and size up to {}", max_ranks);
     place_ = {static_cast<Rank>(*rank), static_cast<int>(*size)};
   }
 
-  PmiAnswer hear(std::string_view expected, const Deadline& deadline) {
+  PmiAnswer receive_answer(std::string_view expected, const Deadline& deadline) {
     constexpr std::size_t longest_line = 4 * KiB;
     std::string line;
     while (!line.ends_with('\n') && line.size() < longest_line) {
-      const auto letter = receive_exactly(socket_, 1, deadline);
-      if (!letter) fail_to_answer(expected, deadline);
-      line += *letter;
+      const auto character = receive_exactly(socket_, 1, deadline);
+      if (!character) fail_to_answer(expected, deadline);
+      line += *character;
     }
     PmiAnswer answer(line);
     if (answer["cmd"] != expected || !line.ends_with('\n'))

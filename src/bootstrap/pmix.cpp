@@ -41,8 +41,7 @@ void* load_pmix() {
   if (pmix_would_break_mpi()) {
     fail(Status::setting,
          "the other ranks must be found through PMIx, after which this program's Open MPI could not start: "
-         "call "
-         "MPI_Init before tutti_join, or set TUTTI_ADDRESS to HOST:PORT on rank 0's host");
+         "call MPI_Init before tutti_join, or set TUTTI_ADDRESS to HOST:PORT on rank 0's host");
   }
   if (void* shared = dlopen(pmix_file, RTLD_NOW | RTLD_NOLOAD)) return shared;
   if (program_mpi_state() == MpiState::started) {

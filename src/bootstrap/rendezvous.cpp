@@ -59,10 +59,10 @@ std::vector<Fd> listen_on_loopback(const Address& own) {
   return listeners;
 }
 
-HubCredentials id_pass(std::string_view key_in_id, const Settings& settings) {
-  HubCredentials pass{required_key(settings)};
-  pass.key.secret += key_in_id;
-  return pass;
+HubCredentials id_credentials(std::string_view key_in_id, const Settings& settings) {
+  HubCredentials auth{required_key(settings)};
+  auth.key.secret += key_in_id;
+  return auth;
 }
 
 std::vector<Address> resolve_each(std::span<const std::string_view> words) {
@@ -83,29 +83,30 @@ class Rendezvous {
   std::unique_ptr<Exchange> at_address() {
     const std::vector<Address> addresses = Address::resolve(launch_.address);
     const Address& own = addresses.front();
-    const HubCredentials pass = own.is_local() ? local_pass("") : network_pass("", own.is_loopback());
+    const HubCredentials auth =
+        own.is_local() ? local_credentials("") : network_credentials("", own.is_loopback());
     if (launch_.place.rank == 0) {
       // A host's own name often resolves to loopback there and to its real address elsewhere.
       const bool exact = own.is_local() || launch_.address == own.text();
       if (launch_.address.starts_with("localhost:")) {
-        open_hub(listen_on_loopback(own), pass);
+        open_hub(listen_on_loopback(own), auth);
       } else {
-        open_hub(listen_on(exact ? own : Address::wildcard().with_port(own.port())), pass);
+        open_hub(listen_on(exact ? own : Address::wildcard().with_port(own.port())), auth);
       }
     }
-    return enter_at(addresses, pass);
+    return connect_at(addresses, auth);
   }
 
   /// This leaves the launcher's connection to the program's MPI.
   std::unique_ptr<Exchange> on_this_host() {
-    const HubCredentials pass = local_pass(digest_of(fmt::format("{} {}", geteuid(), launch_.job)));
-    const std::vector<Address> addresses = Address::resolve("@tutti-" + pass.label);
-    if (launch_.place.rank == 0) open_hub(listen_on(addresses.front()), pass);
-    return enter_at(addresses, pass);
+    const HubCredentials auth = local_credentials(digest_of(fmt::format("{} {}", geteuid(), launch_.job)));
+    const std::vector<Address> addresses = Address::resolve("@tutti-" + auth.label);
+    if (launch_.place.rank == 0) open_hub(listen_on(addresses.front()), auth);
+    return connect_at(addresses, auth);
   }
 
-  /// The invitation is "PUBLIC KEY,LOCAL ADDRESS,ADDRESS,...". The local address is also the label.
-  std::unique_ptr<Exchange> by_invitation() {
+  /// Rank 0 posts "PUBLIC KEY,LOCAL ADDRESS,ADDRESS,...". The local address is also the label.
+  std::unique_ptr<Exchange> through_store() {
     LauncherStore& store = *(client_->store = launch_.store(deadline_));
     const auto keys = std::make_shared<const KeyAgreement>(launch_.key);
     std::string own = keys->public_key();
@@ -117,60 +118,60 @@ class Rendezvous {
         // The hub's thread must not run the program's idle callback, nor outlast the start-up by much.
         return keys->secret_with(rank < size ? store.look(rank, Deadline(time)).value_or("") : "");
       };
-      const HubCredentials pass{launch_.key, Address::bound_to(listeners.front()).text(), secret_with};
+      const HubCredentials auth{launch_.key, Address::bound_to(listeners.front()).text(), secret_with};
       // A store serves one thread at a time, and the hub's is next.
       store.post(0, own, deadline_);
-      open_hub(std::move(listeners), pass);
-      return enter_at(Address::resolve(pass.label), pass);
+      open_hub(std::move(listeners), auth);
+      return connect_at(Address::resolve(auth.label), auth);
     }
     store.post(launch_.place.rank, own, deadline_);
     return keep_trying([&](std::string& attempts) {
-      const auto invitation = store.look(0, deadline_);
-      attempts = "it has left no invitation in the launcher's store";
-      if (!invitation) return false;
-      const auto words = split(*invitation, ",");
+      const auto posting = store.look(0, deadline_);
+      attempts = "it has posted no address in the launcher's store";
+      if (!posting) return false;
+      const auto words = split(*posting, ",");
       const auto secret = words.size() < 2 ? std::nullopt : keys->secret_with(words[0]);
       if (!secret)
-        fail(Status::system, "the launcher's store holds {}, which is no invitation", in_quotes(*invitation));
-      return client_->enter(resolve_each(std::span(words).subspan(1)),
-                            {launch_.key, std::string(words[1]), [&](Rank) { return secret; }}, attempts);
+        fail(Status::system, "the launcher's store holds {}, which is no hub's address", in_quotes(*posting));
+      return client_->connect(resolve_each(std::span(words).subspan(1)),
+                              {launch_.key, std::string(words[1]), [&](Rank) { return secret; }}, attempts);
     });
   }
 
   /// The hub takes the first free port of a few that follow from the job's name, and clients try them all.
   std::unique_ptr<Exchange> at_known_host() {
-    const PortRange ports = ports_of_job();
+    const PortRange ports = hub_ports(launch_, settings_.port_range);
     const std::vector<Address> resolved = resolve_host(ports.first);
-    const HubCredentials pass = network_pass(digest_of(launch_.job), resolved.front().is_loopback());
+    const HubCredentials auth = network_credentials(digest_of(launch_.job), resolved.front().is_loopback());
     if (launch_.opens_hub.value_or(launch_.place.rank == 0)) {
       const Address& own = resolved.front();
       const bool stays_here =
           own.is_loopback() && (launch_.host == "localhost" || launch_.host == own.host());
       const Address wanted = (stays_here ? own : Address::wildcard()).with_port(0);
-      client_->claim = claim_name(pass.label);
+      client_->claim = claim_name(auth.label);
       Fd listener = listen_on(wanted, ports);
-      const Address door =
+      const Address own_address =
           (stays_here ? own : Address::loopback()).with_port(Address::bound_to(listener).port());
-      open_hub(std::move(listener), pass);
-      return enter_at({door}, pass);
+      open_hub(std::move(listener), auth);
+      return connect_at({own_address}, auth);
     }
     std::vector<Address> addresses;
     for (int port = ports.first; port <= ports.last; ++port) {
       for (const Address& address : resolved) addresses.push_back(address.with_port(port));
     }
-    return enter_at(addresses, pass);
+    return connect_at(addresses, auth);
   }
 
  private:
   /// For a port to which no launcher's channel leads.
-  [[nodiscard]] HubCredentials network_pass(std::string label, bool is_loopback) const {
-    HubCredentials pass{launch_.key.secret.empty() ? read_key_file() : launch_.key, std::move(label)};
-    if (!is_loopback && launch_.place.rank == 0) warn_if_guessable(pass.key);
-    return pass;
+  [[nodiscard]] HubCredentials network_credentials(std::string label, bool is_loopback) const {
+    HubCredentials auth{launch_.key.secret.empty() ? read_key_file() : launch_.key, std::move(label)};
+    if (!is_loopback && launch_.place.rank == 0) warn_if_guessable(auth.key);
+    return auth;
   }
 
   /// In a user namespace that maps nobody, all users look alike.
-  [[nodiscard]] HubCredentials local_pass(std::string label) const {
+  [[nodiscard]] HubCredentials local_credentials(std::string label) const {
     const bool needs_file = launch_.key.secret.empty() && user_identity().empty();
     return {needs_file ? read_key_file() : launch_.key, std::move(label)};
   }
@@ -185,20 +186,6 @@ class Rendezvous {
     }
   }
 
-  /// Below those that Linux gives to connections, and below PyTorch's 29400 and 29500.
-  [[nodiscard]] PortRange ports_of_job() const {
-    constexpr int count = 8;
-    constexpr int lowest = 20000;
-    constexpr int runs = 1100;
-    const PortRange allowed = settings_.port_range;
-    // The ranks' own listeners fill a range from its start.
-    if (allowed.last != 0)
-      return {static_cast<std::uint16_t>(std::max<int>(allowed.first, allowed.last - count + 1)),
-              allowed.last};
-    const auto first = static_cast<std::uint16_t>(lowest + hash_text(launch_.job) % runs * count);
-    return {first, static_cast<std::uint16_t>(first + count - 1)};
-  }
-
   [[nodiscard]] std::vector<Address> resolve_host(std::uint16_t port) const {
     try {
       return Address::resolve(fmt::format("{}:{}", launch_.host, port));
@@ -209,30 +196,30 @@ class Rendezvous {
     }
   }
 
-  void open_hub(Fd listener, const HubCredentials& pass) {
+  void open_hub(Fd listener, const HubCredentials& auth) {
     std::vector<Fd> listeners;
     listeners.push_back(std::move(listener));
-    open_hub(std::move(listeners), pass);
+    open_hub(std::move(listeners), auth);
   }
 
-  void open_hub(std::vector<Fd> listeners, HubCredentials pass) {
-    pass.size = static_cast<std::size_t>(launch_.place.size);
+  void open_hub(std::vector<Fd> listeners, HubCredentials auth) {
+    auth.size = static_cast<std::size_t>(launch_.place.size);
     if (!Address::bound_to(listeners.front()).is_local())
       listeners.insert(listeners.begin(), listen_on(Address::random_local()));
-    client_->own_hub = std::make_unique<OwnHub>(std::move(listeners), std::move(pass));
+    client_->own_hub = std::make_unique<OwnHub>(std::move(listeners), std::move(auth));
   }
 
-  std::unique_ptr<Exchange> enter_at(const std::vector<Address>& addresses, const HubCredentials& pass) {
-    return keep_trying([&](std::string& attempts) { return client_->enter(addresses, pass, attempts); });
+  std::unique_ptr<Exchange> connect_at(const std::vector<Address>& addresses, const HubCredentials& auth) {
+    return keep_trying([&](std::string& attempts) { return client_->connect(addresses, auth, attempts); });
   }
 
-  std::unique_ptr<Exchange> keep_trying(const std::function<bool(std::string& attempts)>& enter) {
+  std::unique_ptr<Exchange> keep_trying(const std::function<bool(std::string& attempts)>& connect) {
     // However many ranks wait, together they ask about 5,000 times a second at most.
     const Duration least_pause = std::max<Duration>(500us, launch_.place.size * 200us);
     const Duration longest_pause = std::max<Duration>(200ms, least_pause);
     auto warn_at = Clock::now() + start_up_warning;
     std::string attempts;
-    for (Duration pause = least_pause; !enter(attempts); pause = std::min(pause * 3 / 2, longest_pause)) {
+    for (Duration pause = least_pause; !connect(attempts); pause = std::min(pause * 3 / 2, longest_pause)) {
       if (client_->own_hub) client_->own_hub->check();
       if (deadline_.passed()) {
         fail(Status::timeout, "rank 0 could not be reached within {} ({})",
@@ -256,16 +243,6 @@ class Rendezvous {
 
 }  // namespace
 
-Deadline at_barrier(const Deadline& deadline) {
-  return deadline.warning_after(start_up_warning,
-                                "still waiting at the launcher's barrier, which does not say for whom");
-}
-
-void fail_at_barrier(const Deadline& deadline) {
-  fail(Status::timeout, "not all ranks reached the launcher's barrier within {}, and it does not say which",
-       duration_text(deadline.timeout()));
-}
-
 std::unique_ptr<Exchange> meet_alone() { return std::make_unique<SingleRankExchange>(); }
 
 std::unique_ptr<Exchange> meet_by_launcher(const Settings& settings, const Deadline& deadline) {
@@ -278,7 +255,7 @@ std::unique_ptr<Exchange> meet_by_launcher(const Settings& settings, const Deadl
   };
   if (!launch.address.empty()) return by("at TUTTI_ADDRESS").at_address();
   if (launch.one_host && !launch.job.empty()) return by("on this host").on_this_host();
-  if (launch.store) return by("through the launcher's store").by_invitation();
+  if (launch.store) return by("through the launcher's store").through_store();
   if (!launch.host.empty() && !launch.job.empty()) return by("at a port of the first host").at_known_host();
   fail(Status::setting,
        "{} says that this process is one of {}, but not where to meet the others{}: set TUTTI_ADDRESS to "
@@ -291,7 +268,7 @@ std::string make_id(const Settings& settings, std::size_t longest) {
   std::string id = fmt::format("{} {}", protocol_name, key);
   auto hub = std::make_shared<Hub>(
       listen_anywhere(settings, settings.transport != TransportChoice::shm, id, ' ', longest),
-      id_pass(key, settings));
+      id_credentials(key, settings));
   const Duration lifetime = settings.time_to_join() == forever ? unused_id_lifetime : settings.time_to_join();
   start_thread("tutti-hub", [hub, lifetime] { hub->serve(lifetime); }).detach();
   return id;
@@ -305,16 +282,16 @@ std::unique_ptr<Exchange> meet_by_id(std::string_view id, Place place, const Set
   }
   auto client = std::make_unique<HubClient>(place, deadline);
   const std::vector<Address> addresses = resolve_each(std::span(words).subspan(2));
-  const Deadline patience = deadline.warning_after(
+  const Deadline with_warning = deadline.warning_after(
       start_up_warning, "still waiting for the process that made the id, which is silent");
-  const HubCredentials pass = id_pass(words[1], settings);
-  for (std::string attempts; !client->enter(addresses, pass, attempts);) {
+  const HubCredentials auth = id_credentials(words[1], settings);
+  for (std::string attempts; !client->connect(addresses, auth, attempts);) {
     if (!client->was_held_up() || deadline.passed()) {
       fail(Status::peer,
            "the process that made the id cannot be reached, or the id has been used or has expired ({})",
            attempts);
     }
-    patience.sleep({}, 20ms);
+    with_warning.sleep({}, 20ms);
   }
   return client;
 }

@@ -66,7 +66,7 @@ class StoreExchange final : public Exchange {
 
   std::string await(const std::string& key) {
     std::optional<std::string> value;
-    // Rank 0 knows who is missing, so its verdict is awaited for a little longer.
+    // Rank 0 knows who is missing, so its answer is awaited for a little longer.
     poll(deadline_.extended(round_ == 0 ? 0s : 2s), [&] { return (value = store_.get(key)).has_value(); });
     if (!value) fail(Status::timeout, "rank 0 did not answer within {}", duration_text(deadline_.timeout()));
     return std::move(*value);
@@ -96,10 +96,10 @@ class StoreExchange final : public Exchange {
       log(LogLevel::warn, "still waiting for {} to join", ranks_text(missing));
     }
     if (!poll(deadline_, all_arrived)) {
-      const std::string verdict =
+      const std::string message =
           fmt::format("{} did not join within {}", ranks_text(missing), duration_text(deadline_.timeout()));
-      store_.set(result_key, pack({verdict}));
-      throw Error(Status::timeout, verdict);
+      store_.set(result_key, pack({message}));
+      throw Error(Status::timeout, message);
     }
     store_.set(result_key, pack(texts));
     return texts;

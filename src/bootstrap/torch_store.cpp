@@ -28,14 +28,14 @@ class TorchStore final : public LauncherStore {
   std::optional<std::string> look(Rank rank, const Deadline& deadline) override {
     // The server drops a client that asks for a missing key.
     tell(Query::check, bytes_of(std::uint64_t{1}) + key_of(rank), deadline);
-    const char missing = hear(1, deadline).front();
+    const char missing = receive_bytes(1, deadline).front();
     if (missing == 1) return std::nullopt;
     if (missing != 0) fail(Status::system, "{} does not speak the protocol of PyTorch's TCPStore", name_);
     tell(Query::get, key_of(rank), deadline);
     std::uint64_t length = 0;
-    std::memcpy(&length, hear(sizeof length, deadline).data(), sizeof length);
+    std::memcpy(&length, receive_bytes(sizeof length, deadline).data(), sizeof length);
     if (length > longest_posting) fail(Status::system, "{} holds {} bytes for rank {}", name_, length, rank);
-    return hear(length, deadline);
+    return receive_bytes(length, deadline);
   }
 
  private:
@@ -54,7 +54,7 @@ class TorchStore final : public LauncherStore {
     if (!send_all(socket_, static_cast<char>(query) + fields, deadline)) fail_to_answer(deadline);
   }
 
-  std::string hear(std::size_t bytes, const Deadline& deadline) {
+  std::string receive_bytes(std::size_t bytes, const Deadline& deadline) {
     auto text = receive_exactly(socket_, bytes, for_answer(deadline));
     if (!text) fail_to_answer(deadline);
     return std::move(*text);

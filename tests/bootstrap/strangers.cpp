@@ -171,8 +171,8 @@ TEST(Strangers, AServerThatIsNoHubIsNamedAndItsLengthsAreNotBelieved) {
         return gave_up.add();
       }
       while (gave_up.value() == 0) {
-        const Fd guest = core::accept_from(listener);
-        EXPECT_TRUE(!guest || (core::send_all(guest, reply, long_enough()) && is_dropped(guest)));
+        const Fd client = core::accept_from(listener);
+        EXPECT_TRUE(!client || (core::send_all(client, reply, long_enough()) && is_dropped(client)));
         usleep(1000);
       }
     });

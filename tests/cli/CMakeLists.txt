@@ -3,7 +3,7 @@ tutti_test(cli_launch SOURCES shell.cpp cores_test.cpp shares_test.cpp run_test.
 tutti_test(cli_bench SOURCES shell.cpp bench_test.cpp checker_test.cpp tune_test.cpp
                              ${PROJECT_SOURCE_DIR}/cli/commands/values.cpp
            LIBRARIES tutti_bench nlohmann_json::nlohmann_json)
-# Lets a test spoil a result on its way from the library to the benchmark.
+# Lets a test corrupt a result on its way from the library to the benchmark.
 target_link_options(test_cli_bench PRIVATE LINKER:--wrap=tutti_run)
 tutti_test(cli_explain SOURCES shell.cpp explain_test.cpp LIBRARIES tutti_explain)
 

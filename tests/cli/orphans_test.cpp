@@ -40,14 +40,14 @@ TEST(Orphans, NoneAfterTheLauncherIsKilled) {
 
 TEST(Orphans, NoneAfterTheProcessGroupIsKilled) {
   Shell shell(stubborn_job);
-  const pid_t keeper = std::stoi(shell.await("ready", 2));
+  const pid_t supervisor = std::stoi(shell.await("ready", 2));
   // It leaves the group just after starting the last rank.
-  while (getpgid(keeper) == shell.process()) usleep(1000);
+  while (getpgid(supervisor) == shell.process()) usleep(1000);
   kill(-shell.process(), SIGKILL);
   EXPECT_EQ(shell.finish().status, -SIGKILL);
 }
 
-TEST(Orphans, NoneAfterTheKeeperIsKilled) {
+TEST(Orphans, NoneAfterTheSupervisorIsKilled) {
   Shell shell(stubborn_job);
   kill(std::stoi(shell.await("ready", 2)), SIGKILL);
   const Result result = shell.finish();

@@ -13,7 +13,7 @@ namespace tutti::testing {
 namespace {
 
 /// Only there to turn a hang into a failure.
-constexpr int patience_ms = 120'000;
+constexpr int timeout_ms = 120'000;
 
 int occurrences(std::string_view text, std::string_view part) {
   int count = 0;
@@ -67,7 +67,7 @@ void Shell::type(std::string_view text) const { cli::write_all(input_.get(), tex
 
 bool Shell::read_output() {
   pollfd readable{output_.get(), POLLIN, 0};
-  if (poll(&readable, 1, patience_ms) == 0) throw std::runtime_error("something still runs, after: " + seen_);
+  if (poll(&readable, 1, timeout_ms) == 0) throw std::runtime_error("something still runs, after: " + seen_);
   return cli::read_more(output_.get(), seen_);
 }
 

@@ -12,13 +12,13 @@ def run_with(ratios: dict[str, dict[int, list[float]]]) -> Run:
     run: Run = {}
     for peer, sizes in ratios.items():
         lines = [f"pair allreduce {size} {ratio}e-6 1e-6" for size, pairs in sizes.items() for ratio in pairs]
-        for cell, score in scores_of(peer, "\n".join(["a launcher's remark", *lines])).items():
-            run.setdefault(cell, []).append(score)
+        for case, score in scores_of(peer, "\n".join(["a launcher's remark", *lines])).items():
+            run.setdefault(case, []).append(score)
     return run
 
 
 class Versus(unittest.TestCase):
-    def test_a_cell_is_the_median_run_of_the_lowest_peer_of_the_median_pair(self) -> None:
+    def test_a_case_is_the_median_run_of_the_lowest_peer_of_the_median_pair(self) -> None:
         runs = [
             run_with({"a": {8: [9, 1, 3], 1024: [8]}, "b": {8: [2, 0.1, 7], 1024: [9]}}),
             run_with({"a": {8: [1], 1024: [8]}, "b": {8: [6], 1024: [9]}}),

@@ -22,7 +22,7 @@ Deadline far_deadline() { return Deadline(std::chrono::hours(1)); }
 Credentials credentials() { return {"job", std::string(key_length, 'k'), 1, 16 * KiB}; }
 
 Fd await_client(const Fd& listener) {
-  require(far_deadline().await(listener.get(), POLLIN), "the guest comes");
+  require(far_deadline().await(listener.get(), POLLIN), "the client comes");
   return accept_from(listener);
 }
 
@@ -93,7 +93,7 @@ void hear_torch_store(std::string_view bytes) {
   const Fd socket = await_client(listener);
   send_and_end(socket, bytes);
   accepts([&] {
-    require(store->look(0, far_deadline()).value_or("").size() <= longest_posting, "an invitation is short");
+    require(store->look(0, far_deadline()).value_or("").size() <= longest_posting, "a posting is short");
   });
 }
 

@@ -34,7 +34,17 @@ inline bool fork_and_exit() {
   return wait(&status) > 0 && status == 0;
 }
 
+inline bool print_launch_property(const char* name) {
+  const char* value = nullptr;
+  if (tutti_launch_property(name, &value) != TUTTI_SUCCESS) {
+    std::fprintf(stderr, "error: %s\n", tutti_last_error());
+    return false;
+  }
+  return std::puts(value) >= 0;
+}
+
 inline bool take_step(const char* step) {
+  if (step[0] == '?') return print_launch_property(step + 1);
   if (std::strcmp(step, "join") == 0) return join_and_sum();
   // The launcher would end the other ranks before they could report.
   if (std::strcmp(step, "try") == 0) return !join_and_sum();

@@ -92,7 +92,7 @@ class Launcher:
 
     @full_only
     def test_a_missing_rank_is_named(self):
-        for missing, verdict in ((2, "rank 2 did not join within 3"), (0, "no invitation in the launcher's")):
+        for missing, verdict in ((2, "rank 2 did not join within 3"), (0, "no address in the launcher's")):
             with self.subTest(missing=missing):
                 line = f'if [ "{RANK}" = {missing} ]; then sleep 7; else exec {MEMBER} try; fi'
                 script = self.folder / "missing"

@@ -117,6 +117,53 @@ class Places(Case):
         self.assertIn("3 ranks", job.stdout)
 
 
+class Properties(Case):
+    """tutti_launch_property."""
+
+    def properties(self, variables, *names):
+        job = rank_with(variables, MEMBER, *(f"?{name}" for name in names))
+        self.assertEqual(job.returncode, 0, job.stderr)
+        return job.stdout.splitlines()
+
+    def test_each_launcher(self):
+        open_mpi = "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_LOCAL_SIZE=2"
+        for variables, *expected in (
+            ("", "", "", "", "false"),
+            ("SLURM_PROCID=0 SLURM_NTASKS=4", "", "", "", "false"),
+            ("TUTTI_RANK=1 TUTTI_SIZE=3 TUTTI_TIMEOUT=junk", "tutti", "1", "3", "false"),
+            (open_mpi, "openmpi", "1", "2", "true"),
+            (f"{open_mpi} RANK=1 WORLD_SIZE=2", "openmpi", "1", "2", "true"),
+            ("PALS_RANKID=2 PMI_SIZE=3 PMIX_NAMESPACE=a", "pals", "2", "3", "false"),
+            ("RANK=1 WORLD_SIZE=2", "script", "1", "2", "false"),
+        ):
+            with self.subTest(variables):
+                self.assertEqual(self.properties(variables, "launcher", "rank", "size", "one_host"), expected)
+
+    def test_no_server_is_asked(self):
+        self.assertEqual(self.properties("PMIX_RANK=1 PMIX_NAMESPACE=a", "launcher", "size"), ["pmix", ""])
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            variables = f"PMI_ID=1 PMI_PORT=127.0.0.1:{server.getsockname()[1]}"
+            self.assertEqual(self.properties(variables, "launcher", "size"), ["pmi", ""])
+            server.setblocking(False)
+            self.assertRaises(BlockingIOError, server.accept)
+
+    def test_the_first_node_of_a_step(self):
+        step = "SLURM_STEP_NUM_TASKS=2 SLURM_JOB_ID=7 SLURM_STEP_NODELIST=gpu[007-009]-ib,b SLURM_LOCALID=0"
+        first, second = (
+            self.properties(
+                f"{step} SLURM_PROCID={1 - node} SLURM_NODEID={node}", "listens", "host", "ports", "job"
+            )
+            for node in (0, 1)
+        )
+        self.assertEqual((first[0], second[0], first[1]), ("true", "false", "gpu007-ib"))
+        self.assertEqual(first[1:], second[1:])
+        self.assertRegex(first[2], r"^2\d{4}-2\d{4}$")
+
+    def test_errors(self):
+        self.assert_refused(rank_with("", MEMBER, "?rnak"), 'no property "rnak"')
+        self.assert_refused(rank_with("RANK=1", MEMBER, "?rank"), "WORLD_SIZE is not set")
+
+
 class OnHosts(Case):
     SLURM = "SLURM_PROCID={rank} SLURM_STEP_NUM_TASKS=3 SLURM_JOB_ID={job} "
     SLURM += "SLURM_STEP_NODELIST=192.0.[2,5].[1-2],b "
@@ -187,9 +234,9 @@ class OnHosts(Case):
                 time.sleep(0.02)
             for user in (65534, 0):
                 os.seteuid(user)
-                with socket.socket(socket.AF_UNIX) as door:
-                    door.connect("\\0" + found[1])
-                    print(user, bool(door.recv(1)), flush=True)
+                with socket.socket(socket.AF_UNIX) as client:
+                    client.connect("\\0" + found[1])
+                    print(user, bool(client.recv(1)), flush=True)
             os.execv("{MEMBER}", ["member", "join"])
         """
         host = self.network.hosts[0].enter()
@@ -232,7 +279,7 @@ class BrokenServers(Case):
             (b"H", "does not speak the protocol"),
             (b"\0" + b"\x7f" * 8, "holds 9187201950435737471 bytes for rank 1"),
             (holding(b"junk"), "did not keep what it was given"),
-            (None, '"junk", which is no invitation'),
+            (None, '"junk", which is no hub\'s address'),
         ):
             with self.subTest(cause), socket.create_server(("127.0.0.1", 0)) as server:
                 server.settimeout(60)

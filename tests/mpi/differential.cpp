@@ -165,16 +165,16 @@ std::vector<Numbers> list_numbers() {
           numbers<std::array<int, 2>>(MPI_2INT, {MPI_MINLOC, MPI_MAXLOC, composition, composition})};
 }
 
-class Player {
+class RandomCalls {
  public:
-  Player(unsigned seed, Types types, MPI_Comm world)
+  RandomCalls(unsigned seed, Types types, MPI_Comm world)
       : types_(types), seed_(seed), common_(seed), world_(world) {
     MPI_Comm_rank(world_, &world_rank_);
     MPI_Comm_size(world_, &world_size_);
     own_.seed(seed * 1000 + world_rank_ + 1);
   }
 
-  void play(int calls) {
+  void run(int calls) {
     std::array<MPI_Comm, 4> comms{world_, make_communicator(), make_communicator(), make_communicator()};
     for (number_ = 0; number_ < calls; ++number_) {
       if (pick(common_, 8) == 0) {
@@ -416,9 +416,9 @@ int main(int /*argc*/, char** argv) {
   for (unsigned i = 0; i < threads.size(); ++i) {
     MPI_Comm world{};
     MPI_Comm_dup(MPI_COMM_WORLD, &world);
-    threads[i] = std::thread([=] { Player(seed + 100 + i, types, world).play(calls); });
+    threads[i] = std::thread([=] { RandomCalls(seed + 100 + i, types, world).run(calls); });
   }
-  Player(seed, types, MPI_COMM_WORLD).play(calls);
+  RandomCalls(seed, types, MPI_COMM_WORLD).run(calls);
   for (std::thread& thread : threads) thread.join();
   MPI_Finalize();
 }

@@ -131,15 +131,15 @@ const Kinds movers{"bcast",     "gather",     "gatherv",  "scatter",   "scatterv
                    "allgather", "allgatherv", "alltoall", "alltoallv", "alltoallw"};
 const Kinds reductions{"reduce", "allreduce", "reduce_scatter", "reduce_scatter_block", "scan", "exscan"};
 
-/// Makes the spoilt call a few times. The communicator must go on working.
-void try_spoilt(const std::string& fault, const Kinds& kinds,
-                const std::function<void(Arguments&, const std::string&)>& spoil) {
+/// Makes the invalid call a few times. The communicator must go on working.
+void try_invalid(const std::string& fault, const Kinds& kinds,
+                 const std::function<void(Arguments&, const std::string&)>& corrupt) {
   for (const std::string& kind : kinds) {
     MPI_Comm comm = copy_of_world();
     Ints send(16 * size, rank + 1);
     Ints receive(16 * size, -1);
     Arguments arguments{send.data(), 2, MPI_INT, receive.data(), 2, MPI_INT};
-    spoil(arguments, kind);
+    corrupt(arguments, kind);
     for (int turn = 0; turn < 3; ++turn) note(kind + " with " + fault, make(kind, arguments, comm));
     note_sum(kind + " with " + fault, comm);
     // MPI may hold messages of the refused calls, and would give them to the next communicator.
@@ -154,9 +154,9 @@ void bad_on_all_ranks() {
   for (const Kinds& kinds : {movers, reductions}) {
     // MPICH 5 crashes in such reductions.
     if (!is_open_mpi && kinds == reductions) continue;
-    try_spoilt("a negative count", kinds, [](auto& a, auto&) { a.send_count = a.receive_count = -1; });
+    try_invalid("a negative count", kinds, [](auto& a, auto&) { a.send_count = a.receive_count = -1; });
     for (const int count : {0, 2}) {
-      try_spoilt(std::to_string(count) + " of no type", kinds, [&](auto& a, auto&) {
+      try_invalid(std::to_string(count) + " of no type", kinds, [&](auto& a, auto&) {
         a = {a.send, count, MPI_DATATYPE_NULL, a.receive, count, MPI_DATATYPE_NULL};
       });
     }
@@ -165,26 +165,28 @@ void bad_on_all_ranks() {
   // There Open MPI does not look whether the receiver's type is committed.
   if (is_open_mpi) std::erase_if(checked, [](auto& kind) { return kind.starts_with("scatter"); });
   for (const MPI_Datatype type : {gapped, dense})
-    try_spoilt("a type not committed", checked, [&](auto& a, auto&) { a.send_type = a.receive_type = type; });
-  try_spoilt("a root too high", {"bcast", "gather", "gatherv", "scatter", "scatterv", "reduce"},
-             [](auto& a, auto&) { a.root = size; });
-  try_spoilt("no operator", reductions, [](auto& a, auto&) { a.op = MPI_OP_NULL; });
-  try_spoilt("an unfit operator", reductions,
-             [](auto& a, auto&) { a.op = MPI_BAND, a.send_type = MPI_FLOAT; });
-  try_spoilt("the result in place",
-             {"allgather", "allgatherv", "alltoall", "alltoallv", "allreduce", "reduce_scatter", "scan"},
-             [](auto& a, auto&) { a.receive = MPI_IN_PLACE; });
+    try_invalid("a type not committed", checked,
+                [&](auto& a, auto&) { a.send_type = a.receive_type = type; });
+  try_invalid("a root too high", {"bcast", "gather", "gatherv", "scatter", "scatterv", "reduce"},
+              [](auto& a, auto&) { a.root = size; });
+  try_invalid("no operator", reductions, [](auto& a, auto&) { a.op = MPI_OP_NULL; });
+  try_invalid("an unfit operator", reductions,
+              [](auto& a, auto&) { a.op = MPI_BAND, a.send_type = MPI_FLOAT; });
+  try_invalid("the result in place",
+              {"allgather", "allgatherv", "alltoall", "alltoallv", "allreduce", "reduce_scatter", "scan"},
+              [](auto& a, auto&) { a.receive = MPI_IN_PLACE; });
   for (const int count : {1, 2}) {
-    try_spoilt("one buffer of " + std::to_string(count) + " twice",
-               {"allreduce", "reduce_scatter", "reduce_scatter_block", "scan", "exscan", "allgather",
-                "allgatherv", "alltoall", "alltoallv"},
-               [&](auto& a, auto& kind) {
-                 a.send_count = a.receive_count = count;
-                 a.send = static_cast<int*>(a.receive) + (kind.starts_with("allgather") ? count * rank : 0);
-               });
+    try_invalid("one buffer of " + std::to_string(count) + " twice",
+                {"allreduce", "reduce_scatter", "reduce_scatter_block", "scan", "exscan", "allgather",
+                 "allgatherv", "alltoall", "alltoallv"},
+                [&](auto& a, auto& kind) {
+                  a.send_count = a.receive_count = count;
+                  a.send = static_cast<int*>(a.receive) + (kind.starts_with("allgather") ? count * rank : 0);
+                });
   }
   if (is_open_mpi)
-    try_spoilt("blocks of two sizes", {"alltoall", "alltoallv"}, [](auto& a, auto&) { a.receive_count = 3; });
+    try_invalid("blocks of two sizes", {"alltoall", "alltoallv"},
+                [](auto& a, auto&) { a.receive_count = 3; });
 }
 
 /// Each rank is the receiver in some of them, so each must find out that it has missed nothing.
@@ -201,23 +203,24 @@ void bad_calls_in_a_row() {
 
 /// The ranks that only send succeed, and what they have sent is never received.
 void bad_on_some_ranks() {
-  try_spoilt("one buffer twice", {"reduce", "gather", "gatherv"}, [](auto& a, auto&) { a.send = a.receive; });
-  try_spoilt("the result in place", {"reduce", "gather", "gatherv"},
-             [](auto& a, auto&) { a.receive = MPI_IN_PLACE; });
-  try_spoilt("a negative receive count", {"gather"}, [](auto& a, auto&) { a.receive_count = -1; });
-  try_spoilt("no type to receive", {"gather", "gatherv"},
-             [](auto& a, auto&) { a.receive_type = MPI_DATATYPE_NULL; });
-  try_spoilt("no type on the receivers", {"bcast", "scatter", "scatterv"}, [](auto& a, auto&) {
+  try_invalid("one buffer twice", {"reduce", "gather", "gatherv"},
+              [](auto& a, auto&) { a.send = a.receive; });
+  try_invalid("the result in place", {"reduce", "gather", "gatherv"},
+              [](auto& a, auto&) { a.receive = MPI_IN_PLACE; });
+  try_invalid("a negative receive count", {"gather"}, [](auto& a, auto&) { a.receive_count = -1; });
+  try_invalid("no type to receive", {"gather", "gatherv"},
+              [](auto& a, auto&) { a.receive_type = MPI_DATATYPE_NULL; });
+  try_invalid("no type on the receivers", {"bcast", "scatter", "scatterv"}, [](auto& a, auto&) {
     if (rank != 0) a.send_type = a.receive_type = MPI_DATATYPE_NULL;
   });
-  try_spoilt("a bad root on the last rank", {"bcast"},
-             [](auto& a, auto&) { a.root = rank == size - 1 ? -7 : 0; });
-  try_spoilt("a bad root on the root", {"reduce", "gather"},
-             [](auto& a, auto&) { a.root = rank == 0 ? size : 0; });
+  try_invalid("a bad root on the last rank", {"bcast"},
+              [](auto& a, auto&) { a.root = rank == size - 1 ? -7 : 0; });
+  try_invalid("a bad root on the root", {"reduce", "gather"},
+              [](auto& a, auto&) { a.root = rank == 0 ? size : 0; });
   // MPICH's scans exchange in both directions.
   if (is_open_mpi) {
-    try_spoilt("no operator on the last rank", {"scan", "exscan"},
-               [](auto& a, auto&) { a.op = rank == size - 1 ? MPI_OP_NULL : MPI_SUM; });
+    try_invalid("no operator on the last rank", {"scan", "exscan"},
+                [](auto& a, auto&) { a.op = rank == size - 1 ? MPI_OP_NULL : MPI_SUM; });
   }
 
   // Here only the root makes the bad call, and then the right one or none.

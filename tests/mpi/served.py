@@ -44,8 +44,8 @@ class Case(unittest.TestCase):
     def report(self):
         return json.loads((self.folder / "report.json").read_text())
 
-    def cells(self):
-        return [cell for section in self.report()["communicators"] for cell in section["collectives"]]
+    def size_classes(self):
+        return [one for section in self.report()["communicators"] for one in section["collectives"]]
 
     def passed_on(self):
         return {(one["call"], one["reason"]): one["calls"] for one in self.report()["passed_on"]}

@@ -17,7 +17,9 @@ class Differential:
         for seed in SEEDS:
             with self.subTest(seed=seed):
                 self.serve(ranks, "differential", seed * 10 + ranks, calls, threads, types, **settings)
-                self.assertEqual(len({cell["operation"] for cell in self.cells()}), OPERATIONS)
+                self.assertEqual(
+                    len({size_class["operation"] for size_class in self.size_classes()}), OPERATIONS
+                )
 
     @property
     def alike(self):
@@ -32,7 +34,12 @@ class Differential:
 
     def test_direct_takes_turns_with_tutti(self):
         self.play(2, 2000, 1, self.alike, tuner="star", tuner_trials=1)
-        tried = [one for cell in self.cells() for one in cell["candidates"] if one["algorithm"] == "direct"]
+        tried = [
+            one
+            for size_class in self.size_classes()
+            for one in size_class["candidates"]
+            if one["algorithm"] == "direct"
+        ]
         self.assertGreater(sum(one["calls"] for one in tried), 20)
 
     def test_threads_over_the_transport_mpi(self):

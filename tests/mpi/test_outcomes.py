@@ -45,7 +45,7 @@ class Compared:
         return 2 if self.mpi is mpis.MPICH else 3
 
     def taken(self):
-        return {cell["operation"] for cell in self.cells()}
+        return {size_class["operation"] for size_class in self.size_classes()}
 
 
 class OnEveryMpi(Compared):
@@ -66,7 +66,10 @@ class OnEveryMpi(Compared):
             self.skipTest("on one host, only MPICH is known to make any")
         self.compare(2, "steady_broadcasts", tuner="star")
         tried = [
-            one for cell in self.cells() if cell["operation"] == "broadcast" for one in cell["candidates"]
+            one
+            for size_class in self.size_classes()
+            if size_class["operation"] == "broadcast"
+            for one in size_class["candidates"]
         ]
         self.assertGreater(sum(one["calls"] for one in tried if one["algorithm"] == "direct"), 5)
 
@@ -112,7 +115,10 @@ class OnOpenMpi(Compared, Case):
     def test_the_tuner_adds_no_wait_and_still_learns(self):
         self.compare(3, "steady_calls", tuner="star", tuner_trials=2)
         tried = [
-            one for cell in self.cells() if cell["operation"] == "broadcast" for one in cell["candidates"]
+            one
+            for size_class in self.size_classes()
+            if size_class["operation"] == "broadcast"
+            for one in size_class["candidates"]
         ]
         self.assertGreater(sum(one["calls"] for one in tried if one["algorithm"] == "direct"), 0)
 
@@ -160,7 +166,12 @@ class BetweenHosts(Compared, Case):
     def test_small_calls_add_no_wait(self):
         self.compare(4, "steady_broadcasts", "long_run_on_a_host", "empty_blocks")
         self.assertCountEqual(
-            [cell["calls"] for cell in self.cells() if cell["operation"] == "broadcast"], [1, 2000]
+            [
+                size_class["calls"]
+                for size_class in self.size_classes()
+                if size_class["operation"] == "broadcast"
+            ],
+            [1, 2000],
         )
 
     def test_float_sums_are_the_mpis_only_if_every_host_has_an_rdma_device(self):
@@ -169,7 +180,11 @@ class BetweenHosts(Compared, Case):
                 self.compare(
                     4, "sums_repeat", options=["unshare", "--mount", "sh", "-c", self.WITH_DEVICE, hosts]
                 )
-                sums = [cell["algorithm"] for cell in self.cells() if cell["operation"] == "allreduce"]
+                sums = [
+                    size_class["algorithm"]
+                    for size_class in self.size_classes()
+                    if size_class["operation"] == "allreduce"
+                ]
                 self.assertEqual({algorithm == "direct" for algorithm in sums}, {is_direct})
 
 

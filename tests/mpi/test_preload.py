@@ -26,7 +26,14 @@ class OnEveryMpi:
         passed = self.passed_on()
         self.assertEqual(passed["MPI_Allreduce", "it is on an inter-communicator"], 1)
         self.assertEqual(passed["MPI_Iallreduce", "it does not block"], 1)
-        self.assertEqual(sum(cell["calls"] for cell in self.cells() if cell["operation"] == "broadcast"), 6)
+        self.assertEqual(
+            sum(
+                size_class["calls"]
+                for size_class in self.size_classes()
+                if size_class["operation"] == "broadcast"
+            ),
+            6,
+        )
 
     def test_invalid_arguments_get_the_errors_of_the_mpi(self):
         if self.mpi is mpis.MPICH:
@@ -49,7 +56,7 @@ class OnEveryMpi:
     def test_mpi_keeps_moving_in_a_barrier_and_a_broadcast_goes_by_bytes(self):
         scenarios = ("messages_beneath_a_barrier", "broadcast_in_other_units")
         self.serve(2, "scenarios", *scenarios, tuner="off", timeout="20s")
-        calls = {cell["operation"]: cell["calls"] for cell in self.cells()}
+        calls = {size_class["operation"]: size_class["calls"] for size_class in self.size_classes()}
         self.assertEqual(calls, {"barrier": 2, "broadcast": 1})
 
     def test_freed_communicators_are_reused(self):
@@ -72,7 +79,7 @@ class OnEveryMpi:
             words = self.words("scenarios", "sum")
             job = self.mpi.run(2, *options, *words, settings={"HOME": str(self.folder)})
             self.assertEqual(job.returncode, 0, job.stderr)
-            self.assertEqual([cell["algorithm"] for cell in self.cells()], [algorithm])
+            self.assertEqual([size_class["algorithm"] for size_class in self.size_classes()], [algorithm])
 
     def test_native_programs(self):
         program = self.mpi.compile(HERE / "native.cpp", "-ltutti")
@@ -105,7 +112,7 @@ class OnEveryMpi:
     @unittest.skipUnless(mpis.FULL, "it takes 8 GiB, so only FULL_TESTS=1 runs it")
     def test_an_element_of_over_two_gibibytes(self):
         self.serve(2, "scenarios", "huge_element")
-        self.assertEqual([cell["largest"] for cell in self.cells()], [1 << 32])
+        self.assertEqual([size_class["largest"] for size_class in self.size_classes()], [1 << 32])
 
 
 for_each_mpi(OnEveryMpi, globals(), sample=[mpis.OPEN_MPI, mpis.MPICH])
@@ -114,12 +121,13 @@ for_each_mpi(OnEveryMpi, globals(), sample=[mpis.OPEN_MPI, mpis.MPICH])
 class OnOneMpi(Case):
     def test_the_report_gives_the_gain_whatever_the_programs_rounding_and_traps(self):
         job = self.serve(3, "scenarios", "odd_floats", "steady_calls", report="on")
-        cells = {cell["operation"]: cell for cell in self.cells()}
-        for cell in cells.values():
-            self.assertEqual((cell["calls"], cell["gain"]["over"]), (3000, "direct"))
+        size_classes = {size_class["operation"]: size_class for size_class in self.size_classes()}
+        for size_class in size_classes.values():
+            self.assertEqual((size_class["calls"], size_class["gain"]["over"]), (3000, "direct"))
         # On one host sums must repeat, so there the MPI's own is only timed.
         competes = {
-            name: "direct" in [one["algorithm"] for one in cell["candidates"]] for name, cell in cells.items()
+            name: "direct" in [one["algorithm"] for one in size_class["candidates"]]
+            for name, size_class in size_classes.items()
         }
         self.assertEqual(competes, {"broadcast": True, "allreduce": False})
         self.assertRegex(job.stderr, r"gain: without waits for late ranks, 6000 calls take .* with direct")
@@ -127,24 +135,34 @@ class OnOneMpi(Case):
     def test_the_report_stays_where_the_job_started(self):
         words = self.words("scenarios", "change_folder", "sum", report_file="report.json")
         self.assertEqual(self.mpi.run(2, *words, cwd=self.folder).returncode, 0)
-        self.assertEqual(len(self.cells()), 1)
+        self.assertEqual(len(self.size_classes()), 1)
 
     def test_deterministic_keeps_sums_from_direct(self):
         self.serve(2, "scenarios", "steady_calls", deterministic="true")
-        cell = next(cell for cell in self.cells() if cell["operation"] == "allreduce")
-        self.assertNotIn("direct", [one["algorithm"] for one in cell["candidates"]])
-        self.assertGreater(len(cell["candidates"]), 0)
+        size_class = next(
+            size_class for size_class in self.size_classes() if size_class["operation"] == "allreduce"
+        )
+        self.assertNotIn("direct", [one["algorithm"] for one in size_class["candidates"]])
+        self.assertGreater(len(size_class["candidates"]), 0)
 
     def test_direct_can_be_forced_for_some_sizes(self):
         self.serve(2, "scenarios", "sum", "steady_calls", allreduce="direct:1K-max;two_shot:0-8")
-        sums = [cell["algorithm"] for cell in self.cells() if cell["operation"] == "allreduce"]
+        sums = [
+            size_class["algorithm"]
+            for size_class in self.size_classes()
+            if size_class["operation"] == "allreduce"
+        ]
         self.assertEqual(sums, ["two_shot", "direct"])
 
     def test_oneccls_direct_is_the_mpis(self):
         ranges = {"CCL_ALLREDUCE": "direct;ring:0-8"}
         job = self.mpi.run(2, *self.words("scenarios", "sum", "steady_calls"), settings=ranges)
         self.assertEqual(job.returncode, 0, job.stderr)
-        sums = [cell["algorithm"] for cell in self.cells() if cell["operation"] == "allreduce"]
+        sums = [
+            size_class["algorithm"]
+            for size_class in self.size_classes()
+            if size_class["operation"] == "allreduce"
+        ]
         self.assertEqual(sums, ["ring", "direct"])
 
     def test_a_collective_can_be_left_wholly_to_the_mpi(self):
@@ -160,7 +178,7 @@ class OnOneMpi(Case):
 
     def test_a_bad_setting_of_a_library_that_the_program_does_not_use_stops_nothing(self):
         job = self.mpi.run(2, *self.words("scenarios", "sum"), settings={"CCL_ALLREDUCE": "ring:x-y"})
-        self.assertEqual((job.returncode, len(self.cells())), (0, 1), job.stderr)
+        self.assertEqual((job.returncode, len(self.size_classes())), (0, 1), job.stderr)
         self.assertIn("CCL_ALLREDUCE", job.stderr)
 
     def test_a_timeout_from_a_file_names_the_late_rank(self):
@@ -190,9 +208,9 @@ class OnOneMpi(Case):
         aware = {"MPICH_GPU_SUPPORT_ENABLED": "1"}
         job = self.mpi.run(2, *self.words("scenarios", "sum"), settings=aware)
         self.assertIn("TUTTI_MPI_HOST_BUFFERS", job.stderr)
-        self.assertEqual((job.returncode, self.cells()), (0, []))
+        self.assertEqual((job.returncode, self.size_classes()), (0, []))
         job = self.mpi.run(2, *self.words("scenarios", "sum", mpi_host_buffers=1), settings=aware)
-        self.assertEqual((job.returncode, job.stderr, len(self.cells())), (0, "", 1))
+        self.assertEqual((job.returncode, job.stderr, len(self.size_classes())), (0, "", 1))
 
     def test_without_the_library_mpi_keeps_its_calls(self):
         (self.folder / "alone.so").write_bytes(PRELOAD.read_bytes())

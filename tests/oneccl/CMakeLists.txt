@@ -6,9 +6,9 @@ tutti_compile_as_one(test_oneccl)
 set_target_properties(test_oneccl PROPERTIES CXX_STANDARD 14)
 target_compile_options(test_oneccl PRIVATE -O0)
 
-add_library(oneccl_spoiler MODULE spoiler.cpp)
-target_include_directories(oneccl_spoiler PRIVATE ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(oneccl_spoiler PRIVATE ${CMAKE_DL_LIBS})
+add_library(oneccl_fault_injector MODULE fault_injector.cpp)
+target_include_directories(oneccl_fault_injector PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(oneccl_fault_injector PRIVATE ${CMAKE_DL_LIBS})
 
 foreach(name benchmarks devices root horovod)
   add_test(NAME oneccl_${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py -v)

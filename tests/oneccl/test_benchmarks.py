@@ -24,9 +24,9 @@ def run(line, launcher=ON_TWO, environment=root.PLAIN):
     return mpis.run([*launcher, BIN / program, *words], environment)
 
 
-def spoiled(line, rank, count, nth):
-    preload = f"LD_PRELOAD={mpis.BUILD / 'lib/liboneccl_spoiler.so'}"
-    return run(line, (*ON_TWO, "env", preload, f"SPOIL={rank},{count},{nth}"))
+def corrupted(line, rank, count, nth):
+    preload = f"LD_PRELOAD={mpis.BUILD / 'lib/liboneccl_fault_injector.so'}"
+    return run(line, (*ON_TWO, "env", preload, f"CORRUPT={rank},{count},{nth}"))
 
 
 class Case(unittest.TestCase):
@@ -83,7 +83,7 @@ class Messages(Case):
     def test_the_modes_are_real(self):
         """By the calls that rank 1 receives with, in 3 iterations of 5 messages."""
         for mode, uses in zip(MODES, ((15, 0, 0), (0, 15, 0), (0, 0, 1), (0, 0, 5)), strict=True):
-            job = spoiled(f"ccl_bw {mode} -c off -i 2 -w 1 -m 5 -y 1000", 1, 1000, 1)
+            job = corrupted(f"ccl_bw {mode} -c off -i 2 -w 1 -m 5 -y 1000", 1, 1000, 1)
             self.assertEqual(len(self.rows(job)), 1)
             self.assertIn("blocking {}, started {}, prepared {}".format(*uses), job.stderr)
 
@@ -99,22 +99,22 @@ class Checks(Case):
             with self.subTest(mode):
                 flags = f"{mode} -i 2 -w 1 -m 5 -y 1000"
                 self.assert_caught(
-                    spoiled(f"ccl_latency {flags} -c all", 0, 1000, 2), "rank 0 in message 1 of iteration 2"
+                    corrupted(f"ccl_latency {flags} -c all", 0, 1000, 2), "rank 0 in message 1 of iteration 2"
                 )
                 self.assert_caught(
-                    spoiled(f"ccl_latency {flags}", 1, 1000, 4), "rank 1 in message 1 of iteration 4"
+                    corrupted(f"ccl_latency {flags}", 1, 1000, 4), "rank 1 in message 1 of iteration 4"
                 )
                 self.assert_caught(
-                    spoiled(f"ccl_bw {flags} -c all", 1, 1000, 8), "rank 1 in message 3 of iteration 2"
+                    corrupted(f"ccl_bw {flags} -c all", 1, 1000, 8), "rank 1 in message 3 of iteration 2"
                 )
                 self.assert_caught(
-                    spoiled(f"ccl_bw {flags}", 1, 1000, 17), "rank 1 in message 2 of iteration 4"
+                    corrupted(f"ccl_bw {flags}", 1, 1000, 17), "rank 1 in message 2 of iteration 4"
                 )
 
     def test_one_flipped_bit_in_a_collective(self):
         for flags, nth in ("-c all", 3), ("-c last -p 0", 7):
             with self.subTest(flags):
-                job = spoiled(f"benchmark {flags} -n 2 -i 2 -w 1 -y 1000", 1, 1000, nth)
+                job = corrupted(f"benchmark {flags} -n 2 -i 2 -w 1 -y 1000", 1, 1000, nth)
                 self.assert_caught(job, "rank 1 in buffer 0 of allreduce")
 
 

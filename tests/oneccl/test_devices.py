@@ -99,9 +99,9 @@ class Sycl(Devices):
                 self.assertEqual(self.checked(f"benchmark -b sycl -a cpu -l all {flags}", SYCL).stderr, "")
 
     def test_the_check_reads_the_device(self):
-        """The host can reach this device's memory, and so can spoil it."""
-        preload = f"LD_PRELOAD={mpis.BUILD / 'lib/liboneccl_spoiler.so'}"
-        job = run("ccl_latency -b gpu -c all -y 1000", (*ON_TWO, "env", preload, "SPOIL=1,1000,2"), SYCL)
+        """The host can reach this device's memory, and so can corrupt it."""
+        preload = f"LD_PRELOAD={mpis.BUILD / 'lib/liboneccl_fault_injector.so'}"
+        job = run("ccl_latency -b gpu -c all -y 1000", (*ON_TWO, "env", preload, "CORRUPT=1,1000,2"), SYCL)
         self.assertRegex(job.stdout, "FAILED: on rank 1 in message 1 of iteration 2.* element 999")
 
     def test_tutti_bench(self):

@@ -25,7 +25,7 @@ class Suite(unittest.TestCase):
             job = mpis.run(command, environment, timeout=600, cwd=tests)
             ranks = [path.read_text().splitlines() for path in sorted(Path(folder).glob("[0-9]"))]
             sections = json.loads(report.read_text())["communicators"] if report.exists() else []
-        taken = sum(cell["calls"] for section in sections for cell in section["collectives"])
+        taken = sum(size_class["calls"] for section in sections for size_class in section["collectives"])
         return (job.returncode, ranks), taken, job.stderr[-3000:]
 
     def check(self, mpi):

@@ -29,10 +29,10 @@ def calls_in(report):
     """By operation: the calls that tutti took over, and those of the sizes that its own algorithms run."""
     taken, served = collections.Counter(), collections.Counter()
     for communicator in report["communicators"]:
-        for cell in communicator["collectives"]:
-            taken[cell["operation"]] += cell["calls"]
-            if cell["algorithm"] != "direct":
-                served[cell["operation"]] += cell["calls"]
+        for size_class in communicator["collectives"]:
+            taken[size_class["operation"]] += size_class["calls"]
+            if size_class["algorithm"] != "direct":
+                served[size_class["operation"]] += size_class["calls"]
     return taken, served
 
 
@@ -61,11 +61,11 @@ class ProgramTest(unittest.TestCase):
 
 
 class Imb(ProgramTest):
-    """Intel ships no build that checks results, so the referee compares each call with the MPI's own."""
+    """Intel ships no build that checks results, so a preload compares each call with the MPI's own."""
 
     @staticmethod
-    def refereed(*libraries):
-        paths = ":".join(str(catalogue.preload_for_imb(name)) for name in ("referee", *libraries))
+    def checked_by_preload(*libraries):
+        paths = ":".join(str(catalogue.preload_for_imb(name)) for name in ("result_checker", *libraries))
         return ["sh", "-c", 'LD_PRELOAD=$0:$LD_PRELOAD exec "$@"', paths]
 
     def check(self, mpi, tuners):
@@ -77,9 +77,9 @@ class Imb(ProgramTest):
         for tuner in tuners:
             with self.subTest(tuner=tuner):
                 job = self.run_through_tutti(
-                    program, ranks, BENCHMARKED, tuner, [*TUTTI_MPI, *self.refereed()]
+                    program, ranks, BENCHMARKED, tuner, [*TUTTI_MPI, *self.checked_by_preload()]
                 )
-                compared = set(re.findall(r"referee: compared MPI_(\w+)", job.stderr))
+                compared = set(re.findall(r"result checker: compared MPI_(\w+)", job.stderr))
                 self.assertEqual(compared, set(catalogue.IMB_COLLECTIVES) - {"Barrier"})
                 self.assertIn("All processes entering MPI_Finalize", job.stdout)
 
@@ -89,12 +89,12 @@ class Imb(ProgramTest):
     def test_on_mpich(self):
         self.check(mpis.MPICH, TUNERS if mpis.FULL else ["off"])
 
-    def test_the_referee_finds_one_wrong_element(self):
+    def test_the_result_checker_finds_one_wrong_element(self):
         program = catalogue.imb(mpis.INTEL_MPI, "-msglog", "11:13", "-iter", 2, "Allreduce")
         with tempfile.TemporaryDirectory() as folder:
-            job = program.run(folder, 2, before=self.refereed("spoiler"))
+            job = program.run(folder, 2, before=self.checked_by_preload("fault_injector"))
         self.assertNotEqual(job.returncode, 0)
-        self.assertIn("referee: MPI_Allreduce of 4096 bytes is wrong", job.stderr)
+        self.assertIn("result checker: MPI_Allreduce of 4096 bytes is wrong", job.stderr)
 
 
 class Hpcc(ProgramTest):

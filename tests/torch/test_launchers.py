@@ -86,7 +86,7 @@ def test_torchrun_inside_srun(cluster):
 
 @pytest.mark.parametrize("shared_store", [True, pytest.param(False, marks=full_only)])
 def test_a_native_program_restarts_on_two_hosts(tmp_path, shared_store):
-    """In the first attempt all ranks fail, after rank 0 has left an invitation."""
+    """In the first attempt all ranks fail, after rank 0 has posted its address."""
     line = f"""
         {" ".join(BENCH)} || exit 2
         [ -e {tmp_path}/$RANK ] && exit

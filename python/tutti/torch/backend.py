@@ -59,10 +59,10 @@ def create(group: Any, options: object) -> Any:
     settings = _settings(group.store, mixed.withheld_settings() or options)
     _load()
     signals.watch()
-    carrier = dist.ProcessGroup(group.store, group.group_rank, group.group_size)
+    holder = dist.ProcessGroup(group.store, group.group_rank, group.group_size)
     milliseconds = -(-group.timeout // timedelta(milliseconds=1))
-    torch.ops.tutti.join(carrier.boxed(), milliseconds, settings, group.group_id, group.global_ranks_in_group)
-    return carrier._get_backend(torch.device("cpu"))
+    torch.ops.tutti.join(holder.boxed(), milliseconds, settings, group.group_id, group.global_ranks_in_group)
+    return holder._get_backend(torch.device("cpu"))
 
 
 def prepare_exit() -> None:

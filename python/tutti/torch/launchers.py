@@ -1,10 +1,10 @@
 """Lets env:// start under `tutti run`, mpirun and srun. It steps in only where PyTorch would give up."""
 
 import contextlib
+import ctypes
 import functools
 import hashlib
 import os
-import re
 import secrets
 import socket
 import struct
@@ -16,19 +16,12 @@ from urllib.parse import parse_qsl, urlencode, urlparse
 
 import torch.distributed as dist
 
-# The variables for the rank and the size. The innermost launcher comes first.
-_PLACES = (
-    ("RANK", "WORLD_SIZE"),
-    ("TUTTI_RANK", "TUTTI_SIZE"),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-)
+from tutti import PREFIX
+from tutti.torch import shim
+
 _LOOPBACK = "127.0.0.1"
-# The same ports as in src/bootstrap/rendezvous.cpp.
-_LOWEST_PORT, _PORT_RUNS, _PORTS_TRIED = 20000, 1100, 8
-# Seconds to wait for one peer, which may be a stranger.
-_PATIENCE = 5
+# Seconds to wait for one peer, which may be no rank of the job.
+_PEER_TIMEOUT = 5
 # Anyone who reaches a store can write it. So the groups of each that is opened here, by its port, need a key.
 _key_settings: dict[int, str] = {}
 
@@ -43,7 +36,7 @@ def export_ranks() -> None:
 
 
 def key_setting(store: Any) -> str:
-    """What keeps strangers out of a group that meets in this store."""
+    """What keeps other processes out of a group that meets in this store."""
     if os.environ.get("TUTTI_JOB_KEY"):
         return ""
     while isinstance(store, dist.PrefixStore):
@@ -51,99 +44,98 @@ def key_setting(store: Any) -> str:
     return _key_settings.get(store.port, "") if isinstance(store, dist.TCPStore) else ""
 
 
+@functools.cache
+def _library() -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(str(shim.library(PREFIX)))
+    except (shim.BuildError, OSError) as error:
+        raise dist.DistBackendError(f"tutti: {error}") from None
+
+
+def _launch(name: str) -> str:
+    """See tutti_launch_property in tutti.h. Bad variables give no error, since arguments beat them."""
+    value = ctypes.c_char_p()
+    _library().tutti_launch_property(name.encode(), ctypes.byref(value))
+    return os.fsdecode(value.value or b"")
+
+
 def meet(original: Callable[..., Any], url: str, **options: Any) -> Iterator[tuple[Any, int, int]]:
     """`original` is PyTorch's handler of env://."""
     env = os.environ
     query = dict(parse_qsl(urlparse(url).query))
-    launched = next(((env[a], env[b]) for a, b in _PLACES if env.get(a) and env.get(b)), None)
-    if launched is None:
+    given_rank, given_size = env.get("RANK") or _launch("rank"), env.get("WORLD_SIZE") or _launch("size")
+    if not (given_rank and given_size):
         # A batch script has SLURM_PROCID without a step.
         if env.get("SLURM_PROCID") == "0" and not query and "RANK" not in env:
             yield dist.HashStore(), 0, 1
         else:
             yield from original(url, **options)
         return
-    rank = int(query.setdefault("rank", env.get("RANK") or launched[0]))
-    size = int(query.setdefault("world_size", env.get("WORLD_SIZE") or launched[1]))
+    rank = int(query.setdefault("rank", given_rank))
+    size = int(query.setdefault("world_size", given_size))
     address = env.get("TUTTI_ADDRESS", "")
     timeout = options.get("timeout", dist.default_pg_timeout)
     if env.get("MASTER_ADDR") and env.get("MASTER_PORT"):
         yield from original(f"env://?{urlencode(query)}", **options)
-    elif address and not address.startswith("@"):
+    elif address.startswith("@"):
+        yield _local_store(address, rank, size, timeout), rank, size
+    elif address:
         store, rank, size = next(dist.rendezvous(f"tcp://{address}?{urlencode(query)}", **options))
         _key_settings[store.port] = "require_key=true"
         yield store, rank, size
-    elif job := address[1:] or _job_on_this_host(size):
-        yield _local_store(f"\0{job}-torch", rank, size, timeout), rank, size
-    elif env.get("SLURM_STEP_NODELIST") and env.get("SLURM_STEP_NUM_TASKS") == str(size):
-        yield _slurm_store(rank, size, timeout), rank, size
+    elif (store := _store_of_launched_job(rank, size, timeout)) is not None:
+        yield store, rank, size
     else:
         yield from original(f"env://?{urlencode(query)}", **options)
 
 
-def _peer(connection: socket.socket) -> tuple[int, int]:
-    """The process and the user at the other end."""
-    process, user, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-    return process, user
+def _store_of_launched_job(rank: int, size: int, timeout: timedelta) -> Any:
+    """None unless the group is the launcher's whole job, and the launcher says where its ranks are."""
+    job = _launch("job")
+    if not job or _launch("size") != str(size):
+        return None
+    if _launch("one_host") == "true":
+        return _local_store(job, rank, size, timeout)
+    return _store_on_first_host(job, rank, size, timeout) if _launch("host") else None
 
 
-def _slurm_step() -> str:
-    return f"tutti-slurm-{os.environ.get('SLURM_JOB_ID')}-{os.environ.get('SLURM_STEP_ID')}"
-
-
-def _job_on_this_host(size: int) -> str | None:
-    """A name that only this job's ranks arrive at, if its launcher put them all on one host."""
-    env = os.environ
-    if env.get("OMPI_COMM_WORLD_LOCAL_SIZE") == str(size) and "PMIX_NAMESPACE" in env:
-        return f"tutti-{env['PMIX_NAMESPACE'][-60:]}"
-    if env.get("MPI_LOCALNRANKS") == str(size) and "PMI_FD" in env:
-        # Its other end is the one process that started them.
-        with socket.socket(fileno=os.dup(int(env["PMI_FD"]))) as connection:
-            return f"tutti-hydra-{_peer(connection)[0]}"
-    if env.get("SLURM_STEP_NUM_NODES") == "1" and env.get("SLURM_STEP_NUM_TASKS") == str(size):
-        return _slurm_step()
-    return None
-
-
-def _local_store(name: str, rank: int, size: int, timeout: timedelta) -> Any:
-    """A store on any free port of loopback. Rank 0 tells the port through the abstract socket `name`."""
-    door = _Door(name, rank, size, timeout)
+def _local_store(job: str, rank: int, size: int, timeout: timedelta) -> Any:
+    """A store on any free port of loopback. Rank 0 tells the port through an abstract socket."""
+    exchange = _PortExchange(job, rank, size, timeout)
+    name = f"\0tutti-{exchange.label.hex()}-torch"
     if rank == 0:
         with socket.socket(socket.AF_UNIX) as server:
             server.bind(name)
             server.listen(size)
-            return door.open_store(server, socket.create_server((_LOOPBACK, 0), backlog=size))
+            return exchange.open_store(server, socket.create_server((_LOOPBACK, 0), backlog=size))
 
     def connect() -> socket.socket:
         with socket.socket(socket.AF_UNIX) as connection:
             connection.connect(name)
             return connection.dup()
 
-    return door.find_store([connect], "rank 0")
+    return exchange.find_store([connect], "rank 0")
 
 
-def _slurm_store(rank: int, size: int, timeout: timedelta) -> Any:
-    """A store on the step's first node. Its port is told at one of a few that follow from the step's name."""
-    env = os.environ
-    door = _Door(_slurm_step(), rank, size, timeout)
-    first = _LOWEST_PORT + int.from_bytes(door.label, "big") % _PORT_RUNS * _PORTS_TRIED
-    ports = range(first, first + _PORTS_TRIED)
-    # With --distribution=arbitrary, rank 0 may be on any node.
-    if env.get("SLURM_NODEID") == env.get("SLURM_LOCALID") == "0":
+def _store_on_first_host(job: str, rank: int, size: int, timeout: timedelta) -> Any:
+    """A store on the host that the launcher names. Its port is told at one that follows from `job`."""
+    exchange = _PortExchange(job, rank, size, timeout)
+    first, last = map(int, _launch("ports").split("-"))
+    ports = range(first, last + 1)
+    if _launch("listens") == "true":
         for port in ports:
             try:
                 server = _listen_everywhere(port, size)
             except OSError:
                 continue
             with server:
-                return door.open_store(server, _listen_everywhere(0, size))
+                return exchange.open_store(server, _listen_everywhere(0, size))
         raise dist.DistStoreError(
-            f"tutti: ports {first} to {ports[-1]} are taken: set MASTER_ADDR and MASTER_PORT"
+            f"tutti: ports {first} to {last} are taken: set MASTER_ADDR and MASTER_PORT"
         )
-    # "gpu[007-009,12]-ib,cpu3" starts with gpu007-ib.
-    host = re.sub(r"\[(\d+)[^]]*]", r"\1", env["SLURM_STEP_NODELIST"]).split(",")[0]
-    ways = [functools.partial(socket.create_connection, (host, port), _PATIENCE) for port in ports]
-    return door.find_store(ways, f"{host}, the first of SLURM_STEP_NODELIST, at ports {first} to {ports[-1]}")
+    host = _launch("host")
+    ways = [functools.partial(socket.create_connection, (host, port), _PEER_TIMEOUT) for port in ports]
+    return exchange.find_store(ways, f"{host}, the first of SLURM_STEP_NODELIST, at ports {first} to {last}")
 
 
 def _listen_everywhere(port: int, backlog: int) -> socket.socket:
@@ -152,12 +144,16 @@ def _listen_everywhere(port: int, backlog: int) -> socket.socket:
     return socket.create_server(("", port), family=family, backlog=backlog, dualstack_ipv6=both)
 
 
-def _is_welcome(connection: socket.socket) -> bool:
-    return connection.family != socket.AF_UNIX or _peer(connection)[1] == os.geteuid()
+def _is_allowed(connection: socket.socket) -> bool:
+    """A local socket must lead to this user."""
+    if connection.family != socket.AF_UNIX:
+        return True
+    _, user, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    return bool(user == os.geteuid())
 
 
-class _Door:
-    """Where one rank tells the others the port of its store. The label tells this job from others.
+class _PortExchange:
+    """One rank tells the others the port of its store. The label tells this job from others.
 
     A local socket admits only the user, so it can also carry a key. Otherwise the user's own is required.
     """
@@ -166,7 +162,7 @@ class _Door:
     _RECEIPT = struct.Struct("!8sI")
 
     def __init__(self, job: str, rank: int, size: int, timeout: timedelta) -> None:
-        self.label = hashlib.sha256(job.encode()).digest()[:8]
+        self.label = hashlib.sha256(os.fsencode(job)).digest()[:8]
         self._rank, self._size, self._timeout = rank, size, timeout
         self._deadline = time.monotonic() + timeout.total_seconds()
 
@@ -177,14 +173,14 @@ class _Door:
         key = secrets.token_bytes(16) if server.family == socket.AF_UNIX else b""
         self._note_key(server, port, key)
         missing = set(range(self._size)) - {self._rank}
-        server.settimeout(_PATIENCE)
+        server.settimeout(_PEER_TIMEOUT)
         while missing:
             if time.monotonic() > self._deadline:
                 raise dist.DistStoreError(f"tutti: ranks {sorted(missing)} did not start in {self._timeout}")
             with contextlib.suppress(OSError, struct.error), server.accept()[0] as connection:
-                if _is_welcome(connection):
+                if _is_allowed(connection):
                     connection.sendall(self._OFFER.pack(self.label, port, key))
-                    label, rank = self._hear(connection, self._RECEIPT)
+                    label, rank = self._receive(connection, self._RECEIPT)
                     missing -= {rank} if label == self.label else set()
         return store
 
@@ -194,8 +190,8 @@ class _Door:
             for connect in ways:
                 try:
                     with connect() as connection:
-                        label, port, key = self._hear(connection, self._OFFER)
-                        if label != self.label or not _is_welcome(connection):
+                        label, port, key = self._receive(connection, self._OFFER)
+                        if label != self.label or not _is_allowed(connection):
                             continue
                         connection.sendall(self._RECEIPT.pack(label, self._rank))
                         self._note_key(connection, port, key)
@@ -209,11 +205,13 @@ class _Door:
         raise dist.DistStoreError(f"tutti: {where} did not answer in {self._timeout} ({cause})")
 
     @staticmethod
-    def _note_key(door: socket.socket, port: int, key: bytes) -> None:
-        _key_settings[port] = f"job_key={key.hex()}" if door.family == socket.AF_UNIX else "require_key=true"
+    def _note_key(connection: socket.socket, port: int, key: bytes) -> None:
+        _key_settings[port] = (
+            f"job_key={key.hex()}" if connection.family == socket.AF_UNIX else "require_key=true"
+        )
 
     @staticmethod
-    def _hear(connection: socket.socket, form: struct.Struct) -> tuple[Any, ...]:
-        connection.settimeout(_PATIENCE)
+    def _receive(connection: socket.socket, form: struct.Struct) -> tuple[Any, ...]:
+        connection.settimeout(_PEER_TIMEOUT)
         with connection.makefile("rb") as stream:
             return form.unpack(stream.read(form.size))

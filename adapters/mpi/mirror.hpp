@@ -1,4 +1,4 @@
-// The tutti communicator behind each of MPI's, set up where all of its ranks wait for each other anyway.
+// A mirror: the tutti communicator that serves one of MPI's, and the state of its current call.
 #pragma once
 
 #include <tutti/tutti.h>
@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "buffer.hpp"
-#include "voice.hpp"
+#include "pass_through.hpp"
 
 namespace tutti::mpi {
 
@@ -27,11 +27,11 @@ struct Refusal {
 };
 
 /// MPI lets one thread at a time make collectives on a communicator, so that thread owns all but `handle`.
-struct Twin {
+struct Mirror {
   /// MPI's own collective, which runs `current`.
   [[nodiscard]] tutti_candidate direct(bool has_rdma);
 
-  std::atomic<Handle> handle = 0;  ///< Zero while it stands behind none.
+  std::atomic<Handle> handle = 0;  ///< Zero while it serves no communicator.
   Reason passes = Reason::none;    ///< Why it has no `comm`.
   tutti_comm* comm = nullptr;
   int rank = 0;
@@ -39,7 +39,7 @@ struct Twin {
   bool spans_hosts = false;
   bool leaves_floats = false;  ///< MPI has reduced floats, in a call that need not wait for all ranks.
   std::vector<int> members;    ///< Their ranks in the world.
-  std::int64_t id = 0;  ///< The same on all members, and on no other twin. Zero if it must not serve again.
+  std::int64_t id = 0;  ///< The same on all members, and on no other mirror. Zero if it must not serve again.
 
   std::array<std::uint8_t, TUTTI_BARRIER + 1> first_calls_left{};  ///< By operation: see first_calls.hpp.
 
@@ -52,23 +52,5 @@ struct Twin {
   Blocks sent;
   Blocks received;
 };
-
-/// The twin of MPI_COMM_WORLD, whose `comm` is the job.
-Twin& world_twin();
-/// Once the world's twin has its `comm`.
-void start_twins();
-void destroy_twins();
-
-/// MPI_Comm_free or MPI_Comm_disconnect. The program's attributes may make collectives as they are deleted,
-/// and a twin that began then would never learn of the end.
-int free_communicator(const Invocation& call);
-
-/// Local. A new one passes calls on until it has been set up. Null after an error, whose code is then in
-/// `code`; or if the handle is null, which leaves `code` alone.
-Twin* twin_of(Handle comm, int& code);
-
-/// Collective, for a twin that is not set up. Returns the one that takes its place, or itself. Unless it is
-/// `needed`, ranks that have many already may leave it as it is. On an error, `code` is set.
-Twin& set_up(Twin& twin, bool needed, int& code);
 
 }  // namespace tutti::mpi

@@ -5,14 +5,14 @@
 
 namespace tutti::cli {
 
-struct Patient {
+struct RankReport {
   enum class State : std::uint8_t { running, stopped, gone, cut_off, out_of_reach };
 
   State state = State::out_of_reach;
-  std::optional<core::RankStatus> rank_status;
+  std::optional<core::RankStatus> status;
 };
 
-/// By rank. `entry` is the flight recorder of a rank on this host, which says where the others are.
-std::vector<Patient> make_rounds(const core::RecorderDump& entry);
+/// By rank. `dump` is the flight recorder of a rank on this host, which says where the others are.
+std::vector<RankReport> collect_rank_reports(const core::RecorderDump& dump);
 
 }  // namespace tutti::cli

@@ -1,5 +1,5 @@
 // A preload that flips one bit of what arrives, to show that the benchmarks' checks can fail.
-// SPOIL=RANK,COUNT,N: of that rank's calls that receive COUNT elements, the Nth and no other.
+// CORRUPT=RANK,COUNT,N: of that rank's calls that receive COUNT elements, the Nth and no other.
 #include <dlfcn.h>
 #include <tutti/tutti.h>
 
@@ -25,7 +25,7 @@ char* target_of(tutti_comm* comm, const tutti_call* call) {
   int rank = 0;
   unsigned long count = 0;
   int nth = 0;
-  std::sscanf(std::getenv("SPOIL"), "%d,%lu,%d", &rank, &count, &nth);  // NOLINT(concurrency-mt-unsafe)
+  std::sscanf(std::getenv("CORRUPT"), "%d,%lu,%d", &rank, &count, &nth);  // NOLINT(concurrency-mt-unsafe)
   if (calls_left == 0) calls_left = nth;
   if (tutti_rank(comm) != rank || call->buffer_count == 0 || call->buffers->count != count) return nullptr;
   auto* const output = static_cast<char*>(call->buffers->receive);
@@ -33,7 +33,7 @@ char* target_of(tutti_comm* comm, const tutti_call* call) {
   return output == nullptr ? nullptr : output + 4 * count - 2;
 }
 
-tutti_status spoil(tutti_status status, char* target) {
+tutti_status corrupt(tutti_status status, char* target) {
   if (target == nullptr || calls_left < 0 || --calls_left > 0) return status;
   *target ^= 1;
   calls_left = -1;
@@ -51,7 +51,7 @@ tutti_status note(tutti_status status, char* target, tutti_request** request, in
 tutti_status tutti_run(tutti_comm* comm, const tutti_call* call) {
   char* const target = target_of(comm, call);
   if (target != nullptr) ++uses.blocking;
-  return spoil(REAL(tutti_run)(comm, call), target);
+  return corrupt(REAL(tutti_run)(comm, call), target);
 }
 
 tutti_status tutti_start(tutti_comm* comm, const tutti_call* call, tutti_request** request) {
@@ -67,5 +67,5 @@ tutti_status tutti_prepare(tutti_comm* comm, const tutti_call* call, tutti_reque
 }
 
 tutti_status tutti_request_wait(tutti_request* request) {
-  return spoil(REAL(tutti_request_wait)(request), targets[request]);
+  return corrupt(REAL(tutti_request_wait)(request), targets[request]);
 }

@@ -52,13 +52,13 @@ int compare(const char* name, Output output, Call call) {
   call(reinterpret_cast<Function*>(dlsym(mpi, name)), expected.data());
   const int status = call(reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name)), bytes);
   if (!std::equal(expected.begin(), expected.end(), bytes)) {
-    std::fprintf(stderr, "referee: %s of %zu bytes is wrong\n", name, size);
+    std::fprintf(stderr, "result checker: %s of %zu bytes is wrong\n", name, size);
     PMPI_Abort(MPI_COMM_WORLD, 1);
   }
   // Agreeing on nothing but zeros would prove little.
   static std::set<std::string> proven;
   const bool varied = std::ranges::any_of(expected, [](char byte) { return byte != 0 && byte != 'x'; });
-  if (varied && proven.insert(name).second) std::fprintf(stderr, "referee: compared %s\n", name);
+  if (varied && proven.insert(name).second) std::fprintf(stderr, "result checker: compared %s\n", name);
   return status;
 }
 

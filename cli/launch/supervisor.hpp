@@ -1,5 +1,5 @@
-// The keeper: the process between the launcher and the ranks. It outlives a launcher that is killed, which is
-// the only way to end the ranks' own children then.
+// The supervisor (`rank-keeper` in ps): the process between the launcher and the ranks. It outlives a
+// launcher that is killed, which is the only way to end the ranks' own children then.
 #pragma once
 
 #include <string>
@@ -22,7 +22,7 @@ std::string ending_text(int wait_status);
 
 /// Runs the ranks. Unless all succeed, it kills whatever they have started. Each byte from the `launcher`
 /// pipe is a signal for the ranks; its end means that the launcher has died.
-Outcome keep(const std::vector<std::string>& command, std::vector<RankSetup> setups, core::Duration grace,
-             const Signals& signals, const Descriptor& launcher);
+Outcome supervise(const std::vector<std::string>& command, std::vector<RankSetup> setups,
+                  core::Duration grace, const Signals& signals, const Descriptor& launcher);
 
 }  // namespace tutti::cli

@@ -1,4 +1,4 @@
-#include "doctor/checkup.hpp"
+#include "doctor/run_checks.hpp"
 
 #include <algorithm>
 #include <cstdio>
@@ -34,7 +34,7 @@ int conclude(const std::string& title, const Findings& findings, bool prints) {
   return has_fault(findings) ? 1 : 0;
 }
 
-/// Through the doctor's own meeting, since some launchers serve only one.
+/// Through the doctor's own rendezvous, since some launchers serve only one.
 Communicator join_through(core::Exchange& exchange, const std::string& settings) {
   const tutti_exchange description{
       sizeof description, &exchange, [](void* context, const void* own, void* all, std::size_t bytes) {
@@ -59,7 +59,7 @@ Communicator join_through(core::Exchange& exchange, const std::string& settings)
   return Communicator(comm);
 }
 
-/// Uses the library as a program would. Adds its verdict to this rank's findings, and the speeds to the
+/// Uses the library as a program would. Adds the result to this rank's findings, and the speeds to the
 /// job's.
 void try_library(core::Exchange& exchange, const std::string& settings, const core::Layout& hosts,
                  Findings& own, Findings& common) {
@@ -100,21 +100,21 @@ int check_this_job(const std::string& settings_text, core::Duration timeout) {
   const auto exchange = core::meet_by_launcher(settings, core::Deadline(timeout));
   const auto [rank, size] = exchange->place();
 
-  std::vector<Seat> seats;
-  for (const std::string& text : exchange->gather(pack_own_seat(settings)))
-    seats.push_back(unpack_seat(text));
-  const core::Layout hosts = hosts_of(seats);
-  const auto is_neighbour = [&own_seat = seats[rank]](const Seat& seat) {
-    return seat.machine == own_seat.machine;
+  std::vector<RankPlacement> placements;
+  for (const std::string& text : exchange->gather(pack_own_placement(settings)))
+    placements.push_back(unpack_placement(text));
+  const core::Layout hosts = hosts_of(placements);
+  const auto is_neighbour = [&own_placement = placements[rank]](const RankPlacement& placement) {
+    return placement.machine == own_placement.machine;
   };
-  const auto neighbours = static_cast<int>(std::ranges::count_if(seats, is_neighbour));
+  const auto neighbours = static_cast<int>(std::ranges::count_if(placements, is_neighbour));
   own.push_back(check_descriptors(size, neighbours));
   if (neighbours < size) {
-    const bool is_first = std::ranges::find_if(seats, is_neighbour) == seats.begin() + rank;
+    const bool is_first = std::ranges::find_if(placements, is_neighbour) == placements.begin() + rank;
     append(own, check_reachability(*exchange, settings, is_first));
   }
   Findings findings = merge_findings(exchange->gather(pack_findings(own)));
-  append(findings, check_placement(seats));
+  append(findings, check_placement(placements));
 
   // A job over MPI starts through MPI, and a fault would only be found again, slowly.
   if (!has_fault(findings) && settings.transport != core::TransportChoice::mpi) {

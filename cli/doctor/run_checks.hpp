@@ -1,4 +1,4 @@
-// The doctor's two rounds of checks. Each prints what it finds, and returns the exit status.
+// The doctor's checks of a host and of a job. Each prints what it finds, and returns the exit status.
 #pragma once
 
 #include <string>

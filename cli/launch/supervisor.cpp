@@ -1,4 +1,4 @@
-#include "launch/keeper.hpp"
+#include "launch/supervisor.hpp"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -21,13 +21,13 @@ constexpr auto terminate_to_kill = 1s;
 /// For helpers that finish just after their rank: a `tee`, or Python's resource tracker.
 constexpr auto linger = 500ms;
 
-class Keeper {
+class Supervisor {
  public:
-  Keeper(const Signals& signals, const Descriptor& launcher) : signals_(signals), launcher_(launcher) {}
-  Keeper(const Keeper&) = delete;
-  Keeper& operator=(const Keeper&) = delete;
+  Supervisor(const Signals& signals, const Descriptor& launcher) : signals_(signals), launcher_(launcher) {}
+  Supervisor(const Supervisor&) = delete;
+  Supervisor& operator=(const Supervisor&) = delete;
   /// After a clean end, what the ranks have started may still be writing their results.
-  ~Keeper() {
+  ~Supervisor() {
     if (!has_ended_cleanly_) kill_children();
   }
 
@@ -77,7 +77,7 @@ class Keeper {
     }
   }
 
-  /// Any other signal went to many processes at once, and reaches the ranks without the keeper.
+  /// Any other signal went to many processes at once, and reaches the ranks without the supervisor.
   void take_signal() {
     const signalfd_siginfo signal = signals_.next();
     if (signal.ssi_signo != SIGCHLD) return;
@@ -152,19 +152,19 @@ std::string ending_text(int wait_status) {
                      WCOREDUMP(wait_status) ? ", core dumped" : "");
 }
 
-Outcome keep(const std::vector<std::string>& command, std::vector<RankSetup> setups, core::Duration grace,
-             const Signals& signals, const Descriptor& launcher) {
-  // Killing the launcher by name must miss the keeper.
+Outcome supervise(const std::vector<std::string>& command, std::vector<RankSetup> setups,
+                  core::Duration grace, const Signals& signals, const Descriptor& launcher) {
+  // Killing the launcher by name must miss the supervisor.
   prctl(PR_SET_NAME, "rank-keeper");
   adopt_orphans();
   try {
-    Keeper keeper(signals, launcher);
-    for (const RankSetup& setup : setups) keeper.start(command, setup);
+    Supervisor supervisor(signals, launcher);
+    for (const RankSetup& setup : setups) supervisor.start(command, setup);
     setups.clear();
     // The ranks stay in the launcher's process group, which owns the terminal. Killing that group must miss
-    // the keeper too.
+    // the supervisor too.
     setpgid(0, 0);
-    return keeper.watch(grace);
+    return supervisor.watch(grace);
   } catch (const StartError& error) {
     return {error.status, {error.what()}};
   } catch (const std::exception& error) {

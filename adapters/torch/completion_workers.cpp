@@ -1,4 +1,4 @@
-#include "finishers.hpp"
+#include "completion_workers.hpp"
 
 #include <pthread.h>
 
@@ -10,13 +10,13 @@ namespace tutti::pytorch {
 namespace {
 
 constexpr auto spare_thread_life = std::chrono::seconds(10);
-thread_local bool is_finisher = false;
+thread_local bool is_completion_worker = false;
 
 }  // namespace
 
-bool Finishers::is_this_thread() { return is_finisher; }
+bool CompletionWorkers::is_this_thread() { return is_completion_worker; }
 
-void Finishers::post(std::function<void()> task) {
+void CompletionWorkers::post(std::function<void()> task) {
   {
     const std::scoped_lock lock(mutex_);
     tasks_.push_back(std::move(task));
@@ -25,18 +25,18 @@ void Finishers::post(std::function<void()> task) {
   posted_.notify_one();
 }
 
-void Finishers::await_rest(Clock::time_point deadline) {
+void CompletionWorkers::await_idle(std::chrono::steady_clock::time_point deadline) {
   std::unique_lock lock(mutex_);
-  rested_.wait_until(lock, deadline, [&] { return tasks_.empty() && busy_ == 0; });
+  idle_.wait_until(lock, deadline, [&] { return tasks_.empty() && busy_ == 0; });
 }
 
-void Finishers::add_thread() {
+void CompletionWorkers::add_thread() {
   // If the system refuses, the task waits for a busy thread or for the next attempt.
   if (!error_of([&] { std::thread([this] { serve(); }).detach(); })) ++free_;
 }
 
-void Finishers::serve() {
-  is_finisher = true;
+void CompletionWorkers::serve() {
+  is_completion_worker = true;
   pthread_setname_np(pthread_self(), "tutti-futures");
   std::unique_lock lock(mutex_);
   while (posted_.wait_for(lock, spare_thread_life, [&] { return !tasks_.empty(); })) {
@@ -50,7 +50,7 @@ void Finishers::serve() {
     task = nullptr;
     lock.lock();
     ++free_;
-    if (--busy_ == 0) rested_.notify_all();
+    if (--busy_ == 0) idle_.notify_all();
   }
   --free_;
 }

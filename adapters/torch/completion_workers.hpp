@@ -4,20 +4,19 @@
 // same reason one thread here is always free.
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <functional>
 #include <mutex>
 
-#include "waiting.hpp"
-
 namespace tutti::pytorch {
 
-class Finishers {
+class CompletionWorkers {
  public:
   void post(std::function<void()> task);
   /// Until no task is queued or running.
-  void await_rest(Clock::time_point deadline);
+  void await_idle(std::chrono::steady_clock::time_point deadline);
   static bool is_this_thread();
 
  private:
@@ -26,7 +25,7 @@ class Finishers {
 
   std::mutex mutex_;
   std::condition_variable posted_;
-  std::condition_variable rested_;
+  std::condition_variable idle_;
   std::deque<std::function<void()>> tasks_;
   int free_ = 0;
   int busy_ = 0;

@@ -1,4 +1,4 @@
-#include "mpi/witness.hpp"
+#include "mpi/monitor.hpp"
 
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -18,22 +18,13 @@
 namespace tutti::cli {
 namespace {
 
-constexpr const char* witness_variable = "LIBTUTTI_MPI_WITNESS";
-constexpr std::string_view dismissal = "dismissed";
+constexpr const char* monitor_variable = "LIBTUTTI_MPI_WITNESS";
+constexpr std::string_view cancellation = "dismissed";
 /// The same on every architecture. The headers of older systems lack it.
 constexpr long pidfd_open_call = 434;
 constexpr int look_every_ms = 200;
 
-/// Slurm's comes last: mpirun's ranks inherit it from the daemon that srun started.
-std::optional<std::uint64_t> rank_in_mpi_job() {
-  for (const char* name :
-       {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMI_ID", "PMIX_RANK", "PALS_RANKID", "SLURM_PROCID"}) {
-    if (const auto rank = core::parse_number(core::variable(name))) return rank;
-  }
-  return {};
-}
-
-/// Opened by the watched process itself, so that they cannot come to mean a stranger with its id.
+/// Opened by the watched process itself, so that they cannot come to mean another process with its id.
 struct Watched {
   Descriptor status{open("/proc/self/stat", O_RDONLY | O_CLOEXEC)};
   /// Readable once the process has ended. Linux before 5.3 has none.
@@ -60,13 +51,13 @@ void close_all_but(std::initializer_list<int> kept) {
 }
 
 /// The next word that a process of this user has sent; nothing if none waits.
-std::optional<std::string> receive_word(const Descriptor& mailbox) {
+std::optional<std::string> receive_word(const Descriptor& receiver) {
   for (;;) {
     std::array<char, 32> bytes{};
     iovec part{bytes.data(), bytes.size()};
     alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(ucred))> control{};
     msghdr message{nullptr, 0, &part, 1, control.data(), control.size()};
-    const ssize_t size = recvmsg(mailbox.get(), &message, MSG_DONTWAIT);
+    const ssize_t size = recvmsg(receiver.get(), &message, MSG_DONTWAIT);
     if (size < 0) return std::nullopt;
     ucred sender{};
     const cmsghdr* first = CMSG_FIRSTHDR(&message);
@@ -76,45 +67,45 @@ std::optional<std::string> receive_word(const Descriptor& mailbox) {
   }
 }
 
-void keep_watch(const Descriptor& mailbox, const Watched& watched, const std::string& program) {
+void watch(const Descriptor& receiver, const Watched& watched, const std::string& program, bool is_in_job) {
   prctl(PR_SET_NAME, "tutti-witness");
-  close_all_but({STDERR_FILENO, mailbox.get(), watched.status.get(), watched.ending.get()});
+  close_all_but({STDERR_FILENO, receiver.get(), watched.status.get(), watched.ending.get()});
 
   // Found now, so that the warning follows the program's end at once.
   std::string cause = why_mpi_is_unseen(program);
   for (;;) {
-    std::array<pollfd, 2> events{{{mailbox.get(), POLLIN, 0}, {watched.ending.get(), POLLIN, 0}}};
+    std::array<pollfd, 2> events{{{receiver.get(), POLLIN, 0}, {watched.ending.get(), POLLIN, 0}}};
     poll(events.data(), events.size(), look_every_ms);
     const bool ended = events[1].revents != 0 || !watched.runs();
-    while (const auto word = receive_word(mailbox)) {
-      if (word == "intercepted" || word == dismissal) return;
+    while (const auto word = receive_word(receiver)) {
+      if (word == "intercepted" || word == cancellation) return;
       if (word == "started")
         cause = core::in_quotes(program) + " started MPI, but made no blocking collective call";
     }
     if (ended) break;
   }
   write_all(STDERR_FILENO, fmt::format("tutti: warning: nothing was intercepted{}: {}\n",
-                                       rank_in_mpi_job() ? " on rank 0" : "", cause));
+                                       is_in_job ? " on rank 0" : "", cause));
 }
 
 }  // namespace
 
-Witness::Witness(const std::string& program) {
-  if (rank_in_mpi_job().value_or(0) != 0 || !core::variable(witness_variable).empty()) return;
-  // The first process of a container would adopt the witness, and nothing outlives it.
+InterceptionMonitor::InterceptionMonitor(const std::string& program, std::optional<std::uint64_t> rank) {
+  if (rank.value_or(0) != 0 || !core::variable(monitor_variable).empty()) return;
+  // The first process of a container would adopt the monitor, and nothing outlives it.
   if (getpid() == 1) return;
 
-  // Without a witness the program still runs, so no failure here is an error.
+  // Without a monitor the program still runs, so no failure here is an error.
   const auto address = core::Address::random_local();
-  const Descriptor mailbox(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  line_ = Descriptor(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const Descriptor receiver(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  sender_ = Descriptor(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   const Watched watched;
   const int on = 1;
-  if (!watched.status || setsockopt(mailbox.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on) != 0 ||
-      bind(mailbox.get(), address.raw(), address.length()) != 0 ||
-      connect(line_.get(), address.raw(), address.length()) != 0)
+  if (!watched.status || setsockopt(receiver.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on) != 0 ||
+      bind(receiver.get(), address.raw(), address.length()) != 0 ||
+      connect(sender_.get(), address.raw(), address.length()) != 0)
     return;
-  set_variable(witness_variable, address.text().substr(1));
+  set_variable(monitor_variable, address.text().substr(1));
 
   // Forked twice, or a program that waits for all its children would wait for ever.
   const pid_t child = fork();
@@ -123,7 +114,7 @@ Witness::Witness(const std::string& program) {
     // start.
     for (const int number : {SIGUSR1, SIGUSR2}) std::signal(number, SIG_IGN);
     try {
-      if (fork() == 0) keep_watch(mailbox, watched, program);
+      if (fork() == 0) watch(receiver, watched, program, rank.has_value());
     } catch (const std::exception&) {
       _exit(1);
     }
@@ -132,8 +123,8 @@ Witness::Witness(const std::string& program) {
   if (child > 0) TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
 }
 
-Witness::~Witness() {
-  if (line_) send(line_.get(), dismissal.data(), dismissal.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+InterceptionMonitor::~InterceptionMonitor() {
+  if (sender_) send(sender_.get(), cancellation.data(), cancellation.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 }  // namespace tutti::cli

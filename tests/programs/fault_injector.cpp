@@ -1,4 +1,4 @@
-// A preload with a fault, to show that the referee can fail.
+// A preload with a fault, to show that the result checker can fail.
 #include <mpi.h>
 
 // NOLINTNEXTLINE(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
