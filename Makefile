@@ -9,7 +9,11 @@ compile = $(provide) build cmake --build --preset $(PRESET)
 # The sanitizers of g++ 12 cannot start where the kernel randomises addresses widely.
 fixed_addresses = $(if $(filter asan tsan fuzz,$(PRESET)),$(shell setarch -R true 2>/dev/null && echo setarch -R))
 
-.PHONY: build demo toolkits gpu-bundle test test-torch test-full soak fuzz wheel install package versus network scale faults docs lint format
+full_parts := $(addprefix test-full-,library devices mpi project torch asan tsan clang arm64 fuzz)
+again := $(MAKE) --no-print-directory
+
+.PHONY: build demo toolkits gpu-bundle test test-torch test-sanitizer-sample test-full $(full_parts) soak fuzz
+.PHONY: wheel install package versus network scale faults figures docs lint format
 .NOTPARALLEL:
 
 build:
@@ -39,13 +43,28 @@ test-torch:
 	@$(provide) python scripts/torch-venv build/$(PRESET) >/dev/null
 	@XDG_CONFIG_HOME=$(CURDIR)/build/test-configuration $(provide) python build/torch-venv/bin/pytest -q $(ARGS)
 
-test-full: toolkits
-	@FULL_TESTS=1 $(MAKE) --no-print-directory test test-torch PRESET=release
-	@$(MAKE) --no-print-directory test PRESET=asan
-	@$(MAKE) --no-print-directory test PRESET=tsan
-	@$(MAKE) --no-print-directory test PRESET=clang
-	@$(MAKE) --no-print-directory test PRESET=arm64
-	@$(MAKE) --no-print-directory fuzz FUZZ_SECONDS=5
+test-sanitizer-sample:
+	@scripts/sanitizer-sample
+
+test-full: $(full_parts)
+
+# These four select by a test's name and label, so that each test is in exactly one of them.
+test-full-library: selection := -LE project -E 'devices|soak|^mpi_|^oneccl_'
+test-full-devices: selection := -R 'devices|soak' -E '^mpi_|^oneccl_'
+test-full-mpi: selection := -R '^mpi_|^oneccl_'
+test-full-project: selection := -L project -E 'devices|soak|^mpi_|^oneccl_'
+
+test-full-library test-full-devices test-full-mpi test-full-project: toolkits
+	@FULL_TESTS=1 $(again) test PRESET=release ARGS="$(selection)"
+
+test-full-torch: toolkits
+	@FULL_TESTS=1 $(again) test-torch PRESET=release
+
+test-full-asan test-full-tsan test-full-clang test-full-arm64: test-full-%: toolkits
+	@$(again) test PRESET=$*
+
+test-full-fuzz:
+	@$(again) fuzz FUZZ_SECONDS=5
 
 soak:
 	@$(configure)
@@ -99,6 +118,10 @@ faults:
 	@$(compile) --target tutti tutti_cli
 	@$(provide) python scripts/torch-venv build/$(PRESET) >/dev/null
 	@PYTHONPATH=bench/network build/torch-venv/bin/python bench/faults/faults.py --build build/$(PRESET) $(ARGS)
+
+figures: build
+	@$(provide) python scripts/torch-venv build/$(PRESET) >/dev/null
+	@$(provide) test python3 bench/figures.py --build build/$(PRESET) $(ARGS)
 
 docs:
 	@$(configure)

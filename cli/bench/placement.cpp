@@ -7,9 +7,9 @@
 
 namespace tutti::cli {
 
-Placement open_device(core::MemoryKind memory, const core::DeviceWish& wish) {
+Placement open_device(core::MemoryKind memory, const core::DeviceFilter& filter) {
   // The text lies in libtutti.so, where a function's address may be that of a stub in the program.
-  return {memory, core::device_module(memory, tutti_version()).open_any(wish)};
+  return {memory, core::device_module(memory, tutti_version()).open_any(filter)};
 }
 
 int rank_on_host(Communicator& world) {

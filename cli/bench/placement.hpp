@@ -17,7 +17,7 @@ struct Placement {
 };
 
 /// Throws an error that says what is lacking.
-Placement open_device(core::MemoryKind memory, const core::DeviceWish& wish);
+Placement open_device(core::MemoryKind memory, const core::DeviceFilter& filter);
 
 /// So that the ranks of a host take different devices. All ranks call it.
 int rank_on_host(Communicator& world);

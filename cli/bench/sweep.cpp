@@ -7,7 +7,7 @@
 #include "base/text.hpp"
 #include "bench/plot.hpp"
 #include "bench/progress.hpp"
-#include "tuning/memory.hpp"
+#include "topology/cores.hpp"
 
 namespace tutti::cli {
 namespace {

@@ -2,6 +2,8 @@
 
 #include <sched.h>
 
+#include <algorithm>
+
 #include "base/wait.hpp"
 
 namespace tutti::core {

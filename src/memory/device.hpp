@@ -104,9 +104,9 @@ class Device : public ModuleObject {
 };
 
 /// For programs of tutti's that have no stream of their own.
-struct DeviceWish {
-  enum class Sort : std::uint8_t { any, gpu, cpu };  ///< `any` prefers a GPU.
-  Sort sort = Sort::any;
+struct DeviceFilter {
+  enum class Kind : std::uint8_t { any, gpu, cpu };  ///< `any` prefers a GPU.
+  Kind kind = Kind::any;
   int index = 0;  ///< Modulo the number of such devices.
   bool in_order = true;
 };
@@ -118,7 +118,7 @@ class DeviceModule : public ModuleObject {
   /// of `buffers`, of which none is empty.
   virtual int locate(void* stream, std::span<const Bytes> buffers) = 0;
   virtual std::unique_ptr<Device> open(int number) = 0;
-  virtual std::unique_ptr<Device> open_any(const DeviceWish& wish) = 0;
+  virtual std::unique_ptr<Device> open_any(const DeviceFilter& filter) = 0;
 };
 
 /// The one symbol of a module. `version` is that of the tutti that loads it, and must be its own.

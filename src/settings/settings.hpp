@@ -1,4 +1,4 @@
-// Every setting, declared once in the table of settings_table.cpp, and the ways to give one.
+// Every setting, declared once in the table of table.cpp, and the ways to give one.
 #pragma once
 
 #include <array>

@@ -194,7 +194,7 @@ TEST(Keys, AnotherUserIsRefusedAtLocalSocketsEvenWithTheKey) {
       EXPECT_FALSE(core::receive_exactly(call_as(nobody, hub), 1, core::Deadline(core::forever)));
     }
     OwnedComm comm;
-    MUST(join_with(seat_at(hub, rank, 2), comm));
+    MUST(join_with(rank_settings(hub, rank, 2), comm));
     for (const uid_t user : rank == 1 ? std::vector<uid_t>{nobody, 0} : std::vector<uid_t>()) {
       const core::RecorderDump own = core::read_recorders(getpid()).at(0);
       core::Handshake visit(call_as(user, own.locations[0].addresses.at(0)));

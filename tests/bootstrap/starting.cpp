@@ -105,7 +105,7 @@ TEST(Starting, ControlCEndsTheWaitForOtherRanks) {
   // One waits at its own hub, and the other looks for a hub that is not there.
   spawn(Ranks::processes, 2, [](int rank) {
     std::signal(SIGINT, [](int) { was_interrupted = 1; });
-    const std::string settings = seat_at(core::Address::random_local().text(), rank, 2);
+    const std::string settings = rank_settings(core::Address::random_local().text(), rank, 2);
     tutti_config config{sizeof config, settings.c_str()};
     config.idle = [](void*) -> int { return was_interrupted; };
     config.idle_seconds = 3600;

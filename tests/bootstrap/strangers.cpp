@@ -67,7 +67,7 @@ void crowd_the_hub(const std::string& address) {
     if (rank == 0) set_limit(RLIMIT_NOFILE, few_descriptors);
     const std::vector<Fd> crowd = rank == 0 ? std::vector<Fd>() : pester(address);
     OwnedComm comm;
-    MUST(join_with(seat_at(address, rank, 2), comm));
+    MUST(join_with(rank_settings(address, rank, 2), comm));
     expect_working(comm.get());
   });
 }
@@ -117,7 +117,7 @@ TEST(Strangers, ALoneSilentOneIsDropped) {
     if (process == 2) return at_listener(Link::tcp, outstay);
     if (process == 1) outstay(hub);
     OwnedComm comm;
-    MUST(join_with(seat_at(hub, process, 2) + "log_level=error", comm));
+    MUST(join_with(rank_settings(hub, process, 2) + "log_level=error", comm));
   });
 }
 
@@ -127,12 +127,12 @@ TEST(Strangers, ASecondJobOnThePortIsToldWhyAndTheFirstGoesOn) {
     OwnedComm comm;
     if (rank == 1) {
       call_when_listening(address);
-      EXPECT_ERROR(join_with(seat_at(address, 0, 2) + "job_key=other", comm), TUTTI_ERROR_SYSTEM,
+      EXPECT_ERROR(join_with(rank_settings(address, 0, 2) + "job_key=other", comm), TUTTI_ERROR_SYSTEM,
                    "another job");
-      EXPECT_ERROR(join_with(seat_at(address, 1, 2) + "job_key=other", comm), TUTTI_ERROR_SETTING,
+      EXPECT_ERROR(join_with(rank_settings(address, 1, 2) + "job_key=other", comm), TUTTI_ERROR_SETTING,
                    "another key");
     }
-    MUST(join_with(seat_at(address, rank, 2), comm));
+    MUST(join_with(rank_settings(address, rank, 2), comm));
     expect_working(comm.get());
   });
 }
@@ -142,7 +142,7 @@ TEST(Strangers, AnotherVersionIsToldSoAndNamedIfARankStaysMissing) {
   spawn(Ranks::processes, 2, [&](int rank) {
     OwnedComm comm;
     if (rank == 0) {
-      const tutti_status status = join_with(seat_at(address, 0, 3), comm);
+      const tutti_status status = join_with(rank_settings(address, 0, 3), comm);
       EXPECT_ERROR(status, TUTTI_ERROR_TIMEOUT, "did not join", "another version");
       return;
     }
@@ -152,7 +152,7 @@ TEST(Strangers, AnotherVersionIsToldSoAndNamedIfARankStaysMissing) {
     while (const auto letter = core::receive_exactly(socket, 1, long_enough())) heard += *letter;
     EXPECT_THAT(heard, HasSubstr("another version"));
     // The least patient rank ends the wait for all.
-    EXPECT_ERROR(join_with(seat_at(address, 1, 3) + "timeout=300ms", comm), TUTTI_ERROR_TIMEOUT);
+    EXPECT_ERROR(join_with(rank_settings(address, 1, 3) + "timeout=300ms", comm), TUTTI_ERROR_TIMEOUT);
   });
 }
 
@@ -166,8 +166,8 @@ TEST(Strangers, AServerThatIsNoHubIsNamedAndItsLengthsAreNotBelieved) {
     spawn(Ranks::threads, 2, [&, gave_up = Counter()](int thread) {
       if (thread == 1) {
         OwnedComm comm;
-        EXPECT_ERROR(join_with(seat_at(address, 1, 2) + "timeout=50ms", comm), TUTTI_ERROR_TIMEOUT, address,
-                     "no answer from tutti");
+        EXPECT_ERROR(join_with(rank_settings(address, 1, 2) + "timeout=50ms", comm), TUTTI_ERROR_TIMEOUT,
+                     address, "no answer from tutti");
         return gave_up.add();
       }
       while (gave_up.value() == 0) {

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "cli/shell.hpp"
-#include "topology/cgroup.hpp"
+#include "topology/cores.hpp"
 
 namespace tutti::testing {
 namespace {
@@ -20,7 +20,7 @@ std::optional<double> quota_of(std::initializer_list<std::pair<const char*, cons
     std::filesystem::create_directories((root.path() / name).parent_path());
     std::ofstream(root.path() / name) << text;
   }
-  return core::cpu_quota_under(root.path());
+  return core::cpu_quota(root.path());
 }
 
 TEST(Cores, AffinityIsTheCallingThreads) {

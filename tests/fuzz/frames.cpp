@@ -4,6 +4,7 @@
 // of link, and then lists edits to the frames that rank 1 sends to rank 0.
 #include <numeric>
 
+#include "api/read_config.hpp"
 #include "engine/progress/background_thread.hpp"
 #include "fuzz/target.hpp"
 #include "fuzz/wire.hpp"
@@ -263,7 +264,7 @@ const Config& config_for(std::size_t choice) {
                                  "allreduce=recursive_doubling allgather=ring reduce_scatter=ring"}) {
       const tutti_config given{
           .size = sizeof given, .settings = settings, .defaults = "tuner=off log_level=off"};
-      made.emplace_back(&given);
+      made.push_back(read_config(&given));
     }
     return made;
   }();

@@ -5,6 +5,8 @@
 #include <latch>
 #include <random>
 
+#include "kernels/workers.hpp"
+
 namespace tutti::core {
 namespace {
 

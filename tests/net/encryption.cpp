@@ -116,7 +116,7 @@ TEST(Encryption, AReplayedHandshakeIsRefusedAndTheJobGoesOn) {
         on_host(hosts, rank);
         if (rank == 1) visit(7000);
         OwnedComm comm;
-        MUST(join_with(seat_at(at_port(7000), rank, 2) + "encrypt=off port_range=7001", comm));
+        MUST(join_with(rank_settings(at_port(7000), rank, 2) + "encrypt=off port_range=7001", comm));
         int value = 0;
         Capture own;
         MUST((rank == 1 ? send_call(&value, 1, 0, 0) : receive_call(&value, 1, 1, 0)).run(comm.get()));
@@ -144,8 +144,8 @@ TEST(Encryption, AChangedByteNeverReachesAResult) {
       spawn(Ranks::processes, 2, [&](int rank) {
         on_host(hosts, rank);
         OwnedComm comm;
-        MUST(join_with(seat_at(TestHosts::address(0) + ":7000", rank, 2) + (encrypts ? "" : "encrypt=off"),
-                       comm));
+        MUST(join_with(
+            rank_settings(TestHosts::address(0) + ":7000", rank, 2) + (encrypts ? "" : "encrypt=off"), comm));
         std::string data = marked_data();
         const tutti_status status = send_from_0_to_1(comm.get(), data);
         EXPECT_EQ(data == marked_data(), encrypts || rank == 0);

@@ -1,28 +1,28 @@
 // The parts of the released files that a job shows only on the network where they were written.
 #include <gmock/gmock.h>
 
-#include "journal/json.hpp"
-#include "journal/tuning_file.hpp"
 #include "support/folder.hpp"
+#include "tuning/json.hpp"
+#include "tuning/tuning_file.hpp"
 
 namespace tutti::core {
 namespace {
 
 using tutti::testing::content_of;
 
-Venue venue_of(const Json& venue) {
-  return {venue["hardware"],       venue["transport"], venue["hosts"],
-          venue["ranks_per_host"], venue["racks"],     venue["bandwidth"]};
+Platform platform_of(const Json& platform) {
+  return {platform["hardware"],       platform["transport"], platform["hosts"],
+          platform["ranks_per_host"], platform["racks"],     platform["bandwidth"]};
 }
 
 void expect_every_released_lesson(const std::string& path) {
-  const Memory memory = read_tuning_file(path).value();
+  const LessonSet stored = read_tuning_file(path).value();
   const Json released = Json::parse(content_of(RELEASED "/tuning.json"));
   ASSERT_EQ(released["venues"].size(), 5U);
-  for (const Json& venue : released["venues"]) {
-    const auto [lessons, exact] = memory.recall(venue_of(venue));
+  for (const Json& platform : released["venues"]) {
+    const auto [lessons, exact] = stored.find(platform_of(platform));
     EXPECT_TRUE(exact);
-    for (const Json& written : venue["lessons"]) {
+    for (const Json& written : platform["lessons"]) {
       const auto read = std::ranges::find_if(lessons, [&](const Lesson& one) {
         return written["operation"] == name_of(one.operation) && written["bytes"] == one.bytes &&
                written["seconds"] == one.seconds && written["calls"] == one.calls &&
@@ -41,23 +41,23 @@ TEST(ReleasedTuningFile, GivesEveryLessonBeforeAndAfterASave) {
   const tutti::testing::TemporaryFolder folder;
   const std::string path = folder.file("tuning.json");
   std::ofstream(path) << content_of(RELEASED "/tuning.json");
-  const Memory before = read_tuning_file(path).value();
-  Memory news;
-  for (const Shelf& shelf : before.shelves())
-    news.learn(shelf.venue, {{Operation::gather, {}, 64, "gather=linear slice_size=64K", 1e-3, 9}});
+  const LessonSet before = read_tuning_file(path).value();
+  LessonSet news;
+  for (const PlatformLessons& known : before.platforms())
+    news.add(known.platform, {{Operation::gather, {}, 64, "gather=linear slice_size=64K", 1e-3, 9}});
   ASSERT_TRUE(add_to_tuning_file(path, news));
   expect_every_released_lesson(path);
-  const Memory after = read_tuning_file(path).value();
-  for (std::size_t i = 0; i < before.shelves().size(); ++i)
-    EXPECT_EQ(after.shelves().at(i).lessons.size(), before.shelves()[i].lessons.size() + 1);
+  const LessonSet after = read_tuning_file(path).value();
+  for (std::size_t i = 0; i < before.platforms().size(); ++i)
+    EXPECT_EQ(after.platforms().at(i).lessons.size(), before.platforms()[i].lessons.size() + 1);
 }
 
 TEST(ReleasedReport, ListsRacksAsTodaysDoes) {
   const Json racks = Json::parse(content_of(RELEASED "/report.json"))["communicators"][0]["network"]["racks"];
-  Wiring wiring;
-  wiring.racks = {0, 0, 0, 1};
-  wiring.uplinks = {racks[0]["bandwidth"], racks[1]["bandwidth"]};
-  const Json today = json_of(wiring)["racks"];
+  NetworkTopology topology;
+  topology.racks = {0, 0, 0, 1};
+  topology.uplinks = {racks[0]["bandwidth"], racks[1]["bandwidth"]};
+  const Json today = json_of(topology)["racks"];
   for (std::size_t rack = 0; rack < racks.size(); ++rack) {
     for (const auto& member : racks[rack].items()) EXPECT_EQ(today.at(rack).at(member.key()), member.value());
   }

@@ -79,7 +79,7 @@ TEST(Descriptors, ThatRunOutOnJoiningAreNamed) {
     const Outcomes first;
     spawn(Ranks::processes, size, [&](int rank) {
       const FewDescriptors few(rank == 0 ? spare : 40);
-      const std::string settings = seat_at(address, rank, size) + "log_level=off";
+      const std::string settings = rank_settings(address, rank, size) + "log_level=off";
       tutti_config config{sizeof config, settings.c_str()};
       // As a launcher would, this ends the ranks that still look for one that has failed.
       config.idle = [](void* failed) { return static_cast<const Counter*>(failed)->value(); };

@@ -138,7 +138,7 @@ OwnedComm join_in(const Store& store, int rank, int size, const std::string& set
   return OwnedComm(comm);
 }
 
-std::string seat_at(const std::string& address, int rank, int size) {
+std::string rank_settings(const std::string& address, int rank, int size) {
   return fmt::format("job_key=a-secret-of-the-job address={} rank={} size={} ", address, rank, size);
 }
 

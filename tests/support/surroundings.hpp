@@ -60,7 +60,7 @@ tutti_status join_with(const std::string& settings, OwnedComm& comm);
 /// Unlike join_store, it leaves the choice of interface to tutti.
 OwnedComm join_in(const Store& store, int rank, int size, const std::string& settings = "");
 /// The settings of a rank that meets the others at `address`.
-std::string seat_at(const std::string& address, int rank, int size);
+std::string rank_settings(const std::string& address, int rank, int size);
 std::string free_loopback_address();
 core::Fd call_when_listening(const std::string& address);
 

@@ -196,7 +196,7 @@ TEST(Signals, ThatInterruptSystemCallsDisturbNothing) {
     spawn(Ranks::processes, 2, [&](int rank) {
       signal_this_process_often();
       OwnedComm comm;
-      MUST(join_with(seat_at(address, rank, 2) + "busy_wait=1us " + settings, comm));
+      MUST(join_with(rank_settings(address, rank, 2) + "busy_wait=1us " + settings, comm));
       for (const tutti_operation operation : all_collectives())
         check_case(comm.get(), {.operation = operation, .count = 50'000});
       check_case(comm.get(), {.count = 2 * floats_in_mebibyte, .memory = Memory::shared});

@@ -40,7 +40,7 @@ TEST(Names, ThatResolveToLoopbackAreNotAdvertised) {
       ASSERT_TRUE(replace_hosts_file(
           fmt::format("127.0.1.1 {}\n{} node{}\n", name, TestHosts::address(1 - rank), 1 - rank)));
       OwnedComm comm;
-      MUST(join_with(seat_at("node0:7000", rank, 2), comm));
+      MUST(join_with(rank_settings("node0:7000", rank, 2), comm));
       expect_working(comm.get());
     });
   });
@@ -55,7 +55,7 @@ TEST(Names, LocalhostMayMeanAnotherFamilyToEachRank) {
         const std::string own = rank == with_ipv6 ? "::1" : "127.0.0.1";
         ASSERT_TRUE(replace_hosts_file(own + " localhost\n"));
         OwnedComm comm;
-        MUST(join_with(seat_at("localhost:7000", rank, 2) + "transport=tcp interface=" + own, comm));
+        MUST(join_with(rank_settings("localhost:7000", rank, 2) + "transport=tcp interface=" + own, comm));
         expect_working(comm.get());
       });
     }
@@ -79,7 +79,7 @@ TEST(Families, IPv6AloneServes) {
     spawn(Ranks::processes, 4, [&](int rank) {
       on_host(hosts, rank / 2);
       OwnedComm comm;
-      MUST(join_with(seat_at("[2001:db8::1]:7000", rank, 4) + "transport=tcp", comm));
+      MUST(join_with(rank_settings("[2001:db8::1]:7000", rank, 4) + "transport=tcp", comm));
       check_case(comm.get(), {.operation = TUTTI_ALLTOALL});
     });
   });
@@ -157,7 +157,8 @@ TEST(Ports, FourOpenOnesServeTenGroups) {
       // Each a job of its own, as PyTorch makes them.
       std::array<OwnedComm, 10> groups;
       for (OwnedComm& group : groups) {
-        MUST(join_with(seat_at(TestHosts::address(0) + ":7003", rank, 4) + "port_range=7000-7003", group));
+        MUST(join_with(rank_settings(TestHosts::address(0) + ":7003", rank, 4) + "port_range=7000-7003",
+                       group));
         check_case(duplicate(group.get()).get(), {.operation = TUTTI_ALLTOALL});
       }
       EXPECT_EQ(std::ranges::count(own_listeners(), false, &core::Address::is_local), 1);
@@ -227,11 +228,11 @@ TEST(CutOff, DuringTheStartUpIsNamedOnBothSides) {
       OwnedComm comm;
       const std::string hub = TestHosts::address(0) + ":7000";
       if (rank == 0) {
-        EXPECT_ERROR(join_with(seat_at(hub, 0, 2), comm), TUTTI_ERROR_TIMEOUT, "rank 1");
+        EXPECT_ERROR(join_with(rank_settings(hub, 0, 2), comm), TUTTI_ERROR_TIMEOUT, "rank 1");
         return;
       }
       call_when_listening(hub);
-      EXPECT_ERROR(join_with(seat_at(hub, 1, 2) + "timeout=500ms", comm), TUTTI_ERROR_TIMEOUT, hub,
+      EXPECT_ERROR(join_with(rank_settings(hub, 1, 2) + "timeout=500ms", comm), TUTTI_ERROR_TIMEOUT, hub,
                    "cut off");
     });
   });

@@ -1,4 +1,4 @@
-// Reading logbooks: this process's, or those of another process of the same owner.
+// Reading flight recorders: this process's, or those of another process of the same owner.
 #pragma once
 
 #include <optional>

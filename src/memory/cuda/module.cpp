@@ -238,10 +238,10 @@ class CudaModule final : public DeviceModule {
     return std::make_unique<CudaDevice>(gpu(number), exports_, opened_);
   }
 
-  std::unique_ptr<Device> open_any(const DeviceWish& wish) override {
-    if (wish.sort == DeviceWish::Sort::cpu) throw DeviceFault("CUDA has no CPU device");
+  std::unique_ptr<Device> open_any(const DeviceFilter& filter) override {
+    if (filter.kind == DeviceFilter::Kind::cpu) throw DeviceFault("CUDA has no CPU device");
     if (count_ == 0) throw DeviceFault("CUDA finds no device");
-    return open(wish.index % count_);
+    return open(filter.index % count_);
   }
 
  private:

@@ -203,19 +203,19 @@ class SyclModule final : public DeviceModule {
                    [&] { return std::make_unique<SyclDevice>(place.context, place.device, true); });
   }
 
-  std::unique_ptr<Device> open_any(const DeviceWish& wish) override {
-    using Sort = DeviceWish::Sort;
+  std::unique_ptr<Device> open_any(const DeviceFilter& filter) override {
+    using Kind = DeviceFilter::Kind;
     return attempt("open a device", [&] {
       std::vector<sycl::device> devices;
-      if (wish.sort != Sort::cpu) devices = devices_of(sycl::info::device_type::gpu);
-      if (wish.sort != Sort::gpu && devices.empty()) devices = devices_of(sycl::info::device_type::cpu);
+      if (filter.kind != Kind::cpu) devices = devices_of(sycl::info::device_type::gpu);
+      if (filter.kind != Kind::gpu && devices.empty()) devices = devices_of(sycl::info::device_type::cpu);
       if (devices.empty())
-        throw DeviceFault(wish.sort == Sort::gpu ? "SYCL finds no GPU"
-                          : wish.sort == Sort::cpu
+        throw DeviceFault(filter.kind == Kind::gpu ? "SYCL finds no GPU"
+                          : filter.kind == Kind::cpu
                               ? "SYCL finds no CPU device"
                               : "SYCL finds no device; are its drivers on LD_LIBRARY_PATH?");
-      const sycl::device& device = devices[wish.index % devices.size()];
-      return std::make_unique<SyclDevice>(sycl::queue(device).get_context(), device, wish.in_order);
+      const sycl::device& device = devices[filter.index % devices.size()];
+      return std::make_unique<SyclDevice>(sycl::queue(device).get_context(), device, filter.in_order);
     });
   }
 
