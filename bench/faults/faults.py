@@ -1,14 +1,14 @@
-"""How soon the worst-served survivor learns of a fault of rank 2, and what waiting costs."""
+"""How soon the last surviving rank learns of a fault of rank 2, and what waiting costs."""
 
 import argparse
 import signal
 import time
 from pathlib import Path
 
-from puppets import Puppets
+from scripted_job import ScriptedJob
 
-SIZE, CULPRIT, OTHERS = 4, 2, (0, 1, 3)
-TIMEOUT, LATENESS, PATIENCE = 5, 3, 15
+SIZE, FAULTY_RANK, OTHERS = 4, 2, (0, 1, 3)
+TIMEOUT, LATENESS, ANSWER_TIMEOUT = 5, 3, 15
 # What the others call, and what rank 2 does. A rank that only sent learns at its next call.
 SCENARIOS: dict[str, tuple[str, str | signal.Signals]] = {
     "killed": ("allreduce", signal.SIGKILL),
@@ -23,26 +23,26 @@ SCENARIOS: dict[str, tuple[str, str | signal.Signals]] = {
 }
 
 
-def outcome(job: Puppets, scenario: str) -> str:
-    call, deed = SCENARIOS[scenario]
-    if deed == signal.SIGSTOP:
-        job.ranks[CULPRIT].send_signal(signal.SIGSTOP)
-    job.tell(OTHERS, call)
+def outcome(job: ScriptedJob, scenario: str) -> str:
+    call, action = SCENARIOS[scenario]
+    if action == signal.SIGSTOP:
+        job.ranks[FAULTY_RANK].send_signal(signal.SIGSTOP)
+    job.send(OTHERS, call)
     time.sleep(LATENESS if scenario == "3 s late" else 0.01)
     moment = time.monotonic()
-    if isinstance(deed, str):
-        job.tell([CULPRIT], deed)
+    if isinstance(action, str):
+        job.send([FAULTY_RANK], action)
     else:
-        job.ranks[CULPRIT].send_signal(deed)
-    answers = [answer for answer in job.answers(OTHERS, PATIENCE) if answer]
+        job.ranks[FAULTY_RANK].send_signal(action)
+    answers = [answer for answer in job.answers(OTHERS, ANSWER_TIMEOUT) if answer]
     if len(answers) < len(OTHERS):
         has_crashed = any(job.ranks[rank].poll() is not None for rank in OTHERS)
-        return "a crash" if has_crashed else f"nothing for {PATIENCE} s"
+        return "a crash" if has_crashed else f"nothing for {ANSWER_TIMEOUT} s"
     if scenario == "3 s late" and all(answer.result == SIZE for answer in answers):
         return f"{max(a.processor_time / (a.ended - a.began) for a in answers):.1%} of a core"
     if not all(answer.error for answer in answers):
         return "no error"
-    is_named = all(f"rank {CULPRIT}" in (answer.error or "") for answer in answers)
+    is_named = all(f"rank {FAULTY_RANK}" in (answer.error or "") for answer in answers)
     delay = max(answer.ended for answer in answers) - moment
     return f"{'named' if is_named else 'unnamed'} after {delay * 1000:.0f} ms"
 
@@ -57,17 +57,17 @@ def main() -> None:
         help="native:TRANSPORT; or, through PyTorch, tutti:TRANSPORT and gloo",
     )
     arguments = parser.parse_args()
-    print(f"| Rank {CULPRIT} of {SIZE} | {' | '.join(arguments.columns)} |")
+    print(f"| Rank {FAULTY_RANK} of {SIZE} | {' | '.join(arguments.columns)} |")
     print("|---" * (len(arguments.columns) + 1) + "|")
     for scenario in SCENARIOS:
-        cells = []
+        outcomes = []
         for column in arguments.columns:
             interface, _, transport = column.partition(":")
             if interface == "native":
                 interface = str(arguments.build.resolve() / "lib/libtutti.so")
-            with Puppets(interface, SIZE, transport or "auto", TIMEOUT) as job:
-                cells.append(outcome(job, scenario))
-        print(f"| {scenario} | {' | '.join(cells)} |", flush=True)
+            with ScriptedJob(interface, SIZE, transport or "auto", TIMEOUT) as job:
+                outcomes.append(outcome(job, scenario))
+        print(f"| {scenario} | {' | '.join(outcomes)} |", flush=True)
 
 
 if __name__ == "__main__":

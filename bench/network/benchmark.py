@@ -1,7 +1,7 @@
 """Measures the tuner on the test network, and prints each figure beside its target.
 
 parts:
-  settled    auto against the best forced algorithm, in every cell
+  settled    auto against the best forced algorithm, in every case
   simulator  the simulator's first choice against that best, from the same measurements
   learning   time lost in the first 200 calls: live, and replayed from the latest results of settled
   change     auto against the new best, 200 calls after the layout has changed
@@ -28,10 +28,10 @@ sys.path.append(str(Path(__file__).resolve().parent.parent / "versus"))
 import grid
 import loops
 import openmpi
-from figures import FIGURES, row
-from grid import Cell, Record
+from grid import Case, Record
 from lanes import LANES_PER_CORE, Task, run_all
 from peers import OPEN_MPI, Failure, build_program
+from scoring import FIGURES, row
 from store import Store
 from testnet import LAYOUTS, Network, NetworkError
 from tuners import CHANGES, Bench
@@ -53,7 +53,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--parts", type=names_from(PARTS), default="all", help="all, or a list with commas")
     add("--hosts", type=host_counts, default=grid.HOSTS, help="for settled, simulator and reorder (6,8)")
-    add("--sizes", type=sizes, help="for the same three (1K,64K, and a sample of the cells of 512K,4M)")
+    add("--sizes", type=sizes, help="for the same three (1K,64K, and a sample of the cases of 512K,4M)")
     add("--layouts", type=names_from(LAYOUTS), default="all", help=f"of {', '.join(LAYOUTS)}")
     add("--collectives", type=names_from(grid.COLLECTIVES), default="all", help=", ".join(grid.COLLECTIVES))
     add("--settle", type=positive, default=40, help="the most calls that auto gets above 64K (40)")
@@ -77,21 +77,21 @@ class Run:
     def wants(self, *parts: str) -> bool:
         return any(part in self.arguments.parts for part in parts)
 
-    def cells(self, hosts: Sequence[int], sizes: Sequence[int]) -> list[Cell]:
-        return grid.cells(hosts, self.arguments.layouts, self.arguments.collectives, sizes)
+    def cases(self, hosts: Sequence[int], sizes: Sequence[int]) -> list[Case]:
+        return grid.cases(hosts, self.arguments.layouts, self.arguments.collectives, sizes)
 
     def say(self, text: str) -> None:
         minutes, seconds = divmod(round(time.monotonic() - self.start), 60)
         print(f"{minutes:2}:{seconds:02} {text}", file=sys.stderr, flush=True)
 
     def perform(self, tasks: Sequence[Task]) -> list[Record]:
-        """A failure costs only its own cell, and an interruption only those that are running."""
+        """A failure costs only its own case, and an interruption only those that are running."""
         records: dict[str, list[Record]] = {task.part: [] for task in tasks}
         for part in records:
             self.store.save(part, [])
         for number, (task, result) in enumerate(run_all(tasks, self.arguments.lanes), 1):
             if isinstance(result, Exception):
-                self.failures.append(f"{task.part}, {task.cell}: {type(result).__name__}: {result}")
+                self.failures.append(f"{task.part}, {task.case}: {type(result).__name__}: {result}")
                 self.say(self.failures[-1])
                 continue
             records[task.part].append(result)
@@ -109,14 +109,14 @@ class Run:
 
     def measure(self) -> None:
         self.check_machine()
-        known: dict[Cell, str] = {}
+        known: dict[Case, str] = {}
         if self.wants("settled", "simulator"):
-            cells = self.cells(self.arguments.hosts, self.arguments.sizes or grid.SIZES)
-            cells = [cell for cell in cells if self.arguments.sizes or grid.sampled(cell)]
+            cases = self.cases(self.arguments.hosts, self.arguments.sizes or grid.SIZES)
+            cases = [case for case in cases if self.arguments.sizes or grid.sampled(case)]
             records = self.perform(
-                [Task("settled", cell, partial(self.bench.settled, cell)) for cell in cells]
+                [Task("settled", case, partial(self.bench.settled, case)) for case in cases]
             )
-            known = {Cell.of(record): record["best"] for record in records}
+            known = {Case.of(record): record["best"] for record in records}
         self.perform(self.live_tasks(known))
         if self.wants("reorder"):
             self.perform(self.reorder_tasks())
@@ -127,47 +127,47 @@ class Run:
         if self.wants("sharing"):
             self.perform(self.sharing_tasks())
 
-    def live_tasks(self, known: dict[Cell, str]) -> list[Task]:
+    def live_tasks(self, known: dict[Case, str]) -> list[Task]:
         tasks = []
-        for cell in self.cells([grid.LIVE_HOSTS], [grid.LIVE_SIZE]):
+        for case in self.cases([grid.LIVE_HOSTS], [grid.LIVE_SIZE]):
             if self.wants("learning"):
-                tasks.append(Task("learning", cell, partial(self.bench.learning, cell, known)))
+                tasks.append(Task("learning", case, partial(self.bench.learning, case, known)))
             for before, after in CHANGES if self.wants("change") else []:
-                if after == cell.layout and before in self.arguments.layouts:
-                    tasks.append(Task("change", cell, partial(self.bench.change, cell, before, known)))
+                if after == case.layout and before in self.arguments.layouts:
+                    tasks.append(Task("change", case, partial(self.bench.change, case, before, known)))
         return tasks
 
     def reorder_tasks(self) -> list[Task]:
-        cells = self.cells(self.arguments.hosts, self.arguments.sizes or grid.REORDER_SIZES)
-        cells = [
-            cell for cell in cells if cell.collective == "allreduce" and cell.layout in grid.REORDER_LAYOUTS
+        cases = self.cases(self.arguments.hosts, self.arguments.sizes or grid.REORDER_SIZES)
+        cases = [
+            case for case in cases if case.collective == "allreduce" and case.layout in grid.REORDER_LAYOUTS
         ]
-        return [Task("reorder", cell, partial(self.bench.reorder, cell)) for cell in cells]
+        return [Task("reorder", case, partial(self.bench.reorder, case)) for case in cases]
 
     def openmpi_tasks(self) -> list[Task]:
-        cells = [
-            cell for cell in self.cells([openmpi.HOSTS], [openmpi.SIZE]) if cell.layout in openmpi.LAYOUTS
+        cases = [
+            case for case in self.cases([openmpi.HOSTS], [openmpi.SIZE]) if case.layout in openmpi.LAYOUTS
         ]
-        if not cells:
+        if not cases:
             return []
         compare = partial(
             openmpi.compare, self.bench, build_program(OPEN_MPI, self.bench.build, HERE / "mpi_rank.cpp")
         )
         # Open MPI never sleeps in a call, so it needs the whole machine.
-        return [Task("openmpi", cell, partial(compare, cell), alone=True) for cell in cells]
+        return [Task("openmpi", case, partial(compare, case), alone=True) for case in cases]
 
     def loop_tasks(self) -> list[Task]:
-        cells = [cell for cell in self.cells([loops.HOSTS], loops.SIZES) if loops.covers(cell)]
-        return [Task("loops", cell, partial(loops.compare, self.bench, cell), alone=True) for cell in cells]
+        cases = [case for case in self.cases([loops.HOSTS], loops.SIZES) if loops.covers(case)]
+        return [Task("loops", case, partial(loops.compare, self.bench, case), alone=True) for case in cases]
 
     def sharing_tasks(self) -> list[Task]:
-        records = {Cell.of(record): record for record in self.store.load("settled")[1]}
-        cells = [cell for cell in records if grid.LIVE_SIZE <= cell.size <= grid.MIB and grid.in_half(cell)]
-        return [Task("sharing", cell, partial(self.bench.alone, records[cell]), alone=True) for cell in cells]
+        records = {Case.of(record): record for record in self.store.load("settled")[1]}
+        cases = [case for case in records if grid.LIVE_SIZE <= case.size <= grid.MIB and grid.in_half(case)]
+        return [Task("sharing", case, partial(self.bench.alone, records[case]), alone=True) for case in cases]
 
     def replay(self) -> None:
         self.store.save("replay", [])
-        if records := [record for record in self.store.load("settled")[1] if not Cell.of(record).live]:
+        if records := [record for record in self.store.load("settled")[1] if not Case.of(record).live]:
             try:
                 self.store.save("replay", self.bench.replay(records))
             except Failure as failure:
@@ -183,7 +183,7 @@ class Run:
                 print(f"\n{part} ({conditions})", *(row(part, record) for record in results[part]), sep="\n")
             summary += [
                 f"\n{part}",
-                *(FIGURES[part](results[part]) if results[part] else ["no cell was measured"]),
+                *(FIGURES[part](results[part]) if results[part] else ["no case was measured"]),
             ]
         print(*summary, sep="\n", flush=True)
         return results
@@ -213,7 +213,7 @@ def main() -> None:
             run.replay()
         results = run.show()
         if not any(results.values()):
-            run.failures.append("these options leave no cell")
+            run.failures.append("these options leave no case")
         elif any(records for part, records in results.items() if part not in ("reorder", "loops", "sharing")):
             run.draw(results)
     except (Failure, NetworkError) as failure:

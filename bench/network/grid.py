@@ -1,4 +1,4 @@
-"""The cells of the benchmark, and which of them it runs by default."""
+"""The cases of the benchmark, and which of them it runs by default."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,15 +23,16 @@ LEARNING_CALLS = 200
 
 
 @dataclass(frozen=True)
-class Cell:
+class Case:
     hosts: int
     layout: str
     collective: str
     size: int
 
     @staticmethod
-    def of(record: Record) -> "Cell":
-        return Cell(**record["cell"])
+    def of(record: Record) -> "Case":
+        """A record holds its case under the key `cell`."""
+        return Case(**record["cell"])
 
     def __str__(self) -> str:
         return f"{self.hosts} hosts, {self.layout}, {self.collective}, {size_text(self.size)}"
@@ -51,22 +52,22 @@ class Cell:
         return (self.hosts, self.size) == (LIVE_HOSTS, LIVE_SIZE)
 
 
-def in_half(cell: Cell) -> bool:
+def in_half(case: Case) -> bool:
     """Each layout with each collective once, on 6 and on 8 hosts in turn."""
-    return (LAYOUTS.index(cell.layout) + COLLECTIVES.index(cell.collective)) % 2 == cell.hosts // 2 % 2
+    return (LAYOUTS.index(case.layout) + COLLECTIVES.index(case.collective)) % 2 == case.hosts // 2 % 2
 
 
-def in_quarter(cell: Cell) -> bool:
+def in_quarter(case: Case) -> bool:
     """Each layout with one collective on 6 hosts and another on 8. None of these is in the half."""
-    turn = LAYOUTS.index(cell.layout) + (0 if cell.hosts // 2 % 2 else 1)
-    return COLLECTIVES.index(cell.collective) == turn % len(COLLECTIVES)
+    turn = LAYOUTS.index(case.layout) + (0 if case.hosts // 2 % 2 else 1)
+    return COLLECTIVES.index(case.collective) == turn % len(COLLECTIVES)
 
 
-def sampled(cell: Cell) -> bool:
-    return not cell.large or (in_half(cell) if cell.size < 4 * MIB else in_quarter(cell))
+def sampled(case: Case) -> bool:
+    return not case.large or (in_half(case) if case.size < 4 * MIB else in_quarter(case))
 
 
-def cells(
+def cases(
     hosts: Sequence[int], layouts: Sequence[str], collectives: Sequence[str], sizes: Sequence[int]
-) -> list[Cell]:
-    return [Cell(*values) for values in product(hosts, layouts, collectives, sizes)]
+) -> list[Case]:
+    return [Case(*values) for values in product(hosts, layouts, collectives, sizes)]

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from grid import KIB, Cell, Record
+from grid import KIB, Case, Record
 
 LANES_PER_CORE = 2
 
@@ -13,20 +13,20 @@ LANES_PER_CORE = 2
 @dataclass(frozen=True)
 class Task:
     part: str
-    cell: Cell
+    case: Case
     measure: Callable[[], Record]
     alone: bool = False
 
     def lanes(self, available: int) -> int:
         """The cost of a network lies in its packets, and a bottleneck keeps those few."""
-        if self.alone or self.cell.size < 64 * KIB:
+        if self.alone or self.case.size < 64 * KIB:
             return available
-        return min(available, {"delay": 3 if self.cell.large else 2, "even": 2}.get(self.cell.layout, 1))
+        return min(available, {"delay": 3 if self.case.large else 2, "even": 2}.get(self.case.layout, 1))
 
     def length(self) -> int:
         """Only for putting the longest first."""
-        slowness = {"slow": 4, "racks": 2, "traffic": 2}.get(self.cell.layout, 1)
-        return self.cell.size * slowness * (2 if self.cell.collective in ("allreduce", "broadcast") else 1)
+        slowness = {"slow": 4, "racks": 2, "traffic": 2}.get(self.case.layout, 1)
+        return self.case.size * slowness * (2 if self.case.collective in ("allreduce", "broadcast") else 1)
 
 
 def run_all(tasks: Sequence[Task], lanes: int) -> Iterator[tuple[Task, Record | Exception]]:

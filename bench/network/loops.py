@@ -2,9 +2,9 @@
 
 from dataclasses import asdict
 
-from grid import KIB, Cell, Record
-from race import alternate, effort_for, race
+from grid import KIB, Case, Record
 from ranks import tutti_job
+from search import alternate, effort_for, find_fastest
 from testnet import Network
 from tuners import Bench, settle, timer
 
@@ -14,22 +14,22 @@ REST_SECONDS = 0.004
 """Refills a link's burst. Otherwise the side with the longer pauses between its calls would look faster."""
 
 
-def covers(cell: Cell) -> bool:
-    return cell.collective == "allgather" and cell.layout in ("even", "racks", "delay")
+def covers(case: Case) -> bool:
+    return case.collective == "allgather" and case.layout in ("even", "racks", "delay")
 
 
-def compare(bench: Bench, cell: Cell) -> Record:
+def compare(bench: Bench, case: Case) -> Record:
     """The side `table` is what a job runs before it has learnt anything."""
-    with Network(cell.hosts, cell.layout) as network, tutti_job(network, bench.build, cell) as ranks:
+    with Network(case.hosts, case.layout) as network, tutti_job(network, bench.build, case) as ranks:
         ranks.rest_seconds = REST_SECONDS
-        effort = effort_for(cell, settle(ranks, cell, "", bench.most_large_calls))
-        best, timings = race({loop: timer(ranks, cell, loop) for loop in LOOPS}, effort)
+        effort = effort_for(case, settle(ranks, case, "", bench.most_large_calls))
+        best, timings = find_fastest({loop: timer(ranks, case, loop) for loop in LOOPS}, effort)
         sides = {"auto": "", "table": "tuner=off", "best": best}
-        batches = alternate({side: timer(ranks, cell, settings) for side, settings in sides.items()}, effort)
+        batches = alternate({side: timer(ranks, case, settings) for side, settings in sides.items()}, effort)
         return {
-            "cell": asdict(cell),
+            "cell": asdict(case),
             "best": best,
             "batches": batches,
             "timings": timings,
-            "auto": ranks.tuning(cell, "auto"),
+            "auto": ranks.tuning(case, "auto"),
         }

@@ -16,7 +16,7 @@ REMOTE_SHELL = str(Path(__file__).resolve().parent / "remote-shell")
 
 
 def options_for(
-    mpi: Mpi, hosts: list[str], each: int, crowded: bool, folder: Path
+    mpi: Mpi, hosts: list[str], each: int, oversubscribed: bool, folder: Path
 ) -> tuple[list[str], dict[str, str]]:
     if mpi in (MPICH, INTEL_MPI):
         kind = "launcher" if mpi is MPICH else "bootstrap"
@@ -31,7 +31,7 @@ def options_for(
             "I_MPI_HYDRA_IFACE": "rack0",
         }
         return options, environment | (
-            {"I_MPI_THREAD_YIELD": "2", "I_MPI_SPIN_COUNT": "1"} if crowded else {}
+            {"I_MPI_THREAD_YIELD": "2", "I_MPI_SPIN_COUNT": "1"} if oversubscribed else {}
         )
     options = [
         "--allow-run-as-root",
@@ -43,7 +43,7 @@ def options_for(
     options += ["--prtemca", "plm_ssh_agent", REMOTE_SHELL, "--prtemca", "plm_ssh_no_tree_spawn", "1"]
     options += ["--prtemca", "prte_if_include", f"{SUBNET}.0/24", "--mca", "btl_tcp_if_include", INTERFACE]
     options += ["--mca", "pml", "ob1", "--mca", "btl", "self,tcp"]
-    return [*options, "--mca", "mpi_yield_when_idle", str(int(crowded))], {}
+    return [*options, "--mca", "mpi_yield_when_idle", str(int(oversubscribed))], {}
 
 
 @contextmanager
@@ -52,13 +52,13 @@ def mpirun(
     network: Network,
     words: Sequence[str],
     ranks_per_host: int = 1,
-    crowded: bool = True,
+    oversubscribed: bool = True,
     **options: Any,
 ) -> Iterator["subprocess.Popen[str]"]:
     """`words` follow the launcher's own options. The other options are those of subprocess.Popen."""
     hosts = {f"host{number}": host for number, host in enumerate(network.hosts)}
     with tempfile.TemporaryDirectory(prefix="tutti-mpi-", ignore_cleanup_errors=True) as folder:
-        own, environment = options_for(mpi, list(hosts), ranks_per_host, crowded, Path(folder))
+        own, environment = options_for(mpi, list(hosts), ranks_per_host, oversubscribed, Path(folder))
         command = [str(mpi.prefix / "bin" / "mpiexec"), "-n", str(len(hosts) * ranks_per_host), *own, *words]
         environment |= {f"TESTNET_{name}": str(host.pid) for name, host in hosts.items()}
         environment |= {"TMPDIR": folder, "PATH": f"{mpi.prefix / 'bin'}:{os.environ['PATH']}"}

@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-from grid import KIB, Cell, Record
+from grid import KIB, Case, Record
 from mpirun import mpirun
 from peers import OPEN_MPI
-from race import alternate, large_effort, race
-from ranks import Processes, Ranks, steered, tutti_job
+from ranks import Processes, Ranks, controlled_job, tutti_job
+from search import alternate, find_fastest, large_effort
 from testnet import Network
 from tuners import Bench, settle, timer
 
@@ -43,42 +43,44 @@ def forced_settings(collective: str) -> list[str]:
 
 
 @contextmanager
-def mpi_job(network: Network, program: Path, cell: Cell, forcing: bool) -> Iterator[Ranks]:
+def mpi_job(network: Network, program: Path, case: Case, forcing: bool) -> Iterator[Ranks]:
     words = ["--mca", "coll_tuned_use_dynamic_rules", "1"] if forcing else []
     with ExitStack() as job:
 
-        def start(board: str) -> Processes:
+        def start(shared_file: str) -> Processes:
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             return [
-                job.enter_context(mpirun(OPEN_MPI, network, [*words, str(program), board], 1, True, **pipes))
+                job.enter_context(
+                    mpirun(OPEN_MPI, network, [*words, str(program), shared_file], 1, True, **pipes)
+                )
             ]
 
-        with steered(start) as ranks:
-            ranks.warm(cell, "")
+        with controlled_job(start) as ranks:
+            ranks.warm(case, "")
             yield ranks
 
 
-def compare(bench: Bench, program: Path, cell: Cell) -> Record:
+def compare(bench: Bench, program: Path, case: Case) -> Record:
     """The three jobs share the network. One that waits for its turn sleeps."""
-    effort = large_effort(cell)
+    effort = large_effort(case)
     with (
         # The cap only saves processor time, and it may favour tutti.
-        Network(cell.hosts, cell.layout, cap_bundles=False) as network,
-        tutti_job(network, bench.build, cell) as tutti,
-        mpi_job(network, program, cell, forcing=False) as default,
-        mpi_job(network, program, cell, forcing=True) as forced,
+        Network(case.hosts, case.layout, cap_bundles=False) as network,
+        tutti_job(network, bench.build, case) as tutti,
+        mpi_job(network, program, case, forcing=False) as default,
+        mpi_job(network, program, case, forcing=True) as forced,
     ):
-        entrants = {settings: timer(forced, cell, settings) for settings in forced_settings(cell.collective)}
-        best, timings = race(entrants, effort)
-        default.times(cell, "", 1)
-        settling = settle(tutti, cell, "", bench.most_large_calls)
-        sides = {"tutti": timer(tutti, cell, ""), "default": timer(default, cell, ""), "best": entrants[best]}
+        timers = {settings: timer(forced, case, settings) for settings in forced_settings(case.collective)}
+        best, timings = find_fastest(timers, effort)
+        default.times(case, "", 1)
+        settling = settle(tutti, case, "", bench.most_large_calls)
+        sides = {"tutti": timer(tutti, case, ""), "default": timer(default, case, ""), "best": timers[best]}
         return {
-            "cell": asdict(cell),
+            "cell": asdict(case),
             "rate": network.rate,
             "best": best,
             "batches": alternate(sides, effort),
             "timings": timings,
             "settling": settling,
-            "auto": tutti.tuning(cell, "auto"),
+            "auto": tutti.tuning(case, "auto"),
         }

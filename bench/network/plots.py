@@ -7,9 +7,9 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-import figures
 import matplotlib.ticker
-from grid import COLLECTIVES, TUNERS, Cell, Record
+import scoring
+from grid import COLLECTIVES, TUNERS, Case, Record
 from matplotlib.figure import Figure
 from scores import size_text
 
@@ -32,18 +32,18 @@ def legend(figure: Any) -> None:
 
 
 def against_best(records: Sequence[Record], side: str, title: str, target: float) -> Any:
-    layouts = figures.by_layout(records)
-    sizes = sorted({Cell.of(record).size for record in records})
+    layouts = scoring.by_layout(records)
+    sizes = sorted({Case.of(record).size for record in records})
     figure, all_axes = panels(title, 1, len(layouts), sharey=True)
     for axes, (layout, group) in zip(all_axes, layouts.items(), strict=True):
         axes.axhline(1, color=GREY, linewidth=0.8)
-        axes.axhline(target, color="black", linestyle=":", label=f"target for a cell: {target}")
+        axes.axhline(target, color="black", linestyle=":", label=f"target for a case: {target}")
         for number, collective in enumerate(COLLECTIVES):
-            if ours := [record for record in group if Cell.of(record).collective == collective]:
-                places = [sizes.index(Cell.of(record).size) + (number - 1.5) * 0.14 for record in ours]
-                ratios = [figures.ratio(record, side) for record in ours]
+            if ours := [record for record in group if Case.of(record).collective == collective]:
+                places = [sizes.index(Case.of(record).size) + (number - 1.5) * 0.14 for record in ours]
+                ratios = [scoring.ratio(record, side) for record in ours]
                 axes.scatter(places, ratios, 16, COLOURS[collective], marker="os^D"[number], label=collective)
-        average = geometric_mean(figures.ratio(record, side) for record in group)
+        average = geometric_mean(scoring.ratio(record, side) for record in group)
         axes.set_title(f"{layout}: mean {average:.2f}")
         axes.set_xticks(range(len(sizes)), map(size_text, sizes), rotation=45)
         axes.set_xlim(-0.5, len(sizes) - 0.5)
@@ -58,28 +58,28 @@ def learning(results: dict[str, list[Record]]) -> Any:
         records = results.get(part, [])
         groups[f"{words}, all"] = records
         groups[f"{words}, alltoall"] = [
-            record for record in records if Cell.of(record).collective == "alltoall"
+            record for record in records if Case.of(record).collective == "alltoall"
         ]
     groups = {name: records for name, records in groups.items() if records}
     figure, all_axes = panels(
         "Time lost against the best forced algorithm in the first 200 calls", 1, len(groups)
     )
     for axes, (name, records) in zip(all_axes, groups.items(), strict=True):
-        lost = figures.summed_losses(records)
+        lost = scoring.summed_losses(records)
         bars = axes.bar(TUNERS, lost.values(), color=[BLUE, ORANGE, ORANGE, GREY, GREY])
         axes.bar_label(bars, [f"{loss:,.{0 if abs(loss) >= 100 else 1}f}" for loss in lost.values()])
-        axes.set_title(f"{name}: {len(records)} cells")
+        axes.set_title(f"{name}: {len(records)} cases")
         axes.tick_params("x", rotation=45)
         axes.margins(y=0.12)
-    all_axes[0].set_ylabel("seconds, summed over cells")
+    all_axes[0].set_ylabel("seconds, summed over cases")
     return figure
 
 
 def change(records: Sequence[Record]) -> Any:
-    first = Cell.of(records[0])
-    shown = [record for record in records if Cell.of(record).collective == first.collective]
+    first = Case.of(records[0])
+    shown = [record for record in records if Case.of(record).collective == first.collective]
     # A change and its reverse share a column.
-    shown.sort(key=lambda record: (record["before"] != "even", record["before"], Cell.of(record).layout))
+    shown.sort(key=lambda record: (record["before"] != "even", record["before"], Case.of(record).layout))
     rows = 1 if len(shown) % 2 else 2
     title = f"Each {first.collective} of {size_text(first.size)} under auto, while the network changes"
     figure, all_axes = panels(title, rows, len(shown) // rows, sharex=True, sharey=True)
@@ -87,10 +87,10 @@ def change(records: Sequence[Record]) -> Any:
         before, after = record["times_before"], record["times_after"]
         times = [time * 1e3 for time in before + after]
         axes.plot(range(-len(before), len(after)), times, ".", markersize=2.5, color=BLUE, label="a call")
-        best = figures.seconds(record, "best") * 1e3
+        best = scoring.seconds(record, "best") * 1e3
         axes.hlines(best, 0, len(after), ORANGE, zorder=1, linewidth=4, label="the new best forced algorithm")
         axes.axvline(0, color=GREY, linewidth=0.8)
-        axes.set(title=f"{record['before']} to {Cell.of(record).layout}", yscale="log")
+        axes.set(title=f"{record['before']} to {Case.of(record).layout}", yscale="log")
         axes.set(xlabel="calls since the change", ylabel="milliseconds")
         axes.yaxis.set_major_locator(matplotlib.ticker.LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_major_formatter("{x:g}")
@@ -101,20 +101,20 @@ def change(records: Sequence[Record]) -> Any:
 
 
 def openmpi(records: Sequence[Record]) -> Any:
-    layouts = figures.by_layout(records)
-    first = Cell.of(records[0])
+    layouts = scoring.by_layout(records)
+    first = Case.of(records[0])
     figure, all_axes = panels(f"{size_text(first.size)} on {first.hosts} hosts", 1, len(layouts), sharey=True)
     sides = [("default", "Open MPI, defaults", GREY), ("best", "Open MPI, best forced", ORANGE)]
     for axes, (layout, group) in zip(all_axes, layouts.items(), strict=True):
         for number, (side, label, colour) in enumerate([*sides, ("tutti", "tutti, no settings", BLUE)]):
             places = [place + (number - 1) * 0.28 for place in range(len(group))]
-            times = [figures.seconds(record, side) * 1e3 for record in group]
+            times = [scoring.seconds(record, side) * 1e3 for record in group]
             axes.bar_label(axes.bar(places, times, 0.28, color=colour, label=label), fmt="%.0f", fontsize=8)
         for place, record in enumerate(group):
-            if Cell.of(record).collective == "allreduce":
-                limit = figures.wire_limit(record) * 1e3
+            if Case.of(record).collective == "allreduce":
+                limit = scoring.wire_limit(record) * 1e3
                 axes.hlines(limit, place - 0.45, place + 0.45, "black", ":", label="the wire's limit")
-        axes.set_xticks(range(len(group)), [Cell.of(record).collective for record in group])
+        axes.set_xticks(range(len(group)), [Case.of(record).collective for record in group])
         axes.set_title(layout)
     all_axes[0].set_ylabel("milliseconds")
     legend(figure)

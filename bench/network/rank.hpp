@@ -16,8 +16,8 @@
 #include <stdexcept>
 #include <string>
 
-#include "../versus/cell.hpp"
-#include "board.hpp"
+#include "../versus/case.hpp"
+#include "shared_state.hpp"
 
 namespace network {
 
@@ -26,7 +26,7 @@ struct Refusal : std::runtime_error {
   using runtime_error::runtime_error;
 };
 
-/// Refuses the operations of versus::Cell that this benchmark leaves out.
+/// Refuses the operations of versus::Case that this benchmark leaves out.
 struct FourCollectives {
   static constexpr bool scatters_to_front = false;
   static void reduce_scatter(auto... /*arguments*/) { throw Refusal("reduce_scatter is not measured here"); }
@@ -37,8 +37,8 @@ struct FourCollectives {
 template <class Library>
 class Rank {
  public:
-  Rank(Library& library, const char* board)
-      : library_(library), rank_(library.rank()), ranks_(library.size()), board_(board, ranks_) {}
+  Rank(Library& library, const char* shared_file)
+      : library_(library), rank_(library.rank()), ranks_(library.size()), state_(shared_file, ranks_) {}
 
   /// Returns at the end of rank 0's input.
   void serve() {
@@ -58,17 +58,17 @@ class Rank {
 
  private:
   std::string next_command() {
-    board_.barrier();
+    state_.barrier();
     if (rank_ == 0) {
       // The first "end" says that all ranks have started.
       std::cout << "end" << std::endl;
       std::string line;
       std::getline(std::cin, line);
       if (line.size() >= sizeof(Text)) throw std::invalid_argument("too long a command: " + line);
-      write(board_.command(), line);
+      write(state_.command(), line);
     }
-    board_.barrier();
-    return board_.command().data();
+    state_.barrier();
+    return state_.command().data();
   }
 
   void time(std::istringstream& words) {
@@ -84,27 +84,27 @@ class Rank {
     std::getline(words >> std::ws, settings);
 
     library_.use(settings);
-    versus::Cell cell(static_cast<versus::Operation>(known - versus::operation_names.begin()), bytes, rank_,
-                      ranks_, false, false);
+    versus::Case test_case(static_cast<versus::Operation>(known - versus::operation_names.begin()), bytes,
+                           rank_, ranks_, false, false);
     for (int call = 0; call < calls; ++call) {
-      cell.rewrite(static_cast<int>((first_root + call) % ranks_));
-      board_.barrier();
-      board_.outcome(rank_) = timed_call(cell);
-      board_.barrier(Library::progress);
+      test_case.rewrite(static_cast<int>((first_root + call) % ranks_));
+      state_.barrier();
+      state_.outcome(rank_) = timed_call(test_case);
+      state_.barrier(Library::progress);
       if (const char* refusal = first_refusal()) {
         if (rank_ == 0) std::cout << "refused " << refusal << '\n';
         return;
       }
-      cell.check<Library>("the call with \"" + settings + '"');
+      test_case.check<Library>("the call with \"" + settings + '"');
       if (rank_ == 0) print_call();
     }
   }
 
-  Outcome timed_call(const versus::Cell& cell) {
+  Outcome timed_call(const versus::Case& test_case) {
     Outcome outcome{};
     try {
       const auto start = std::chrono::steady_clock::now();
-      cell.call(library_);
+      test_case.call(library_);
       outcome.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
       write(outcome.algorithm, library_.algorithm());
     } catch (const Refusal& refusal) {
@@ -115,23 +115,23 @@ class Rank {
 
   [[nodiscard]] const char* first_refusal() const {
     for (int rank = 0; rank < ranks_; ++rank) {
-      if (board_.outcome(rank).refusal[0] != 0) return board_.outcome(rank).refusal.data();
+      if (state_.outcome(rank).refusal[0] != 0) return state_.outcome(rank).refusal.data();
     }
     return nullptr;
   }
 
   void print_call() const {
     double slowest = 0;
-    for (int rank = 0; rank < ranks_; ++rank) slowest = std::max(slowest, board_.outcome(rank).seconds);
+    for (int rank = 0; rank < ranks_; ++rank) slowest = std::max(slowest, state_.outcome(rank).seconds);
     std::cout << "call " << slowest;
-    for (int rank = 0; rank < ranks_; ++rank) std::cout << '\t' << board_.outcome(rank).algorithm.data();
+    for (int rank = 0; rank < ranks_; ++rank) std::cout << '\t' << state_.outcome(rank).algorithm.data();
     std::cout << '\n';
   }
 
   Library& library_;
   int rank_;
   int ranks_;
-  Board board_;
+  SharedState state_;
 };
 
 /// The whole of `main`.

@@ -1,4 +1,4 @@
-"""Steers the ranks of a job, which run the program of rank.hpp."""
+"""Controls the ranks of a job, which run the program of rank.hpp."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from grid import KIB, Cell, Record
+from grid import KIB, Case, Record
 from peers import Failure
 from testnet import Job, Network
 
@@ -62,12 +62,12 @@ class Ranks:
             raise Failure(f"the job ended before {command!r}") from error
         return self._read_answer(command)
 
-    def calls(self, cell: Cell, settings: str, count: int, first_root: int = 0) -> list[Call]:
+    def calls(self, case: Case, settings: str, count: int, first_root: int = 0) -> list[Call]:
         """The ranks check every result."""
         if self.rest_seconds and count > 1:
-            return [self.calls(cell, settings, 1, first_root + number)[0] for number in range(count)]
+            return [self.calls(case, settings, 1, first_root + number)[0] for number in range(count)]
         time.sleep(self.rest_seconds)
-        lines = self._ask(f"time {cell.collective} {cell.size} {count} {first_root} {settings}")
+        lines = self._ask(f"time {case.collective} {case.size} {count} {first_root} {settings}")
         if lines and lines[0].startswith("refused "):
             raise Refused(f"{settings!r} was {' '.join(lines)}")
         fields = [line.removeprefix("call ").split("\t") for line in lines if line.startswith("call ")]
@@ -75,45 +75,45 @@ class Ranks:
             raise Failure(f"{count} calls with {settings!r} gave this answer: {lines}")
         return [Call(float(seconds), algorithms) for seconds, *algorithms in fields]
 
-    def times(self, cell: Cell, settings: str, count: int, first_root: int = 0) -> list[float]:
-        calls = self.calls(cell, settings, count, first_root)
+    def times(self, case: Case, settings: str, count: int, first_root: int = 0) -> list[float]:
+        calls = self.calls(case, settings, count, first_root)
         for call in calls:
             if len(set(call.algorithms)) != 1:
                 raise Failure(f"with {settings!r}, the ranks ran {', '.join(call.algorithms)}")
         return [call.seconds for call in calls]
 
-    def warm(self, cell: Cell, settings: str) -> None:
+    def warm(self, case: Case, settings: str) -> None:
         """Opens every connection and lets TCP learn its rate."""
-        self.times(Cell(cell.hosts, cell.layout, "alltoall", 128 * KIB), settings, 4)
+        self.times(Case(case.hosts, case.layout, "alltoall", 128 * KIB), settings, 4)
 
     def report(self) -> Record:
         """Rank 0's, on the job's only communicator."""
         communicator: Record = json.loads("\n".join(self._ask("report")))["communicators"][0]
         return communicator
 
-    def tuning(self, cell: Cell, tuner: str, reorders: bool = False) -> Record:
+    def tuning(self, case: Case, tuner: str, reorders: bool = False) -> Record:
         """The report's entry for these calls. Only an allreduce has two: with and without `reorders`."""
         keeps_order = (
-            cell.collective == "allreduce" and cell.hosts > 2 and not reorders and "star" not in tuner
+            case.collective == "allreduce" and case.hosts > 2 and not reorders and "star" not in tuner
         )
         for entry in self.report()["collectives"]:
             ours = (entry["operation"], entry["tuner"], entry["keeps_order"]) == (
-                cell.collective,
+                case.collective,
                 tuner,
                 keeps_order,
             )
-            if ours and entry["smallest"] <= cell.exact_bytes <= entry["largest"]:
+            if ours and entry["smallest"] <= case.exact_bytes <= entry["largest"]:
                 return dict(entry)
-        raise Failure(f"the report has no entry for {cell.collective} of {cell.exact_bytes} B under {tuner}")
+        raise Failure(f"the report has no entry for {case.collective} of {case.exact_bytes} B under {tuner}")
 
 
 @contextmanager
-def steered(start: Callable[[str], Processes]) -> Iterator[Ranks]:
+def controlled_job(start: Callable[[str], Processes]) -> Iterator[Ranks]:
     """`start` gets the path of the file that the ranks share."""
     processes: Processes = []
     try:
-        with tempfile.NamedTemporaryFile(prefix="tutti-board-") as board:
-            processes = start(board.name)
+        with tempfile.NamedTemporaryFile(prefix="tutti-shared-state-") as shared_file:
+            processes = start(shared_file.name)
             ranks = Ranks(processes)
         yield ranks
         try:
@@ -133,13 +133,13 @@ def steered(start: Callable[[str], Processes]) -> Iterator[Ranks]:
 
 
 @contextmanager
-def tutti_job(network: Network, build: Path, cell: Cell, ranks_per_host: int = 1) -> Iterator[Ranks]:
+def tutti_job(network: Network, build: Path, case: Case, ranks_per_host: int = 1) -> Iterator[Ranks]:
     """A fresh job with warm connections, whose tuner has seen nothing."""
     program = str(build / "bin" / "bench_network")
     # As on a cluster's private network, where the peers do not encrypt either.
     variables = {"TUTTI_ENCRYPT": "off"}
-    with steered(
-        lambda board: Job(network, [program, board], ranks_per_host, variables, True).ranks
+    with controlled_job(
+        lambda shared_file: Job(network, [program, shared_file], ranks_per_host, variables, True).ranks
     ) as ranks:
-        ranks.warm(cell, "tuner=off")
+        ranks.warm(case, "tuner=off")
         yield ranks

@@ -40,12 +40,12 @@ def wait(job: Job, done: Callable[[], bool]) -> None:
 
 def measure(network: Network, build: Path) -> dict[str, float]:
     """One job. Its ranks start together, once all programs are loaded."""
-    with tempfile.NamedTemporaryFile() as gate:
-        path = Path(gate.name)
-        fcntl.flock(gate, fcntl.LOCK_EX)
-        job = Job(network, [str(build.resolve() / "bin" / "bench_scale"), gate.name])
+    with tempfile.NamedTemporaryFile() as start_file:
+        path = Path(start_file.name)
+        fcntl.flock(start_file, fcntl.LOCK_EX)
+        job = Job(network, [str(build.resolve() / "bin" / "bench_scale"), start_file.name])
         wait(job, lambda: path.stat().st_size == len(job.ranks))
-        fcntl.flock(gate, fcntl.LOCK_UN)
+        fcntl.flock(start_file, fcntl.LOCK_UN)
         wait(job, lambda: not job.running())
         ranks = [json.loads(line) for line in path.read_text().splitlines() if line]
 
@@ -82,8 +82,8 @@ def main() -> None:
     print("|---" * (len(columns) + 2) + "|")
     for name, title in ROWS.items():
         values = [column[name] for column in columns]
-        cells = [f"{value:.0f}" if "descriptors" in name else f"{value:.1f}" for value in values]
-        print(f"| {title} | " + " | ".join(cells) + f" | {values[-1] / values[0]:.1f} |")
+        texts = [f"{value:.0f}" if "descriptors" in name else f"{value:.1f}" for value in values]
+        print(f"| {title} | " + " | ".join(texts) + f" | {values[-1] / values[0]:.1f} |")
 
 
 if __name__ == "__main__":

@@ -6,16 +6,16 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from grid import COLLECTIVES, Cell, Record
+from grid import COLLECTIVES, Case, Record
 from peers import Failure
 from testnet import LAYOUTS
 from versus import processor, usable_cores
 
 
 def order(record: Record) -> tuple[int, int, int, int, str]:
-    cell = Cell.of(record)
-    layout, collective = LAYOUTS.index(cell.layout), COLLECTIVES.index(cell.collective)
-    return layout, collective, cell.size, cell.hosts, record.get("before", "")
+    case = Case.of(record)
+    layout, collective = LAYOUTS.index(case.layout), COLLECTIVES.index(case.collective)
+    return layout, collective, case.size, case.hosts, record.get("before", "")
 
 
 @dataclass(frozen=True)

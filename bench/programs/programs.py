@@ -73,7 +73,7 @@ def time_once(row: Row, program: Any, before: list[str]) -> tuple[float, float]:
     return seconds, row.read_timer(job.stdout) if row.read_timer else 0
 
 
-def cells(without: list[float], with_tutti: list[float]) -> list[str]:
+def columns(without: list[float], with_tutti: list[float]) -> list[str]:
     ratio = statistics.median(a / b for a, b in zip(without, with_tutti, strict=True))
     return [f"{statistics.median(without):.3g}", f"{statistics.median(with_tutti):.3g}", f"{ratio:.2f}"]
 
@@ -86,7 +86,14 @@ def measure(row: Row, tutti: Path, seconds: float) -> list[str]:
         for preloaded in (True, False) if pairs % 2 else (False, True):
             runs[preloaded].append(time_once(row, program, [str(tutti), "mpi"] if preloaded else []))
     job, own = ([[run[part] for run in side] for side in runs.values()] for part in (0, 1))
-    return [row.name, row.mpi, str(pairs), *cells(*job), row.timer, *(cells(*own) if row.timer else [""] * 3)]
+    return [
+        row.name,
+        row.mpi,
+        str(pairs),
+        *columns(*job),
+        row.timer,
+        *(columns(*own) if row.timer else [""] * 3),
+    ]
 
 
 def main() -> None:

@@ -31,19 +31,19 @@ inline ccl::communicator join_oneccl(int rank, int ranks) {
   return comm;
 }
 
-/// It serves one cell, so that oneCCL can keep the schedule of each call under a name.
+/// It serves one case, so that oneCCL can keep the schedule of each call under a name.
 class OneCcl {
  public:
   static constexpr bool scatters_to_front = false;
 
-  OneCcl(const ccl::communicator& comm, const std::string& cell)
+  OneCcl(const ccl::communicator& comm, const std::string& case_name)
       : comm_(comm),
-        allreduce_(cached<ccl::allreduce_attr>(cell)),
-        reduce_scatter_(cached<ccl::reduce_scatter_attr>(cell)),
-        allgather_(cached<ccl::allgather_attr>(cell)),
-        alltoall_(cached<ccl::alltoall_attr>(cell)) {
+        allreduce_(cached<ccl::allreduce_attr>(case_name)),
+        reduce_scatter_(cached<ccl::reduce_scatter_attr>(case_name)),
+        allgather_(cached<ccl::allgather_attr>(case_name)),
+        alltoall_(cached<ccl::alltoall_attr>(case_name)) {
     for (int root = 0; root < comm.size(); ++root)
-      broadcast_.push_back(cached<ccl::broadcast_attr>(cell + " from " + std::to_string(root)));
+      broadcast_.push_back(cached<ccl::broadcast_attr>(case_name + " from " + std::to_string(root)));
   }
 
   void allreduce(const float* in, float* out, int count, bool /*in_place*/) const {

@@ -1,7 +1,7 @@
 // Times a peer and tutti in alternating batches within one job, so that both meet the same machine.
 // The peer is the MPI, or with VERSUS_ONECCL oneCCL. versus.py builds and starts it:
 //
-//   paired [--in-place] [--shared] [--crowded] [--self-check | --preload | --overhead]
+//   paired [--in-place] [--shared] [--oversubscribed] [--self-check | --preload | --overhead]
 //          [--settings=TEXT] OPERATION:BYTES...
 //
 // For each pair of batches, rank 0 prints "pair OPERATION BYTES PEER_SECONDS TUTTI_SECONDS".
@@ -19,8 +19,8 @@
 #include <string_view>
 #include <vector>
 
-#include "cell.hpp"
-#include "gate.hpp"
+#include "barrier.hpp"
+#include "case.hpp"
 #include "libraries.hpp"
 #ifdef VERSUS_ONECCL
 #include "oneccl.hpp"
@@ -42,12 +42,12 @@ constexpr int pairs = 7;
 struct Arguments {
   bool in_place = false;
   bool shared = false;
-  bool crowded = false;
+  bool oversubscribed = false;
   bool self_check = false;
   bool preload = false;   ///< tutti is reached through MPI's functions.
   bool overhead = false;  ///< Those take the peer's place.
   std::string settings;
-  std::vector<std::pair<Operation, std::size_t>> cells;
+  std::vector<std::pair<Operation, std::size_t>> cases;
 };
 
 Arguments parse(std::span<char*> words) {
@@ -58,8 +58,8 @@ Arguments parse(std::span<char*> words) {
       arguments.in_place = true;
     } else if (word == "--shared") {
       arguments.shared = true;
-    } else if (word == "--crowded") {
-      arguments.crowded = true;
+    } else if (word == "--oversubscribed") {
+      arguments.oversubscribed = true;
     } else if (word == "--self-check") {
       arguments.self_check = true;
     } else if (word == "--preload") {
@@ -69,7 +69,7 @@ Arguments parse(std::span<char*> words) {
     } else if (word.starts_with("--settings=")) {
       arguments.settings = word.substr(word.find('=') + 1);
     } else if (name != operation_names.end()) {
-      arguments.cells.emplace_back(static_cast<Operation>(name - operation_names.begin()),
+      arguments.cases.emplace_back(static_cast<Operation>(name - operation_names.begin()),
                                    std::stoull(word.substr(word.find(':') + 1)));
     } else {
       throw std::invalid_argument("unknown argument " + word);
@@ -84,12 +84,16 @@ struct Batch {
   double round;  // with rewriting and synchronising
 };
 
-/// One library on one cell. Both sides of a pair are this same code.
+/// One library on one case. Both sides of a pair are this same code.
 template <class Library>
 class Side {
  public:
-  Side(std::string_view name, Library library, Cell& cell, Gate& gate)
-      : name_(name), library_(std::move(library)), cell_(cell), gate_(gate), calls_(cell.cycle()) {
+  Side(std::string_view name, Library library, Case& test_case, Barrier& barrier)
+      : name_(name),
+        library_(std::move(library)),
+        case_(test_case),
+        barrier_(barrier),
+        calls_(test_case.cycle()) {
     double spent = 0;
     constexpr bool settles = std::is_same_v<Library, Preload>;
     for (int made = 0; spent < (settles ? settling_seconds : warm_up_seconds) ||
@@ -98,7 +102,7 @@ class Side {
       spent += round * calls_;
       made += calls_;
       calls_ =
-          cell_.cycle() * std::max(1, static_cast<int>(std::lround(batch_seconds / round / cell_.cycle())));
+          case_.cycle() * std::max(1, static_cast<int>(std::lround(batch_seconds / round / case_.cycle())));
     }
   }
 
@@ -108,22 +112,22 @@ class Side {
     Clock::duration inside{};
     const auto start = Clock::now();
     for (int i = 0; i < calls_; ++i) inside += run_round();
-    std::array means{mean(inside) / cell_.trips(), mean(Clock::now() - start)};
-    cell_.check<Library>(name_);
+    std::array means{mean(inside) / case_.trips(), mean(Clock::now() - start)};
+    case_.check<Library>(name_);
     PMPI_Allreduce(MPI_IN_PLACE, means.data(), 2, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-    gate_.pass(Mpi::progress);
+    barrier_.wait(Mpi::progress);
     return {means[0], means[1]};
   }
 
  private:
   Clock::duration run_round() {
-    cell_.rewrite();
-    gate_.pass([] {});
+    case_.rewrite();
+    barrier_.wait([] {});
     const auto start = Clock::now();
-    cell_.call(library_);
+    case_.call(library_);
     const auto end = Clock::now();
     // A rank that went on to rewrite would take a core or memory bandwidth from those still being timed.
-    gate_.pass(Library::progress);
+    barrier_.wait(Library::progress);
     return end - start;
   }
 
@@ -133,8 +137,8 @@ class Side {
 
   std::string_view name_;
   Library library_;
-  Cell& cell_;
-  Gate& gate_;
+  Case& case_;
+  Barrier& barrier_;
   int calls_;
 };
 
@@ -160,22 +164,22 @@ tutti::Communicator join(int rank, int ranks, const std::string& settings) {
 }
 
 void run(const Arguments& arguments, int rank, int ranks, const auto& peer_for) {
-  Gate gate(rank, ranks, arguments.crowded);
+  Barrier barrier(rank, ranks, arguments.oversubscribed);
   std::optional<tutti::Communicator> world;
   if (!arguments.self_check && !arguments.preload) world = join(rank, ranks, arguments.settings);
 
-  for (const auto& [operation, bytes] : arguments.cells) {
+  for (const auto& [operation, bytes] : arguments.cases) {
     // The sides use the very same pages where they can: placement in the caches differs between allocations.
-    Cell ordinary(operation, bytes, rank, ranks, arguments.in_place, false);
-    std::optional<Cell> shared;
+    Case ordinary(operation, bytes, rank, ranks, arguments.in_place, false);
+    std::optional<Case> shared;
     if (arguments.shared) shared.emplace(operation, bytes, rank, ranks, arguments.in_place, true);
-    Cell& cell = shared ? *shared : ordinary;
+    Case& test_case = shared ? *shared : ordinary;
 
     const std::string name =
         std::string(operation_names[static_cast<int>(operation)]) + " " + std::to_string(bytes);
-    const auto peer = [&] { return Side("the peer", peer_for(name), ordinary, gate); };
-    const auto preload = [&] { return Side("the preload", Preload{}, ordinary, gate); };
-    const auto native = [&] { return Side("tutti", Tutti{world->handle()}, cell, gate); };
+    const auto peer = [&] { return Side("the peer", peer_for(name), ordinary, barrier); };
+    const auto preload = [&] { return Side("the preload", Preload{}, ordinary, barrier); };
+    const auto native = [&] { return Side("tutti", Tutti{world->handle()}, test_case, barrier); };
     const auto times = arguments.overhead     ? alternate(preload, native)
                        : arguments.preload    ? alternate(peer, preload)
                        : arguments.self_check ? alternate(peer, peer)
@@ -191,9 +195,9 @@ void run_or_abort(std::span<char*> words, int rank, int ranks) {
 #ifdef VERSUS_ONECCL
   // Its destructor waits for the other ranks, so it must not run on the way out of an error.
   const ccl::communicator oneccl = join_oneccl(rank, ranks);
-  const auto peer_for = [&](const std::string& cell) { return OneCcl(oneccl, cell); };
+  const auto peer_for = [&](const std::string& name) { return OneCcl(oneccl, name); };
 #else
-  const auto peer_for = [](const std::string& /*cell*/) { return Mpi{}; };
+  const auto peer_for = [](const std::string& /*name*/) { return Mpi{}; };
 #endif
   try {
     run(parse(words), rank, ranks, peer_for);

@@ -53,13 +53,13 @@ PEERS |= dict.fromkeys(ONECCL, INTEL_MPI)
 @dataclass(frozen=True)
 class Job:
     ranks: int
-    crowded: bool
+    oversubscribed: bool
     tcp: bool
 
 
 def unfit(peer: str, job: Job) -> str | None:
     """Why the peer cannot take part, if it cannot."""
-    if peer == "mpich" and job.crowded:
+    if peer == "mpich" and job.oversubscribed:
         return "it only spins, so it crawls when ranks outnumber cores"
     if peer == "openmpi-xhc" and job.tcp:
         return "xhc always uses shared memory"
@@ -164,7 +164,7 @@ def launcher(peer: str, job: Job) -> tuple[list[str], dict[str, str]]:
         )
         flags += (
             " --oversubscribe --bind-to none --mca mpi_yield_when_idle 1"
-            if job.crowded
+            if job.oversubscribed
             else " --bind-to core"
         )
         if peer == "openmpi-xhc":
@@ -172,7 +172,7 @@ def launcher(peer: str, job: Job) -> tuple[list[str], dict[str, str]]:
         return command + flags.split(), environment
 
     command += ["-launcher", "fork", "-localhost", "127.0.0.1"]
-    if not job.crowded:
+    if not job.oversubscribed:
         command += ["-bind-to", "core"]
     if mpi is MPICH:
         environment["UCX_TLS"] = "tcp,self" if job.tcp else "sm,self"
@@ -184,13 +184,13 @@ def launcher(peer: str, job: Job) -> tuple[list[str], dict[str, str]]:
             environment |= {"FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
             # Otherwise its collectives go through shared memory all the same.
             environment["I_MPI_COLL_INTRANODE"] = "pt2pt"
-        if job.crowded:
+        if job.oversubscribed:
             environment |= {"I_MPI_THREAD_YIELD": "2", "I_MPI_SPIN_COUNT": "1"}
     if peer in ONECCL:
         # Every core has a rank, so the callers drive oneCCL, and no worker thread competes with them.
         best = {**ONECCL[peer], "CCL_WORKER_OFFLOAD": "0", "CCL_ROOT": str(ONECCL_PREFIX)}
         best |= {"CCL_ATL_SHM": "0"} if job.tcp else {}
-        best |= {"CCL_YIELD": "sched_yield", "CCL_SPIN_COUNT": "1"} if job.crowded else {}
+        best |= {"CCL_YIELD": "sched_yield", "CCL_SPIN_COUNT": "1"} if job.oversubscribed else {}
         # A variable that the user has set wins, so that other settings can be tried.
         environment = best | environment
         environment |= {"CCL_KVS_IFACE": "lo", "FI_TCP_IFACE": "lo", "FI_PROVIDER": "tcp"}

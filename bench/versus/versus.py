@@ -19,12 +19,12 @@ sys.path.append(str(Path(__file__).resolve().parent.parent / "network"))
 
 from mpirun import mpirun
 from peers import ONECCL, PEERS, Failure, Job, build_program, described, launcher, unfit
-from scores import Cell, Run, csv_text, overhead_table, scores_of, table
+from scores import Case, Run, csv_text, overhead_table, scores_of, table
 from testnet import LAYOUTS, Network, NetworkError
 
 OPERATIONS = ("allreduce", "reduce_scatter", "allgather", "alltoall", "broadcast", "pingpong", "bandwidth")
 GRIDS = {"short": "8,1K,16K,256K,4M,64M", "long": "8,200,1K,5000,16K,100000,256K,1500000,4M,64M"}
-SECONDS_PER_CELL = 60
+SECONDS_PER_CASE = 60
 
 
 def names_from(known: Collection[str]) -> Callable[[str], list[str]]:
@@ -122,24 +122,26 @@ def processor() -> str:
     return match[1] if match else os.uname().machine
 
 
-def program_arguments(arguments: argparse.Namespace, job: Job, cells: list[Cell]) -> list[str]:
+def program_arguments(arguments: argparse.Namespace, job: Job, cases: list[Case]) -> list[str]:
     flags = {
         "--in-place": arguments.in_place,
         "--shared": arguments.shared,
-        "--crowded": job.crowded,
+        "--oversubscribed": job.oversubscribed,
         "--self-check": arguments.self_check,
         "--preload": arguments.preload,
         "--overhead": arguments.overhead,
     }
     settings = ["interface=lo", *(["transport=tcp"] if job.tcp else []), *arguments.settings.split()]
     words = [flag for flag, given in flags.items() if given] + [f"--settings={' '.join(settings)}"]
-    return words + [f"{operation}:{size}" for operation, size in cells]
+    return words + [f"{operation}:{size}" for operation, size in cases]
 
 
 def preloading(arguments: argparse.Namespace, build: Path) -> list[str]:
     if not (arguments.preload or arguments.overhead):
         return []
-    settings = arguments.settings.split() + ["tuner=off"] * arguments.overhead
+    # The peers do not encrypt. This matters on the test network, if a setting chooses tutti's own TCP.
+    settings = ["encrypt=off"] if arguments.network else []
+    settings += arguments.settings.split() + ["tuner=off"] * arguments.overhead
     settings += ["transport=mpi"] * (arguments.tcp and arguments.preload)
     variables = [
         f"TUTTI_{name.upper()}={value}" for name, _, value in (one.partition("=") for one in settings)
@@ -152,7 +154,9 @@ def run_job(peer: str, job: Job, layout: str | None, words: list[str], limit: in
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
         if layout:
             network = stack.enter_context(Network(job.ranks, layout, cap_bundles=False))
-            process = stack.enter_context(mpirun(PEERS[peer], network, words, crowded=job.crowded, **streams))
+            process = stack.enter_context(
+                mpirun(PEERS[peer], network, words, oversubscribed=job.oversubscribed, **streams)
+            )
         else:
             command, environment = launcher(peer, job)
             process = stack.enter_context(
@@ -213,21 +217,21 @@ def compare(arguments: argparse.Namespace) -> None:
     job = Job(arguments.ranks, arguments.ranks > usable_cores(), arguments.tcp or bool(arguments.network))
     peers = fit_peers(arguments, job)
     programs = {peer: build_program(PEERS[peer], build, oneccl=peer in ONECCL) for peer in peers}
-    cells = [(operation, size) for operation in arguments.operations for size in arguments.sizes]
-    words = program_arguments(arguments, job, cells)
+    cases = [(operation, size) for operation in arguments.operations for size in arguments.sizes]
+    words = program_arguments(arguments, job, cases)
 
     runs: list[Run] = []
     for number in range(1, arguments.runs + 1):
-        runs.append({cell: [] for cell in cells})
+        runs.append({case: [] for case in cases})
         for peer in peers:
             print(f"versus: run {number} of {arguments.runs}, {peer}", file=sys.stderr)
             command = [*preloading(arguments, build), str(programs[peer]), *words]
-            output = run_job(peer, job, arguments.network, command, SECONDS_PER_CELL * len(cells))
+            output = run_job(peer, job, arguments.network, command, SECONDS_PER_CASE * len(cases))
             scores = scores_of(peer, output)
-            if scores.keys() != set(cells):
-                raise Failure(f"the job with {peer} did not report every cell:\n{output}")
-            for cell in cells:
-                runs[-1][cell].append(scores[cell])
+            if scores.keys() != set(cases):
+                raise Failure(f"the job with {peer} did not report every case:\n{output}")
+            for case in cases:
+                runs[-1][case].append(scores[case])
 
     print(heading(arguments, job, peers))
     for operation in arguments.operations:

@@ -26,7 +26,7 @@ class Case(unittest.TestCase):
                 self.assertRegex(answer.error or "no error", pattern)
 
     def assert_sums(self, job, ranks, line):
-        job.tell(ranks, line)
+        job.send(ranks, line)
         outcomes = [answer and (answer.error or answer.result) for answer in job.answers(ranks)]
         self.assertEqual(outcomes, [len(ranks)] * len(ranks))
 

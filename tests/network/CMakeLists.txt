@@ -1,9 +1,10 @@
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
-foreach(name scale scoring testnet tuners)
+set(modules ${PROJECT_SOURCE_DIR}/bench/network:${PROJECT_SOURCE_DIR}/bench/versus:${PROJECT_SOURCE_DIR}/bench)
+foreach(name figures scale scoring testnet tuners)
   add_test(NAME network_${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py)
-  set_tests_properties(network_${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 ENVIRONMENT
-    "BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${PROJECT_SOURCE_DIR}/bench/network:${PROJECT_SOURCE_DIR}/bench/versus")
+  set_tests_properties(network_${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77
+                       ENVIRONMENT "BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${modules}")
 endforeach()
-# These two run no code of the library, so the sanitizer runs leave them out.
-set_tests_properties(network_scoring network_testnet PROPERTIES LABELS project)
+# These run no code of the library, so the sanitizer runs leave them out.
+set_tests_properties(network_figures network_scoring network_testnet PROPERTIES LABELS project)

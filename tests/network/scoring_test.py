@@ -9,19 +9,19 @@ from collections import Counter
 from dataclasses import asdict
 
 import benchmark
-import figures
 import grid
-from grid import KIB, MIB, Cell, Record
+import scoring
+from grid import KIB, MIB, Case, Record
 from lanes import Task, run_all
-from race import Effort, Timer, alternate, race
+from search import Effort, Timer, alternate, find_fastest
 from testnet import LAYOUTS
 
 
 def record(layout: str = "even", collective: str = "allreduce", **batches: list[list[float]]) -> Record:
-    return {"cell": asdict(Cell(6, layout, collective, 1536 * KIB)), "batches": batches, "rate": 100_000_000}
+    return {"cell": asdict(Case(6, layout, collective, 1536 * KIB)), "batches": batches, "rate": 100_000_000}
 
 
-def verdicts(found: list[figures.Figure]) -> list[tuple[float, bool]]:
+def verdicts(found: list[scoring.Figure]) -> list[tuple[float, bool]]:
     return [(round(figure.value, 3), figure.met) for figure in found if "target" in str(figure)]
 
 
@@ -33,65 +33,65 @@ def scripted(*times: float) -> Timer:
 
 class Figures(unittest.TestCase):
     def test_a_ratio_is_the_median_pair_of_means(self) -> None:
-        cell = record(auto=[[1, 3], [9, 9], [1, 1]], best=[[1, 1], [1, 1], [2, 2]])
-        self.assertEqual(figures.ratio(cell, "auto"), 2)
+        case = record(auto=[[1, 3], [9, 9], [1, 1]], best=[[1, 1], [1, 1], [2, 2]])
+        self.assertEqual(scoring.ratio(case, "auto"), 2)
 
-    def test_each_layout_is_judged_by_its_mean_and_its_worst_cell(self) -> None:
+    def test_each_layout_is_judged_by_its_mean_and_its_worst_case(self) -> None:
         ratios = (("even", 0.8), ("even", 1.25), ("slow", 1.1))
-        found = figures.settled([record(layout, auto=[[ratio]], best=[[1]]) for layout, ratio in ratios])
+        found = scoring.settled([record(layout, auto=[[ratio]], best=[[1]]) for layout, ratio in ratios])
         self.assertEqual(verdicts(found), [(1, True), (1.25, False), (1.1, False), (1.1, True)])
         self.assertRegex(str(found[1]), "1.250  target at most 1.2: MISSED")
 
     def test_a_survey_that_missed_the_racks_shows(self) -> None:
-        cells = [
+        cases = [
             record("racks", auto=[[1]], best=[[1]])
             | {"network": {"racks": [{"hosts": one} for one in racks]}}
             for racks in ([[1, 3, 5], [0, 2, 4]], [[0, 1, 2], [3, 4, 5]], [], [[0, 2, 4]])
         ]
-        self.assertEqual(figures.settled(cells)[-1].value, 0.25)
+        self.assertEqual(scoring.settled(cases)[-1].value, 0.25)
 
-    def test_the_simulator_needs_four_cells_of_five(self) -> None:
-        cells = [record(simulator=[[ratio]], best=[[1]]) for ratio in (1, 0.9, 1.15, 1.1, 1.16)]
-        self.assertEqual(verdicts(figures.simulator(cells)), [(0.8, True)])
-        self.assertEqual(verdicts(figures.simulator(cells[1:])), [(0.75, False)])
+    def test_the_simulator_needs_four_cases_of_five(self) -> None:
+        cases = [record(simulator=[[ratio]], best=[[1]]) for ratio in (1, 0.9, 1.15, 1.1, 1.16)]
+        self.assertEqual(verdicts(scoring.simulator(cases)), [(0.8, True)])
+        self.assertEqual(verdicts(scoring.simulator(cases[1:])), [(0.75, False)])
 
     def test_losses_are_summed_before_they_are_divided(self) -> None:
         totals = {"auto": 410, "star": 500, "star_pruned": 420, "model": 400, "off": 900}
         replayed = record(collective="alltoall") | {"best_times": [1, 3], "totals": totals}
         live = record() | {"best_times": [1], "times": {tuner: [1.1] * 200 for tuner in grid.TUNERS}}
-        found = figures.learning([replayed, live])
+        found = scoring.learning([replayed, live])
         self.assertEqual(verdicts(found)[1], (0.75, False))
         self.assertAlmostEqual(found[len(grid.TUNERS)].value, 0.25)
-        self.assertIn(figures.Figure("alltoall: seconds lost by star", 100), found)
+        self.assertIn(scoring.Figure("alltoall: seconds lost by star", 100), found)
 
-    def test_a_rival_that_lost_nothing_is_not_beaten(self) -> None:
-        cell = record() | {"best_times": [1], "totals": dict.fromkeys(grid.TUNERS, 190) | {"auto": 300}}
-        self.assertEqual([met for _, met in verdicts(figures.learning([cell]))], [False, False])
+    def test_a_baseline_that_lost_nothing_is_not_beaten(self) -> None:
+        case = record() | {"best_times": [1], "totals": dict.fromkeys(grid.TUNERS, 190) | {"auto": 300}}
+        self.assertEqual([met for _, met in verdicts(scoring.learning([case]))], [False, False])
 
     def test_open_mpi_and_the_wire(self) -> None:
-        cells = [
+        cases = [
             record(tutti=[[0.25]], best=[[0.2]], default=[[2]]),
             record(collective="alltoall", tutti=[[1]], best=[[1]], default=[[0.25]]),
         ]
-        self.assertAlmostEqual(figures.wire_limit(cells[0]), 0.2193, 4)
+        self.assertAlmostEqual(scoring.wire_limit(cases[0]), 0.2193, 4)
         self.assertEqual(
-            verdicts(figures.openmpi(cells)), [(1.14, True), (1.25, False), (1, True), (1.414, False)]
+            verdicts(scoring.openmpi(cases)), [(1.14, True), (1.25, False), (1, True), (1.414, False)]
         )
 
 
-class Race(unittest.TestCase):
+class Search(unittest.TestCase):
     EFFORT = Effort((1, 1, 3), 1, 3, 0)
 
     def test_neither_luck_nor_a_stall_decides(self) -> None:
-        entrants = {"lucky": scripted(0.8, 1.3), "stalled": scripted(1.5, 1), "slow": scripted(9)}
-        winner, times = race(entrants | {"unfit": lambda calls, root: []}, self.EFFORT)
+        timers = {"lucky": scripted(0.8, 1.3), "stalled": scripted(1.5, 1), "slow": scripted(9)}
+        winner, times = find_fastest(timers | {"unfit": lambda calls, root: []}, self.EFFORT)
         self.assertEqual(winner, "stalled")
         self.assertEqual(
             {name: len(all_) for name, all_ in times.items()}, {"lucky": 5, "stalled": 5, "slow": 1}
         )
 
-    def test_the_seeded_reach_the_final(self) -> None:
-        self.assertEqual(race({"a": scripted(2), "b": scripted(9, 1)}, self.EFFORT, ["b"])[0], "b")
+    def test_a_required_candidate_reaches_the_last_round(self) -> None:
+        self.assertEqual(find_fastest({"a": scripted(2), "b": scripted(9, 1)}, self.EFFORT, ["b"])[0], "b")
 
     def test_sides_take_turns_and_share_roots(self) -> None:
         log = []
@@ -102,17 +102,17 @@ class Race(unittest.TestCase):
 
 class Plan(unittest.TestCase):
     def test_the_sample_is_balanced(self) -> None:
-        cells = list(filter(grid.sampled, grid.cells(grid.HOSTS, LAYOUTS, grid.COLLECTIVES, grid.SIZES)))
-        self.assertEqual([sum(cell.size == size for cell in cells) for size in grid.SIZES], [40, 40, 20, 10])
+        cases = list(filter(grid.sampled, grid.cases(grid.HOSTS, LAYOUTS, grid.COLLECTIVES, grid.SIZES)))
+        self.assertEqual([sum(case.size == size for case in cases) for size in grid.SIZES], [40, 40, 20, 10])
         self.assertEqual(
-            len({(cell.layout, cell.collective) for cell in cells if cell.size == 512 * KIB}), 20
+            len({(case.layout, case.collective) for case in cases if case.size == 512 * KIB}), 20
         )
-        largest = [cell for cell in cells if cell.size == 4 * MIB]
-        self.assertEqual(len({(cell.layout, cell.hosts) for cell in largest}), 10)
-        self.assertEqual(sorted(Counter(cell.collective for cell in largest).values()), [2, 2, 3, 3])
+        largest = [case for case in cases if case.size == 4 * MIB]
+        self.assertEqual(len({(case.layout, case.hosts) for case in largest}), 10)
+        self.assertEqual(sorted(Counter(case.collective for case in largest).values()), [2, 2, 3, 3])
         self.assertFalse(any(map(grid.in_half, largest)))
 
-    def test_small_cells_run_alone_and_a_failure_spares_the_rest(self) -> None:
+    def test_small_cases_run_alone_and_a_failure_spares_the_rest(self) -> None:
         running, lock = [], threading.Lock()
 
         def task(size: int) -> Task:
@@ -125,10 +125,10 @@ class Plan(unittest.TestCase):
                     running.remove(size)
                 return {"company": company, "inverse": 1 / (size - MIB)}
 
-            return Task("settled", Cell(6, "slow", "allreduce", size), measure)
+            return Task("settled", Case(6, "slow", "allreduce", size), measure)
 
         sizes = (KIB, 2 * KIB, MIB, 2 * MIB, 3 * MIB)
-        results = {done.cell.size: result for done, result in run_all([task(size) for size in sizes], 4)}
+        results = {done.case.size: result for done, result in run_all([task(size) for size in sizes], 4)}
         self.assertEqual(results.keys(), set(sizes))
         self.assertIsInstance(results[MIB], ZeroDivisionError)
         self.assertEqual([results[size]["company"] for size in sizes[:2]], [1, 1])

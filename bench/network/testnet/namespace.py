@@ -7,8 +7,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-# The keeper's input ends when its maker does, even by SIGKILL. It repeats, since a victim may be forking.
-KEEPER = """
+# The first process of a namespace. Its input ends when its parent does, even by SIGKILL, and it then kills
+# the others. It repeats that, since one of them may be forking.
+INIT_SCRIPT = """
 echo ready
 read -r _
 while
@@ -46,32 +47,32 @@ class Namespace:
         self._children: list[subprocess.Popen[str]] = []
         self._own_users: bool = parent is not None and parent._own_users
         if parent is not None:
-            self._start_keeper(parent.enter() + unshare)
+            self._start_init(parent.enter() + unshare)
             return
         try:
-            self._start_keeper(unshare)
+            self._start_init(unshare)
         except Unavailable:
             self._own_users = True
-            self._start_keeper([*unshare, "--map-root-user"])
+            self._start_init([*unshare, "--map-root-user"])
 
-    def _start_keeper(self, unshare: list[str]) -> None:
-        # In a session of its own, a signal to its maker's process group does not reach it.
-        self._keeper = subprocess.Popen(
-            [*unshare, "sh", "-c", KEEPER],
+    def _start_init(self, unshare: list[str]) -> None:
+        # In a session of its own, a signal to its parent's process group does not reach it.
+        self._init = subprocess.Popen(
+            [*unshare, "sh", "-c", INIT_SCRIPT],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
         )
-        assert self._keeper.stdout is not None
-        if self._keeper.stdout.readline() != "ready\n":
-            cause = self._keeper.communicate()[1].strip()
+        assert self._init.stdout is not None
+        if self._init.stdout.readline() != "ready\n":
+            cause = self._init.communicate()[1].strip()
             raise Unavailable(f"making a network namespace needs root or user namespaces ({cause})")
 
     @property
     def pid(self) -> int:
-        return self._keeper.pid
+        return self._init.pid
 
     def enter(self) -> list[str]:
         """The words that make the rest of a command line run inside."""
@@ -95,8 +96,8 @@ class Namespace:
         self.run([tool(program), "-batch", "-"], "".join(f"{line}\n" for line in lines))
 
     def close(self) -> None:
-        if self._keeper.returncode is None:
-            self._keeper.communicate()
+        if self._init.returncode is None:
+            self._init.communicate()
         for process in self._children:
             # One that was only just started may not have been inside yet.
             process.kill()

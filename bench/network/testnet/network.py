@@ -18,7 +18,7 @@ MOST_HOSTS = 250
 INTERFACE = "wire"
 SUBNET = "192.0.2"  # reserved for documentation
 SWITCH_ADDRESS = f"{SUBNET}.254"
-TROUBLED_HOST = 1  # the slow one, and the target of the traffic
+DEGRADED_HOST = 1  # the slow one, and the target of the traffic
 SLOW_SHARE = 0.25
 TRAFFIC_SHARE = 0.6
 # tbf passes a bundle of packets whole only if it fits the burst. It cuts a larger one into single packets,
@@ -103,7 +103,7 @@ class Network:
             self._plug_in(layout)
         if "slow" in changed:
             rate = self.rate * (SLOW_SHARE if layout == "slow" else 1)
-            self._shape_link(self.hosts[TROUBLED_HOST], TROUBLED_HOST, rate)
+            self._shape_link(self.hosts[DEGRADED_HOST], DEGRADED_HOST, rate)
         if "traffic" in changed:
             self._stop_stream()
             if layout == "traffic":
@@ -181,7 +181,7 @@ class Network:
         assert self._neighbour is not None
         command = [sys.executable, "-I", str(Path(__file__).with_name("stream.py"))]
         self._stream = self._neighbour.start(
-            [*command, self.address(TROUBLED_HOST)], stdout=subprocess.PIPE, start_new_session=True
+            [*command, self.address(DEGRADED_HOST)], stdout=subprocess.PIPE, start_new_session=True
         )
         assert self._stream.stdout is not None
         if not self._stream.stdout.readline():

@@ -16,9 +16,9 @@
 
 namespace versus {
 
-class Gate {
+class Barrier {
  public:
-  Gate(int rank, int ranks, bool crowded) : ranks_(ranks), crowded_(crowded) {
+  Barrier(int rank, int ranks, bool oversubscribed) : ranks_(ranks), oversubscribed_(oversubscribed) {
     // Not an MPI window: an MPI that is forced onto TCP refuses to share memory.
     int file = rank == 0 ? memfd_create("versus", MFD_CLOEXEC) : -1;
     if (rank == 0) require(file >= 0 && ftruncate(file, sizeof *arrivals_) == 0);
@@ -33,17 +33,17 @@ class Gate {
     MPI_Barrier(MPI_COMM_WORLD);
     close(file);
   }
-  Gate(const Gate&) = delete;
-  Gate& operator=(const Gate&) = delete;
-  ~Gate() { munmap(arrivals_, sizeof *arrivals_); }
+  Barrier(const Barrier&) = delete;
+  Barrier& operator=(const Barrier&) = delete;
+  ~Barrier() { munmap(arrivals_, sizeof *arrivals_); }
 
   /// Returns when all ranks have come, and calls `meanwhile` until then.
-  void pass(auto meanwhile) {
+  void wait(auto meanwhile) {
     due_ += ranks_;
     arrivals_->fetch_add(1);
     while (arrivals_->load() < due_) {
       meanwhile();
-      if (crowded_) sched_yield();
+      if (oversubscribed_) sched_yield();
     }
   }
 
@@ -54,9 +54,9 @@ class Gate {
   }
 
   int ranks_;
-  bool crowded_;
+  bool oversubscribed_;
   std::uint64_t due_ = 0;
-  std::atomic<std::uint64_t>* arrivals_;  // every rank adds one for each pass
+  std::atomic<std::uint64_t>* arrivals_;  // every rank adds one for each wait
 };
 
 }  // namespace versus

@@ -1,4 +1,4 @@
-"""A job of puppet.py's ranks, on this host or on the test network."""
+"""A job of scripted_rank.py's ranks, on this host or on the test network."""
 
 import json
 import os
@@ -29,7 +29,7 @@ def free_port() -> int:
         return int(server.getsockname()[1])
 
 
-class Puppets:
+class ScriptedJob:
     """A context manager. Its ranks have made one allreduce. Consecutive ranks fill each host."""
 
     def __init__(
@@ -51,7 +51,7 @@ class Puppets:
             "FI_PROVIDER": "tcp",
             "GLOO_SOCKET_IFNAME": "wire" if network else "lo",
         }
-        command = [sys.executable, str(Path(__file__).with_name("puppet.py")), interface, str(timeout)]
+        command = [sys.executable, str(Path(__file__).with_name("scripted_rank.py")), interface, str(timeout)]
         self.ranks: list[subprocess.Popen[str]] = []
         try:
             for rank in range(size):
@@ -63,14 +63,14 @@ class Puppets:
                     if network
                     else subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, text=True)
                 )
-            self.tell(range(size), "allreduce")
+            self.send(range(size), "allreduce")
             if not all(answer and answer.result == size for answer in self.answers(range(size), 120)):
                 raise RuntimeError(f"the ranks of {interface} did not start")
         except BaseException:
             self.__exit__()
             raise
 
-    def __enter__(self) -> "Puppets":
+    def __enter__(self) -> "ScriptedJob":
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -79,13 +79,13 @@ class Puppets:
         for process in self.ranks:
             process.communicate()
 
-    def tell(self, ranks: Iterable[int], line: str) -> None:
+    def send(self, ranks: Iterable[int], line: str) -> None:
         for rank in ranks:
             print(line, file=self.ranks[rank].stdin, flush=True)
 
-    def answers(self, ranks: Iterable[int], patience: float = 60) -> list[Answer | None]:
-        """None for a rank that has ended, or still says nothing after `patience` seconds."""
-        deadline = time.monotonic() + patience
+    def answers(self, ranks: Iterable[int], timeout: float = 60) -> list[Answer | None]:
+        """None for a rank that has ended, or still says nothing after `timeout` seconds."""
+        deadline = time.monotonic() + timeout
         answers: list[Answer | None] = []
         for output in (self.ranks[rank].stdout for rank in ranks):
             assert output

@@ -48,10 +48,10 @@ class Vector {
   std::unique_ptr<float, Free> memory_;
 };
 
-class Cell {
+class Case {
  public:
   /// `bytes` is the whole vector. It is rounded down to equal blocks of at least one element.
-  Cell(Operation operation, std::size_t bytes, int rank, int ranks, bool in_place, bool shared)
+  Case(Operation operation, std::size_t bytes, int rank, int ranks, bool in_place, bool shared)
       : operation_(operation),
         rank_(rank),
         ranks_(ranks),

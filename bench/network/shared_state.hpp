@@ -36,10 +36,10 @@ struct Outcome {
 };
 
 /// Each field is written before a barrier and read after it.
-class Board {
+class SharedState {
  public:
   /// All ranks name the same file, which starts empty.
-  Board(const char* path, int ranks) : ranks_(ranks) {
+  SharedState(const char* path, int ranks) : ranks_(ranks) {
     if (ranks > most_ranks) throw std::invalid_argument("more than " + std::to_string(most_ranks) + " ranks");
     const int file = open(path, O_RDWR | O_CLOEXEC);
     void* memory = file < 0 || ftruncate(file, sizeof(Shared)) != 0
@@ -49,9 +49,9 @@ class Board {
     close(file);
     shared_ = static_cast<Shared*>(memory);
   }
-  Board(const Board&) = delete;
-  Board& operator=(const Board&) = delete;
-  ~Board() { munmap(shared_, sizeof(Shared)); }
+  SharedState(const SharedState&) = delete;
+  SharedState& operator=(const SharedState&) = delete;
+  ~SharedState() { munmap(shared_, sizeof(Shared)); }
 
   [[nodiscard]] Text& command() const { return shared_->command; }
   [[nodiscard]] Outcome& outcome(int rank) const { return shared_->outcomes.at(rank); }

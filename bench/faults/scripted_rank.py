@@ -1,6 +1,6 @@
 """A rank that makes the calls that its input names, one a line, and answers each with a line of JSON.
 
-Usage: puppet.py LIBTUTTI_PATH|tutti|gloo TIMEOUT. The words are backends of PyTorch.
+Usage: scripted_rank.py LIBTUTTI_PATH|tutti|gloo TIMEOUT. The words are backends of PyTorch.
 The calls go to a second communicator, so that the timeout does not apply to the start.
 """
 

@@ -1,0 +1,96 @@
+"""tutti against Gloo under PyTorch: bench/torch."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import median
+
+from scores import size_text
+
+from .context import BENCH, LOOPBACK, Command, Context, Variables, matches, on_test_network
+from .page import number, table
+
+STEP = r"^(\S.*?) +([\d.]+) ms a step, +\d+%"
+"""A line of steps.py, with the variant and its time."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    gloo_microseconds: float
+    tutti_microseconds: float
+    ratio: float
+
+
+def launch(context: Context, ranks: int, script: str, words: Command, variables: Variables = None) -> str:
+    launcher: Command = [context.torch_bin / "tutti", "run", "-n", ranks]
+    command = [*launcher, context.torch_bin / "python", BENCH / "torch" / script, *words]
+    return context.run(command, {**LOOPBACK, **(variables or {})})
+
+
+def time_all_reduce(
+    context: Context, ranks: int, words: Command, variables: Variables
+) -> dict[tuple[str, int], Timing]:
+    """One run of all_reduce.py, by type and size."""
+    output = launch(context, ranks, "all_reduce.py", words, variables)
+    lines = matches(r"torch\.(\w+) +(\d+) +([\d.]+) +([\d.]+) +([\d.]+)$", output)
+    return {(dtype, int(size)): Timing(*map(float, values)) for dtype, size, *values in lines}
+
+
+def all_reduce(context: Context) -> list[str]:
+    """dist.all_reduce against Gloo"""
+    words = ["--sizes", "8", "16384", "--rounds", "1"] if context.quick else []
+    jobs = {"2 ranks": (2, "auto"), "2 ranks, TCP on loopback": (2, "tcp"), "4 ranks": (4, "auto")}
+    rows = []
+    for job, (ranks, transport) in jobs.items():
+        variables = {"TUTTI_TRANSPORT": transport}
+        runs = [time_all_reduce(context, ranks, words, variables) for _ in range(context.runs(3))]
+        ratios = {case: f"{median(run[case].ratio for run in runs):.1f}" for case in runs[0]}
+        sizes = sorted({size for _, size in ratios})
+        rows.append([job, *(f"{ratios['float32', size]} / {ratios['bfloat16', size]}" for size in sizes)])
+    script = "import importlib.metadata as metadata; print(metadata.version('torch'))"
+    version = context.run([context.torch_bin / "python", "-c", script]).strip()
+    return [table(["fp32 / bf16", *map(size_text, sizes)], rows), f"The version of PyTorch is {version}."]
+
+
+def ddp(context: Context) -> list[str]:
+    """the time that synchronising adds to a step of DDP"""
+    words = ["--layers", "2", "--width", "256", "--rounds", "1"] if context.quick else []
+    output = "".join(launch(context, 2, "steps.py", ["shared", *words]) for _ in range(context.runs(6)))
+    steps, shares = defaultdict(list), defaultdict(list)
+    for variant, milliseconds in matches(STEP, output):
+        steps[variant].append(float(milliseconds))
+    for variant, _, share in matches(STEP + r"; synchronising adds .* (-?\d+)%$", output):
+        shares[variant].append(int(share))
+
+    def row(title: str, variant: str, without_sums: str) -> list[str]:
+        own = shares[variant]
+        return [
+            title,
+            f"{median(own):.0f}% ({min(own)} to {max(own)})",
+            f"{median(shares[without_sums]):.0f}%",
+        ]
+
+    header = ["Time that synchronising adds, as a share of Gloo's", "tutti: median (range)"]
+    rows = [
+        row("DDP's defaults", "tutti", "no sums"),
+        row("Shared buckets", "tutti, shared", "no sums"),
+        row("Shared buckets and `gradient_as_bucket_view=True`", "tutti, shared, views", "no sums, views"),
+    ]
+    alone, gloo = (number(median(steps[variant])) for variant in ("no_sync", "gloo"))
+    return [
+        table([*header, "DDP's own copies, with no sums"], rows),
+        f"A step takes {alone} ms under `no_sync`, and {gloo} ms with Gloo.",
+    ]
+
+
+def training_network(context: Context) -> list[str]:
+    """steps of DDP and FSDP2 on the test network"""
+    hosts, each, rounds = (2, 1, ["--rounds", "1"]) if context.quick else (4, 2, [])
+    command = [*on_test_network("--hosts", hosts, "--ranks-per-host", each), context.torch_bin / "python"]
+    command += [BENCH / "torch" / "steps.py", "ddp", "fsdp", "--layers", "4", "--width", "256", *rounds]
+    # Gloo does not encrypt either.
+    output = context.run(command, {"TUTTI_ENCRYPT": "off"})
+    rows = []
+    for kind, lines in matches(r"^(DDP|FSDP2)\n((?:.* ms a step.*\n)+)", output):
+        times = {variant: float(milliseconds) for variant, milliseconds in matches(STEP, lines)}
+        rows.append([kind, f"{times['gloo']:.0f} ms", f"{times['tutti']:.0f} ms"])
+    return [table(["Step", "Gloo", "tutti"], rows)]
