@@ -55,7 +55,9 @@ target_compile_definitions(test_jobs PRIVATE STRICT_PROVIDER="${strict_provider}
 tutti_test(surroundings
   SOURCES bootstrap/keys.cpp bootstrap/starting.cpp bootstrap/strangers.cpp cli/doctor.cpp net/encryption.cpp
           runtime/limits.cpp support/surroundings.cpp transport/confinement.cpp transport/networks.cpp
+          ${PROJECT_SOURCE_DIR}/cli/doctor/status_query.cpp
   LIBRARIES tutti_test_support tutti_bootstrap tutti_engine)
+target_include_directories(test_surroundings PRIVATE ${PROJECT_SOURCE_DIR}/cli)
 tutti_compile_as_one(test_surroundings)
 add_dependencies(test_surroundings tutti_cli)
 target_compile_definitions(test_surroundings PRIVATE COMMAND_PATH="$<TARGET_FILE:tutti_cli>"

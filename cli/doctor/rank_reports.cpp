@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "base/error.hpp"
-#include "transport/connect/query.hpp"
+#include "doctor/status_query.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -27,12 +27,11 @@ std::optional<core::RankStatus> read_directly(const core::RecorderDump& dump, Ra
 }
 
 RankReport query(const core::RecorderDump& dump, Rank callee, Rank about) {
-  using enum core::QueryResult::Outcome;
+  using enum QueryResult::Outcome;
   const std::vector<std::string>& addresses = dump.locations[callee].addresses;
   if (addresses.empty()) return {};
   try {
-    const auto [outcome, text] =
-        core::query_rank({dump.job, dump.key, about}, callee, addresses, query_timeout);
+    const auto [outcome, text] = query_rank({dump.job, dump.key, about}, callee, addresses, query_timeout);
     if (auto status = core::RankStatus::from(text)) return report_from(std::move(*status));
     return {outcome == absent        ? State::gone
             : outcome == silent      ? State::stopped

@@ -42,8 +42,8 @@ void make_folder_for(const std::string& path) {
   std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
 }
 
-bool try_to_lock(const Fd& file, Duration patience) {
-  const Deadline deadline(patience);
+bool try_to_lock(const Fd& file, Duration timeout) {
+  const Deadline deadline(timeout);
   while (flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     if (deadline.passed()) return false;
     sleep_on({}, std::chrono::milliseconds(1));
@@ -51,12 +51,12 @@ bool try_to_lock(const Fd& file, Duration patience) {
   return true;
 }
 
-Fd lock_file(const std::string& path, Duration patience) {
+Fd lock_file(const std::string& path, Duration timeout) {
   make_folder_for(path);
   for (;;) {
     Fd file = Fd::open("write " + in_quotes(path),
                        [&] { return open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666); });
-    if (!try_to_lock(file, patience)) return {};
+    if (!try_to_lock(file, timeout)) return {};
     struct stat held {};
     struct stat named {};
     if (fstat(file.get(), &held) != 0 || (stat(path.c_str(), &named) == 0 && held.st_ino == named.st_ino))

@@ -124,20 +124,6 @@ std::optional<std::uint64_t> parse_size(std::string_view text) {
   return static_cast<std::uint64_t>(*bytes);
 }
 
-std::optional<std::vector<int>> parse_cores(std::string_view text) {
-  constexpr std::size_t limit = 1 << 16;
-  std::vector<int> cores;
-  for (const std::string_view item : split(text, ",")) {
-    const std::size_t dash = item.find('-');
-    const auto first = parse_number(item.substr(0, dash));
-    const auto last = dash == item.npos ? first : parse_number(item.substr(dash + 1));
-    if (!first || !last || *first > *last || *last >= limit || cores.size() + (*last - *first) >= limit)
-      return std::nullopt;
-    for (auto core = *first; core <= *last; ++core) cores.push_back(static_cast<int>(core));
-  }
-  return cores.empty() ? std::nullopt : std::optional(cores);
-}
-
 std::optional<Duration> parse_duration(std::string_view text) {
   static constexpr auto units =
       std::to_array<Unit>({{"", 1}, {"s", 1}, {"ms", 1e-3}, {"us", 1e-6}, {"min", 60}, {"h", 3600}});

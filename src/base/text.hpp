@@ -30,8 +30,6 @@ std::size_t find_unquoted(std::string_view text, char wanted);
 std::optional<std::uint64_t> parse_number(std::string_view text);
 /// "512", "64K", "1.5 MiB": K, M and G are powers of 1024, in any letter case, with "B" or "iB" or neither.
 std::optional<std::uint64_t> parse_size(std::string_view text);
-/// "3,8-11" is 3, 8, 9, 10, 11: at most 65,536 numbers, each below that.
-std::optional<std::vector<int>> parse_cores(std::string_view text);
 /// "30", "1.5s", "200ms", "50us", "10min", "2h". A bare number is seconds.
 std::optional<Duration> parse_duration(std::string_view text);
 

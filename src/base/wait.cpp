@@ -41,8 +41,8 @@ Wakeup::Wakeup()
 void Wakeup::signal() const { eventfd_write(fd_.get(), 1); }
 
 void Wakeup::clear() const {
-  eventfd_t rings = 0;
-  eventfd_read(fd_.get(), &rings);
+  eventfd_t signals = 0;
+  eventfd_read(fd_.get(), &signals);
 }
 
 }  // namespace tutti::core

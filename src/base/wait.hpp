@@ -30,8 +30,8 @@ struct WaitPolicy {
   /// On a shared core one yield can last a whole time slice, so the phase is also bounded from below.
   int least_yields = 0;
   ProgressHook progress{};
-  /// Set by a wait that has its own core on paper, but finds that a yield gives it to a stranger for a whole
-  /// time slice. A sleeper gets the core back when it is woken.
+  /// Set by a wait that has its own core on paper, but finds that a yield gives it to another program for a
+  /// whole time slice. A sleeper gets the core back when it is woken.
   mutable Clock::time_point no_yields_until{};
 };
 
@@ -48,11 +48,11 @@ inline void relax_processor() {
 
 /// Calls `poll()` until it is done. When it stalls, `rest(how)` is called now and then while spinning, and
 /// for every yield and sleep; it carries those out, since only it knows what to unlock and what wakes it.
-void wait_until(const WaitPolicy& patience, auto&& poll, auto&& rest) {
+void wait_until(const WaitPolicy& policy, auto&& poll, auto&& rest) {
   constexpr int polls_per_clock_reading = 32;
   // On a shared core the other library may yield too.
   constexpr int yields_per_progress = 8;
-  const int burst = patience.spin > Duration::zero() ? polls_per_clock_reading : 1;
+  const int burst = policy.spin > Duration::zero() ? polls_per_clock_reading : 1;
   Clock::time_point stalled_at{};
   int yields = 0;
   int polls_left = burst;
@@ -63,19 +63,19 @@ void wait_until(const WaitPolicy& patience, auto&& poll, auto&& rest) {
       polls_left = burst;
     } else if (--polls_left > 0) {
       relax_processor();
-    } else if (burst == 1 && yields < patience.least_yields) {
-      if (++yields % yields_per_progress == 0) patience.progress();
+    } else if (burst == 1 && yields < policy.least_yields) {
+      if (++yields % yields_per_progress == 0) policy.progress();
       rest(Backoff::yield);
     } else {
-      patience.progress();
+      policy.progress();
       const Clock::time_point now = Clock::now();
       if (stalled_at == Clock::time_point{}) stalled_at = now;
-      const bool spinning = now - stalled_at < patience.spin;
+      const bool spinning = now - stalled_at < policy.spin;
       polls_left = spinning ? burst : 1;
-      const bool yielding = !spinning && now - stalled_at < patience.yield && now >= patience.no_yields_until;
+      const bool yielding = !spinning && now - stalled_at < policy.yield && now >= policy.no_yields_until;
       rest(spinning ? Backoff::spin : yielding ? Backoff::yield : Backoff::sleep);
       if (yielding && burst > 1 && Clock::now() - now > std::chrono::milliseconds(1)) {
-        patience.no_yields_until = now + std::chrono::seconds(1);
+        policy.no_yields_until = now + std::chrono::seconds(1);
       }
     }
   }

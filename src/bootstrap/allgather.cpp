@@ -1,4 +1,4 @@
-// Meeting through an allgather of the program's.
+// A rendezvous through an allgather of the program's.
 #include <algorithm>
 
 #include "base/error.hpp"

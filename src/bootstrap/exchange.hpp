@@ -50,8 +50,6 @@ struct Store {
   std::function<std::optional<std::string>(const std::string& key)> get;
 };
 
-std::unique_ptr<Exchange> meet_alone();
-
 /// In the way that the settings or the innermost launcher offer.
 std::unique_ptr<Exchange> meet_by_launcher(const Settings& settings, const Deadline& deadline);
 

@@ -243,11 +243,9 @@ class Rendezvous {
 
 }  // namespace
 
-std::unique_ptr<Exchange> meet_alone() { return std::make_unique<SingleRankExchange>(); }
-
 std::unique_ptr<Exchange> meet_by_launcher(const Settings& settings, const Deadline& deadline) {
   const Launch launch = find_launch(settings, deadline);
-  if (launch.place.size == 1) return meet_alone();
+  if (launch.place.size == 1) return std::make_unique<SingleRankExchange>();
   const auto by = [&](std::string_view way) {
     log(LogLevel::debug, "rank {} of {} (by {}) meets the others {}", launch.place.rank, launch.place.size,
         launch.origin, way);

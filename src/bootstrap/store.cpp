@@ -1,4 +1,4 @@
-// Meeting in a key-value store, which may still hold the keys of earlier jobs.
+// A rendezvous in a key-value store, which may still hold the keys of earlier jobs.
 //
 // Each rank leaves a fresh token under a fixed key. Rank 0 answers every token that it sees with a fresh
 // prefix. A stale token is answered too, but nobody reads the answer. The rank then shows that prefix under

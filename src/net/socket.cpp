@@ -249,6 +249,15 @@ bool was_rejected_by_icmp(const Fd& socket) {
   return !Address::bound_to(socket).is_local() && recvmsg(socket.get(), &message, MSG_ERRQUEUE) >= 0;
 }
 
+Reachability reachability_on(const Fd& socket) {
+  tcp_info info{};
+  socklen_t length = sizeof info;
+  // A local socket has no such thing, and no network to lose.
+  if (getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &length) != 0) return Reachability::heard;
+  // Any acknowledgement clears both counts. Probes go to a full window, or where there is no route.
+  return info.tcpi_retransmits > 0 || info.tcpi_probes > 1 ? Reachability::lost : Reachability::heard;
+}
+
 bool leads_to_own_user(const Fd& socket) {
   ucred peer{};
   socklen_t length = sizeof peer;

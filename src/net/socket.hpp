@@ -14,8 +14,6 @@
 
 namespace tutti::core {
 
-struct Interface;
-
 class Address {
  public:
   Address(const void* raw, socklen_t length);
@@ -77,6 +75,12 @@ int connect_error(const Fd& socket);
 /// After a connect has been refused: whether that was by ICMP. A firewall answers so; a host with no listener
 /// answers with a reset.
 bool was_rejected_by_icmp(const Fd& socket);
+
+/// Whether a peer's kernel acknowledges what is sent. That tells a stopped process from a host that is cut
+/// off.
+enum class Reachability : std::uint8_t { unknown, heard, lost };
+/// For a connected socket on which something has been sent a while ago.
+Reachability reachability_on(const Fd& socket);
 
 /// For a local socket: whether its other end is a process of this one's user.
 bool leads_to_own_user(const Fd& socket);

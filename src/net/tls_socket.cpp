@@ -1,7 +1,6 @@
 #include "net/tls_socket.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <exception>
 #include <vector>
 

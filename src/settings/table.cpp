@@ -114,6 +114,21 @@ Spelling read_one_shot_limit(Values& values, std::string_view value) {
   return lower_case(value) == "auto" ? Spelling("auto") : std::nullopt;
 }
 
+/// "3,8-11" is 3, 8, 9, 10, 11: at most 65,536 numbers, each below that.
+std::optional<std::vector<int>> parse_cores(std::string_view text) {
+  constexpr std::size_t limit = 1 << 16;
+  std::vector<int> cores;
+  for (const std::string_view item : split(text, ",")) {
+    const std::size_t dash = item.find('-');
+    const auto first = parse_number(item.substr(0, dash));
+    const auto last = dash == item.npos ? first : parse_number(item.substr(dash + 1));
+    if (!first || !last || *first > *last || *last >= limit || cores.size() + (*last - *first) >= limit)
+      return std::nullopt;
+    for (auto core = *first; core <= *last; ++core) cores.push_back(static_cast<int>(core));
+  }
+  return cores.empty() ? std::nullopt : std::optional(cores);
+}
+
 Spelling read_worker_affinity(Values& values, std::string_view value) {
   const auto cores = lower_case(value) == "auto" ? std::vector<int>() : parse_cores(value);
   if (!cores) return std::nullopt;
@@ -223,7 +238,7 @@ std::vector<Setting> make_table() {
        text(&Values::host)},
       {"transport", "auto, shm, tcp, ofi or mpi; or shm,tcp or shm,ofi or shm,mpi", "auto", job, agreed,
        "One name carries all traffic; a pair names the transport within hosts, then between them. auto is "
-       "shm,tcp, or shm,mpi in an MPI program.",
+       "shm,tcp, or shm,mpi under tutti mpi and tutti_join_mpi.",
        read_transport},
       {"interface", "names, starts of names, addresses, ipv4 or ipv6, with commas", "", job, local,
        "Limits TCP to the first of these that the host has. Without it, peers try each address.",
@@ -260,8 +275,7 @@ std::vector<Setting> make_table() {
        two_way(&Values::mpi_host_buffers)},
       {"busy_wait", "a time such as 300us or 1s", "300us", job, local,
        "How long a rank with a core of its own polls before it sleeps. In the preload it keeps polling by "
-       "default, as "
-       "MPI does, whose traffic moves only meanwhile.",
+       "default, as MPI does, whose traffic moves only meanwhile.",
        read_busy_wait},
       {"worker_count", "a number from 1 to 256", "1", job, local,
        "How many threads share the copying and reducing of a call of 1 MiB or more, the one that drives it "
@@ -269,7 +283,7 @@ std::vector<Setting> make_table() {
        required_number(&Values::worker_count, 1, 256)},
       {"worker_affinity", "auto, or cores such as 3,8-11", "auto", job, local,
        "`worker_count` cores for each rank of a host. Its background thread is bound to the first, and its "
-       "helpers to the others. auto leaves them on the rank's cores.",
+       "workers to the others. auto leaves them on the rank's cores.",
        read_worker_affinity},
       {"local_rank", "auto, or a number from 0", "auto", job, local,
        "Which cores of `worker_affinity` are this process's. auto counts the job's ranks on its host.",
@@ -342,7 +356,7 @@ std::vector<Setting> make_table() {
        "model alone, or STAR-MPI's method with all or only the promising algorithms.",
        read_tuner},
       {"tuner_budget", "a percentage from 1 to 100", "2%", call, agreed,
-       "The share of the collectives' time that tuner=auto may spend on trials and on comparing notes.",
+       "The share of the collectives' time that tuner=auto may spend on trials and on tuning rounds.",
        required_number(&Values::tuner_budget, 1, 100, "%")},
       {"tuner_trials", "a number from 1 to 1000", "10", call, agreed,
        "How many calls star and star_pruned give each algorithm.",

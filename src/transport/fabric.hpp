@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "net/reachability.hpp"
+#include "net/socket.hpp"
 #include "transport/link.hpp"
 
 namespace tutti::core {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "memory/device.hpp"
-#include "net/reachability.hpp"
+#include "net/socket.hpp"
 #include "transport/link.hpp"
 
 namespace tutti::core {

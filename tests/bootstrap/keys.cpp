@@ -6,10 +6,10 @@
 #include "base/error.hpp"
 #include "base/record.hpp"
 #include "bootstrap/user_key.hpp"
+#include "doctor/status_query.hpp"
 #include "net/crypto.hpp"
 #include "support/folder.hpp"
 #include "support/surroundings.hpp"
-#include "transport/connect/query.hpp"
 
 namespace tutti::testing {
 namespace {
@@ -21,8 +21,8 @@ void use_configuration_in(const std::string& folder) {
 }
 
 bool gets_in(const core::Credentials& asker, const std::string& address) {
-  return core::query_rank(asker, 0, {address}, std::chrono::seconds(60)).outcome ==
-         core::QueryResult::Outcome::told;
+  return cli::query_rank(asker, 0, {address}, std::chrono::seconds(60)).outcome ==
+         cli::QueryResult::Outcome::told;
 }
 
 TEST(Keys, AStrangerWithNoKeyOrAWrongOneIsRefusedAndTheJobGoesOn) {

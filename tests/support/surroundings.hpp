@@ -15,7 +15,7 @@
 #include "net/socket.hpp"
 #include "support/checker.hpp"
 #include "support/hosts.hpp"
-#include "transport/connect/credentials.hpp"
+#include "transport/connect/handshake.hpp"
 
 namespace tutti::testing {
 

@@ -1,17 +1,29 @@
 // Tells a device's pointer, or a wild one, from the host's before it is used.
 #pragma once
 
-#include <atomic>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-#include "base/types.hpp"
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
 
 namespace tutti::core {
 namespace detail {
 
 /// Devices reserve addresses in units of this size, so a region is either theirs or the host's.
 inline constexpr int region_bits = 21;
-extern std::array<std::atomic<std::uint32_t>, 4096> readable_regions;
-bool ask_if_readable(const std::byte* address);
+inline std::array<std::atomic<std::uint32_t>, 4096> readable_regions{};
+
+/// Requeueing no waiters reads the word and does nothing else, and no sandbox forbids futexes.
+[[gnu::noinline]] inline bool ask_if_readable(const std::byte* address) {
+  const std::uintptr_t word = reinterpret_cast<std::uintptr_t>(address) / 4 * 4;
+  std::uint32_t other = 0;
+  return syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0L, &other, 0) >= 0 || errno != EFAULT;
+}
 
 }  // namespace detail
 

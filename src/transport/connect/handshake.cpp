@@ -36,6 +36,11 @@ std::string tls_identity_start(const std::string& job, Rank to) {
   return fmt::format("{} job {} to {} from ", protocol_name, job, to);
 }
 
+/// What a caller names in clear, so that the callee can find the key.
+std::string tls_identity(const std::string& job, Rank from, Rank to) {
+  return tls_identity_start(job, to) + std::to_string(from);
+}
+
 std::string lost_memory() { return "cannot receive the peer's shared memory: " + system_message(EMFILE); }
 
 void warn_no_sharing(std::string_view cause) {
@@ -43,10 +48,6 @@ void warn_no_sharing(std::string_view cause) {
 }
 
 }  // namespace
-
-std::string tls_identity(const std::string& job, Rank from, Rank to) {
-  return tls_identity_start(job, to) + std::to_string(from);
-}
 
 bool is_call_to(std::string_view identity, const Credentials& own) {
   constexpr std::size_t longest_identity = 128;

@@ -12,11 +12,26 @@
 #include <vector>
 
 #include "net/tls_socket.hpp"
-#include "transport/connect/credentials.hpp"
+#include "settings/settings.hpp"
 #include "transport/link_abilities.hpp"
 #include "transport/shm/shm_link.hpp"
 
 namespace tutti::core {
+
+inline constexpr std::size_t job_id_length = 16;
+inline constexpr std::size_t key_length = 64;
+
+/// What a rank needs in order to make links.
+struct Credentials {
+  /// Tells the job from all others. It is no secret.
+  std::string job;
+  /// Empty only if the job has no link over a network. Then the user alone decides who gets in.
+  std::string key;
+  Rank rank = 0;
+  std::size_t buffer_size = 0;
+  bool single_copy = false;
+  Switch encrypt = Switch::automatic;
+};
 
 enum class GreetingKind : std::uint32_t {
   call,     ///< The caller's greeting.
@@ -25,7 +40,7 @@ enum class GreetingKind : std::uint32_t {
   again,    ///< The callee is calling too, and its call wins; or it cannot pass descriptors just now.
   unknown,  ///< No such rank of such a job is here.
   full,     ///< The callee has no descriptor left for the link.
-  query,    ///< The greeting of an asker, who asks about the rank `from`: see query.hpp.
+  query,    ///< The greeting of an asker, such as `tutti doctor`, who asks about the rank `from`.
 };
 
 struct Greeting {
@@ -40,9 +55,7 @@ struct Greeting {
   std::uint32_t wants_tls = 0;
 };
 
-/// What a caller names in clear, so that the callee can find the key.
-std::string tls_identity(const std::string& job, Rank from, Rank to);
-/// Whether that is `tls_identity` of a call to this rank.
+/// Whether a caller's identity in TLS is that of a call to this rank.
 bool is_call_to(std::string_view identity, const Credentials& own);
 
 class Handshake {

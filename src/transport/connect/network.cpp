@@ -92,16 +92,16 @@ std::unique_ptr<Link> Network::replace_link(Rank peer) {
   return std::move(old.replacement);
 }
 
-bool Network::settle(Rank peer, Duration patience) {
+bool Network::settle(Rank peer, Duration timeout) {
   const Link* broken = link(peer);
   if (broken == nullptr || !is_tcp(*broken) || broken->fault() == malformed_fault) return true;
-  PeerState& doubted = state(peer);
-  if (!doubted.broken_at) {
-    doubted.broken_at = Clock::now();
+  PeerState& suspected = state(peer);
+  if (!suspected.broken_at) {
+    suspected.broken_at = Clock::now();
     forget(peer);
     probe(peer);
   }
-  return !doubted.fault.empty() || Clock::now() - *doubted.broken_at >= patience;
+  return !suspected.fault.empty() || Clock::now() - *suspected.broken_at >= timeout;
 }
 
 void Network::probe(Rank peer) {

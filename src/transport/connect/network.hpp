@@ -43,8 +43,8 @@ class Network final : public FabricLinks {
   [[nodiscard]] const std::string& fault(Rank peer) const;
 
   /// Once all that a peer has sent has been taken in: whether it is out of reach. A broken connection is
-  /// dialled again first, for up to `patience`, since only the peer's host can tell a death from a reset.
-  bool check_lost(Rank peer, Duration patience) { return !fault(peer).empty() && settle(peer, patience); }
+  /// dialled again first, for up to `timeout`, since only the peer's host can tell a death from a reset.
+  bool check_lost(Rank peer, Duration timeout) { return !fault(peer).empty() && settle(peer, timeout); }
   /// Dials a peer that is out of reach once more.
   void probe(Rank peer);
   /// Whether the latest dial was told that the peer is not there.
@@ -63,12 +63,12 @@ class Network final : public FabricLinks {
 
   /// Takes in new links, and what the fabric has brought. It is cheap when there are none.
   bool gather_news() { return (job_.has_news() && adopt_links()) || (fabric_ && fabric_->receive(*this)); }
-  /// Asks the kernel which links have been knocked on or closed. True if one must be armed again.
+  /// Asks the kernel which links have had a wake-up or been closed. True if one must be armed again.
   bool gather_events();
   /// Stops watching a dead link, which would otherwise fire for ever.
   void forget(Rank peer);
 
-  /// Readable when there is news, while the network is armed. Knocks and deaths show at any time.
+  /// Readable when there is news, while the network is armed. Wake-ups and deaths show at any time.
   [[nodiscard]] int descriptor() const { return events_.get(); }
   void arm();
   void disarm();
@@ -102,7 +102,7 @@ class Network final : public FabricLinks {
   }
   bool adopt_links();
   static void note_failed_dial(PeerState& state, Connection& connection);
-  bool settle(Rank peer, Duration patience);
+  bool settle(Rank peer, Duration timeout);
   void watch(int operation, int descriptor, Rank peer, bool writing);
 
   ConnectionManager& connections_;

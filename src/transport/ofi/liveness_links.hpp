@@ -1,5 +1,5 @@
 // Idle TCP connections that show a peer's death, for a fabric that does not. One is made only when there is
-// cause to doubt the peer, so a job that never stalls has none.
+// cause to suspect the peer, so a job that never stalls has none.
 #pragma once
 
 #include "transport/connect/network.hpp"
@@ -18,15 +18,10 @@ class LivenessLinks {
   LivenessLinks(ConnectionManager& connections, Credentials credentials,
                 std::vector<std::vector<std::string>> addresses);
 
-  void make(Rank peer) { network_.connect(peer); }
+  /// Its descriptor is readable when there may be breaks.
+  Network& network() { return network_; }
   /// Sends a few bytes, for the peer's kernel to acknowledge.
   void ping(Rank peer);
-  [[nodiscard]] Reachability reachability(Rank peer) const { return network_.reachability(peer); }
-  /// As those of Network.
-  void probe(Rank peer) { network_.probe(peer); }
-  [[nodiscard]] bool has_died(Rank peer, Duration proof) const { return network_.has_died(peer, proof); }
-  /// Readable when there may be breaks.
-  [[nodiscard]] int descriptor() const { return network_.descriptor(); }
   /// Each is given once. A liveness link that is reset is made again, and is no break if that works.
   std::vector<Break> take_breaks();
 

@@ -80,7 +80,7 @@ class PortFabric final : public OfiFabric {
                                   credentials.rank});
     links_.reserve(cards.size());
     for (const int watched :
-         {port_.descriptor(), context_->liveness_links.descriptor(), unarmed_.descriptor()}) {
+         {port_.descriptor(), context_->liveness_links.network().descriptor(), unarmed_.descriptor()}) {
       epoll_event event{EPOLLIN, {}};
       if (watched >= 0 && epoll_ctl(events_.get(), EPOLL_CTL_ADD, watched, &event) != 0)
         fail_system("watch libfabric");
@@ -115,7 +115,7 @@ class PortFabric final : public OfiFabric {
   [[nodiscard]] int descriptor() const override { return events_.get(); }
 
   void gather_events(FabricLinks& links) override {
-    pollfd liveness_links{context_->liveness_links.descriptor(), POLLIN, 0};
+    pollfd liveness_links{context_->liveness_links.network().descriptor(), POLLIN, 0};
     if (sleep_on({&liveness_links, 1}, Duration::zero())) {
       for (const LivenessLinks::Break& broken : context_->liveness_links.take_breaks()) {
         // What the peer sent before comes first.
@@ -133,11 +133,11 @@ class PortFabric final : public OfiFabric {
   }
 
   [[nodiscard]] Reachability reachability(Rank peer) const override {
-    return context_->liveness_links.reachability(peer);
+    return context_->liveness_links.network().reachability(peer);
   }
-  void probe(Rank peer) override { context_->liveness_links.probe(peer); }
+  void probe(Rank peer) override { context_->liveness_links.network().probe(peer); }
   [[nodiscard]] bool has_died(Rank peer, Duration proof) const override {
-    return context_->liveness_links.has_died(peer, proof);
+    return context_->liveness_links.network().has_died(peer, proof);
   }
 
   void close(FabricLinks& links) noexcept override {

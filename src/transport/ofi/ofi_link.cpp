@@ -13,7 +13,7 @@ constexpr std::size_t most_unfinished_packets = 16;
 /// Far more than credit lets a peer have on the way. Without a limit, a gap in the numbers would hold all.
 constexpr std::size_t most_overtaking_bytes = 256 * MiB;
 /// Longer than a provider takes to connect, or an idle peer to look at its links.
-constexpr Duration doubt_after = std::chrono::milliseconds(100);
+constexpr Duration suspect_after = std::chrono::milliseconds(100);
 
 }  // namespace
 
@@ -38,14 +38,14 @@ Packet& OfiLink::labelled(std::uint64_t number, const Header& header, std::size_
 
 Sent OfiLink::send(const Header& header, std::span<const Bytes> pieces, Lending /*lending*/) {
   if (header.kind() == Kind::question) [[unlikely]] {
-    doubt();
+    suspect();
     context_.liveness_links.ping(peer_);
   }
   if (!port_.is_open()) [[unlikely]]
     set_fault("this process is exiting, and has closed libfabric");
   if (!flush() || !fault().empty()) return {};
   if (unfinished_ >= most_unfinished_packets) {
-    doubt_if_slow();
+    suspect_if_slow();
     return {};
   }
   // A copy, since a provider cannot be made to let go of the bytes of a call that has failed.
@@ -71,7 +71,7 @@ bool OfiLink::flush() {
     if (!port_.is_open()) return false;
     const ssize_t result = fault().empty() ? port_.send(*unsent_.front()) : -FI_ECANCELED;
     if (result == -FI_EAGAIN) {
-      doubt_if_slow();
+      suspect_if_slow();
       return false;
     }
     Packet& packet = *unsent_.pop();
@@ -106,7 +106,7 @@ bool OfiLink::done(Ticket ticket) {
 bool OfiLink::delivered() {
   if (acknowledged_ >= (goodbye_ != 0 ? goodbye_ : sent_)) return true;
   if (goodbye_ == 0) send({kind_and_call(Kind::goodbye)}, {}, Lending::never);
-  doubt_if_slow();
+  suspect_if_slow();
   return false;
 }
 
@@ -116,7 +116,7 @@ void OfiLink::arrive(Packet& packet) {
   const auto has_its_number = [&](const Packet& other) { return other.label.number == label.number; };
   if (label.number != 0 && (label.number <= admitted_ || overtakers_.find(has_its_number) != nullptr))
     return port_.give(packet);
-  heard_since_doubt_ = true;
+  heard_since_suspected_ = true;
   if (label.acknowledged > sent_ || !is_well_formed(label.header, packet.size) ||
       overtaking_bytes_ > most_overtaking_bytes) {
     set_fault(malformed_fault);
@@ -157,21 +157,21 @@ Loan OfiLink::borrow() { return std::bit_cast<Loan>(inbox_.pop()); }
 
 void OfiLink::give_back(Loan loan) { port_.give(*std::bit_cast<Packet*>(loan)); }
 
-void OfiLink::doubt() {
-  if (std::exchange(doubted_, true)) return;
-  heard_since_doubt_ = false;
-  context_.liveness_links.make(peer_);
+void OfiLink::suspect() {
+  if (std::exchange(suspected_, true)) return;
+  heard_since_suspected_ = false;
+  context_.liveness_links.network().connect(peer_);
 }
 
-void OfiLink::doubt_if_slow() {
-  if (doubted_) return;
+void OfiLink::suspect_if_slow() {
+  if (suspected_) return;
   const Clock::time_point now = Clock::now();
   if (held_up_since_ == Clock::time_point()) held_up_since_ = now;
-  if (now - held_up_since_ >= doubt_after) doubt();
+  if (now - held_up_since_ >= suspect_after) suspect();
 }
 
 void OfiLink::lose(const LivenessLinks::Break& liveness_link) {
-  if (liveness_link.certain || !heard_since_doubt_) set_fault(liveness_link.fault);
+  if (liveness_link.certain || !heard_since_suspected_) set_fault(liveness_link.fault);
 }
 
 }  // namespace tutti::core

@@ -45,14 +45,14 @@ class OfiLink final : public Link {
   Packet& labelled(std::uint64_t number, const Header& header, std::size_t size);
   void submit(Packet& packet);
   void admit(Packet& packet);
-  void doubt();
-  void doubt_if_slow();
+  void suspect();
+  void suspect_if_slow();
 
   OfiContext& context_;
   OfiPort& port_;
   Rank peer_;
 
-  // Packets go from the first chain to the second, in the order of their numbers.
+  // Packets go from the first queue to the second, in the order of their numbers.
   IntrusiveQueue<Packet> unsent_;
   IntrusiveQueue<Packet> in_flight_;
   std::uint64_t sent_ = 0;
@@ -68,8 +68,8 @@ class OfiLink final : public Link {
   Packet* receipt_ = nullptr;
 
   Clock::time_point held_up_since_{};
-  bool doubted_ = false;
-  bool heard_since_doubt_ = false;
+  bool suspected_ = false;
+  bool heard_since_suspected_ = false;
 };
 
 }  // namespace tutti::core

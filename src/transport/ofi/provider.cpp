@@ -1,7 +1,6 @@
 #include "transport/ofi/provider.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <utility>
 

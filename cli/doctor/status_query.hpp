@@ -3,7 +3,7 @@
 
 #include "transport/connect/handshake.hpp"
 
-namespace tutti::core {
+namespace tutti::cli {
 
 struct QueryResult {
   enum class Outcome : std::uint8_t {
@@ -17,9 +17,9 @@ struct QueryResult {
   std::string text;
 };
 
-/// Calls the rank `callee` at each of `addresses` in turn, with `patience` for each. The asker's rank is
+/// Calls the rank `callee` at each of `addresses` in turn, with `timeout` for each. The asker's rank is
 /// the one that it asks about.
-QueryResult query_rank(const Credentials& asker, Rank callee, const std::vector<std::string>& addresses,
-                       Duration patience);
+QueryResult query_rank(const core::Credentials& asker, core::Rank callee,
+                       const std::vector<std::string>& addresses, core::Duration timeout);
 
-}  // namespace tutti::core
+}  // namespace tutti::cli
