@@ -3,7 +3,6 @@
 
 #include <tutti/tutti.h>
 
-#include <algorithm>
 #include <cstring>
 #include <span>
 

@@ -1,8 +1,10 @@
 // The C interface: joining, communicators and shared buffers.
+#include <dlfcn.h>
+
 #include <cstring>
+#include <filesystem>
 
 #include "api/boundary.hpp"
-#include "api/mpi_module.hpp"
 #include "api/read_config.hpp"
 #include "base/text.hpp"
 #include "engine/progress/background_thread.hpp"
@@ -46,6 +48,28 @@ tutti_status join_through(const tutti_config* given, tutti_comm** comm, auto&& m
     required(comm, "comm") = nullptr;
     *comm = meet_and_join(read_config(given, true), meet);
   });
+}
+
+/// Through libtutti_mpi.so, which holds all that knows MPI. Zero stands for the world, and then the module
+/// loads and starts an MPI if the program has not.
+tutti_comm* join_mpi(uintptr_t mpi_comm, const tutti_config* config) {
+  Dl_info own{};
+  dladdr(reinterpret_cast<void*>(&join_mpi), &own);
+  std::error_code unknown;
+  const auto path =
+      std::filesystem::weakly_canonical(own.dli_fname, unknown).replace_filename("libtutti_mpi.so");
+  // Local, so that it takes over none of the program's calls.
+  void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = module == nullptr ? nullptr : dlsym(module, "tutti_mpi_module_join");
+  if (entry == nullptr)
+    fail(Status::system, "cannot load tutti's MPI module: {}", dlerror());  // NOLINT(concurrency-mt-unsafe)
+
+  using Join = tutti_status(uintptr_t, const tutti_config*, tutti_comm**, const char** message);
+  tutti_comm* comm = nullptr;
+  const char* message = "";
+  const tutti_status status = reinterpret_cast<Join*>(entry)(mpi_comm, config, &comm, &message);
+  if (status != TUTTI_SUCCESS) throw Error(static_cast<Status>(status), message);
+  return comm;
 }
 
 Store store_of(const tutti_store& given) {
@@ -205,6 +229,26 @@ int tutti_hosts(const tutti_comm* comm) {
   return comm == nullptr ? -1 : comm->communicator->dispatcher().planner.layout().hosts();
 }
 
+tutti_status tutti_peek(tutti_comm* comm, int rank, tutti_call* call, uint64_t* count) {
+  return guarded([&] {
+    const Communicator& own = communicator_of(comm);
+    required(count, "count") = 0;
+    if (required(call, "call").size < offsetof(tutti_call, tag))
+      fail(Status::argument, "call.size is {}, but must be sizeof the struct", call->size);
+    if (rank < 0 || rank >= own.size() || rank == own.rank()) {
+      fail(Status::argument, "rank is {}, but must be from 0 to {}, and not the caller's", rank,
+           own.size() - 1);
+    }
+    const std::optional<Signature> next = own.engine().peek(own.state(), rank);
+    if (!next) fail(Status::unsupported, "rank {} has forgotten that call, or is peeking itself", rank);
+    call->operation = static_cast<tutti_operation>(next->operation());
+    call->type = static_cast<tutti_type>(next->type());
+    call->op = reduces(next->operation()) ? static_cast<tutti_operator>(next->op()) : TUTTI_SUM;
+    call->rank = next->root();
+    *count = next->count();
+  });
+}
+
 tutti_status tutti_last_choice(tutti_comm* comm, const char** algorithm, const char** reason) {
   return guarded([&] {
     const Dispatcher& dispatcher = communicator_of(comm).dispatcher();
@@ -217,9 +261,7 @@ tutti_status tutti_report(tutti_comm* comm, tutti_report_format format, const ch
   return guarded([&] {
     thread_local std::string kept;
     required(text, "text") = "";
-    // A C program can put any number there.
-    int value = 0;
-    std::memcpy(&value, &format, sizeof value);
+    const int value = enum_value(format);
     if (value != TUTTI_REPORT_TEXT && value != TUTTI_REPORT_JSON)
       fail(Status::argument, "format is {}, which tutti.h does not define", value);
     kept = communicator_of(comm).report(value == TUTTI_REPORT_JSON);

@@ -1,14 +1,35 @@
 // A request as the C interface holds it: with its arguments, its stream and its callback.
 #pragma once
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
 #include "api/arguments.hpp"
-#include "api/at_exit.hpp"
 #include "api/boundary.hpp"
 #include "base/log.hpp"
 #include "memory/modules.hpp"
 #include "runtime/communicator.hpp"
 
 namespace tutti::core {
+
+/// A device's run-time library is torn down as the process exits, so tutti must stop using it first. For each
+/// call on a device, after that has been opened.
+inline void end_device_calls_at_exit() {
+  static constexpr auto end_calls = [] {
+    guarded([] { BackgroundThread::visit_all_at_exit(&BackgroundThread::Client::end_device_calls_at_exit); });
+  };
+  // The main thread's objects go before any exit handler runs, also one that a device registers later.
+  struct MainThreadWatch {
+    ~MainThreadWatch() {
+      // The glibc of the wheel has no gettid.
+      if (syscall(SYS_gettid) == getpid()) end_calls();
+    }
+  };
+  [[maybe_unused]] static const int registered = std::atexit(end_calls);
+  thread_local const MainThreadWatch watch;
+}
 
 struct UserRequest : Request {
   /// Checks the call and makes it this request's.

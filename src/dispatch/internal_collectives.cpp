@@ -25,19 +25,16 @@ void write_probe(Schedule& s, const Group& ends, const Probe& probe, Rank target
   }
 }
 
-std::vector<Rank> end_ranks(const Layout& layout) {
+}  // namespace
+
+const Group& InternalCollectives::ends() {
+  if (ends_) return *ends_;
+  const Layout& layout = planner_.layout();
   std::vector<Rank> ranks;
   for (Rank rank = 0; rank < layout.ranks(); ++rank) {
     if (layout.hosts() == 1 || layout.host_of(rank) == std::ssize(ranks)) ranks.push_back(rank);
   }
-  return ranks;
-}
-
-}  // namespace
-
-const Group& InternalCollectives::ends() {
-  if (!ends_) ends_.emplace(end_ranks(planner_.layout()), planner_.rank());
-  return *ends_;
+  return ends_.emplace(std::move(ranks), planner_.rank());
 }
 
 const Binding& InternalCollectives::sign(Signature cause, std::uint64_t what) {

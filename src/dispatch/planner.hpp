@@ -5,11 +5,24 @@
 #include <set>
 
 #include "algorithms/flow_spec.hpp"
-#include "dispatch/job_info.hpp"
 #include "engine/core/call.hpp"
 #include "select/select.hpp"
 
 namespace tutti::core {
+
+/// What all ranks know about their job.
+struct JobInfo {
+  Layout layout = Layout::even(1, 1);
+  bool shared_memory = true;  ///< Within each host.
+  bool crowded = false;
+  std::size_t buffer_size = 0;
+  bool watched = false;  ///< Some rank wants a report or a timeline, so all time every call.
+  bool has_tuning_file = false;
+  bool frozen = false;
+  std::vector<std::uint64_t> hosts;  ///< Hashes of their names.
+  std::string fabric = "tcp";        ///< What carries all that shared memory does not.
+  Workers workers{};                 ///< This rank's own.
+};
 
 /// One for each communicator. The engine's lock guards it.
 class Planner {

@@ -48,8 +48,8 @@ bool is_worth_listing(const CommunicatorRecord* record) {
 JobReport::JobReport(const Settings& settings, Rank job_rank, const JobReport* outer)
     : rank_(outer != nullptr ? outer->rank_ : job_rank),
       prints_(settings.report == Reporters::all || (settings.report == Reporters::first && job_rank == 0)),
-      report_path_(
-          anchored(own_path(settings.report_file, rank_).value_or(rank_ == 0 ? settings.report_file : ""))),
+      report_path_(absolute_path(
+          own_path(settings.report_file, rank_).value_or(rank_ == 0 ? settings.report_file : ""))),
       number_(per_process<ReportFiles>().jobs++) {
   if (!settings.timeline_file.empty()) {
     const std::optional<std::string> own = own_path(settings.timeline_file, rank_);

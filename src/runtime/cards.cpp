@@ -10,8 +10,10 @@
 namespace tutti::core {
 namespace {
 
-void check_user_transport(const Config& config) {
+Record introduce(const Exchange& exchange, const Config& config, ConnectionManager& connections) {
   const Settings& settings = config.settings;
+  const Place place = exchange.place();
+  if (config.fault) throw Error(*config.fault);
   if (settings.transport == TransportChoice::mpi && !config.user_transport) {
     fail(Status::setting, "{} needs a job that is made from an MPI communicator, and this one is not",
          settings.as_given("transport"));
@@ -20,13 +22,6 @@ void check_user_transport(const Config& config) {
     fail(Status::setting, "{}, but the program has given a transport of its own",
          settings.as_given("transport"));
   }
-}
-
-Record introduce(const Exchange& exchange, const Config& config, ConnectionManager& connections) {
-  const Settings& settings = config.settings;
-  const Place place = exchange.place();
-  if (config.fault) throw Error(*config.fault);
-  check_user_transport(config);
   Record own(card::first_setting);
   own[card::machine] = machine_identity();
   own[card::host] = settings.host.empty() ? host_name() : settings.host;

@@ -12,9 +12,6 @@ struct JobStates {
 
 }  // namespace
 
-JobState::JobState(std::shared_ptr<ProgressEngine> own, JobInfo known, JobRecords fresh, std::string id)
-    : engine(std::move(own)), info(std::move(known)), records(std::move(fresh)), id_(std::move(id)) {}
-
 std::shared_ptr<JobState> JobState::make(std::shared_ptr<ProgressEngine> engine, JobInfo info,
                                          const Settings& settings, Rank rank, std::string id) {
   auto& jobs = per_process<JobStates>();

@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "dispatch/job_info.hpp"
 #include "dispatch/job_records.hpp"
+#include "dispatch/planner.hpp"
 #include "engine/progress/progress_engine.hpp"
 
 namespace tutti::core {
@@ -26,7 +26,8 @@ class JobState {
   JobRecords records;
 
  private:
-  JobState(std::shared_ptr<ProgressEngine> own, JobInfo known, JobRecords fresh, std::string id);
+  JobState(std::shared_ptr<ProgressEngine> own, JobInfo known, JobRecords fresh, std::string id)
+      : engine(std::move(own)), info(std::move(known)), records(std::move(fresh)), id_(std::move(id)) {}
 
   std::string id_;
 };

@@ -186,8 +186,7 @@ class StartUp {
     if (open != ofi_cards_.end() && settings_.encrypt == Switch::automatic) {
       return do_without_ofi(
           fmt::format("libfabric cannot encrypt, and the address {} is not a private one; on a network that "
-                      "you trust, set "
-                      "TUTTI_ENCRYPT=off",
+                      "you trust, set TUTTI_ENCRYPT=off",
                       printable(open->back())));
     }
     if (ofi_->may_end_first()) {

@@ -6,7 +6,7 @@
 #include <random>
 
 #include "engine/core/arrival.hpp"
-#include "engine/core/method_timer.hpp"
+#include "engine/core/copy_strategy.hpp"
 #include "transport/shm/shm_link.hpp"
 #include "transport/tcp/stream_link.hpp"
 
@@ -83,7 +83,7 @@ TEST(ShmLink, SendsARoomInPartsAndKeepsASlotForTheLast) {
   for (int round = 0; round < 40; ++round) {
     Loan none = 0;
     const SendBuffer room = links[0]->claim(1000, none);
-    ASSERT_NE(room.data, nullptr) << "a cell was lost";
+    ASSERT_NE(room.data, nullptr) << "a buffer was lost";
     std::size_t sent = 0;
     for (std::size_t filled = 10; filled <= room.size; filled += 10) {
       const Header header{.size = static_cast<std::uint32_t>(room.size - sent)};

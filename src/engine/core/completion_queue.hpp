@@ -3,6 +3,7 @@
 
 #include <mutex>
 
+#include "base/intrusive_queue.hpp"
 #include "engine/core/awake_clock.hpp"
 #include "engine/core/peers.hpp"
 #include "engine/core/request.hpp"

@@ -10,9 +10,8 @@
 namespace tutti::core {
 namespace {
 
-template <std::size_t size>
-void write_text(std::array<char, size>& field, std::string_view text) {
-  field[text.copy(field.data(), size - 1)] = '\0';
+void write_text(std::span<char> field, std::string_view text) {
+  field[text.copy(field.data(), field.size() - 1)] = '\0';
 }
 
 }  // namespace

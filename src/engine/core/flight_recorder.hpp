@@ -54,7 +54,7 @@ class FlightRecorder {
     std::array<std::int16_t, 24> blockers;  ///< Ranks of the job, up to the first negative one.
     std::array<char, 960> text;
   };
-  /// A record of the job's id and key, the rank and the ranks' residences follows it in the file.
+  /// A record of the job's id and key, the rank and the ranks' locations follows it in the file.
   struct Page {
     std::array<char, 16> protocol;
     std::uint64_t entries_made;

@@ -5,20 +5,14 @@
 #include <algorithm>
 
 namespace tutti::core {
-namespace {
-
-/// Enough to keep a fast network busy, while all peers together can make a rank hold only so much.
-std::int64_t credit_window(std::size_t members) {
-  return static_cast<std::int64_t>(std::clamp(16 * MiB / members, 256 * KiB, 4 * MiB));
-}
-
-}  // namespace
 
 Members::Members(Peers& peers, const Membership& membership)
     : peers_(peers),
       name_(membership.name),
       self_(membership.rank),
-      window_(credit_window(membership.job_ranks.size())),
+      // Enough to keep a fast network busy, while all peers together can make a rank hold only so much.
+      window_(
+          static_cast<std::int64_t>(std::clamp(16 * MiB / membership.job_ranks.size(), 256 * KiB, 4 * MiB))),
       members_(membership.job_ranks.size()),
       ranks_(peers.size(), -1) {
   for (Rank rank = 0; rank < size(); ++rank) {

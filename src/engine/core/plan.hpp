@@ -49,8 +49,8 @@ struct Plan {
     bool lands = false;      ///< All of a receive's message goes to the output.
 
     int feeds = -1;  ///< A send that carries just a reduction's result, and waits for nothing else.
-    int result_readers =
-        0;  ///< Of that result, or of what a receive puts in the output, besides the send it feeds.
+    /// Of that result, or of what a receive puts in the output, besides the send it feeds.
+    int result_readers = 0;
 
     int posting = -1;  ///< Sends with one number give the same bytes to several ranks of this host.
   };

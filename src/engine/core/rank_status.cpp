@@ -19,9 +19,8 @@ namespace {
 constexpr std::size_t calls_in_rank_status = 8;
 constexpr std::size_t largest_recorder = 64 * MiB;
 
-template <std::size_t size>
-std::string read_field(const std::array<char, size>& field) {
-  return printable({field.data(), strnlen(field.data(), size)});
+std::string read_field(std::span<const char> field) {
+  return printable({field.data(), strnlen(field.data(), field.size())});
 }
 
 RankStatus rank_status_from(const FlightRecorder::Page& page) {

@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "base/error.hpp"
-#include "base/intrusive_queue.hpp"
 #include "base/wait.hpp"
 #include "engine/core/call.hpp"
 #include "engine/core/waits.hpp"
@@ -68,11 +67,6 @@ struct Request {
 
   /// The completion callback, if `has_callback`. It runs with no lock held.
   virtual void call_back() noexcept {}
-
-  void clear_outcome() {
-    error.reset();
-    candidates_turn = Turn::none;
-  }
 
   Call call;
   bool has_callback = false;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
 
 #include "base/types.hpp"
@@ -74,9 +73,6 @@ struct Disagreement {
   Signature theirs;
   bool concerns_all;  ///< Otherwise the ranks form groups, whose calls may rightly differ.
 };
-
-/// Such as "ranks 0-1 barrier; rank 2 allreduce 600 x float32 sum". The ranks ascend.
-std::string side_by_side(std::span<const std::pair<Rank, Signature>> calls);
 
 /// Sequence numbers wrap round.
 constexpr std::int32_t distance(std::uint32_t from, std::uint32_t to) {

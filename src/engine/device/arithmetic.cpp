@@ -59,7 +59,7 @@ void add_finishing(const Stages& stages, Reduction& pass) {
 }  // namespace
 
 void DeviceContext::reduce(const Reduction& reduction) {
-  has_unmarked_work_ = true;
+  has_unrecorded_work_ = true;
   device_->reduce(reduction);
 }
 

@@ -46,7 +46,7 @@ class CountedHold final : public StreamHold {
 };
 
 /// Unmapping is allowed while the result owns its lock.
-std::unique_lock<std::mutex> leave_to_unmap() {
+std::unique_lock<std::mutex> try_lock_for_unmapping() {
   auto& held = per_process<HeldStreams>();
   std::unique_lock lock(held.mutex, std::try_to_lock);
   if (lock && held.count > 0) lock.unlock();
@@ -91,24 +91,24 @@ void DeviceContext::end_call(Request& request) {
   DeviceContext& own = *request.call.device;
   request.on_device.reset();
   request.order = {};
-  if (const auto leave = leave_to_unmap()) own.imports_.trim(own.most_imports_);
+  if (const auto may_unmap = try_lock_for_unmapping()) own.imports_.trim(own.most_imports_);
   own.review(Clock::now());
 }
 
 void DeviceContext::copy(std::byte* to, const std::byte* from, std::size_t bytes) {
   if (bytes == 0 || to == from) return;
-  has_unmarked_work_ = true;
+  has_unrecorded_work_ = true;
   device_->copy(to, from, bytes);
 }
 
 void DeviceContext::zero(std::span<std::byte> bytes) {
-  has_unmarked_work_ = true;
+  has_unrecorded_work_ = true;
   device_->zero(bytes.data(), bytes.size());
 }
 
 EventId DeviceContext::record_event() {
-  if (has_unmarked_work_) events_.push_back(device_->record(device_->stream()));
-  has_unmarked_work_ = false;
+  if (has_unrecorded_work_) events_.push_back(device_->record(device_->stream()));
+  has_unrecorded_work_ = false;
   is_awaited_ |= !events_.empty();
   return reached_ + events_.size();
 }
@@ -177,8 +177,8 @@ void DeviceContext::review(Clock::time_point now) {
   } catch (const DeviceFault&) {
     // The next call on the device reports it.
   }
-  const auto leave = leave_to_unmap();
-  if (!leave) return;
+  const auto may_unmap = try_lock_for_unmapping();
+  if (!may_unmap) return;
   imports_.trim(most_imports_);
   std::erase_if(lenders_, [&](const auto& lender) {
     return (peers_.is_gone(lender.first) || peers_.said_goodbye(lender.first)) &&
@@ -191,9 +191,9 @@ std::optional<Borrowed> DeviceContext::borrow(Rank peer, Arrival& arrival) {
   const std::uint64_t length = exported.pages * Export::page;
   Imports::Import* import = nullptr;
   try {
-    const auto leave = leave_to_unmap();
+    const auto may_unmap = try_lock_for_unmapping();
     if (exported.offset < length && arrival.size() <= length - exported.offset)
-      import = imports_.acquire(*device_, exported, most_imports_, leave.owns_lock());
+      import = imports_.acquire(*device_, exported, most_imports_, may_unmap.owns_lock());
   } catch (const DeviceFault& fault) {
     warn_once("import",
               fmt::format("copying device buffers through the host, since one of rank {} is out of reach: {}",

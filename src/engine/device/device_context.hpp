@@ -108,7 +108,7 @@ class DeviceContext {
   std::deque<std::unique_ptr<Event>> events_;  ///< Those after `reached_`.
   EventId reached_ = 0;
   EventId undrained_ = 0;  ///< Until then, work of a failed call may use pinned memory.
-  bool has_unmarked_work_ = false;
+  bool has_unrecorded_work_ = false;
 };
 
 /// The buffers that one slice or message has taken from a device context.

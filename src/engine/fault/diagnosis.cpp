@@ -72,17 +72,16 @@ std::string Watchdog::obstacle_to(const Request& request) const {
     return ". Its device has not finished the work that tutti gave it";
   if (request.order.earlier_work && !request.order.earlier_work->has_passed()) {
     return ". Earlier work on its stream has not finished. If that is a call which needs this one, start "
-           "both "
-           "detached";
+           "both detached";
   }
   if (is_collective(request.call.shape.operation)) return {};
   const Rank peer = request.transfer.peer;
   const bool sends = request.call.shape.operation == Operation::send;
   if (sends ? request.transfer.offered : request.transfer.accepted) return {};
-  const Unexpected* stray = sends ? nullptr : messages_.unmatched_from(peer);
-  if (stray == nullptr) return {};
+  const Unexpected* unmatched = sends ? nullptr : messages_.unmatched_from(peer);
+  if (unmatched == nullptr) return {};
   return fmt::format(". A message from rank {} with tag {} has come, but no receive matches it",
-                     stray->source, std::uint32_t{stray->header.tag});
+                     unmatched->source, std::uint32_t{unmatched->header.tag});
 }
 
 std::string Watchdog::last_call_of(Rank rank, bool is_silent) const {

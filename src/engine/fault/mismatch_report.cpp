@@ -1,5 +1,7 @@
 #include "engine/fault/mismatch_report.hpp"
 
+#include <algorithm>
+
 #include "base/text.hpp"
 
 namespace tutti::core {
@@ -8,6 +10,38 @@ namespace {
 /// For ranks that have not come to the call yet. The error is due within a second.
 constexpr Duration longest_mismatch_report = std::chrono::milliseconds(300);
 constexpr Duration mismatch_report_interval = std::chrono::milliseconds(20);
+
+/// Such as "ranks 0-1 barrier; rank 2 allreduce 600 x float32 sum". The ranks ascend.
+std::string side_by_side(std::span<const std::pair<Rank, Signature>> calls) {
+  constexpr std::size_t most_groups = 8;
+  const std::string first = calls.front().second.text();
+  const bool look_alike =
+      std::ranges::all_of(calls, [&](const auto& call) { return call.second.text() == first; });
+  std::vector<std::pair<Signature, std::vector<Rank>>> groups;
+  bool has_more = false;
+  for (const auto& call : calls) {
+    const auto group = std::ranges::find_if(groups, [&](const auto& other) {
+      return look_alike ? other.first == call.second : other.first.text() == call.second.text();
+    });
+    if (group != groups.end()) {
+      group->second.push_back(call.first);
+    } else if (groups.size() < most_groups) {
+      groups.push_back({call.second, {call.first}});
+    } else {
+      has_more = true;
+    }
+  }
+  std::string text;
+  for (const auto& [signature, ranks] : groups)
+    text += fmt::format("{}{} {}", text.empty() ? "" : "; ", ranks_text(ranks), signature.text());
+  if (has_more) text += "; and others";
+  if (look_alike) {
+    text +=
+        "; they differ in what is not shown: the algorithm or another setting, the grouping, the element "
+        "size, or the lists of counts or buffers";
+  }
+  return text;
+}
 
 }  // namespace
 

@@ -14,10 +14,10 @@ constexpr Duration usual_longest_silence = std::chrono::seconds(5);
 /// Refusals must last this long, however short the timeout, or a passing fault would split the job.
 constexpr Duration proof_of_death = std::chrono::seconds(3);
 
-/// That is worth showing.
+/// Of those that are worth showing.
 constexpr Duration shortest_wait = std::chrono::milliseconds(100);
 
-/// On the wire, a list is its runs of consecutive ranks with one standing.
+/// On the wire, a list is its runs of consecutive ranks with one liveness.
 struct Run {
   std::uint16_t first;
   std::uint16_t last : 15;
@@ -146,8 +146,6 @@ void ShrinkAgreement::repeat_ballot(Rank rank) {
                 cast_);
 }
 
-Duration ShrinkAgreement::longest_silence() const { return std::min(usual_longest_silence, terms_->timeout); }
-
 /// A rank that has shrunk this communicator and destroyed it has not left: it goes on without this one.
 bool ShrinkAgreement::has_ended(Rank rank) const {
   const Member& member = members_[rank];
@@ -159,12 +157,13 @@ bool ShrinkAgreement::has_ended(Rank rank) const {
 
 std::vector<Rank> ShrinkAgreement::await(Clock::time_point now, auto&& is_awaited, bool& waits) {
   if (aborted_by_) throw Error(*aborted_by_);
+  const Duration timeout = terms_->timeout;
+  const Duration longest_silence = std::min(usual_longest_silence, timeout);
   const bool asks = now >= next_question_;
   if (asks) {
     queries_.begin_round();
-    next_question_ = now + std::min(question_interval(members_.size()), longest_silence() / 8);
+    next_question_ = now + std::min(question_interval(members_.size()), longest_silence / 8);
   }
-  const Duration timeout = terms_->timeout;
   Peers& peers = members_.peers();
   std::vector<Rank> lost;
   std::vector<Rank> awaited;
@@ -173,7 +172,7 @@ std::vector<Rank> ShrinkAgreement::await(Clock::time_point now, auto&& is_awaite
       continue;
     const Rank peer = members_[rank].job_rank;
     const bool would_answer = peers.network().thread_safe() || peers.is_gone(peer);
-    const bool is_silent = queries_.silence_of(rank, now) >= (would_answer ? longest_silence() : timeout);
+    const bool is_silent = queries_.silence_of(rank, now) >= (would_answer ? longest_silence : timeout);
     const bool may_prove_dead =
         peers.is_gone(peer) && peers.network().is_refused(peer) && now - since_ < usual_longest_silence;
     const bool is_lost = has_ended(rank) || members_[rank].has_shrunk ||

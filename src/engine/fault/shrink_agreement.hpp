@@ -52,7 +52,7 @@ class ShrinkAgreement {
   void abort(const Error& error);
 
  private:
-  /// A rank's standing only grows.
+  /// A rank's liveness only grows.
   enum class Liveness : std::uint8_t {
     member,
     missing,  ///< Left out, but it may be alive.
@@ -75,11 +75,10 @@ class ShrinkAgreement {
 
   void take_in_ballots();
   void take_in_ballot(Rank rank);
-  [[nodiscard]] Duration longest_silence() const;
   [[nodiscard]] bool has_ended(Rank rank) const;
   [[noreturn]] void fail_as_minority(Clock::time_point now);
   void cast(bool is_final, Clock::time_point now);
-  /// Asks after the survivors for which `is_awaited` holds, and gives those that are past hope. `waits` is
+  /// Asks after the survivors for which `is_awaited` holds, and gives those that are lost. `waits` is
   /// set if any others are awaited.
   std::vector<Rank> await(Clock::time_point now, auto&& is_awaited, bool& waits);
   void trace(const std::vector<Rank>& awaited, Clock::time_point now);

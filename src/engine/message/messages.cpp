@@ -113,13 +113,12 @@ void Messages::deliver(Rank source, Arrival& arrival) {
     finish(matched_.remove(*request));
 }
 
-bool Messages::cancel(Request& request) {
+void Messages::cancel(Request& request) {
   if (request.call.shape.operation != Operation::receive || request.state != Request::State::running ||
       request.transfer.accepted)
-    return false;
+    return;
   close(posted_.remove(request).transfer.peer);
   engine_.completions.finish(request, Error(Status::aborted, "the receive was cancelled"));
-  return true;
 }
 
 void Messages::abandon(const Error& error) {

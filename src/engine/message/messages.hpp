@@ -23,8 +23,8 @@ class Messages final : public PendingMessages {
   /// True if anything moved.
   bool advance();
   void deliver(Rank source, Arrival& arrival);
-  /// False if it is not a receive that nothing has matched.
-  bool cancel(Request& request);
+  /// Only if it is a receive that nothing has matched.
+  void cancel(Request& request);
   /// Ends every call with `error`, and lets go of all memory.
   void abandon(const Error& error);
 

@@ -45,18 +45,18 @@ BackgroundThread::~BackgroundThread() {
 }
 
 void BackgroundThread::add(Client& client) {
-  ++visitors_;
+  ++lock_waiters_;
   const std::scoped_lock lock(mutex_);
-  --visitors_;
+  --lock_waiters_;
   clients_.push_back(&client);
   ++client_count_;
   wake();
 }
 
 void BackgroundThread::remove(Client& client) {
-  ++visitors_;
+  ++lock_waiters_;
   const std::scoped_lock lock(mutex_);
-  --visitors_;
+  --lock_waiters_;
   client_count_ -= static_cast<int>(std::erase(clients_, &client));
   // Its descriptor may be in the thread's hands.
   wake();
@@ -69,7 +69,7 @@ void BackgroundThread::serve() {
     try {
       descriptors = {{wakeup_.descriptor(), POLLIN, 0}, {connections_wakeup_.descriptor(), POLLIN, 0}};
       const Clock::time_point due = connections_.watch(descriptors);
-      const auto switchboards_end = std::ssize(descriptors);
+      const auto connections_end = std::ssize(descriptors);
       Duration longest = std::min(due - Clock::now(), DeviceContext::longest_sleep());
       {
         const std::scoped_lock lock(mutex_);
@@ -80,12 +80,12 @@ void BackgroundThread::serve() {
         }
       }
       // A busy thread would take the lock again before they had woken.
-      if (visitors_ > 0) sched_yield();
+      if (lock_waiters_ > 0) sched_yield();
       sleep_on(descriptors, longest);
       if (descriptors[0].revents != 0) wakeup_.clear();
       if (descriptors[1].revents != 0) connections_wakeup_.clear();
       if (Clock::now() >= due ||
-          std::any_of(descriptors.begin() + 1, descriptors.begin() + switchboards_end,
+          std::any_of(descriptors.begin() + 1, descriptors.begin() + connections_end,
                       [](const pollfd& descriptor) { return descriptor.revents != 0; })) {
         connections_.advance();
       }

@@ -65,7 +65,7 @@ class BackgroundThread {
   std::recursive_mutex mutex_;
   std::vector<Client*> clients_;
   std::atomic<int> client_count_ = 0;
-  std::atomic<int> visitors_ = 0;
+  std::atomic<int> lock_waiters_ = 0;
   std::atomic<bool> stopping_ = false;
   std::thread thread_;
 };

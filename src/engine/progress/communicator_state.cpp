@@ -23,9 +23,8 @@ void CommunicatorState::guarded(auto&& work) {
     Rank rank = 0;
     while (members_.link(rank) != withdrawn.link) ++rank;
     if (failure_) return;
-    const Error error(Status::peer, fmt::format("on {}, a call of {} failed while its buffer was being read",
-                                                members_.name(), members_.describe(rank)));
-    record(error, news_of(error));
+    record({Status::peer, fmt::format("on {}, a call of {} failed while its buffer was being read",
+                                      members_.name(), members_.describe(rank))});
     withdrawer_ = rank;
   } catch (const Disagreement& disagreement) {
     open_mismatch_report(disagreement);
@@ -127,8 +126,7 @@ void CommunicatorState::deliver_control_frame(Rank source, const Header& header,
     shrink_.deliver(source, header, text);
   } else if (!failure_ || withdrawer_ >= 0) {
     withdrawer_ = -1;
-    const Error news = error_in(header, text);
-    record(news, news.what());
+    record(error_in(header, text), false);
     // Or a neighbour that the news has not reached yet would blame this rank when it leaves.
     tell_members(true);
   }
@@ -229,9 +227,10 @@ void CommunicatorState::tell_program() {
       failure_->what());
 }
 
-void CommunicatorState::record(const Error& error, std::string news) {
+void CommunicatorState::record(const Error& error, bool is_own) {
+  failure_text_ =
+      is_own ? fmt::format("{} [reported by rank {}]", error.what(), members_.self()) : error.what();
   failure_ = error;
-  news_ = std::move(news);
   mismatch_report_.reset();
   queries_.note_silent(engine_.clock.read());
   log(LogLevel::info, "rank {}: {}", members_.self(), error.what());
@@ -240,12 +239,8 @@ void CommunicatorState::record(const Error& error, std::string news) {
 
 void CommunicatorState::fail(const Error& error) {
   if (failure_) return;
-  record(error, news_of(error));
+  record(error);
   tell_members(false);
-}
-
-std::string CommunicatorState::news_of(const Error& error) const {
-  return fmt::format("{} [reported by rank {}]", error.what(), members_.self());
 }
 
 void CommunicatorState::tell(Rank rank) {
@@ -253,7 +248,7 @@ void CommunicatorState::tell(Rank rank) {
   members_.post(
       rank,
       {.kind_and_call = kind_and_call(Kind::failure), .tag = static_cast<std::uint32_t>(failure_->status())},
-      news_);
+      failure_text_);
 }
 
 void CommunicatorState::tell_members(bool only_if_linked) {

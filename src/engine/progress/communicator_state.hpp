@@ -83,8 +83,7 @@ class CommunicatorState {
   [[nodiscard]] bool is_working() const { return !failure_ && !mismatch_report_; }
   void deliver_control_frame(Rank source, const Header& header, std::string_view text);
   void open_mismatch_report(const Disagreement& cause);
-  void record(const Error& error, std::string news);
-  [[nodiscard]] std::string news_of(const Error& error) const;
+  void record(const Error& error, bool is_own = true);
   void hear_withdrawer();
   void warn_of_unreceived();
   void tell(Rank rank);
@@ -100,8 +99,8 @@ class CommunicatorState {
   Watchdog watchdog_;
   IdleHook idle_;
   std::optional<Error> failure_;
-  std::string news_;      ///< Of the failure, as the other members get it.
-  Rank withdrawer_ = -1;  ///< Whose failure is known so far only by its taking back a buffer.
+  std::string failure_text_;  ///< As the other members get it.
+  Rank withdrawer_ = -1;      ///< Whose failure is known so far only by its taking back a buffer.
   /// While it lasts, no call moves.
   std::optional<MismatchReport> mismatch_report_;
   bool told_ = false;

@@ -37,7 +37,15 @@ void Departure::note_closed(std::uint32_t context_id, bool had_failed, bool was_
 }
 
 void Departure::take_frame(Rank peer, const Header& header) {
-  if (is_one_of(header.kind(), Kind::slice, Kind::offer)) warn_of_late_data(peer, header);
+  if (is_one_of(header.kind(), Kind::slice, Kind::offer) && loss_reported_.insert(header.context_id).second) {
+    log(LogLevel::warn,
+        "rank {} has destroyed a communicator, and has never received {} that rank {} sent on it",
+        peers_.network().rank(),
+        header.kind() == Kind::offer
+            ? fmt::format("a message with tag {}", std::uint32_t{header.tag})
+            : fmt::format("the data of a call ({})", Signature{header.call(), header.extent}.text()),
+        peer);
+  }
   if (header.kind() == Kind::question)
     post_goodbye(peer, StatusQueries::answer_for_destroyed(header, shrunk_.contains(header.context_id)));
   if (header.kind() == Kind::goodbye) take_goodbye(peer, header);
@@ -62,17 +70,6 @@ void Departure::take_goodbye(Rank peer, const Header& header) {
   log(LogLevel::warn, "rank {} ({}) has left the job, and has never received the last {} from rank {}", peer,
       peers_.whereabouts(peer), lost == 1 ? "message" : fmt::format("{} messages", lost),
       peers_.network().rank());
-}
-
-void Departure::warn_of_late_data(Rank peer, const Header& header) {
-  if (!loss_reported_.insert(header.context_id).second) return;
-  log(LogLevel::warn,
-      "rank {} has destroyed a communicator, and has never received {} that rank {} sent on it",
-      peers_.network().rank(),
-      header.kind() == Kind::offer
-          ? fmt::format("a message with tag {}", std::uint32_t{header.tag})
-          : fmt::format("the data of a call ({})", Signature{header.call(), header.extent}.text()),
-      peer);
 }
 
 void Departure::warn_of_undelivered(Rank peer) {

@@ -41,7 +41,6 @@ class Departure {
   /// taking it. Warns of data that they lack.
   void await_delivery(auto&& work, auto&& is_awaited);
   void take_goodbye(Rank peer, const Header& header);
-  void warn_of_late_data(Rank peer, const Header& header);
   void warn_of_undelivered(Rank peer);
 
   Peers& peers_;

@@ -25,7 +25,7 @@ constexpr Duration polling_interval = 200us;
 /// After work was handed over, the background thread keeps looking at this interval for a while, so that a
 /// series of non-blocking calls pays for one wake-up.
 constexpr Duration short_sleep = 250us;
-constexpr Duration lively_time = 2ms;
+constexpr Duration alert_time = 2ms;
 /// With nothing to do, it looks at the links at most this often, or every TCP packet would wake it.
 constexpr Duration quiet_time = 20ms;
 
@@ -89,7 +89,7 @@ DeviceContext& ProgressEngine::device_for(DeviceModule& module, int number) {
   std::unique_ptr<Device> opened = module.open(number);
   lock.lock();
   DeviceContext& added = scheduler_.add_device(module, number, std::move(opened));
-  // It may be asleep for longer than DeviceContext::longest_nap.
+  // It may be asleep for longer than DeviceContext::longest_sleep.
   background_->wake();
   return added;
 }
@@ -274,22 +274,22 @@ void ProgressEngine::hand_over() {
 SleepPlan ProgressEngine::serve() {
   if (!network().thread_safe()) return serve_without_fabric();
   const Clock::time_point now = Clock::now();
-  if (handed_over_.exchange(false, std::memory_order_relaxed)) lively_until_ = now + lively_time;
-  const bool lively = now < lively_until_;
+  if (handed_over_.exchange(false, std::memory_order_relaxed)) alert_until_ = now + alert_time;
+  const bool stays_alert = now < alert_until_;
   const bool was_watching = std::exchange(watching_, false);
 
   Lock lock(mutex_, std::try_to_lock);
-  if (!lock && !lively && served_soon_) lock.lock();
-  if (!lock) return {-1, lively || served_soon_ ? short_sleep : tick};
-  served_soon_ = lively;
+  if (!lock && !stays_alert && served_soon_) lock.lock();
+  if (!lock) return {-1, stays_alert || served_soon_ ? short_sleep : tick};
+  served_soon_ = stays_alert;
   if (scheduler_.departure().has_left()) return {-1, forever};
-  if (drivers_ > 0) return {-1, lively ? short_sleep : tick};
+  if (drivers_ > 0) return {-1, stays_alert ? short_sleep : tick};
   if (scheduler_.has_work()) return serve_work(lock);
 
   const bool moved = scheduler_.progress_and_check();
   run_callbacks(lock);
   if (scheduler_.has_work() || moved) return {-1, Duration::zero()};
-  if (lively) return {-1, short_sleep};
+  if (stays_alert) return {-1, short_sleep};
   if (was_watching) quiet_until_ = now + quiet_time;
   if (now < quiet_until_) return {-1, quiet_until_ - now};
   watching_ = true;

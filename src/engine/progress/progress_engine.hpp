@@ -67,7 +67,8 @@ class ProgressEngine final : BackgroundThread::Client {
   void end_device_calls_at_exit() override;
 
   void note_start(CommunicatorState& comm, Request& request) {
-    request.clear_outcome();
+    request.error.reset();
+    request.candidates_turn = Request::Turn::none;
     request.entry = scheduler_.peers().recorder().begin(comm.issue(request.call));
   }
   void run_callbacks(Lock& lock) { scheduler_.completions().run_callbacks(lock); }
@@ -96,7 +97,7 @@ class ProgressEngine final : BackgroundThread::Client {
   std::atomic<bool> served_soon_ = false;
   std::atomic<bool> handed_over_ = false;
   // The background thread's own.
-  Clock::time_point lively_until_;
+  Clock::time_point alert_until_;
   Clock::time_point quiet_until_;
   bool watching_ = false;
 };

@@ -1,10 +1,6 @@
 #include "engine/progress/scheduler.hpp"
 
 namespace tutti::core {
-namespace {
-/// For which calls wait to learn whether a connection has broken by a death.
-constexpr Duration longest_redial = std::chrono::seconds(1);
-}  // namespace
 
 Scheduler::Scheduler(ConnectionManager& connections, EngineConfig job)
     : ipc_cache_size_(job.ipc_cache_size), peers_(connections, job), departure_(peers_, clock_, job.timeout) {
@@ -129,6 +125,8 @@ void Scheduler::reconnect(Rank peer) {
 bool Scheduler::drain_links() {
   // A peer that keeps sending must not keep this thread here.
   constexpr int most_frames = 256;
+  // For which calls wait to learn whether a connection has broken by a death.
+  constexpr Duration longest_reconnect = std::chrono::seconds(1);
   Network& network = peers_.network();
   bool moved = false;
   for (std::size_t i = 0; i < network.known().size(); ++i) {
@@ -140,7 +138,7 @@ bool Scheduler::drain_links() {
     if (network.has_replacement(peer)) [[unlikely]] {
       reconnect(peer);
       moved = true;
-    } else if (!peers_.is_gone(peer) && network.check_lost(peer, longest_redial)) {
+    } else if (!peers_.is_gone(peer) && network.check_lost(peer, longest_reconnect)) {
       peers_.mark_gone(peer);
     }
   }
