@@ -81,7 +81,7 @@ struct TypedExplain {
 };
 
 /// Any two of ranks, hosts and ranks per host give the third.
-core::Cluster hosts_from(const TypedExplain& typed) {
+Cluster hosts_from(const TypedExplain& typed) {
   const int ranks = typed.number("--ranks", 0, 1, core::max_ranks);
   int hosts = typed.number("--hosts", 0, 1, core::max_ranks);
   int each = typed.number("--ranks-per-host", 0, 1, core::max_ranks);
@@ -101,8 +101,8 @@ core::Cluster hosts_from(const TypedExplain& typed) {
   return {.hosts = hosts, .ranks_per_host = each};
 }
 
-core::Cluster cluster_from(const TypedExplain& typed) {
-  core::Cluster cluster = hosts_from(typed);
+Cluster cluster_from(const TypedExplain& typed) {
+  Cluster cluster = hosts_from(typed);
   for (const std::string_view option : {"--latency", "--bandwidth", "--overhead", "--racks"}) {
     if (typed[option] && cluster.hosts == 1)
       throw UsageError(fmt::format("{} needs more than one host: give --hosts", option));

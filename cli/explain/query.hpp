@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "algorithms/flow_spec.hpp"
+#include "explain/cluster.hpp"
 #include "select/select.hpp"
-#include "topology/cluster.hpp"
 
 namespace tutti::cli {
 
@@ -13,7 +13,7 @@ struct Query {
   core::Operation operation = core::Operation::allreduce;
   core::Type type = core::Type::float32;
   std::uint64_t bytes = 0;  ///< Of the whole vector. Operations with counts are taken to have even ones.
-  core::Cluster cluster;
+  Cluster cluster;
   std::vector<int> racks;  ///< The cluster's, by host.
   core::Grouping grouping;
   core::Rank root = 0;

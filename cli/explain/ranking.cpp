@@ -7,7 +7,6 @@
 
 #include "base/text.hpp"
 #include "schedule/graph.hpp"
-#include "schedule/simulator.hpp"
 #include "topology/cores.hpp"
 
 namespace tutti::cli {
@@ -49,8 +48,8 @@ class SimulationQueue {
       const std::unique_ptr<Prediction, decltype(give_back)> held(prediction, give_back);
       const core::Choice& choice = prediction->choice;
       prediction->seconds =
-          core::simulate(query.spec(choice).traffic(query.cluster.layout()), query.cluster,
-                         {query.share_bytes(), double(choice.slice_bytes), choice.slices_in_flight});
+          simulate(query.spec(choice).traffic(query.cluster.layout()), query.cluster,
+                   {query.share_bytes(), double(choice.slice_bytes), choice.slices_in_flight});
     }
   }
 
@@ -82,7 +81,7 @@ void simulate_all(const Query& query, std::vector<Prediction>& predictions) {
   for (auto& thread : threads) thread.get();
 }
 
-std::string network_text(const core::Cluster& cluster) {
+std::string network_text(const Cluster& cluster) {
   std::string text = fmt::format("{:g} us and {:g} GB/s within a host", cluster.within_host.latency * 1e6,
                                  cluster.within_host.bandwidth / 1e9);
   if (cluster.hosts > 1)

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "explain/counting.hpp"
 #include "schedule/graph.hpp"
-#include "schedule/simulator.hpp"
 #include "select/candidates.hpp"
 
 namespace tutti::cli {
@@ -185,7 +185,7 @@ std::string summary_of(const Query& query, const core::Choice& choice, const cor
                      : declared.exact ? " (declared)"
                                       : " at most (declared)";
   if (traffic != nullptr) {
-    const core::Counted counted = core::count(*traffic, declared.links);
+    const Counted counted = count(*traffic, declared.links);
     steps = counted.steps;
     bytes = counted.shares * query.share_bytes();
     note.clear();

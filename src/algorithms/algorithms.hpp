@@ -41,7 +41,6 @@ void reduce_then_broadcast(Schedule& s, const Group& g, const Block& data) {
 void direct_reduce_scatter(Schedule& s, const Group& g, const Blocks& data);
 void direct_allgather(Schedule& s, const Group& g, const Blocks& data);
 void one_shot_allreduce(Schedule& s, const Group& g, const Block& data);
-void two_shot_reduce(Schedule& s, const Group& g, const Block& data, Rank root);
 void linear_broadcast(Schedule& s, const Group& g, const Block& data, Rank root);
 void linear_reduce(Schedule& s, const Group& g, const Block& data, Rank root);
 void linear_gather(Schedule& s, const Group& g, const Blocks& data, Rank root);
@@ -57,19 +56,43 @@ void reduce_then_scatter(Schedule& s, const Group& g, const Blocks& data) {
   linear_scatter(s, g, data, g.at(0));
 }
 
+/// Each rank sums one part, and gives it straight to the root. 2(p-1) steps, 2n(p-1)/p bytes.
+template <auto reduce_scatter>
+void reduce_of(Schedule& s, const Group& g, const Block& data, Rank root) {
+  reduce_scatter(s, g, cut(data, g));
+  linear_gather(s, g, cut(data, g), root);
+}
+
 // ring.cpp
 void ring_reduce_scatter(Schedule& s, const Group& g, const Blocks& data);
 void ring_allgather(Schedule& s, const Group& g, const Blocks& data);
-void ring_reduce(Schedule& s, const Group& g, const Block& data, Rank root);
-void anticlockwise_reduce_scatter(Schedule& s, const Group& g, const Blocks& data);
-void anticlockwise_allgather(Schedule& s, const Group& g, const Blocks& data);
-void ring_pair_reduce_scatter(Schedule& s, const Group& g, const Blocks& data);
-void ring_pair_allgather(Schedule& s, const Group& g, const Blocks& data);
 void meet_in_middle_reduce_scatter(Schedule& s, const Group& g, const Blocks& data);
 void meet_in_middle_allgather(Schedule& s, const Group& g, const Blocks& data);
-void quad_ring_reduce_scatter(Schedule& s, const Group& g, const Blocks& data);
-void quad_ring_allgather(Schedule& s, const Group& g, const Blocks& data);
 void neighbor_allgather(Schedule& s, const Group& g, const Blocks& data);
+
+/// A phase on the ring, the other way round (GCL).
+template <auto phase>
+void anticlockwise(Schedule& s, const Group& g, const Blocks& data) {
+  phase(s, g.reversed(), data);
+}
+
+/// Half of each block goes each way round (GCL). On each of two links, p-1 steps and n(p-1)/2p bytes.
+template <auto phase>
+void both_ways(Schedule& s, const Group& g, const Blocks& data) {
+  phase(s, g, data.part(0, 2));
+  phase(s, g.reversed(), data.part(1, 2));
+}
+
+/// Half of each block goes both ways on the ring 0 1 3 2 4 5 7 6 ..., and half on its mirror, 1 0 2 3 5 4 6 7
+/// ... (GCL). p must be even. On each of four links, p-1 steps and n(p-1)/4p bytes.
+template <auto phase>
+void on_both_rails(Schedule& s, const Group& g, const Blocks& data) {
+  for (const int rail : {0, 1}) {
+    std::vector<Rank> ring(g.size());
+    for (int i = 0; i < g.size(); ++i) ring[i] = g.at(i ^ (i >> 1 & 1) ^ rail);
+    both_ways<phase>(s, Group(std::move(ring), g.self()), data.part(rail, 2));
+  }
+}
 
 // butterfly.cpp
 void recursive_doubling_allreduce(Schedule& s, const Group& g, const Block& data);

@@ -30,12 +30,6 @@ void one_shot_allreduce(Schedule& s, const Group& g, const Block& data) {
   reduce_from_all(s, g, data);
 }
 
-/// Each rank sums one block and gives it to the root. Two waits, 2n(p-1)/p bytes.
-void two_shot_reduce(Schedule& s, const Group& g, const Block& data, Rank root) {
-  direct_reduce_scatter(s, g, cut(data, g));
-  linear_gather(s, g, cut(data, g), root);
-}
-
 /// The root sends to each rank. p-1 messages, n(p-1) bytes.
 void linear_broadcast(Schedule& s, const Group& g, const Block& data, Rank root) {
   if (g.self() == root) {

@@ -3,7 +3,6 @@
 //
 // h is the number of hosts. Costs are given for one rank on each, and for a power of two.
 #include <bit>
-#include <utility>
 
 #include "algorithms/algorithms.hpp"
 #include "algorithms/lanes.hpp"
@@ -23,25 +22,21 @@ Group ranks_of(const Schedule& s, const Subtree& node) {
 
 /// One round: the subtrees that it joins into a node, and their ranks.
 struct Round {
-  Round(const Schedule& s, const Subtree& joined, int depth) : node(joined), parts(joined.parts(depth)) {
+  Round(const Schedule& s, const Subtree& joined, int depth) : parts(joined.parts(depth)) {
     for (const Subtree* part : parts) {
       if (ranks.emplace_back(ranks_of(s, *part)).has_self()) own = ranks.size() - 1;
     }
   }
 
-  const Subtree& node;
   Subtrees parts;
   std::vector<Group> ranks;  ///< By part.
   std::size_t own = 0;
 };
 
-/// `sums` are those of `parts`. Both lose the ones beneath `node`.
-Block add_up(Schedule& s, const Subtree& node, std::span<const Subtree* const>& parts,
-             std::span<const Block>& sums) {
-  if (parts.front() == &node) {
-    parts = parts.subspan(1);
-    return std::exchange(sums, sums.subspan(1)).front();
-  }
+/// The sum of `node`. `sums` are those of `parts`, which lie in the order of their ranks.
+Block add_up(Schedule& s, const Subtree& node, const Subtrees& parts, std::span<const Block> sums) {
+  const auto part = std::ranges::lower_bound(parts, node.first, {}, &Subtree::first);
+  if (*part == &node) return sums[part - parts.begin()];
   std::vector<Block> inputs;
   inputs.reserve(node.children.size());
   for (const Subtree& child : node.children) inputs.push_back(add_up(s, child, parts, sums));
@@ -50,18 +45,12 @@ Block add_up(Schedule& s, const Subtree& node, std::span<const Subtree* const>& 
   return sum;
 }
 
-/// Makes `block` the sum of `node`, from those of its parts.
-void sum_parts(Schedule& s, const Subtree& node, std::span<const Subtree* const> parts,
-               std::span<const Block> sums, const Block& block) {
-  s.copy(block, add_up(s, node, parts, sums));
-}
-
 /// Each of `holders` has the sum of one part.
 void sum_from(Schedule& s, const Subtree& node, const Subtrees& parts, const Group& holders,
               const Block& block) {
   std::vector<Block> sums;
   for (const Rank rank : holders) sums.push_back(rank == holders.self() ? block : s.receive_new(rank, block));
-  sum_parts(s, node, parts, sums, block);
+  s.copy(block, add_up(s, node, parts, sums));
 }
 
 /// One holder of each part's sum, and the block that each of them is to sum over all parts.
@@ -88,7 +77,7 @@ void swap_and_sum(Schedule& s, const Subtree& node, const Subtrees& parts,
   }
   for (std::size_t i = 0; i < exchanges.size(); ++i) {
     const Block& own = sums[i][exchanges[i].holders.index()];
-    if (!own.empty()) sum_parts(s, node, parts, sums[i], own);
+    if (!own.empty()) s.copy(own, add_up(s, node, parts, sums[i]));
   }
 }
 

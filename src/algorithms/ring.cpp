@@ -2,24 +2,6 @@
 #include "algorithms/algorithms.hpp"
 
 namespace tutti::core {
-namespace {
-
-/// Half of each block goes each way round.
-void both_ways(auto phase, Schedule& s, const Group& g, const Blocks& data) {
-  phase(s, g, data.part(0, 2));
-  phase(s, g.reversed(), data.part(1, 2));
-}
-
-/// Half of each block goes on the ring 0 1 3 2 4 5 7 6 ..., and half on its mirror, 1 0 2 3 5 4 6 7 ....
-void on_both_rails(auto phase, Schedule& s, const Group& g, const Blocks& data) {
-  for (const int rail : {0, 1}) {
-    std::vector<Rank> ring(g.size());
-    for (int i = 0; i < g.size(); ++i) ring[i] = g.at(i ^ (i >> 1 & 1) ^ rail);
-    phase(s, Group(std::move(ring), g.self()), data.part(rail, 2));
-  }
-}
-
-}  // namespace
 
 /// Each block travels once round the ring, gaining one rank's data per hop. p-1 steps, n(p-1)/p bytes.
 void ring_reduce_scatter(Schedule& s, const Group& g, const Blocks& data) {
@@ -35,40 +17,6 @@ void ring_allgather(Schedule& s, const Group& g, const Blocks& data) {
     s.send(g.peer(+1), data.of(g.peer(-step)));
     s.receive(g.peer(-1), data.of(g.peer(-step - 1)));
   }
-}
-
-/// A ring reduce-scatter, whose sums go straight to the root (oneCCL). 2(p-1) steps, 2n(p-1)/p bytes.
-void ring_reduce(Schedule& s, const Group& g, const Block& data, Rank root) {
-  ring_reduce_scatter(s, g, cut(data, g));
-  linear_gather(s, g, cut(data, g), root);
-}
-
-/// The ring, the other way round (GCL). p-1 steps, n(p-1)/p bytes.
-void anticlockwise_reduce_scatter(Schedule& s, const Group& g, const Blocks& data) {
-  ring_reduce_scatter(s, g.reversed(), data);
-}
-
-void anticlockwise_allgather(Schedule& s, const Group& g, const Blocks& data) {
-  ring_allgather(s, g.reversed(), data);
-}
-
-/// Two rings in opposite directions (GCL). On each of two links, p-1 steps and n(p-1)/2p bytes.
-void ring_pair_reduce_scatter(Schedule& s, const Group& g, const Blocks& data) {
-  both_ways(ring_reduce_scatter, s, g, data);
-}
-
-void ring_pair_allgather(Schedule& s, const Group& g, const Blocks& data) {
-  both_ways(ring_allgather, s, g, data);
-}
-
-/// Two ring pairs, which use both rails of a ladder (GCL). p must be even. On each of four links, p-1 steps
-/// and n(p-1)/4p bytes.
-void quad_ring_reduce_scatter(Schedule& s, const Group& g, const Blocks& data) {
-  on_both_rails(ring_pair_reduce_scatter, s, g, data);
-}
-
-void quad_ring_allgather(Schedule& s, const Group& g, const Blocks& data) {
-  on_both_rails(ring_pair_allgather, s, g, data);
 }
 
 /// Each block is summed along two chains, which start across the ring and meet at its owner (GCL). On each of

@@ -19,7 +19,7 @@ WorkerPool::~WorkerPool() {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;
   }
-  news_.notify_all();
+  wakeup_.notify_all();
   for (std::thread& thread : threads_) thread.join();
 }
 
@@ -42,7 +42,7 @@ void WorkerPool::run(Task task, std::uint32_t parts) {
   unclaimed_ = parts;
   if (sleepers_ > 0) {
     const std::scoped_lock lock(mutex_);
-    news_.notify_all();
+    wakeup_.notify_all();
   }
   while (take_part()) continue;
   wait_until(
@@ -78,7 +78,7 @@ void WorkerPool::work() {
         if (how != Backoff::sleep) return;
         std::unique_lock lock(mutex_);
         ++sleepers_;
-        news_.wait(lock, [&] { return unclaimed_ > 0 || stopping_; });
+        wakeup_.wait(lock, [&] { return unclaimed_ > 0 || stopping_; });
         --sleepers_;
       });
 }

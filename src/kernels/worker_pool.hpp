@@ -43,7 +43,7 @@ class WorkerPool {
   /// A worker raises it and then reads `unclaimed_`, and the driver does the reverse, so one sees the other.
   std::atomic<int> sleepers_ = 0;
   std::mutex mutex_;
-  std::condition_variable news_;
+  std::condition_variable wakeup_;
   std::vector<std::thread> threads_;
 };
 

@@ -5,7 +5,6 @@
 // receives from here.
 #pragma once
 
-#include <span>
 #include <string_view>
 #include <vector>
 
@@ -59,17 +58,28 @@ class Schedule {
   /// A new, empty variable of the same shape.
   Block temporary(const Block& like) { return like.in_space(++spaces_); }
 
-  Event send(Rank peer, const Block& block, Event after = start);
-  Event receive(Rank peer, const Block& block);
+  Event send(Rank peer, const Block& block, Event after = start) {
+    return add({Verb::send, peer, block, {}, after});
+  }
+  Event receive(Rank peer, const Block& block) { return add({Verb::receive, peer, block}); }
   /// Sends to each of `peers`. Where they can read this rank's memory, it is written only once.
-  void share(const Group& peers, const Block& block);
+  void share(const Group& peers, const Block& block) {
+    for (int i = 0; i < peers.size(); ++i) add({Verb::send, peers.at(i), block, {}, start, i > 0});
+  }
   /// Costs nothing: it only renames.
-  void copy(const Block& to, const Block& from);
+  void copy(const Block& to, const Block& from) { add({Verb::copy, -1, to, {from}}); }
   /// to = inputs[0] op inputs[1] op ..., from the left, rounded once.
-  void reduce(const Block& to, std::vector<Block> inputs);
+  void reduce(const Block& to, std::vector<Block> inputs) {
+    const Verb verb = inputs.size() == 1 ? Verb::copy : Verb::reduce;
+    add({verb, -1, to, std::move(inputs)});
+  }
 
   /// Receives into a temporary, which it returns.
-  Block receive_new(Rank peer, const Block& like);
+  Block receive_new(Rank peer, const Block& like) {
+    Block block = temporary(like);
+    receive(peer, block);
+    return block;
+  }
   /// block = received op block.
   void receive_and_reduce(Rank peer, const Block& block) { reduce(block, {receive_new(peer, block), block}); }
 
@@ -80,7 +90,10 @@ class Schedule {
   void fence() { add({Verb::fence}); }
 
   /// For transformations of a schedule.
-  Event add(Step step);
+  Event add(Step step) {
+    steps_.push_back(std::move(step));
+    return {static_cast<int>(steps_.size()) - 1};
+  }
   std::vector<Step>& steps() { return steps_; }
 
  private:

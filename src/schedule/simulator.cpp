@@ -7,57 +7,6 @@
 namespace tutti::core {
 namespace {
 
-/// Carries one message at a time, in the order in which they set out.
-struct Wire {
-  double free = 0;
-  double busy = 0;
-  double rest = 0;  ///< Behind a token bucket, which starts full: how much idle time it can make up for.
-
-  double carry(double now, double duration) {
-    busy += duration;
-    free = std::max(free, now) + duration;
-    return std::max(free - rest, now);
-  }
-};
-
-class TextbookModel {
- public:
-  TextbookModel(const Traffic& traffic, int links, bool by_length)
-      : traffic_(traffic),
-        by_length_(by_length),
-        out_(traffic.ranks(), std::vector<Wire>(links)),
-        in_(out_) {}
-
-  [[nodiscard]] int ports() const { return traffic_.ranks(); }
-  static int port_of(Rank rank, Rank /*peer*/) { return rank; }
-  /// Even parts of a share differ by a tick, which must not decide the order of messages.
-  static double tolerance() { return 4096.0 / ticks_per_share; }
-  double free_at(int port) { return first_free(out_[port]).free; }
-
-  double leave(Rank rank, int step, double now) {
-    return first_free(out_[rank]).carry(now, cost(rank, step));
-  }
-
-  MessageTimes enter(Rank rank, int step, double now, double left) {
-    const Rank peer = traffic_.flow(rank).steps[step].peer;
-    const double arrived = std::max(left, first_free(in_[peer]).carry(now, cost(rank, step)));
-    return {arrived, arrived};
-  }
-
- private:
-  static Wire& first_free(std::vector<Wire>& wires) {
-    return *std::ranges::min_element(wires, {}, &Wire::free);
-  }
-  [[nodiscard]] double cost(Rank rank, int step) const {
-    return by_length_ ? traffic_.length(rank, step) : 1;
-  }
-
-  const Traffic& traffic_;
-  bool by_length_;
-  std::vector<std::vector<Wire>> out_;
-  std::vector<std::vector<Wire>> in_;
-};
-
 /// A message flows through all wires on its way at once, and is through when the slowest has carried it.
 class ClusterModel {
  public:
@@ -181,14 +130,6 @@ int affordable_slices(const Traffic& traffic, std::size_t most) {
 }
 
 }  // namespace
-
-Counted count(const Traffic& traffic, int links) {
-  const auto finishing_time = [&](bool by_length) {
-    TextbookModel model(traffic, links, by_length);
-    return EventLoop(traffic, model, 1, 1).run().front();
-  };
-  return {finishing_time(false), finishing_time(true)};
-}
 
 double simulate(const Traffic& traffic, const Layout& layout, const NetworkTopology& topology,
                 const Load& load) {

@@ -1,4 +1,4 @@
-// The event loop behind `count` and `simulate`: it runs slices of a traffic, and a model times each message.
+// The event loop of a simulation: it runs slices of a traffic, and a model times each message.
 #pragma once
 
 #include <algorithm>
@@ -11,6 +11,19 @@
 #include "schedule/traffic.hpp"
 
 namespace tutti::core {
+
+/// Carries one message at a time, in the order in which they set out.
+struct Wire {
+  double free = 0;
+  double busy = 0;
+  double rest = 0;  ///< Behind a token bucket, which starts full: how much idle time it can make up for.
+
+  double carry(double now, double duration) {
+    busy += duration;
+    free = std::max(free, now) + duration;
+    return std::max(free - rest, now);
+  }
+};
 
 struct MessageTimes {
   double sent;  ///< When the send is over.

@@ -96,7 +96,8 @@ SlicedSchedule predict(const std::vector<Choice>& slicings, const Problem& probl
   for (const Choice& sliced : slicings) {
     const double seconds = estimator.seconds(sliced);
     schedule.slicings.push_back(
-        {sliced, seconds, model.topology().racks.empty() ? seconds : estimator.seconds_unhindered(sliced),
+        {sliced, seconds,
+         model.topology().racks.empty() ? seconds : estimator.on(model.topology().without_racks(), sliced),
          seconds});
     if (seconds < schedule.seconds()) schedule.best = schedule.slicings.size() - 1;
   }

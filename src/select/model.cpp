@@ -152,10 +152,6 @@ void Model::Estimator::count_link_load(const FlowSpec& spec) {
   link_load_.off_rack = off_rack[off_rack.size() / 2];
 }
 
-double Model::Estimator::seconds_unhindered(const Choice& sliced) const {
-  return on(model_.topology_.without_racks(), sliced);
-}
-
 double Model::Estimator::on(const NetworkTopology& topology, const Choice& sliced) const {
   const Load load{share_bytes_, static_cast<double>(sliced.slice_bytes), sliced.slices_in_flight, 1};
   double seconds = traffics_.empty() ? from_link_load(topology, sliced) : 0;

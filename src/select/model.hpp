@@ -28,8 +28,7 @@ class Model {
     Estimator(const Model& model, const Problem& problem, const Choice& choice);
 
     [[nodiscard]] double seconds(const Choice& sliced) const { return on(model_.topology_, sliced); }
-    /// If no hosts shared a bottleneck.
-    [[nodiscard]] double seconds_unhindered(const Choice& sliced) const;
+    [[nodiscard]] double on(const NetworkTopology& topology, const Choice& sliced) const;
 
    private:
     /// In shares: the most that a rank moves, and what an ordinary one moves off its host and its rack.
@@ -40,7 +39,6 @@ class Model {
     };
 
     void count_link_load(const FlowSpec& spec);
-    [[nodiscard]] double on(const NetworkTopology& topology, const Choice& sliced) const;
     [[nodiscard]] double from_link_load(const NetworkTopology& topology, const Choice& sliced) const;
 
     const Model& model_;

@@ -269,10 +269,8 @@ std::string settings_for(const Choice& choice, Operation operation) {
   const Parameters& parameters = choice.parameters;
   if (parameters.radix != 0) text += fmt::format(" radix={}", parameters.radix);
   if (parameters.max_transfers != 0) text += fmt::format(" max_transfers={}", parameters.max_transfers);
-  if (!parameters.scale_out.empty()) {
-    text += fmt::format(" {}_scale_out={}", name_of(plain_operation(pattern_of(operation))),
-                        parameters.scale_out);
-  }
+  if (!parameters.scale_out.empty())
+    text += fmt::format(" {}={}", scale_out_setting(operation), parameters.scale_out);
   text += fmt::format(" slice_size={} slices_in_flight={}", choice.slice_bytes, choice.slices_in_flight);
   if (choice.board != Switch::automatic) text += choice.board == Switch::on ? " board=on" : " board=off";
   if (choice.arrangement != Arrangement::given)

@@ -8,7 +8,6 @@
 #include <cmath>
 
 #include "base/text.hpp"
-#include "tuning/change_detector.hpp"
 #include "tuning/size_class.hpp"
 
 namespace tutti::core {
@@ -43,9 +42,53 @@ bool is_racing(const Times& theirs, double seconds) {
   return theirs.typical() < (forgiven.at(theirs.count()) + for_noise) * seconds;
 }
 
+/// Tells a lasting change in the leader's times from noise and from a passing disturbance.
+class ChangeDetector {
+ public:
+  enum class Verdict : std::uint8_t { as_before, suspect, changed };
+
+  /// A smaller step counts as noise.
+  static constexpr double least_change = 0.2;
+
+  /// Of a cycle in which the leader typically took `seconds`.
+  Verdict judge(double seconds) {
+    const int direction = baseline_ == 0                     ? 0
+                          : seconds > baseline_ * tolerance_ ? +1
+                          : seconds < baseline_ / tolerance_ ? -1
+                                                             : 0;
+    if (direction == 0) usual_ += (seconds - usual_) / 8;
+    strikes_ = direction * strikes_ > 0 ? strikes_ + direction : direction;
+    return strikes_ == 0                            ? Verdict::as_before
+           : std::abs(strikes_) < cycles_to_believe ? Verdict::suspect
+                                                    : Verdict::changed;
+  }
+
+  /// True if the times are the first that are enough to go by.
+  bool take_baseline(const Times& times) {
+    if (baseline_ != 0 || times.count() < least_samples) return false;
+    usual_ = baseline_ = times.typical();
+    tolerance_ = 1 + least_change + std::min(2 * times.spread(), 0.3);
+    return true;
+  }
+
+  /// Zero until there is one.
+  [[nodiscard]] double baseline() const { return baseline_; }
+  /// Over many more calls than a candidate keeps times of. Only if there is a baseline.
+  [[nodiscard]] double usual() const { return usual_; }
+
+ private:
+  static constexpr int least_samples = 5;
+  static constexpr int cycles_to_believe = 3;
+
+  double baseline_ = 0;
+  double usual_ = 0;
+  double tolerance_ = 0;
+  int strikes_ = 0;  ///< Cycles on end above the baseline, or below it.
+};
+
 /// The challengers of one cycle.
 struct Trials {
-  /// `likely` is its expected time. False if there is no room or no money.
+  /// `likely` is its expected time. False if there is no room or no budget.
   bool enter(int candidate, double likely, bool promising) {
     const double stake =
         static_cast<double>(batch) * std::max(likely - seconds, 0.05 * seconds) * (promising ? 1 : 4);

@@ -5,7 +5,6 @@
 // otherwise their number grows with the logarithm of the ends.
 #pragma once
 
-#include <optional>
 #include <span>
 #include <vector>
 

@@ -5,7 +5,6 @@
 #include <deque>
 #include <map>
 #include <optional>
-#include <tuple>
 
 #include "select/sums.hpp"
 #include "tuning/size_class.hpp"

@@ -99,7 +99,7 @@ void merge_into(Json& list, Listed& known, const std::vector<Lesson>& learnt) {
 
 }  // namespace
 
-std::string anchored(const std::string& path) {
+std::string absolute_path(const std::string& path) {
   std::error_code unknown;
   return path.empty() ? path : std::filesystem::absolute(path, unknown).string();
 }

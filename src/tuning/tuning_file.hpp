@@ -6,7 +6,7 @@
 namespace tutti::core {
 
 /// The path from the root, since the program may change its folder before a file is written again.
-std::string anchored(const std::string& path);
+std::string absolute_path(const std::string& path);
 
 /// Nothing if there is no such file. Leaves out a damaged platform or lesson with a warning, which saving
 /// keeps as it is. Throws if the file is damaged as a whole. Both say where.

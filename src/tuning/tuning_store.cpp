@@ -30,7 +30,7 @@ CacheUpdate CacheUpdate::from(std::string_view text) {
 
 TuningStore::TuningStore(const Settings& settings, Rank job_rank, const TuningStore* outer)
     : leads_(job_rank == 0),
-      path_(anchored(settings.tuning_file)),
+      path_(absolute_path(settings.tuning_file)),
       mode_(settings.tuning_mode),
       cache_(outer != nullptr ? outer->cache_ : std::make_shared<TuningCache>()) {
   if (leads_) file_lessons();

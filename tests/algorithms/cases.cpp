@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "schedule/simulator.hpp"
+#include "explain/counting.hpp"
 
 namespace tutti::testing {
 
@@ -85,7 +85,7 @@ std::vector<Parameters> parameters_of(const Algorithm& algorithm) {
 }
 
 Cost counted_cost(const Traffic& traffic, int links) {
-  const Counted counted = count(traffic, links);
+  const cli::Counted counted = cli::count(traffic, links);
   const Role& role = traffic.flow(0).role;
   return {counted.steps, counted.shares / (has_blocks(role.pattern) ? role.ranks : 1), links};
 }

@@ -4,11 +4,16 @@
 
 #include <cmath>
 
+#include "explain/cluster.hpp"
+#include "explain/counting.hpp"
 #include "schedule/traffics.hpp"
 
 namespace tutti::core {
 namespace {
 
+using cli::Cluster;
+using cli::count;
+using cli::Counted;
 using enum Pattern;
 
 void expect_counted(Pattern pattern, std::string_view name, int ranks, int links, Counted due) {

@@ -5,20 +5,20 @@
 
 #include <set>
 
+#include "explain/cluster.hpp"
 #include "schedule/simulator.hpp"
 #include "schedule/verifier.hpp"
-#include "topology/cluster.hpp"
 #include "tuning/tuner.hpp"
 
 namespace tutti::core {
 namespace {
 
 NetworkTopology two_racks(int hosts) {
-  return Cluster{.hosts = hosts,
-                 .racks = hosts > 1 ? 2 : 1,
-                 .alternating = true,
-                 .network = {30e-6, 12e6, 5e-6},
-                 .rack_bandwidth = 12e6}
+  return cli::Cluster{.hosts = hosts,
+                      .racks = hosts > 1 ? 2 : 1,
+                      .alternating = true,
+                      .network = {30e-6, 12e6, 5e-6},
+                      .rack_bandwidth = 12e6}
       .topology();
 }
 

@@ -3,8 +3,8 @@
 
 #include <random>
 
+#include "explain/cluster.hpp"
 #include "replay/simulated_tuner.hpp"
-#include "schedule/simulator.hpp"
 
 namespace tutti::core {
 namespace {
@@ -150,7 +150,8 @@ TEST(Auto, SitsOutAPassingDisturbance) {
 }
 
 TEST(Auto, FitsItselfToRacksThatComeAndGo) {
-  Cluster cluster{.hosts = 8, .alternating = true, .network = {30e-6, 12e6, 5e-6}, .rack_bandwidth = 6e6};
+  cli::Cluster cluster{
+      .hosts = 8, .alternating = true, .network = {30e-6, 12e6, 5e-6}, .rack_bandwidth = 6e6};
   SimulatedTuner simulated(cluster.layout(), "reorder=on", {cluster.topology(), 0.05, 0.0003});
   simulated.network.time = [&](const Choice& choice, const Problem& problem) {
     // The ranks sit as the tuner has found them, on the network as it is.

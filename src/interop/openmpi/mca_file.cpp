@@ -72,7 +72,6 @@ std::string parameter_key(std::string_view name) {
 
 ParameterFile parse_mca_file(std::string_view text, const std::string& path) {
   ParameterFile file;
-  ForeignValues& values = file.values;
   bool in_comment = false;
   int number = 0;
   int comment_start = 0;
@@ -93,13 +92,13 @@ ParameterFile parse_mca_file(std::string_view text, const std::string& path) {
       for (std::size_t i = 0; i < words.size(); ++i) {
         if (!is_one_of(words[i], "-mca", "--mca")) continue;
         if (i + 2 < words.size()) {
-          add_parameter(values, words[i + 1], words[i + 2], place);
+          add_parameter(file.values, words[i + 1], words[i + 2], place);
         } else {
           skip("-mca NAME VALUE");
         }
       }
     } else if (const std::size_t equals = line.find('='); equals != line.npos) {
-      add_parameter(values, line.substr(0, equals), line.substr(equals + 1), place);
+      add_parameter(file.values, line.substr(0, equals), line.substr(equals + 1), place);
     } else {
       skip("NAME = VALUE");
     }
