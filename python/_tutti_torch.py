@@ -41,7 +41,8 @@ def register() -> None:
         gloo.install()
     # PyTorch meets before it looks at a name such as "cpu:tutti,cuda:nccl". Here it would fail to.
     # The library knows the launchers, but importing PyTorch must not load it, so a hint has to do.
-    launchers_variables = ("TUTTI_RANK", "TUTTI_ADDRESS", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
+    launchers_variables = ["TUTTI_RANK", "TUTTI_ADDRESS", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID"]
+    launchers_variables += ["PMI_RANK", "PMIX_RANK", "PALS_RANKID"]
     torchruns_variables = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
     if any(map(env.get, launchers_variables)) and not all(map(env.get, torchruns_variables)):
         _watch_rendezvous()

@@ -89,13 +89,13 @@ class ProgramsStore {
 };
 
 /// While it is not null, a kvs that is given a key answers here instead.
-thread_local meeting** asked_for_meeting = nullptr;
+thread_local rendezvous** asked_for_rendezvous = nullptr;
 
 /// That of the kvs which `store` is, or forwards to; otherwise null.
-meeting* meeting_behind(kvs_interface& store, int rank) {
-  meeting* found = nullptr;
-  const std::unique_ptr<meeting*, void (*)(meeting**)> asking(asked_for_meeting = &found,
-                                                              [](meeting**) { asked_for_meeting = nullptr; });
+rendezvous* rendezvous_behind(kvs_interface& store, int rank) {
+  rendezvous* found = nullptr;
+  const std::unique_ptr<rendezvous*, void (*)(rendezvous**)> asking(
+      asked_for_rendezvous = &found, [](rendezvous**) { asked_for_rendezvous = nullptr; });
   store.set("tutti/" + std::to_string(rank), {'?'});
   return found;
 }
@@ -113,9 +113,9 @@ void require_rank(const std::string& function, int size, int rank) {
 }  // namespace
 
 /// It starts one job. Later communicators are split from the first.
-class meeting {
+class rendezvous {
  public:
-  explicit meeting(const kvs::address_type& address) : address_(address) {}
+  explicit rendezvous(const kvs::address_type& address) : address_(address) {}
 
   [[nodiscard]] const kvs::address_type& address() const { return address_; }
 
@@ -171,16 +171,16 @@ class meeting {
 
 }  // namespace detail
 
-kvs::kvs(const address_type& address) : meeting_(std::make_unique<detail::meeting>(address)) {}
+kvs::kvs(const address_type& address) : rendezvous_(std::make_unique<detail::rendezvous>(address)) {}
 kvs::~kvs() = default;
 
-kvs::address_type kvs::get_address() const { return meeting_->address(); }
+kvs::address_type kvs::get_address() const { return rendezvous_->address(); }
 
 vector_class<char> kvs::get(const string_class& /*key*/) { detail::refuse_keys(); }
 
 void kvs::set(const string_class& /*key*/, const vector_class<char>& /*data*/) {
-  if (detail::asked_for_meeting == nullptr) detail::refuse_keys();
-  *detail::asked_for_meeting = meeting_.get();
+  if (detail::asked_for_rendezvous == nullptr) detail::refuse_keys();
+  *detail::asked_for_rendezvous = rendezvous_.get();
 }
 
 shared_ptr_class<kvs> create_main_kvs(const kvs_attr& attr) {
@@ -198,10 +198,10 @@ communicator create_communicator(int size, int rank, const device& place, const 
                                  const shared_ptr_class<kvs_interface>& store, const comm_attr& /*attr*/) {
   if (!store) detail::refuse("create_communicator: the kvs is null");
   detail::require_rank("create_communicator", size, rank);
-  detail::meeting* meeting = detail::meeting_behind(*store, rank);
+  detail::rendezvous* rendezvous = detail::rendezvous_behind(*store, rank);
   return communicator(
-      meeting != nullptr ? meeting->join(size, rank) : detail::ProgramsStore(*store).join(size, rank), place,
-      scope);
+      rendezvous != nullptr ? rendezvous->join(size, rank) : detail::ProgramsStore(*store).join(size, rank),
+      place, scope);
 }
 
 vector_class<communicator> create_communicators(int size, const vector_class<pair_class<int, device>>& ranks,

@@ -36,7 +36,7 @@ Action declare_run(CLI::App& command) {
   command.footer(
       "The options are followed by PROGRAM [ARGUMENT...]. Rank 0 reads standard input. Signals are passed "
       "on,\n"
-      "the exit status is the first failure's, and nothing that the ranks start outlives the job.\n\n"
+      "the exit status is the first failure's, and a failure ends all that the ranks have started.\n\n"
       "Example:\n"
       "  tutti run -n 4 --label ./train --epochs 3");
 

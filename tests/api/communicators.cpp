@@ -53,12 +53,12 @@ TEST(Communicators, RanksMayHaveMadeDifferentNumbersOfThem) {
 
 TEST(Communicators, SettingsAreInheritedAndOverridden) {
   run({.size = 4, .settings = "allreduce=ring"}, [](Member& me) {
-    const OwnedComm heir = duplicate(me.comm);
+    const OwnedComm copy = duplicate(me.comm);
     const OwnedComm other = duplicate(me.comm, "allreduce=two_shot");
-    EXPECT_EQ(last_algorithm(heir.get()), "");
-    check_case(heir.get(), {.settings = "allreduce=one_shot"});
-    EXPECT_EQ(last_algorithm(heir.get()), "one_shot");
-    for (tutti_comm* comm : {me.comm, heir.get(), other.get()}) {
+    EXPECT_EQ(last_algorithm(copy.get()), "");
+    check_case(copy.get(), {.settings = "allreduce=one_shot"});
+    EXPECT_EQ(last_algorithm(copy.get()), "one_shot");
+    for (tutti_comm* comm : {me.comm, copy.get(), other.get()}) {
       expect_working(comm);
       EXPECT_EQ(last_algorithm(comm), comm == other.get() ? "two_shot" : "ring");
     }

@@ -57,7 +57,7 @@ TEST(Stall, AStoppedRankIsNamedWithItsLastCall) {
       if (me.rank == 4) *stopped = getpid();
       const OwnedComm hasty = hasty_copy(me, "timeout=800ms barrier=linear", ready);
       if (me.rank == 4) raise(SIGSTOP);
-      // In the mixed job it is alone on its host, so its logbook is out of reach.
+      // In the mixed job it is alone on its host, so its flight recorder is out of reach.
       EXPECT_ERROR(tutti_barrier(hasty.get()), TUTTI_ERROR_TIMEOUT, "rank 4", process_text(*stopped),
                    "is stopped", "its host answers",
                    link == Link::mixed ? "last heard from in call 1" : "last call was call 1",

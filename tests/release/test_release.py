@@ -53,9 +53,9 @@ class Report(unittest.TestCase):
         cls.today = json.loads(run(TUTTI, "run", "-n", 4, "--bind", "none", "--grace", 60, *rank).stdout)
         cls.released = json.loads((RELEASED / "report.json").read_text())
 
-    def cell(self, communicator, operation):
-        cells = self.today["communicators"][communicator]["collectives"]
-        return next(cell for cell in cells if cell["operation"] == operation)
+    def size_class(self, communicator, operation):
+        size_classes = self.today["communicators"][communicator]["collectives"]
+        return next(size_class for size_class in size_classes if size_class["operation"] == operation)
 
     def test_every_member_is_there_with_its_type(self):
         # Loopback has no racks, so files.cpp looks at those.
@@ -69,8 +69,8 @@ class Report(unittest.TestCase):
                 (
                     only("name ranks hosts transport", section),
                     [
-                        only("operation arithmetic tuner smallest largest calls clocked_calls", cell)
-                        for cell in section["collectives"]
+                        only("operation arithmetic tuner smallest largest calls clocked_calls", size_class)
+                        for size_class in section["collectives"]
                     ],
                 )
                 for section in report["communicators"]
@@ -79,20 +79,22 @@ class Report(unittest.TestCase):
         self.assertEqual(facts(self.today), facts(self.released))
         forced = "name algorithm settings reason settled candidates switches switch_count gain"
         released = self.released["communicators"][0]["collectives"][0]
-        self.assertEqual(only(forced, self.cell(0, "allreduce")), only(forced, released))
+        self.assertEqual(only(forced, self.size_class(0, "allreduce")), only(forced, released))
 
     def test_times_are_seconds_and_hold_the_wait_for_a_late_rank(self):
-        barrier = self.cell(0, "barrier")
+        barrier = self.size_class(0, "barrier")
         self.assertTrue(0.4 < barrier["seconds"] < 300, barrier)
         (late,) = [one for one in barrier["late"] if one["rank"] == 2]
         self.assertTrue(0 < late["seconds"] < 300 and 0 < late["calls"] <= barrier["compared_calls"], barrier)
 
     def test_switches_lead_to_the_leader(self):
-        cell = self.cell(1, "allgather")
-        self.assertEqual(cell["switches"][-1]["to"], cell["name"])
-        self.assertEqual(cell["switch_count"], len(cell["switches"]))
-        self.assertEqual(cell["gain"]["over"], "nothing")
-        self.assertIn(cell["settings"], [one["settings"] for one in cell["candidates"] if one["calls"] > 0])
+        size_class = self.size_class(1, "allgather")
+        self.assertEqual(size_class["switches"][-1]["to"], size_class["name"])
+        self.assertEqual(size_class["switch_count"], len(size_class["switches"]))
+        self.assertEqual(size_class["gain"]["over"], "nothing")
+        self.assertIn(
+            size_class["settings"], [one["settings"] for one in size_class["candidates"] if one["calls"] > 0]
+        )
 
 
 class TuningFile(unittest.TestCase):
@@ -111,11 +113,11 @@ class TuningFile(unittest.TestCase):
     def test_a_job_on_one_host_follows_each_lesson(self):
         self.tune(2)
         here = only("hardware transport", json.loads(self.path.read_text())["venues"][0])
-        venue = self.released["venues"][0]
-        venue.update(here)
+        platform = self.released["venues"][0]
+        platform.update(here)
         self.path.write_text(json.dumps(self.released))
         report = self.folder / "report.json"
-        for lesson in venue["lessons"]:
+        for lesson in platform["lessons"]:
             with self.subTest(lesson):
                 kind = "float16" if lesson["arithmetic"] == "float16" else "float32"
                 data = ["--sizes", lesson["bytes"], "--type", kind] if lesson["bytes"] else []
@@ -128,18 +130,18 @@ class TuningFile(unittest.TestCase):
                     TUTTI_REPORT_FILE=report,
                 )
                 self.assertNotIn("tuning", job.stderr)
-                (cell,) = [
-                    cell
-                    for cell in json.loads(report.read_text())["communicators"][0]["collectives"]
-                    if cell["operation"] == lesson["operation"]
-                    and cell["smallest"] <= lesson["bytes"] <= cell["largest"]
+                (size_class,) = [
+                    size_class
+                    for size_class in json.loads(report.read_text())["communicators"][0]["collectives"]
+                    if size_class["operation"] == lesson["operation"]
+                    and size_class["smallest"] <= lesson["bytes"] <= size_class["largest"]
                 ]
-                self.assertEqual(cell["settings"], lesson["settings"])
-                self.assertIn("in the tuning file", cell["reason"])
+                self.assertEqual(size_class["settings"], lesson["settings"])
+                self.assertIn("in the tuning file", size_class["reason"])
 
     def test_every_lesson_survives_a_jobs_save(self):
         self.path.write_text((RELEASED / "tuning.json").read_text())
-        # No venue of the file has three ranks on one host, so this job replaces nothing.
+        # No platform of the file has three ranks on one host, so this job replaces nothing.
         self.assertNotIn("left out", self.tune(3).stderr)
         saved = json.loads(self.path.read_text())
         self.assertEqual(only("format version", saved), only("format version", self.released))

@@ -128,8 +128,8 @@ def free_port():
 
 def torchrun(ranks, *options):
     address = f"127.0.0.1:{free_port()}"
-    meeting = ("--rdzv-backend=static", f"--rdzv-endpoint={address}", "--local-addr=127.0.0.1")
-    return ("torchrun", f"--nproc-per-node={ranks}", *meeting, *options)
+    rendezvous = ("--rdzv-backend=static", f"--rdzv-endpoint={address}", "--local-addr=127.0.0.1")
+    return ("torchrun", f"--nproc-per-node={ranks}", *rendezvous, *options)
 
 
 def assert_equal(actual, expected):

@@ -31,8 +31,8 @@ def test_the_manuals_commands(page, commands, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "train.py").symlink_to(EXAMPLES / "with_accelerate.py")
     script(tmp_path, "#!/bin/sh\nexec tutti bench allreduce --sizes 8 --calls 3", "program").chmod(0o755)
-    meeting = {"PET_RDZV_ENDPOINT": f"127.0.0.1:{free_port()}", "PET_LOCAL_ADDR": "127.0.0.1"}
-    assert "tutti" in run("bash", "-euc", commands, cwd=tmp_path, env=meeting, limit=900), page
+    rendezvous = {"PET_RDZV_ENDPOINT": f"127.0.0.1:{free_port()}", "PET_LOCAL_ADDR": "127.0.0.1"}
+    assert "tutti" in run("bash", "-euc", commands, cwd=tmp_path, env=rendezvous, limit=900), page
 
 
 def test_accelerate(tmp_path):

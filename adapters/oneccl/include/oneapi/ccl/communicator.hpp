@@ -13,7 +13,7 @@ CCL_API void init(const init_attr& attr = default_init_attr);
 
 namespace detail {
 class dropped_requests;
-class meeting;
+class rendezvous;
 }  // namespace detail
 
 class CCL_API kvs_interface {
@@ -39,7 +39,7 @@ class CCL_API kvs final : public kvs_interface {
   void set(const string_class& key, const vector_class<char>& data) override;
 
  private:
-  std::unique_ptr<detail::meeting> meeting_;
+  std::unique_ptr<detail::rendezvous> rendezvous_;
 };
 
 CCL_API shared_ptr_class<kvs> create_main_kvs(const kvs_attr& attr = default_kvs_attr);
