@@ -52,7 +52,8 @@ TEST(Hosts, TwoRanksOnEachOfTwoStartFromAnAddress) { run_two_ranks_on_each_of_tw
 TEST(Hosts, TwoRanksOnEachOfTwoUseOfiBetweenThem) {
   if (std::string_view(STRICT_PROVIDER).empty()) GTEST_SKIP() << "the build found no libfabric";
   if (sanitized) GTEST_SKIP() << "under a sanitizer the provider tcp takes too long to start";
-  run_two_ranks_on_each_of_two_hosts("shm,ofi", "ofi/");
+  // These addresses are not private, so TCP would take over in order to encrypt.
+  run_two_ranks_on_each_of_two_hosts("shm,ofi encrypt=off", "ofi/");
 }
 
 TEST(Hosts, ForwardingReachesHostsThatNoPayloadReachesDirectly) {
