@@ -7,11 +7,11 @@
 
 namespace tutti::mpi {
 
-#define TUTTI_CORE_FUNCTIONS(X)                                                                         \
-  X(abort)                                                                                              \
-  X(destroy)                                                                                            \
-  X(hosts) X(join_exchange) X(last_error) X(launch_property) X(peek) X(report_passed) X(run) X(setting) \
-      X(subset)
+// clang-format off
+#define TUTTI_CORE_FUNCTIONS(X)                                                  \
+  X(abort) X(destroy) X(hosts) X(join_exchange) X(last_error) X(launch_property) \
+  X(peek) X(report_passed) X(run) X(setting) X(subset)
+// clang-format on
 
 struct Core {
   /// Why it cannot be loaded; empty once it is.

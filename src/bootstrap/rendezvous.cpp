@@ -130,7 +130,7 @@ class Rendezvous {
       attempts = "it has posted no address in the launcher's store";
       if (!posting) return false;
       const auto words = split(*posting, ",");
-      const auto secret = words.size() < 2 ? std::nullopt : keys->secret_with(words[0]);
+      auto secret = words.size() < 2 ? std::nullopt : keys->secret_with(words[0]);
       if (!secret)
         fail(Status::system, "the launcher's store holds {}, which is no hub's address", in_quotes(*posting));
       return client_->connect(resolve_each(std::span(words).subspan(1)),

@@ -7,7 +7,6 @@
 #include <thread>
 
 #include "cli/shell.hpp"
-#include "topology/cores.hpp"
 
 namespace tutti::testing {
 namespace {
