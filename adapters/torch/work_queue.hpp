@@ -151,7 +151,8 @@ void WorkQueue<Work>::watch_callbacks() {
     Clock::time_point sampled;
     std::chrono::nanoseconds used;  ///< By then.
   };
-  std::optional<Stall> stall;
+  Stall stall{};
+  bool stalled = false;
   for (;;) {
     std::this_thread::sleep_for(watch_interval);
     std::vector<c10::intrusive_ptr<Work>> open;
@@ -165,18 +166,19 @@ void WorkQueue<Work>::watch_callbacks() {
 
     const std::optional<RunningCallbacks> callbacks = stalled_callbacks(open);
     if (!callbacks) {
-      stall.reset();
+      stalled = false;
       continue;
     }
     const Clock::time_point now = Clock::now();
-    if (!stall || stall->progress != progress_) stall = Stall{progress_, now, now, callbacks->used};
+    if (!stalled || stall.progress != progress_) stall = {progress_, now, now, callbacks->used};
+    stalled = true;
     bool is_idle = false;
-    if (now - stall->sampled >= std::min(longest_idle_hold, timeout / 8)) {
-      is_idle = (callbacks->used - stall->used) * idle_ratio < now - stall->sampled;
-      stall->sampled = now;
-      stall->used = callbacks->used;
+    if (now - stall.sampled >= std::min(longest_idle_hold, timeout / 8)) {
+      is_idle = (callbacks->used - stall.used) * idle_ratio < now - stall.sampled;
+      stall.sampled = now;
+      stall.used = callbacks->used;
     }
-    const Clock::duration held = now - stall->start;
+    const Clock::duration held = now - stall.start;
     const bool overtakes = callbacks->are_in_backward ? held >= std::min(longest_backward_hold, timeout / 2)
                                                       : callbacks->wait_elsewhere || is_idle ||
                                                             held >= std::min(longest_busy_hold, timeout / 4);
