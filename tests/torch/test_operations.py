@@ -338,7 +338,7 @@ def test_sparse_tensors():
                 dist.all_reduce(different.to_sparse())
 
 
-def test_polling_and_futures_race_with_the_finisher():
+def test_polling_and_futures_race_with_the_completion_worker():
     @on_ranks(2)
     def _(rank):
         for number in range(1000):
