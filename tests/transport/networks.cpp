@@ -221,8 +221,8 @@ TEST(CutOff, DuringTheStartUpIsNamedOnBothSides) {
   if (!full_run()) GTEST_SKIP() << "takes 3 s; set FULL_TESTS=1";
   if (!can_filter_packets()) GTEST_SKIP() << no_filter;
   on_hosts(2, [](const TestHosts& hosts) {
-    // Only the hub's first two answers are so short.
-    on_host(hosts, 1, drop_input("ip length > 90"));
+    // The TLS handshake and the admission are so short, but the ranks' cards are not.
+    on_host(hosts, 1, drop_input("ip length > 400"));
     spawn(Ranks::processes, 2, [&](int rank) {
       on_host(hosts, rank);
       OwnedComm comm;
