@@ -10,7 +10,7 @@ compile = $(provide) build cmake --build --preset $(PRESET)
 fixed_addresses = $(if $(filter asan tsan fuzz,$(PRESET)),$(shell setarch -R true 2>/dev/null && echo setarch -R))
 
 full_parts := $(addprefix test-full-,library devices mpi project torch asan tsan clang arm64 fuzz)
-again := $(MAKE) --no-print-directory
+MAKEFLAGS += --no-print-directory
 
 .PHONY: build demo toolkits gpu-bundle test test-torch test-sanitizer-sample test-full $(full_parts) soak fuzz
 .PHONY: wheel install package versus network scale faults figures docs lint format
@@ -55,16 +55,16 @@ test-full-mpi: selection := -R '^mpi_|^oneccl_'
 test-full-project: selection := -L project -E 'devices|soak|^mpi_|^oneccl_'
 
 test-full-library test-full-devices test-full-mpi test-full-project: toolkits
-	@FULL_TESTS=1 $(again) test PRESET=release ARGS="$(selection)"
+	@FULL_TESTS=1 $(MAKE) test PRESET=release ARGS="$(selection)"
 
 test-full-torch: toolkits
-	@FULL_TESTS=1 $(again) test-torch PRESET=release
+	@FULL_TESTS=1 $(MAKE) test-torch PRESET=release
 
 test-full-asan test-full-tsan test-full-clang test-full-arm64: test-full-%: toolkits
-	@$(again) test PRESET=$*
+	@$(MAKE) test PRESET=$*
 
 test-full-fuzz:
-	@$(again) fuzz FUZZ_SECONDS=5
+	@$(MAKE) fuzz FUZZ_SECONDS=5
 
 soak:
 	@$(configure)

@@ -26,7 +26,7 @@ WorkerPool::~WorkerPool() {
 std::vector<std::thread::native_handle_type> WorkerPool::grow_to(std::size_t count) {
   const std::scoped_lock lock(mutex_);
   threads_.reserve(count);
-  while (threads_.size() < count) threads_.push_back(start_thread("tutti-helper", [this] { work(); }));
+  while (threads_.size() < count) threads_.push_back(start_thread("tutti-worker", [this] { work(); }));
   std::vector<std::thread::native_handle_type> all(threads_.size());
   std::ranges::transform(threads_, all.begin(), [](std::thread& thread) { return thread.native_handle(); });
   return all;

@@ -1,5 +1,5 @@
-// tuner=auto. It runs the leader, and tries others as far as an account allows: each call pays in a share of
-// its time, and trials and tuning rounds draw what they lose. Challengers race the leader and drop out as
+// tuner=auto. It runs the leader, and tries others as far as a token bucket allows: each call adds a share of
+// its time, and trials and tuning rounds take out what they lose. Challengers race the leader and drop out as
 // soon as they are clearly behind. The leader's own times show when the network has changed.
 //
 // The constants were chosen on the test network and on simulated timings.
@@ -13,12 +13,12 @@
 namespace tutti::core {
 namespace {
 
-/// What the account is lent at the start and after a change: calls, tuning rounds, and more calls if they are
+/// What the bucket holds at the start and after a change: calls, tuning rounds, and more calls if they are
 /// short.
-constexpr double calls_lent = 2;
-constexpr double rounds_lent = 6;
-constexpr double short_calls_lent = 200;
-constexpr double short_time_lent = 25e-3;
+constexpr double burst_calls = 2;
+constexpr double burst_rounds = 6;
+constexpr double burst_short_calls = 200;
+constexpr double burst_short_time = 25e-3;
 /// Until then, only what may well win is tried.
 constexpr std::uint64_t young_calls = 200;
 /// Nothing is tried that is expected to take this many times as long as the leader.
@@ -118,7 +118,7 @@ class Explorer final : public TuningMethod {
     Times& times = candidates_[index].times;
     const double seconds = leader().times.typical();
     // A stall, which may be nobody's fault, must not end all trials for thousands of calls.
-    account_ -= std::clamp(sample.seconds - seconds, 0.0, hopeless * seconds);
+    bucket_ -= std::clamp(sample.seconds - seconds, 0.0, hopeless * seconds);
     if (index == retried_) {
       // Then its old times belong to another network.
       if (sample.seconds < (1 - ChangeDetector::least_change) * times.typical() ||
@@ -136,7 +136,7 @@ class Explorer final : public TuningMethod {
       size_class_.start_cycle(suspects ? watched_calls : 0);
       return size_class_.time(size_class_.leader, suspects ? watched_calls : 2);
     }
-    keep_account(own.typical(), round_seconds);
+    refill_bucket(own.typical(), round_seconds);
     judge();
     schedule(round_seconds);
   }
@@ -175,8 +175,8 @@ class Explorer final : public TuningMethod {
       candidate.expected = candidate.predicted;
       candidate.nominated = false;
     }
-    // A network that keeps changing must not be lent to again and again.
-    has_loan_ = has_loan_ && size_class_.calls - born_ < young_calls / 2;
+    // A network that keeps changing must not get a full bucket again and again.
+    has_had_burst_ = has_had_burst_ && size_class_.calls - born_ < young_calls / 2;
     born_ = size_class_.calls;
     detector_ = {};
     wins_ = 0;
@@ -184,19 +184,19 @@ class Explorer final : public TuningMethod {
     size_class_.wants_survey = true;
   }
 
-  void keep_account(double seconds, double round_seconds) {
-    if (paid_until_ == 0) born_ = paid_until_ = size_class_.calls;
-    account_ += budget() * seconds *
-                    static_cast<double>(size_class_.calls - std::exchange(paid_until_, size_class_.calls)) -
-                round_seconds;
+  void refill_bucket(double seconds, double round_seconds) {
+    if (refilled_at_ == 0) born_ = refilled_at_ = size_class_.calls;
+    bucket_ += budget() * seconds *
+                   static_cast<double>(size_class_.calls - std::exchange(refilled_at_, size_class_.calls)) -
+               round_seconds;
     // In shared memory the table is seldom far from the best, unless the program has a candidate of its own.
     const bool expects_little =
         size_class_.problem.where.shared_memory && size_class_.problem.candidate.empty();
-    const double loan = calls_lent * seconds + rounds_lent * round_seconds +
-                        (expects_little ? 0 : std::min(short_calls_lent * seconds, short_time_lent));
-    if (!std::exchange(has_loan_, true)) account_ = std::max(account_, 0.0) + loan;
+    const double burst = burst_calls * seconds + burst_rounds * round_seconds +
+                         (expects_little ? 0 : std::min(burst_short_calls * seconds, burst_short_time));
+    if (!std::exchange(has_had_burst_, true)) bucket_ = std::max(bucket_, 0.0) + burst;
     // Enough for the dearest trial, and no more: savings must not be spent all at once.
-    account_ = std::min(account_, loan + 16 * (hopeless - 1) * seconds);
+    bucket_ = std::min(bucket_, burst + 16 * (hopeless - 1) * seconds);
   }
 
   /// How far ahead a challenger must be. Noise raises it, and so does each switch, so that none flaps.
@@ -249,7 +249,7 @@ class Explorer final : public TuningMethod {
                               : round_seconds > seconds / 4  ? 3
                               : round_seconds > seconds / 40 ? 2
                                                              : 1;
-    Trials trials{seconds, batch, account_ - round_seconds};
+    Trials trials{seconds, batch, bucket_ - round_seconds};
     enter_racers(trials, true);
     enter_untried(trials);
     enter_racers(trials, false);
@@ -259,7 +259,7 @@ class Explorer final : public TuningMethod {
     // Watching takes a part of the budget. On one host it can be small, since many calls pass in no time.
     const double watching = budget() / (size_class_.problem.where.layout.hosts() == 1 ? 16 : 2);
     const double period = std::clamp(round_seconds / (watching * seconds), 1.0, 1e6);
-    const bool hurries = account_ > 0 && ((trials.urgent && trials.count > 0) || detector_.baseline() == 0);
+    const bool hurries = bucket_ > 0 && ((trials.urgent && trials.count > 0) || detector_.baseline() == 0);
     // A tuning round slows the brief calls after it.
     size_class_.start_cycle(!hurries ? static_cast<std::uint64_t>(period) : seconds < brief_call ? 3 : 0);
     std::size_t leaders_calls = trials.count == 0 ? watched_calls : batch;
@@ -343,9 +343,9 @@ class Explorer final : public TuningMethod {
   SizeClass& size_class_;
   std::vector<Candidate>& candidates_;
   double budget_;
-  double account_ = 0;
-  bool has_loan_ = false;
-  std::uint64_t paid_until_ = 0;
+  double bucket_ = 0;  ///< Seconds.
+  bool has_had_burst_ = false;
+  std::uint64_t refilled_at_ = 0;
   std::uint64_t born_ = 0;  ///< The call at which it began, or began again.
 
   Times fresh_;  ///< The leader's, in this cycle.

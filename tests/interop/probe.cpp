@@ -94,12 +94,12 @@ int main(int count, char** words) {
   try {
     tutti::Communicator world = tutti::join();
     const std::string what = words[1];
-    const std::string seen = what == "worker"    ? worker_cores("tutti")
-                             : what == "helper"  ? worker_cores("tutti-helper")
-                             : what == "start"   ? start_waits(world)
-                             : what == "buffers" ? buffers_used(world)
-                             : what == "strided" ? strided_sum(world)
-                                                 : choice_of(world, count > 2 ? words[2] : nullptr);
+    const std::string seen = what == "background" ? worker_cores("tutti")
+                             : what == "worker"   ? worker_cores("tutti-worker")
+                             : what == "start"    ? start_waits(world)
+                             : what == "buffers"  ? buffers_used(world)
+                             : what == "strided"  ? strided_sum(world)
+                                                  : choice_of(world, count > 2 ? words[2] : nullptr);
     std::printf("saw %d %s\n", world.rank(), seen.c_str());
     return 0;
   } catch (const tutti::invalid_option& error) {

@@ -196,20 +196,20 @@ class Others(Case):
             (f"export CCL_LOCAL_RANK{backwards}", {"CCL_PROCESS_LAUNCHER": "pmix"}, [one, two]),
         ):
             variables = {"CCL_WORKER_AFFINITY": f"{one},{two}", **variables}
-            self.assertEqual(self.probe(2, "worker", first=first, **variables), cores, variables)
+            self.assertEqual(self.probe(2, "background", first=first, **variables), cores, variables)
             self.assertEqual(self.last.stderr, "")
 
     @unittest.skipIf(len(CORES) < 2, "it needs two cores")
     def test_worker_count(self):
         one, two = map(str, CORES[:2])
-        seen = self.probe(2, "helper", CCL_WORKER_COUNT=2, CCL_WORKER_AFFINITY=f"{one},{two},{two},{one}")
+        seen = self.probe(2, "worker", CCL_WORKER_COUNT=2, CCL_WORKER_AFFINITY=f"{one},{two},{two},{one}")
         self.assertEqual(seen, [two, one])
         for ranks, cores, warns in ((1, one, True), (2, f"{one},{two}", True), (1, f"{one},{two}", False)):
-            self.probe(ranks, "worker", first=f"taskset -pc {cores} $$ >/dev/null", CCL_WORKER_COUNT=2)
+            self.probe(ranks, "background", first=f"taskset -pc {cores} $$ >/dev/null", CCL_WORKER_COUNT=2)
             self.assertEqual("CCL_WORKER_COUNT=2: using fewer workers" in self.last.stderr, warns)
 
     def test_cores_that_this_host_lacks_get_a_warning(self):
-        seen = self.probe(3, "worker", CCL_WORKER_AFFINITY=f"{CORES[0]},60000")
+        seen = self.probe(3, "background", CCL_WORKER_AFFINITY=f"{CORES[0]},60000")
         self.assertEqual(seen, [str(CORES[0]), *[",".join(map(str, CORES))] * 2])
         self.assertIn("local rank 1 has core 60000, which this host lacks", self.last.stderr)
         self.assertIn("local rank 2 has no entry", self.last.stderr)

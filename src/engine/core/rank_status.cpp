@@ -144,7 +144,7 @@ std::optional<RankStatus> rank_status_beside(const RecorderDump& known, Rank ran
       if (dump.job == known.job && dump.rank == rank) return dump.rank_status;
     }
   } catch (const Error& error) {
-    log(LogLevel::debug, "no account of rank {}: {}", rank, error.what());
+    log(LogLevel::debug, "no status of rank {}: {}", rank, error.what());
   }
   return std::nullopt;
 }
