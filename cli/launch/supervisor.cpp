@@ -162,8 +162,9 @@ Outcome supervise(const std::vector<std::string>& command, std::vector<RankSetup
     for (const RankSetup& setup : setups) supervisor.start(command, setup);
     setups.clear();
     // The ranks stay in the launcher's process group, which owns the terminal. Killing that group must miss
-    // the supervisor too.
-    setpgid(0, 0);
+    // the supervisor too. It leaves the session as well: from within, it would make the last rank's end
+    // orphan the group, and the kernel hangs up on an orphaned group in which any process is stopped.
+    setsid();
     return supervisor.watch(grace);
   } catch (const StartError& error) {
     return {error.status, {error.what()}};

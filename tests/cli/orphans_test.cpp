@@ -55,6 +55,13 @@ TEST(Orphans, NoneAfterTheSupervisorIsKilled) {
   EXPECT_THAT(result.errors, HasSubstr("keeper died of signal 9"));
 }
 
+TEST(Orphans, AStoppedProcessOfTheCallersIsNotHungUpOn) {
+  EXPECT_EQ(run(R"(sleep 300 & kill -STOP $!; until grep -qs '^State:.T' /proc/$!/status; do sleep 0.01; done
+      tutti run -n 2 sleep 0.2; grep State /proc/$!/status; kill -KILL $!)")
+                .output,
+            "State:\tT (stopped)\n");
+}
+
 TEST(Orphans, TheCallersOwnChildrenAreSpared) {
   EXPECT_EQ(run("exec tutti run -n 1 sh -c 'echo a; kill -KILL $PPID' > >(cat; echo spared)").output,
             "a\nspared\n");
