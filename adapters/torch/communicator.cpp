@@ -16,6 +16,11 @@ std::shared_ptr<tutti_comm> Communicator::handle() {
   return comm_;
 }
 
+std::shared_ptr<tutti_comm> Communicator::handle_if_any() {
+  const std::scoped_lock lock(mutex_);
+  return comm_;
+}
+
 void Communicator::raise(const char* call, tutti_status status, const char* message) {
   if (status >= TUTTI_ERROR_MISMATCH) failure_ = status;
   fail(call, status == TUTTI_ERROR_TIMEOUT ? " hit its timeout" : " failed", label_.empty() ? "" : " in ",
@@ -23,9 +28,7 @@ void Communicator::raise(const char* call, tutti_status status, const char* mess
 }
 
 void Communicator::abort(const char* reason) {
-  std::unique_lock lock(mutex_);
-  const std::shared_ptr<tutti_comm> comm = comm_;
-  lock.unlock();
+  const std::shared_ptr<tutti_comm> comm = handle_if_any();
   if (comm && tutti_abort(comm.get(), reason) == TUTTI_SUCCESS) failure_ = TUTTI_ERROR_ABORTED;
 }
 

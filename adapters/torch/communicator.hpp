@@ -21,10 +21,13 @@ class Communicator {
   void release();
   /// Throws after `release`.
   std::shared_ptr<tutti_comm> handle();
+  /// Null then.
+  std::shared_ptr<tutti_comm> handle_if_any();
 
   [[noreturn]] void raise(const char* call, tutti_status status, const char* message);
   void abort(const char* reason);
 
+  [[nodiscard]] bool is_default() const { return label_.empty(); }
   [[nodiscard]] int rank() const { return rank_; }
   /// The status with which it has failed, if it has.
   [[nodiscard]] tutti_status failure() const { return failure_; }

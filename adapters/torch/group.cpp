@@ -70,6 +70,16 @@ std::string communicator_name(const std::string& group_name) {
   return name;
 }
 
+/// Other groups use its links.
+std::shared_ptr<tutti_comm> default_communicator() {
+  for (const auto& group : per_process<Registry>().all()) {
+    Communicator& own = group->communicator;
+    if (auto handle = own.is_default() && own.failure() == TUTTI_SUCCESS ? own.handle_if_any() : nullptr)
+      return handle;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 std::shared_ptr<Group> Group::join(c10d::Store& store, int rank, int size, const std::string& settings,
@@ -78,8 +88,13 @@ std::shared_ptr<Group> Group::join(c10d::Store& store, int rank, int size, const
   auto group = std::make_shared<Group>(rank, std::move(label));
   StoreAdapter adapter{store, nullptr};
   const tutti_store hooks{sizeof hooks, &adapter, StoreAdapter::set, StoreAdapter::get};
-  const tutti_config config{
-      .size = sizeof config, .settings = settings.c_str(), .idle = Wait::idle, .name = fit_name.c_str()};
+  const std::shared_ptr<tutti_comm> within =
+      group->communicator.is_default() ? nullptr : default_communicator();
+  const tutti_config config{.size = sizeof config,
+                            .settings = settings.c_str(),
+                            .idle = Wait::idle,
+                            .name = fit_name.c_str(),
+                            .within = within.get()};
   Wait wait;
   tutti_comm* comm = nullptr;
   const tutti_status status = tutti_join_store(&hooks, rank, size, &config, &comm);

@@ -29,7 +29,7 @@ class SimulatedTuner {
     const Problem problem{.operation = operation,
                           .type = type,
                           .bytes = bytes,
-                          .where = {layout_, layout_.hosts() == 1, crowded},
+                          .where = {layout_, layout_.hosts() == 1, crowded ? 2 : 1},
                           .candidate = candidate};
     const Choice first = choose(problem, settings_);
     SizeClass& size_class = tuner.size_class_for(problem, first, settings_, 0, Tuner::Sharing::shared);

@@ -20,7 +20,7 @@ QueryResult query_at(const core::Credentials& asker, core::Rank callee, const co
   if (error != 0) return {error == ECONNREFUSED ? absent : unreachable, {}};
   core::Handshake handshake(std::move(socket));
   const int descriptor = handshake.socket().get();
-  if (!handshake.query(asker, callee)) return {absent, {}};
+  if (!handshake.ask(asker, callee, core::GreetingKind::query)) return {absent, {}};
   const core::Greeting* answer = handshake.listen();
   while (answer == nullptr && !handshake.broken()) {
     if (!deadline.await(descriptor, POLLIN)) return {silent, {}};

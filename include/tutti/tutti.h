@@ -155,6 +155,11 @@ typedef struct tutti_config {
   void* progress_context;
   /* What messages call the communicator, in place of "world": up to 48 letters, digits, spaces and "_-.:". */
   const char* name;
+  /* If every rank gives a communicator of one and the same job, the new job uses that one's connections and
+   * shared memory. It makes its own if a setting that is fixed on joining differs, if the earlier job has
+   * lost a rank or the communicator has failed, or with a transport, candidate or `progress` here. Either way
+   * the two fail and end apart. */
+  tutti_comm* within;
 } tutti_config;
 
 /* Plain bytes: send them to the other ranks in a way that you trust. Whoever has them can join. */

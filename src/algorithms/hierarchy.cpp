@@ -85,6 +85,7 @@ void topo_broadcast(Schedule& s, const Group& g, const Block& data, Rank root) {
   const Lanes lanes(g, s.layout(), Level::host);
   const Group& roots_host = lanes.domain_of(root);
   if (roots_host.has_self()) broadcast_down(s, roots_host, data, local_tree(s, roots_host, root));
+  if (roots_host.size() == g.size()) return;
   for (const int lane : lanes.carried_by(g.self()))
     scale_out(s, lanes.lane(lane), data.part(lane, lanes.count()), lanes.carrier(roots_host, lane));
   if (!roots_host.has_self()) local_allgather(s, lanes.own_domain(), lanes.parts(data));

@@ -38,8 +38,9 @@ Lanes::Lanes(std::vector<Group> domains, int ranks)
 }
 
 Lanes Lanes::within_host(const Group& g, const Layout& layout) {
-  Lanes numa(g, layout, Level::numa);
-  if (numa.divides()) return numa;
+  for (const Level level : {Level::socket, Level::numa}) {
+    if (Lanes lanes(g, layout, level); lanes.divides()) return lanes;
+  }
   return {g, layout, Level::cache};
 }
 

@@ -129,6 +129,8 @@ void hand_down(Schedule& s, const Subtree& node, const Block& data, int depth) {
   if (node.children.empty()) return;
   const Round round(s, node, depth);
   const Group leaders = leaders_of(round, -1);
+  // The sum cannot come down before this rank's part has gone up. A plan that knows so can run in order.
+  if (leaders.index() > 0 && !round.parts[round.own]->children.empty()) s.fence();
   if (leaders.has_self()) linear_broadcast(s, leaders, data, leaders.at(0));
   hand_down(s, *round.parts[round.own], data, depth);
 }

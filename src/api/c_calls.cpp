@@ -1,9 +1,7 @@
 // The C interface: calls and requests.
-#include "api/blocking_request.hpp"
+#include "api/request_cache.hpp"
 
 using namespace tutti::core;
-
-struct tutti_request final : UserRequest {};
 
 namespace {
 
@@ -35,9 +33,9 @@ tutti_status run(tutti_comm* comm, const tutti_call* call) {
   return with_outcome([&] {
     Communicator& own = *required(comm, "comm").communicator;
     ProgressEngine& engine = own.engine();
-    BlockingRequest borrowed;
     const Versioned given(call, "call");
-    UserRequest& request = borrowed.describe(own, *given);
+    const RequestCache::Borrowed borrowed = RequestCache::take(own, *given, true);
+    UserRequest& request = *borrowed;
     if (request.call.device != nullptr) [[unlikely]]
       request.order = {request.record_stream()};
     do {
@@ -64,9 +62,8 @@ tutti_status tutti_prepare(tutti_comm* comm, const tutti_call* call, tutti_reque
     required(request, "request") = nullptr;
     Communicator& own = *required(comm, "comm").communicator;
     static_cast<void>(own.engine());
-    auto made = std::make_unique<tutti_request>();
+    RequestCache::Borrowed made = RequestCache::take(own, *Versioned(call, "call"), false);
     made->communicator = comm->communicator;
-    made->describe(own, versioned(call, "call"), false);
     *request = made.release();
   });
 }
@@ -128,7 +125,7 @@ tutti_status tutti_request_free(tutti_request* request) {
     if (request == nullptr || request->communicator->is_inherited()) return;
     request->communicator->engine().wait(request->communicator->state(), *request, true);
     request->warn_of_untold_error();
-    delete request;
+    RequestCache::give_back(request);
   });
 }
 

@@ -39,7 +39,7 @@ tutti_comm* meet_and_join(Config config, auto&& meet) {
     config.fault.emplace(error.status(), settings.as_given("log_file") + ": " + error.what());
   }
   auto world = join(*meet(settings, Deadline(settings.time_to_join(), config.idle)), config);
-  world->engine().set_progress(config.progress);
+  if (config.progress.callback != nullptr) world->engine().set_progress(config.progress);
   return handle_for(std::move(world));
 }
 

@@ -58,6 +58,7 @@ Config read_config(const tutti_config* given_config, bool joins) {
   }
   config.progress = {given.progress, given.progress_context};
   if (given.name != nullptr) config.name = checked_name(given.name);
+  if (given.within != nullptr) config.within = given.within->communicator;
   read_hooks(given, config);
   if (given.transport == nullptr) return config;
   if (config.settings.entry("transport").source == Source::inherited)
@@ -72,6 +73,7 @@ Config read_config(const tutti_config* given_config, const Communicator& parent)
                           : given.defaults != nullptr ? "defaults"
                           : given.name != nullptr     ? "name"
                           : given.progress != nullptr ? "progress"
+                          : given.within != nullptr   ? "within"
                                                       : nullptr;
   if (misplaced != nullptr) fail(Status::argument, "{} can be given only when joining the job", misplaced);
   // The parent's candidate is not inherited, so neither are rules that name it.

@@ -44,8 +44,18 @@ struct UserRequest : Request {
     call.shape.blocking = blocking && call.device == nullptr;
     if (options.settings != nullptr) [[unlikely]]
       selector = own.selector(options.settings);
-    call.binder = options.settings != nullptr ? selector.get() : &own.selector();
-    read_mpi_semantics(own);
+    read_rest(own, given, options, blocking);
+  }
+
+  /// For a call that differs from the last one described at most in what `read_rest` takes.
+  void repeat(Communicator& own, const tutti_call& given, bool blocking) {
+    read_rest(own, given, *or_zeros(given.options), blocking);
+  }
+
+  void read_rest(Communicator& own, const tutti_call& given, const tutti_options& options, bool blocking) {
+    call.binder = selector ? selector.get() : &own.selector();
+    const tutti_candidate& candidate = own.dispatcher().candidate;
+    call.mpi_semantics = {candidate.adds_no_waits != 0, candidate.redirect, candidate.comm_context};
     received = call.shape.operation == Operation::receive ? given.received : nullptr;
     has_callback = !blocking && options.completion != nullptr;
     completion = options.completion;
@@ -53,16 +63,17 @@ struct UserRequest : Request {
     started = blocking;
   }
 
-  /// For a call that differs from the last one described at most in these.
-  void repeat(Communicator& own, const tutti_call& given) {
-    call.binder = &own.selector();
-    read_mpi_semantics(own);
-    if (call.shape.operation == Operation::receive) received = given.received;
-  }
-
-  void read_mpi_semantics(const Communicator& own) {
-    const tutti_candidate& candidate = own.dispatcher().candidate;
-    call.mpi_semantics = {candidate.adds_no_waits != 0, candidate.redirect, candidate.comm_context};
+  /// Once it has ended for good, so that it can serve another call.
+  void let_go() {
+    if (call.device != nullptr || error) [[unlikely]] {
+      order = {};
+      on_device.reset();
+      error.reset();
+      is_unseen = has_told_error = false;
+    }
+    // The selector refers to the communicator.
+    selector.reset();
+    communicator.reset();
   }
 
   [[gnu::noinline]] void find_device(Communicator& own, const tutti_options& options) {

@@ -57,7 +57,7 @@ class StoreExchange final : public Exchange {
 
   /// Polls until `done()`; false if the deadline passes first.
   static bool poll(const Deadline& deadline, auto&& done) {
-    for (Duration pause = 200us; !done(); pause = std::min<Duration>(pause * 3 / 2, 50ms)) {
+    for (Duration pause = 20us; !done(); pause = std::min<Duration>(pause * 3 / 2, 50ms)) {
       if (deadline.passed()) return false;
       deadline.sleep({}, pause);
     }

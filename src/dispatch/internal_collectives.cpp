@@ -58,9 +58,9 @@ const Binding& InternalCollectives::agree(std::span<std::uint64_t> words, Signat
   call_.pieces = {{data, data, 0, words.size()}};
   call_.longest_share = words.size();
   const Problem problem = planner_.problem_of(call_.shape, standard);
-  binding_ =
-      planner_.bind(call_.shape, problem, tune(*look_up(problem, Order::any).algorithm, problem, standard),
-                    nullptr, standard);
+  binding_ = planner_.bind(call_.shape, problem,
+                           tune(*look_up(problem, order_for(problem, standard)).algorithm, problem, standard),
+                           nullptr, standard);
   return sign(cause, words.size());
 }
 

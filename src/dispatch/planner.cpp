@@ -55,7 +55,7 @@ Problem Planner::problem_of(const Shape& shape, const Settings& settings) const 
           shape.type,
           shape.commutative,
           shape.count * shape.element_size * (counts_blocks ? grouping.size : 1),
-          {group, info_.shared_memory && group.hosts() == 1, info_.crowded, info_.buffer_size},
+          info_.locality_of(group),
           {},
           false,
           grouping.stride > 1,
@@ -93,6 +93,8 @@ Binding Planner::bind(const Shape& shape, const Problem& problem, const Choice& 
 void Planner::bind_data(const Shape& shape, const Problem& problem, const Choice& choice,
                         const Settings& settings, Binding& binding) const {
   binding.copied = binding.staged || settings.staging;
+  // Shared memory takes a message in any pieces at no cost, where a socket would take a system call for each.
+  binding.reads_runs = shape.fused && !binding.copied && problem.where.shared_memory;
   const Type type = binding.staged ? wide_type(shape.type) : shape.type;
   binding.element_size = binding.staged ? size_of(type) : shape.element_size;
   binding.fold_type = type;
@@ -117,16 +119,23 @@ void Planner::bind_data(const Shape& shape, const Problem& problem, const Choice
   binding.stream = !binding.copied && !shape.fused && !(shape.in_place && reduces(shape.operation)) &&
                    overflows_cache(2 * problem.bytes * neighbours);
   if (uses_board(choice, problem)) binding.least_posting_bytes = least_posting_bytes(shape.operation);
-  // Larger messages are worth writing once for all readers, or pipelining.
-  const std::uint64_t largest =
-      std::min(short_limit, binding.plan->posting_sends.empty() ? SIZE_MAX : binding.least_posting_bytes - 1);
-  binding.express = binding.plan->express && info_.shared_memory && choice.reach == 0 && !binding.copied &&
-                    !shape.fused && shape.op != Operator::user && !has_counts(shape.operation) &&
-                    shape.operation != Operation::reduce_scatter_padded &&
-                    shape.count <= binding.slice_elements && shape.count * shape.element_size <= largest;
+  if (is_fit_for_flat(shape, choice, binding)) binding.flat = &*binding.plan->flat;
   binding.lending = settings.single_copy == Switch::on ? Lending::any : Lending::shared;
   binding.workers =
       info_.workers.for_call_of(has_private_counts(shape.operation) ? UINT64_MAX : problem.bytes);
+}
+
+bool Planner::is_fit_for_flat(const Shape& shape, const Choice& choice, const Binding& binding) const {
+  const Plan& plan = *binding.plan;
+  // Larger messages are worth writing once for all readers, or pipelining.
+  const std::uint64_t largest =
+      std::min({short_limit, info_.buffer_size,
+                plan.posting_sends.empty() ? SIZE_MAX : binding.least_posting_bytes - 1});
+  const bool has_equal_shares =
+      !has_counts(shape.operation) && shape.operation != Operation::reduce_scatter_padded;
+  return plan.flat && info_.shared_memory && choice.reach == 0 && !binding.copied && !shape.fused &&
+         (binding.kernel != nullptr || !reduces(shape.operation)) && has_equal_shares &&
+         shape.count <= binding.slice_elements && shape.count * shape.element_size <= largest;
 }
 
 void Planner::write_graph(const FlowSpec& spec, const std::string& folder) {

@@ -14,14 +14,19 @@ namespace tutti::core {
 struct JobInfo {
   Layout layout = Layout::even(1, 1);
   bool shared_memory = true;  ///< Within each host.
-  bool crowded = false;
+  int ranks_per_core = 1;     ///< On the most crowded host, rounded up.
   std::size_t buffer_size = 0;
+  std::size_t pool_size = 0;
   bool watched = false;  ///< Some rank wants a report or a timeline, so all time every call.
   bool has_tuning_file = false;
   bool frozen = false;
   std::vector<std::uint64_t> hosts;  ///< Hashes of their names.
   std::string fabric = "tcp";        ///< What carries all that shared memory does not.
   Workers workers{};                 ///< This rank's own.
+
+  [[nodiscard]] Locality locality_of(const Layout& ranks) const {
+    return {ranks, shared_memory && ranks.hosts() == 1, ranks_per_core, buffer_size, pool_size};
+  }
 };
 
 /// One for each communicator. The engine's lock guards it.
@@ -48,6 +53,7 @@ class Planner {
   [[nodiscard]] Grouping grouping_of(const Shape& shape) const;
   std::shared_ptr<const Plan> plan_for(const FlowSpec& spec);
   void write_graph(const FlowSpec& spec, const std::string& folder);
+  [[nodiscard]] bool is_fit_for_flat(const Shape& shape, const Choice& choice, const Binding& binding) const;
   void bind_data(const Shape& shape, const Problem& problem, const Choice& choice, const Settings& settings,
                  Binding& binding) const;
 

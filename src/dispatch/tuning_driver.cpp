@@ -60,11 +60,10 @@ TuningDriver::TuningDriver(Planner& planner, const JobView& job, const Membershi
       epoch_(find_epoch()) {
   const JobInfo& info = job.info;
   const Layout& layout = planner.layout();
-  const bool in_memory = info.shared_memory && layout.hosts() == 1;
   record_.name = membership.name;
-  record_.where = {layout, in_memory, info.crowded, info.buffer_size};
+  record_.where = info.locality_of(layout);
   record_.tuner = &tuner_;
-  record_.transport = in_memory ? "shm" : info.fabric;
+  record_.transport = record_.where.shared_memory ? "shm" : info.fabric;
   record_.hosts.resize(layout.hosts());
   for (Rank rank = 0; rank < layout.ranks(); ++rank)
     record_.hosts[layout.host_of(rank)] = info.hosts[info.layout.host_of(membership.job_ranks[rank])];
@@ -105,7 +104,8 @@ TuningDriver::Task TuningDriver::task_before(SizeClass& size_class, const Settin
   // The survey may give other size classes other candidates, so their samples must be in by then. And a late
   // rank must not count as part of it.
   if (measurements_.size() > 0 || !are_together_) return Task::tuning_round;
-  survey_.emplace(internal_calls_.ends().size(), record_.where.layout.hosts() == 1, record_.where.crowded);
+  survey_.emplace(internal_calls_.ends().size(), record_.where.layout.hosts() == 1,
+                  record_.where.is_crowded());
   survey_started_ = now();
   return Task::probe;
 }

@@ -104,12 +104,15 @@ std::vector<Record> agree(Exchange& exchange, std::size_t least_fields, const st
   return all;
 }
 
-Cards exchange_cards(Exchange& exchange, Config& config, ConnectionManager& connections) {
-  const auto gather = [&] {
-    return agree(exchange, card::first_setting + all_settings().size(),
-                 [&] { return introduce(exchange, config, connections); });
-  };
-  Cards cards = gather();
+Cards exchange_cards(Exchange& exchange, const Config& config, ConnectionManager& connections,
+                     const Record& offer) {
+  return agree(exchange, 1, [&] { return offer.empty() ? introduce(exchange, config, connections) : offer; });
+}
+
+Cards settle_cards(Exchange& exchange, Config& config, ConnectionManager& connections, Cards cards) {
+  const auto gather = [&] { return exchange_cards(exchange, config, connections); };
+  if (std::ranges::any_of(cards, [](const Record& own) { return own.size() < card::first_setting; }))
+    cards = gather();
   const Differences differences = compare(cards);
   if (differences.text.empty()) return cards;
   for (const std::string_view name : differences.call_settings) config.settings.drop_foreign(name);

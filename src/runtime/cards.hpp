@@ -38,8 +38,13 @@ bool any_has(const Cards& cards, card::Field field);
 /// Runs `work` on every rank and gathers the results. If it throws on one rank, it throws on all.
 std::vector<Record> agree(Exchange& exchange, std::size_t least_fields, const std::function<Record()>& work);
 
-/// Throws unless the settings agree. Other libraries start although theirs differ between ranks, as when one
-/// host lacks a rules file, so all ranks drop those from `config`.
-Cards exchange_cards(Exchange& exchange, Config& config, ConnectionManager& connections);
+/// The first round. A rank that has an `offer` to do without a card says that instead.
+Cards exchange_cards(Exchange& exchange, const Config& config, ConnectionManager& connections,
+                     const Record& offer = {});
+
+/// Has those ranks show their cards after all. Throws unless the settings agree. Other libraries start
+/// although theirs differ between ranks, as when one host lacks a rules file, so all ranks drop those from
+/// `config`.
+Cards settle_cards(Exchange& exchange, Config& config, ConnectionManager& connections, Cards cards);
 
 }  // namespace tutti::core

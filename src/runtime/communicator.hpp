@@ -22,6 +22,7 @@ class Communicator {
   [[nodiscard]] Rank rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] CommunicatorState& state() const { return state_; }
+  [[nodiscard]] const JobState& job() const { return *job_; }
   [[nodiscard]] const Dispatcher& dispatcher() const { return dispatcher_; }
   [[nodiscard]] const Settings& settings() const { return selector_.settings(); }
 

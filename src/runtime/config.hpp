@@ -10,6 +10,8 @@
 
 namespace tutti::core {
 
+class Communicator;
+
 struct Config {
   Settings settings;
   ImportResult imported;
@@ -21,6 +23,7 @@ struct Config {
   std::optional<UserTransport> user_transport;
   ProgressHook progress;
   std::string name = "world";
+  std::shared_ptr<Communicator> within;
 };
 
 }  // namespace tutti::core

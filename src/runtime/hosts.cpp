@@ -66,7 +66,7 @@ std::string domains_text(const Cards& cards, const Layout& hosts, Rank self) {
   std::string text;
   for (const Rank rank : neighbours) {
     const Domains domains = domains_of(hardware, cpus_in(cards[rank]));
-    text += fmt::format("{} {} ", domains.numa, domains.cache);
+    text += fmt::format("{} {} {} ", domains.socket, domains.numa, domains.cache);
   }
   return text;
 }
@@ -84,7 +84,7 @@ Layout with_domains(const Layout& hosts, const Record& texts) {
           used[host] < words[host].size() ? parse_number(words[host][used[host]++]) : std::nullopt;
       return static_cast<int>(label.value_or(max_ranks));
     };
-    labels.push_back({host, next(), next()});
+    labels.push_back({host, next(), next(), next()});
   }
   return Layout(labels);
 }
@@ -95,21 +95,22 @@ std::vector<int> ranks_per_host(const Layout& layout) {
   return counts;
 }
 
-std::vector<bool> find_crowding(const Cards& cards, const Layout& kernels) {
+std::vector<int> ranks_per_core(const Cards& cards, const Layout& kernels) {
   const std::vector<int> ranks = ranks_per_host(kernels);
   std::vector<std::set<std::string_view>> cores(ranks.size());
-  std::vector<bool> crowded(ranks.size());
+  std::vector<std::uint64_t> quotas(ranks.size(), UINT64_MAX);
   for (Rank rank = 0; rank < kernels.ranks(); ++rank) {
     const int kernel = kernels.host_of(rank);
     for (const std::string_view cpu : split(cards[rank][card::cpus], " ")) cores[kernel].insert(cpu);
-    if (const auto limit = parse_number(cards[rank][card::quota]);
-        limit && std::cmp_less(*limit, ranks[kernel]))
-      crowded[kernel] = true;
+    quotas[kernel] = std::min(quotas[kernel], parse_number(cards[rank][card::quota]).value_or(UINT64_MAX));
   }
+  std::vector<int> sharing;
   for (std::size_t kernel = 0; kernel < ranks.size(); ++kernel) {
-    if (std::cmp_less(cores[kernel].size(), ranks[kernel])) crowded[kernel] = true;
+    const auto usable = static_cast<int>(std::min<std::uint64_t>(cores[kernel].size(), quotas[kernel]));
+    // Under a quota of less than a core, even one rank must not spin.
+    sharing.push_back(usable == 0 ? 2 * ranks[kernel] : (ranks[kernel] + usable - 1) / usable);
   }
-  return crowded;
+  return sharing;
 }
 
 int share_of_cores(const Cards& cards, const Layout& kernels, Rank self) {

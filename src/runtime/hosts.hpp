@@ -21,8 +21,8 @@ std::string domains_text(const Cards& cards, const Layout& hosts, Rank self);
 /// `texts` has each rank's `domains_text`.
 Layout with_domains(const Layout& hosts, const Record& texts);
 
-/// For each kernel, whether its ranks outnumber the cores that they may use. Containers on it count together.
-std::vector<bool> find_crowding(const Cards& cards, const Layout& kernels);
+/// For each kernel, its ranks over the cores that they may use, rounded up. Containers on it count together.
+std::vector<int> ranks_per_core(const Cards& cards, const Layout& kernels);
 /// The rank's processors, and its quota, divided among the ranks that may use them. At least one.
 int share_of_cores(const Cards& cards, const Layout& kernels, Rank self);
 

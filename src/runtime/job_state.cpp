@@ -17,10 +17,19 @@ std::shared_ptr<JobState> JobState::make(std::shared_ptr<ProgressEngine> engine,
   auto& jobs = per_process<JobStates>();
   const std::scoped_lock lock(jobs.mutex);
   // Ranks that are threads share a job.
-  const auto outer = std::ranges::find_if(jobs.live, [&](const JobState* job) { return job->id_ != id; });
+  const auto outer = std::ranges::find_if(jobs.live, [&](const JobState* job) { return job->id != id; });
   JobRecords records(settings, rank, outer == jobs.live.end() ? nullptr : &(*outer)->records);
   std::shared_ptr<JobState> job(
-      new JobState(std::move(engine), std::move(info), std::move(records), std::move(id)));
+      new JobState(std::move(engine), std::move(info), std::move(id), std::move(records)));
+  jobs.live.push_back(job.get());
+  return job;
+}
+
+std::shared_ptr<JobState> JobState::make_within(const JobState& outer, const Settings& settings, Rank rank) {
+  auto& jobs = per_process<JobStates>();
+  const std::scoped_lock lock(jobs.mutex);
+  std::shared_ptr<JobState> job(
+      new JobState(outer.engine, outer.info, outer.id, JobRecords(settings, rank, &outer.records)));
   jobs.live.push_back(job.get());
   return job;
 }

@@ -14,6 +14,8 @@ class JobState {
   /// `id` tells jobs apart.
   static std::shared_ptr<JobState> make(std::shared_ptr<ProgressEngine> engine, JobInfo info,
                                         const Settings& settings, Rank rank, std::string id);
+  /// On the outer job's engine.
+  static std::shared_ptr<JobState> make_within(const JobState& outer, const Settings& settings, Rank rank);
   /// A program need not destroy its communicators to get its report.
   static void finish_all_at_exit();
 
@@ -23,13 +25,12 @@ class JobState {
 
   const std::shared_ptr<ProgressEngine> engine;
   const JobInfo info;
+  const std::string id;  ///< Of the job that has made the engine.
   JobRecords records;
 
  private:
-  JobState(std::shared_ptr<ProgressEngine> own, JobInfo known, JobRecords fresh, std::string id)
-      : engine(std::move(own)), info(std::move(known)), records(std::move(fresh)), id_(std::move(id)) {}
-
-  std::string id_;
+  JobState(std::shared_ptr<ProgressEngine> own, JobInfo known, std::string its_id, JobRecords fresh)
+      : engine(std::move(own)), info(std::move(known)), id(std::move(its_id)), records(std::move(fresh)) {}
 };
 
 }  // namespace tutti::core

@@ -8,6 +8,7 @@
 #include "bootstrap/user_key.hpp"
 #include "engine/progress/background_thread.hpp"
 #include "runtime/hosts.hpp"
+#include "runtime/nested_job.hpp"
 #include "runtime/worker_threads.hpp"
 #include "transport/ofi/ofi.hpp"
 #include "transport/user/user_fabric.hpp"
@@ -63,10 +64,10 @@ void tell_of(const ImportResult& imported, const Cards& cards, Rank self) {
 /// One rank's way from the cards to its first communicator. All ranks make the same rounds.
 class StartUp {
  public:
-  StartUp(Exchange& exchange, Config config)
+  StartUp(Exchange& exchange, Config config, Cards first_round)
       : exchange_(exchange),
         config_(std::move(config)),
-        cards_(exchange_cards(exchange, config_, connections_)),
+        cards_(settle_cards(exchange, config_, connections_, std::move(first_round))),
         hosts_(find_hosts(cards_)),
         machines_(find_machines(cards_)) {}
 
@@ -77,12 +78,19 @@ class StartUp {
     exchange_offers();
     hand_out_key();
     open_ofi();
-    // This last round also keeps anyone from calling a rank that is not ready.
+    // The last round also keeps anyone from calling a rank that is not ready.
     std::shared_ptr<Communicator> world;
     agree(exchange_, 0, [&] {
       world = make_world();
+      share_memory(world->engine(), true);
       return Record();
     });
+    if (settings_.shared_memory && hosts_.hosts() < hosts_.ranks()) {
+      agree(exchange_, 0, [&] {
+        share_memory(world->engine(), false);
+        return Record();
+      });
+    }
     return world;
   }
 
@@ -206,6 +214,23 @@ class StartUp {
     return settings_.shared_memory && hosts_.host_of(rank) == hosts_.host_of(self_);
   }
 
+  [[nodiscard]] std::size_t frame_limit() const {
+    return shm::frame_limit_for(std::ranges::max(ranks_per_host(hosts_)));
+  }
+
+  /// In one round each host's first rank makes the memory, and in the next the others fetch it.
+  void share_memory(ProgressEngine& engine, bool is_for_first) const {
+    ShmTransport::Options options{{}, self_, frame_limit(), settings_.single_copy != Switch::off};
+    for (Rank rank = 0; rank < hosts_.ranks(); ++rank) {
+      if (shares_memory_with(rank)) options.ranks.push_back(rank);
+    }
+    if (options.ranks.size() < 2 || (options.ranks.front() == self_) != is_for_first) return;
+    auto shm = engine.network().open_shared_memory(std::move(options),
+                                                   Deadline(settings_.time_to_join(), config_.idle));
+    const auto lock = engine.lock();
+    engine.network().use(std::move(shm));
+  }
+
   /// Where to look for a rank; nowhere if the program's transport reaches it.
   [[nodiscard]] Record addresses_of(Rank rank) const {
     if (shares_memory_with(rank)) return {cards_[rank][card::local_address]};
@@ -225,7 +250,7 @@ class StartUp {
     job.fabric = std::move(ofi_);
   }
 
-  [[nodiscard]] JobInfo make_info(bool is_crowded) const {
+  [[nodiscard]] JobInfo make_info(int sharing) const {
     Record domains;
     std::vector<std::uint64_t> host_hashes(hosts_.hosts());
     for (Rank rank = 0; rank < hosts_.ranks(); ++rank) {
@@ -234,8 +259,9 @@ class StartUp {
     }
     return {with_domains(hosts_, domains),
             settings_.shared_memory,
-            is_crowded,
-            buffer_size_for(std::ranges::max(ranks_per_host(hosts_))),
+            sharing,
+            frame_limit(),
+            shm::pool_size_for(std::ranges::max(ranks_per_host(hosts_))),
             any_has(cards_, card::watched),
             any_has(cards_, card::tuning_file),
             settings_.tuning_mode == TuningMode::freeze,
@@ -243,15 +269,13 @@ class StartUp {
             fabric_name(config_, ofi_.get())};
   }
 
-  EngineConfig make_job(const JobInfo& info, bool is_crowded) {
-    EngineConfig job{.credentials = {cards_.front()[card::job], job_key(), self_, info.buffer_size,
-                                     settings_.single_copy != Switch::off, settings_.encrypt},
+  EngineConfig make_job(bool is_crowded) {
+    EngineConfig job{.credentials = {cards_.front()[card::job], job_key(), self_, settings_.encrypt},
                      .fabric = config_.user_transport && needs_fabric(settings_, hosts_)
                                    ? make_user_fabric(*config_.user_transport)
                                    : nullptr,
                      .timeout = settings_.timeout,
                      .busy_wait = settings_.busy_wait,
-                     .ranks_on_host = ranks_per_host(hosts_)[hosts_.host_of(self_)],
                      .crowded = is_crowded,
                      .ipc_cache_size = static_cast<std::size_t>(settings_.ipc_cache_size)};
     std::vector<RankLocation> locations;
@@ -269,13 +293,13 @@ class StartUp {
 
   std::shared_ptr<Communicator> make_world() {
     const Layout kernels = find_kernels(cards_);
-    const std::vector<bool> crowded = find_crowding(cards_, kernels);
-    const bool is_crowded = crowded[kernels.host_of(self_)];
+    const std::vector<int> sharing = ranks_per_core(cards_, kernels);
+    const bool is_crowded = sharing[kernels.host_of(self_)] > 1;
     if (is_crowded)
       log(LogLevel::info, "rank {} never spins: its host has more ranks than cores, or than its CPU quota",
           self_);
-    JobInfo info = make_info(std::find(crowded.begin(), crowded.end(), true) != crowded.end());
-    EngineConfig job = make_job(info, is_crowded);
+    JobInfo info = make_info(std::ranges::max(sharing));
+    EngineConfig job = make_job(is_crowded);
     info.workers = job.workers =
         start_workers(*background_, settings_, hosts_, self_,
                       settings_.worker_count > 1 ? share_of_cores(cards_, kernels, self_) : 1);
@@ -308,7 +332,10 @@ class StartUp {
 }  // namespace
 
 std::shared_ptr<Communicator> join(Exchange& exchange, const Config& config) {
-  return StartUp(exchange, config).finish();
+  const std::shared_ptr<BackgroundThread> background = BackgroundThread::get();
+  Cards first_round = exchange_cards(exchange, config, background->connections(), offer_to_nest(config));
+  if (auto nested = join_nested(exchange, config, first_round)) return nested;
+  return StartUp(exchange, config, std::move(first_round)).finish();
 }
 
 }  // namespace tutti::core

@@ -121,6 +121,11 @@ class ClusterModel {
   std::vector<std::vector<float>> lengths_;
 };
 
+bool leaves_domain(const Flow::Step& step, Rank rank, const Layout& layout, Level level) {
+  return step.action == Flow::Action::send &&
+         layout.domain_of(step.peer, level) != layout.domain_of(rank, level);
+}
+
 /// As many as take some tens of milliseconds to run.
 int affordable_slices(const Traffic& traffic, std::size_t most) {
   constexpr std::size_t step_budget = 1 << 20;
@@ -130,6 +135,26 @@ int affordable_slices(const Traffic& traffic, std::size_t most) {
 }
 
 }  // namespace
+
+double length_across(const Flow& flow, Rank rank, const Layout& layout, Level level) {
+  double length = 0;
+  for (const Flow::Step& step : flow.steps)
+    length += leaves_domain(step, rank, layout, level) ? flow.length_of(step) : 0;
+  return length;
+}
+
+std::uint64_t lines_across(const Traffic& traffic, const Layout& layout, Level level, double share_bytes) {
+  std::uint64_t lines = 0;
+  for (Rank rank = 0; rank < traffic.ranks(); ++rank) {
+    const Flow& flow = traffic.flow(rank);
+    for (const Flow::Step& step : flow.steps) {
+      if (!leaves_domain(step, rank, layout, level)) continue;
+      const auto bytes = static_cast<std::uint64_t>(std::llround(flow.length_of(step) * share_bytes));
+      lines += std::max<std::uint64_t>((bytes + cache_line - 1) / cache_line, 1);
+    }
+  }
+  return lines;
+}
 
 double simulate(const Traffic& traffic, const Layout& layout, const NetworkTopology& topology,
                 const Load& load) {

@@ -18,4 +18,9 @@ struct Load {
 double simulate(const Traffic& traffic, const Layout& layout, const NetworkTopology& topology,
                 const Load& load);
 
+/// What a rank sends to other domains of a level, in shares.
+double length_across(const Flow& flow, Rank rank, const Layout& layout, Level level);
+/// The cache lines that all ranks together send to other domains of a level. A message takes one at least.
+std::uint64_t lines_across(const Traffic& traffic, const Layout& layout, Level level, double share_bytes);
+
 }  // namespace tutti::core

@@ -20,7 +20,9 @@ constexpr int most_slices_in_flight = 8;
 /// Whether it would only repeat another candidate.
 bool is_redundant(const Algorithm& algorithm, const Layout& layout) {
   if (algorithm.is(nested)) return false;
-  if (algorithm.is(hierarchical)) return layout.hosts() == 1 || layout.hosts() == layout.ranks();
+  if (algorithm.is(hierarchical) && layout.hosts() == 1)
+    return !Locality{layout}.is_divided_host() || algorithm.pattern == Pattern::alltoall;
+  if (algorithm.is(hierarchical)) return layout.hosts() == layout.ranks();
   return algorithm.is(redundant);
 }
 
@@ -98,7 +100,7 @@ SlicedSchedule predict(const std::vector<Choice>& slicings, const Problem& probl
     schedule.slicings.push_back(
         {sliced, seconds,
          model.topology().racks.empty() ? seconds : estimator.on(model.topology().without_racks(), sliced),
-         seconds});
+         seconds, estimator.setup_seconds()});
     if (seconds < schedule.seconds()) schedule.best = schedule.slicings.size() - 1;
   }
   return schedule;
@@ -155,8 +157,8 @@ bool is_eligible(const Choice& choice, const Problem& problem, const Settings& s
   // Results must repeat bit for bit.
   if (is_scan(problem.operation))
     return &algorithm == look_up(problem, order_for(problem, settings)).algorithm;
-  return problem.where.layout.hosts() == 1 ? algorithm.is(flat)
-                                           : algorithm.is(nested) || !needs_nested(problem, settings);
+  if (needs_nested(problem, settings)) return algorithm.is(nested);
+  return problem.where.layout.hosts() > 1 || algorithm.is(flat);
 }
 
 bool admits_candidate(const Problem& problem, const Settings& settings) {

@@ -11,6 +11,7 @@ struct Candidate {
   double predicted = 0;
   double unhindered = 0;  ///< The prediction if no hosts shared a bottleneck.
   double expected = 0;    ///< The prediction, corrected by what nearby sizes have shown.
+  double setup = 0;       ///< What its first trial takes more, outside the time that is measured.
   Times times;
   bool nominated = false;       ///< It has beaten the leader narrowly, and must do so again.
   std::uint64_t calls = 0;      ///< Timed ones.

@@ -105,6 +105,7 @@ Model::Estimator::Estimator(const Model& model, const Problem& problem, const Ch
   if (reduces(problem.operation) && is_float16(problem.type) &&
       !sums_at_once(*choice.algorithm, problem.where.layout, spec.nesting))
     share_bytes_ *= 2;
+  if (problem.where.shared_memory && layout.hosts() == 1) host_load_.emplace(problem);
   if (layout.ranks() > most_simulated_ranks) {
     declared_ = choice.algorithm->cost(model.layout(choice.arrangement), choice.parameters);
     count_link_load(spec);
@@ -115,7 +116,10 @@ Model::Estimator::Estimator(const Model& model, const Problem& problem, const Ch
     traffics_.emplace_back(spec.traffic(layout), weight);
   }
   Streams streams(layout, model.topology_);
-  for (Rank rank = 0; rank < layout.ranks(); ++rank) streams.add(traffics_.front().first.flow(rank), rank);
+  for (Rank rank = 0; rank < layout.ranks(); ++rank) {
+    streams.add(traffics_.front().first.flow(rank), rank);
+    if (host_load_) host_load_->add(traffics_.front().first.flow(rank), rank, 1);
+  }
   streams_ = streams.most();
 }
 
@@ -131,6 +135,7 @@ void Model::Estimator::count_link_load(const FlowSpec& spec) {
     Streams streams(layout, model_.topology_);
     streams.add(flow, rank);
     streams_ = std::max(streams_, streams.most());
+    if (host_load_) host_load_->add(flow, rank, rank < 2 ? 1 : (ranks - 2.0) / (sample.size() - 2));
     for (const Flow::Action action : {Flow::Action::send, Flow::Action::receive}) {
       LinkLoad own;
       for (const Flow::Step& step : flow.steps) {
@@ -157,6 +162,8 @@ double Model::Estimator::on(const NetworkTopology& topology, const Choice& slice
   double seconds = traffics_.empty() ? from_link_load(topology, sliced) : 0;
   for (const auto& [traffic, weight] : traffics_)
     seconds += weight * simulate(traffic, model_.layout_, topology, load);
+  if (host_load_)
+    seconds = std::max(seconds, host_load_->seconds(topology.within_host, share_bytes_, sliced));
   if (sliced.algorithm->is(nested)) {
     const double message = std::min(share_bytes_, load.slice_bytes) * shares_ / model_.layout_.ranks();
     const auto doublings = std::bit_width(static_cast<std::uint64_t>(message / (2 * harmless_message)));

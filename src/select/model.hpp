@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "algorithms/flow_spec.hpp"
+#include "select/host_load.hpp"
 #include "select/select.hpp"
 
 namespace tutti::core {
@@ -29,6 +30,8 @@ class Model {
 
     [[nodiscard]] double seconds(const Choice& sliced) const { return on(model_.topology_, sliced); }
     [[nodiscard]] double on(const NetworkTopology& topology, const Choice& sliced) const;
+    /// It is known only for shared memory.
+    [[nodiscard]] double setup_seconds() const { return host_load_ ? host_load_->setup_seconds() : 0; }
 
    private:
     /// In shares: the most that a rank moves, and what an ordinary one moves off its host and its rack.
@@ -49,6 +52,7 @@ class Model {
     std::vector<std::pair<Traffic, double>> traffics_;
     Cost declared_;
     LinkLoad link_load_;
+    std::optional<HostLoad> host_load_;  ///< Only in shared memory.
     double streams_ = 1;
   };
 

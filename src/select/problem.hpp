@@ -12,8 +12,16 @@ namespace tutti::core {
 struct Locality {
   Layout layout = Layout::even(1, 1);
   bool shared_memory = true;            ///< All of them are linked by it.
-  bool crowded = false;                 ///< Some host has more ranks than cores for them.
+  int ranks_per_core = 1;               ///< On the job's most crowded host, rounded up.
   std::size_t buffer_size = 128 * KiB;  ///< The largest message that shared memory carries in one piece.
+  std::size_t pool_size = 2 * MiB;      ///< What a rank can have under way there.
+
+  [[nodiscard]] bool is_crowded() const { return ranks_per_core > 1; }
+  /// Whether they are many ranks of one host, bound to several of its sockets, NUMA nodes or caches. With
+  /// fewer, a hierarchy would only add steps.
+  [[nodiscard]] bool is_divided_host() const {
+    return layout.hosts() == 1 && layout.ranks() > 8 && layout.outermost_division().has_value();
+  }
 };
 
 struct Problem {

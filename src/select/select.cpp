@@ -157,8 +157,9 @@ Verdict own_verdict(const Problem& problem, const Settings& settings) {
                                            size_text(*settings.one_shot_limit));
     reason = fmt::format("{} {}, since {}", within ? "forced by" : "one_shot is ruled out by",
                          settings.as_given("one_shot_limit"), reason);
-    if (within || own.algorithm->name == "one_shot") {
-      own = {.algorithm = find_algorithm(Pattern::allreduce, within ? "one_shot" : "two_shot"),
+    if (within || own.algorithm->is(sends_whole_vectors)) {
+      const char* other = own.algorithm->is(nested) ? "nested_two_shot" : "two_shot";
+      own = {.algorithm = find_algorithm(Pattern::allreduce, within ? "one_shot" : other),
              .forced = within,
              .reason = "one_shot_limit rules out one_shot"};
     }

@@ -29,6 +29,8 @@ double most_crossing(const Layout& layout, auto domain_of) {
 bool is_cheaper_flat(const Problem& problem) {
   const Layout& layout = problem.where.layout;
   const auto ranks = static_cast<std::uint64_t>(layout.ranks());
+  // Within a host, only a large call gains more from a hierarchy than converting costs.
+  if (layout.hosts() == 1) return problem.bytes <= 64 * KiB || !problem.where.is_divided_host();
   const auto rack_of = [&](int host) { return problem.racks.empty() ? host : problem.racks[host]; };
   return (ranks <= 8 || std::bit_ceil(problem.bytes) / ranks >= 4 * KiB) &&
          most_crossing(layout, std::identity()) <= 2 && most_crossing(layout, rack_of) <= 2;
@@ -49,9 +51,11 @@ bool may_reorder(const Settings& settings) {
 }
 
 bool needs_nested(const Problem& problem, const Settings& settings) {
-  return has_rounding_between_hosts(problem) && !is_scan(problem.operation) &&
-         problem.where.layout.ranks() > 2 && !problem.grouped && reach_of(settings) == 0 &&
-         !settings.deterministic && !may_reorder(settings);
+  const bool keeps_order = problem.where.is_divided_host()
+                               ? reduces(problem.operation)
+                               : has_rounding_between_hosts(problem) && !may_reorder(settings);
+  return keeps_order && !is_scan(problem.operation) && problem.where.layout.ranks() > 2 && !problem.grouped &&
+         reach_of(settings) == 0 && !settings.deterministic;
 }
 
 bool follows_racks(const Problem& problem, const Settings& settings) {
@@ -99,7 +103,7 @@ std::uint64_t sum_fingerprint(const Layout& layout, std::span<const int> racks, 
   if (names_algorithms(settings.rules) || names_algorithms(settings.scale_out_rules) ||
       settings.one_shot_limit || reach_of(settings) > 0)
     hash = hash_number(settings.agreed_hash(), hash);
-  if (settings.deterministic || layout.hosts() == 1) return hash;
+  if (settings.deterministic || (layout.hosts() == 1 && !Locality{layout}.is_divided_host())) return hash;
   hash = hash_number(fingerprint_of(SumOrder(layout)), hash_number(left_to_candidate ? 1 : 0, hash));
   for (Rank rank = 0; rank < layout.ranks(); ++rank) hash = hash_number(layout.host_of(rank), hash);
   for (const int rack : racks) hash = hash_number(rack, hash);

@@ -21,7 +21,8 @@ inline bool has_rounding_between_hosts(const Problem& problem) {
 bool may_reorder(const Settings& settings);
 
 /// Whether only nested algorithms may serve the call, unless one is named. Elsewhere sums repeat for other
-/// reasons: two inputs have one sum, a host uses flat algorithms, and what is never tuned never changes.
+/// reasons: two inputs have one sum, an undivided host uses flat algorithms, and what is never tuned never
+/// changes.
 bool needs_nested(const Problem& problem, const Settings& settings);
 
 /// Whether a nested algorithm adds by racks, which must then be known first.

@@ -33,15 +33,16 @@ Entry reduction_on_one_host(Pattern pattern, const Problem& problem) {
   if (pattern == Pattern::reduce_scatter)
     return {"one_shot", "on one host, each block goes straight to its owner"};
   if (pattern == Pattern::reduce) {
-    if (others <= 1 || problem.where.crowded || problem.bytes <= small_call)
+    if (others <= 1 || problem.where.is_crowded() || problem.bytes <= small_call)
       return {"linear", "the root can sum this much alone"};
     return {"two_shot", "large: every rank sums a part"};
   }
   const Entry one_shot{"one_shot", "small: one wait is worth more than fewer bytes"};
   // On a shared core, each wait is a round of all the ranks.
-  if (problem.where.shared_memory && problem.where.crowded && others < 16 && problem.bytes <= 8 * KiB)
+  if (problem.where.shared_memory && problem.where.is_crowded() && others < 16 && problem.bytes <= 8 * KiB)
     return one_shot;
-  if (others > 2 && (problem.where.crowded || !problem.where.shared_memory) && problem.bytes <= 64 * KiB) {
+  if (others > 2 && (problem.where.is_crowded() || !problem.where.shared_memory) &&
+      problem.bytes <= 64 * KiB) {
     return {"linear", "small, and each message costs: it sends the fewest"};
   }
   if (problem.bytes * others <= (problem.where.shared_memory ? 16 * KiB : 128 * KiB)) return one_shot;
@@ -61,7 +62,20 @@ Entry reduction_across_hosts(Pattern pattern, const Problem& problem) {
   return large_across_hosts(problem, "ring");
 }
 
+/// These thresholds follow from the algorithms' costs, and have not been measured on such a host.
+Entry reduction_on_divided_host(Pattern pattern, const Problem& problem) {
+  const auto ranks = static_cast<std::uint64_t>(problem.where.layout.ranks());
+  if (problem.bytes > 8 * KiB)
+    return {"nested_topo", "large: each byte crosses between caches and sockets once each way"};
+  if (pattern == Pattern::reduce_scatter)
+    return {ranks <= 16 ? "nested_one_shot" : "nested_topo", "small: the fewest messages that cross caches"};
+  if (pattern == Pattern::allreduce && ranks <= 16 && problem.bytes * ranks <= 16 * KiB)
+    return {"nested_one_shot", "small: one wait is worth more than fewer bytes"};
+  return {"nested_tree", "small: sums fan in through caches and sockets"};
+}
+
 Entry nested_reduction(Pattern pattern, const Problem& problem) {
+  if (problem.where.layout.hosts() == 1) return reduction_on_divided_host(pattern, problem);
   if (problem.bytes > small_call)
     return {"nested_topo", "large: each sum crosses a link once, in the order that sums keep"};
   return {pattern == Pattern::allreduce ? "nested_doubling"
@@ -75,6 +89,9 @@ Entry entry_for(Pattern pattern, const Problem& problem) {
   const int ranks = where.layout.ranks();
   const bool one_host = where.layout.hosts() == 1;
   const bool small = problem.bytes <= small_call;
+  if (where.is_divided_host() && ranks > 16 && where.shared_memory && !where.is_crowded() &&
+      is_one_of(pattern, Pattern::broadcast, Pattern::allgather, Pattern::barrier))
+    return {"topo", "many ranks on a host: data enters each socket and cache once"};
   switch (pattern) {
     case Pattern::allreduce:
     case Pattern::reduce:
@@ -100,7 +117,7 @@ Entry entry_for(Pattern pattern, const Problem& problem) {
       if (small) return {"recursive_doubling", "small: the fewest steps"};
       return {"linear", "the fewest bytes, and slices overlap along the ranks"};
     case Pattern::barrier:
-      if (where.crowded && where.layout.ranks() > 3)
+      if (where.is_crowded() && where.layout.ranks() > 3)
         return {"linear", "more ranks than cores: the fewest messages"};
       return {"dissemination", "the fewest steps"};
     default:
@@ -154,7 +171,10 @@ void choose_slices(const Problem& problem, Choice& choice) {
   const auto ranks = static_cast<std::uint64_t>(where.layout.ranks());
   const Pattern pattern = pattern_of(problem.operation);
   // About what one rank holds of a slice. In a large job, any less would make messages too small.
-  const std::uint64_t budget = std::max(4 * MiB, 32 * KiB * ranks);
+  std::uint64_t budget = std::max(4 * MiB, 32 * KiB * ranks);
+  // Messages that are summed stay in their senders' pools until all have come. Two slices must fit there.
+  if (where.shared_memory && ranks > 8 && reduces(problem.operation))
+    budget = std::max(where.pool_size * 3 / 8, 2 * KiB * ranks);
   const std::uint64_t message = where.shared_memory ? where.buffer_size : 512 * KiB;
   choice.slice_bytes = std::min(message, budget / ranks);
   if (!has_blocks(pattern) && problem.bytes > choice.slice_bytes) {
@@ -164,7 +184,7 @@ void choose_slices(const Problem& problem, Choice& choice) {
     const auto copies = static_cast<std::uint64_t>(std::max(cost.bytes / 2, 1.0));
     choice.slice_bytes = std::max(choice.slice_bytes, std::min(message * parts, budget / copies));
   }
-  choice.slices_in_flight = where.shared_memory && !where.crowded && ranks == 2 ? 1 : 2;
+  choice.slices_in_flight = where.shared_memory && !where.is_crowded() && ranks == 2 ? 1 : 2;
 }
 
 }  // namespace tutti::core

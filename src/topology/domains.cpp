@@ -21,16 +21,22 @@ Hardware load_hardware(const char* synthetic) {
 
 Domains domains_of(const Hardware& hardware, const Cpus& cpus) {
   // Each is named by its first node or processor, which is the same in every rank's view of the host.
+  std::set<int> sockets;
   std::set<int> nodes;
   std::set<int> caches;
   for (const int cpu : hardware ? cpus : Cpus()) {
     hwloc_obj_t thread = hwloc_get_pu_obj_by_os_index(hardware.get(), static_cast<unsigned>(cpu));
     if (thread == nullptr) return {};
     nodes.insert(hwloc_bitmap_first(thread->nodeset));
-    const hwloc_obj* cache = hwloc_get_ancestor_obj_by_type(hardware.get(), HWLOC_OBJ_L3CACHE, thread);
-    caches.insert(cache == nullptr ? -1 : hwloc_bitmap_first(cache->complete_cpuset));
+    const auto first_in = [&](hwloc_obj_type_t type) {
+      const hwloc_obj* domain = hwloc_get_ancestor_obj_by_type(hardware.get(), type, thread);
+      return domain == nullptr ? -1 : hwloc_bitmap_first(domain->complete_cpuset);
+    };
+    sockets.insert(first_in(HWLOC_OBJ_PACKAGE));
+    caches.insert(first_in(HWLOC_OBJ_L3CACHE));
   }
-  return {nodes.size() == 1 ? *nodes.begin() : -1, caches.size() == 1 ? *caches.begin() : -1};
+  const auto only = [](const std::set<int>& all) { return all.size() == 1 ? *all.begin() : -1; };
+  return {only(sockets), only(nodes), only(caches)};
 }
 
 }  // namespace tutti::core

@@ -14,8 +14,10 @@ using Hardware = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destro
 /// This host's, or for tests the one that `synthetic` describes in hwloc's words. Null if hwloc fails.
 Hardware load_hardware(const char* synthetic = nullptr);
 
-/// The NUMA node and the last-level cache that hold all of a rank's processors; -1 where they span several.
+/// The socket, the NUMA node and the last-level cache that hold all of a rank's processors; -1 where they
+/// span several.
 struct Domains {
+  int socket = -1;
   int numa = -1;
   int cache = -1;
 };

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,8 +13,8 @@
 namespace tutti::core {
 
 /// Each domain lies within one of the level before.
-enum class Level : std::uint8_t { host, numa, cache };
-inline constexpr std::array all_levels{Level::host, Level::numa, Level::cache};
+enum class Level : std::uint8_t { host, socket, numa, cache };
+inline constexpr std::array all_levels{Level::host, Level::socket, Level::numa, Level::cache};
 
 /// Cheap to copy.
 class Layout {
@@ -33,6 +34,13 @@ class Layout {
   [[nodiscard]] int domains(Level level) const { return table_->counts[index_of(level)]; }
   [[nodiscard]] int host_of(Rank rank) const { return domain_of(rank, Level::host); }
   [[nodiscard]] int hosts() const { return domains(Level::host); }
+  /// The first level on which there are several domains, unless each rank is alone in its own.
+  [[nodiscard]] std::optional<Level> outermost_division() const {
+    for (const Level level : all_levels) {
+      if (domains(level) > 1) return domains(level) < ranks() ? std::optional(level) : std::nullopt;
+    }
+    return std::nullopt;
+  }
 
   /// The layout of a communicator made of `members`, in that order.
   [[nodiscard]] Layout of(std::span<const Rank> members) const;

@@ -23,7 +23,7 @@ RankMap::RankMap(const Layout& actual, const NetworkTopology& topology, bool by_
     : order(actual.ranks()), layout(actual) {
   const auto place = [&](Rank rank) {
     return Layout::Labels{topology.rack_of(actual.host_of(rank)), actual.host_of(rank),
-                          actual.domain_of(rank, Level::numa)};
+                          actual.domain_of(rank, Level::socket), actual.domain_of(rank, Level::numa)};
   };
   std::iota(order.begin(), order.end(), 0);
   if (by_racks) {

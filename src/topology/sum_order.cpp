@@ -80,8 +80,12 @@ SumOrder::SumOrder(const Layout& layout, const Nesting& nesting) : ranks_(layout
   }
   const auto place_of = [&](Rank rank) {
     const int host = layout.host_of(rank);
-    return Place{nesting.racks.empty() ? 0 : nesting.racks[host], host, layout.domain_of(rank, Level::numa),
-                 layout.domain_of(rank, Level::cache), rank};
+    return Place{nesting.racks.empty() ? 0 : nesting.racks[host],
+                 host,
+                 layout.domain_of(rank, Level::socket),
+                 layout.domain_of(rank, Level::numa),
+                 layout.domain_of(rank, Level::cache),
+                 rank};
   };
   if (nesting.kind == Nesting::Kind::by_place) std::ranges::sort(ranks_, {}, place_of);
   std::vector<Place> places(ranks_.size());

@@ -22,12 +22,12 @@ struct Nesting {
   bool operator==(const Nesting&) const = default;
 };
 
-/// Racks are added pairwise, and so are the hosts of a rack. Within a host, each level (NUMA nodes, caches,
-/// ranks) is one reduction from the left. Changing this changes users' results: see `fingerprint_of`.
+/// Racks are added pairwise, and so are the hosts of a rack. Within a host, each level (sockets, NUMA nodes,
+/// caches, ranks) is one reduction from the left. Changing this changes users' results: see `fingerprint_of`.
 class SumOrder {
  public:
   /// What a node's children are made of.
-  enum class Tier : std::uint8_t { racks, hosts, numa_nodes, caches, ranks, none };
+  enum class Tier : std::uint8_t { racks, hosts, sockets, numa_nodes, caches, ranks, none };
 
   struct Node {
     int first;  ///< Its ranks are a run of `ranks()`.

@@ -2,7 +2,7 @@
 //
 // A message is one frame, or several with the same header but for `size`. Frames of different messages may
 // alternate. Links are not thread-safe: the engine's lock guards them. link_abilities.hpp has what only some
-// can do.
+// can do, and shm/shm_link.hpp what shared memory adds.
 #pragma once
 
 #include <cstdint>
@@ -68,7 +68,7 @@ enum class Lending : std::uint8_t {
   never,
   shared,   ///< If they lie in the heap of shared buffers, and are worth the wait.
   any,      ///< Also through the kernel.
-  posting,  ///< They lie in that heap, and nobody will wait.
+  posting,  ///< They lie on the board, and nobody will wait.
 };
 
 struct Sent {
@@ -121,7 +121,7 @@ class Link {
   /// For a frame without data: moves up to `bytes` of it to `to`. The next `peek` shows the rest.
   virtual std::size_t read(std::byte* /*to*/, std::size_t /*bytes*/) { return 0; }
 
-  /// Whether it is a SharedMemoryLink.
+  /// Whether it is a ShmLink.
   [[nodiscard]] bool shares_memory() const { return shares_memory_; }
   /// Each is null if the link lacks that ability.
   [[nodiscard]] Pollable* pollable() const { return pollable_; }
@@ -138,7 +138,7 @@ class Link {
       : frame_limit_(frame_limit), pollable_(pollable), stream_(stream) {}
 
  private:
-  friend class SharedMemoryLink;
+  friend class ShmLink;
 
   std::size_t frame_limit_;
   bool shares_memory_ = false;

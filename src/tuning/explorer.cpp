@@ -88,13 +88,13 @@ class ChangeDetector {
 
 /// The challengers of one cycle.
 struct Trials {
-  /// `likely` is its expected time. False if there is no room or no budget.
-  bool enter(int candidate, double likely, bool promising) {
+  /// `likely` is its expected time, and `setup` what it takes once. False if there is no room or no budget.
+  bool enter(int candidate, double likely, bool promising, double setup = 0) {
     const double stake =
-        static_cast<double>(batch) * std::max(likely - seconds, 0.05 * seconds) * (promising ? 1 : 4);
+        setup + static_cast<double>(batch) * std::max(likely - seconds, 0.05 * seconds) * (promising ? 1 : 4);
     urgent |= promising;
     // One that may well win is tried with whatever is left, so that a wrong leader cannot last.
-    if (count == (batch == 1 ? 2 : challengers.size()) || funds < (promising ? 0 : stake)) return false;
+    if (count == (batch == 1 ? 2 : challengers.size()) || funds < (promising ? setup : stake)) return false;
     funds -= stake;
     challengers.at(count++) = candidate;
     return true;
@@ -119,6 +119,7 @@ class Explorer final : public TuningMethod {
     const double seconds = leader().times.typical();
     // A stall, which may be nobody's fault, must not end all trials for thousands of calls.
     bucket_ -= std::clamp(sample.seconds - seconds, 0.0, hopeless * seconds);
+    if (candidates_[index].calls == 1) bucket_ -= candidates_[index].setup;
     if (index == retried_) {
       // Then its old times belong to another network.
       if (sample.seconds < (1 - ChangeDetector::least_change) * times.typical() ||
@@ -145,6 +146,10 @@ class Explorer final : public TuningMethod {
   [[nodiscard]] Candidate& leader() const { return candidates_[size_class_.leader]; }
   [[nodiscard]] bool is_large() const {
     return size_class_.problem.where.layout.hosts() > 1 && size_class_.problem.bytes > 256 * KiB;
+  }
+
+  [[nodiscard]] double setup_of(int index) const {
+    return candidates_[index].calls == 0 ? candidates_[index].setup : 0;
   }
 
   /// While the program's own candidate leads, tutti gains nothing, so it should cost next to nothing.
@@ -196,7 +201,8 @@ class Explorer final : public TuningMethod {
                          (expects_little ? 0 : std::min(burst_short_calls * seconds, burst_short_time));
     if (!std::exchange(has_had_burst_, true)) bucket_ = std::max(bucket_, 0.0) + burst;
     // Enough for the dearest trial, and no more: savings must not be spent all at once.
-    bucket_ = std::min(bucket_, burst + 16 * (hopeless - 1) * seconds);
+    bucket_ = std::min(bucket_, burst + 16 * (hopeless - 1) * seconds +
+                                    std::ranges::max_element(candidates_, {}, &Candidate::setup)->setup);
   }
 
   /// How far ahead a challenger must be. Noise raises it, and so does each switch, so that none flaps.
@@ -315,7 +321,7 @@ class Explorer final : public TuningMethod {
       if (!promising &&
           (likely > hopeless * trials.seconds || (!thorough && size_class_.calls - born_ < young_calls)))
         continue;
-      if (!trials.enter(index, likely, promising || thorough)) return;
+      if (!trials.enter(index, likely, promising || thorough, thorough ? 0 : setup_of(index))) return;
     }
   }
 
@@ -337,7 +343,7 @@ class Explorer final : public TuningMethod {
     const bool tried = loser.times.count() > 0;
     const double likely =
         std::min(tried ? loser.times.typical() : loser.expected * scale, hopeless * trials.seconds);
-    if (trials.enter(oldest, likely, false) && tried) retried_ = oldest;
+    if (trials.enter(oldest, likely, false, setup_of(oldest)) && tried) retried_ = oldest;
   }
 
   SizeClass& size_class_;

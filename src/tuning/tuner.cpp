@@ -223,7 +223,8 @@ Tuner::Need Tuner::warm_up(SizeClass& size_class, const Settings& settings) {
     const double seconds = size_class.untuned_times.typical();
     const double ranks = layout_.ranks();
     const double price =
-        usual_listing * std::max(ranks / 8, 1.0) +
+        usual_listing * std::max(ranks / 8, 1.0) *
+            (layout_.hosts() == 1 ? size_class.problem.where.ranks_per_core : 1) +
         (surveys
              ? usual_survey * static_cast<double>(std::bit_width(static_cast<unsigned>(layout_.hosts()))) / 3
              : 0);
@@ -380,7 +381,7 @@ void Tuner::record(SizeClass& size_class, int candidate, Sample sample, std::uin
     ++count;
   }
   // On shared cores ranks start in turns, and those first do their part meanwhile. That is no lateness.
-  if (size_class.problem.where.crowded)
+  if (size_class.problem.where.is_crowded())
     sample.seconds =
         std::clamp(sample.slowest, sample.seconds, sample.seconds + turns_allowed * round_times_.typical());
   // As if the call had been as large as the first of its class.

@@ -65,7 +65,7 @@ Platform TuningStore::platform_of(const TunedCommunicator& communicator, const N
   if (hardware_.empty()) hardware_ = hardware_name();
   const Layout& layout = communicator.where.layout;
   return {hardware_,
-          communicator.transport + (communicator.where.crowded ? ", crowded" : ""),
+          communicator.transport + (communicator.where.is_crowded() ? ", crowded" : ""),
           layout.hosts(),
           (layout.ranks() + layout.hosts() - 1) / layout.hosts(),
           std::max(static_cast<int>(topology.uplinks.size()), 1),

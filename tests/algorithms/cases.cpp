@@ -13,8 +13,8 @@ using namespace core;
 std::string Case::text() const {
   std::string places;
   for (Rank rank = 0; rank < std::min(layout.ranks(), 24); ++rank) {
-    places += fmt::format(" {}.{}.{}", layout.host_of(rank), layout.domain_of(rank, Level::numa),
-                          layout.domain_of(rank, Level::cache));
+    places += fmt::format(" {}.{}.{}.{}", layout.host_of(rank), layout.domain_of(rank, Level::socket),
+                          layout.domain_of(rank, Level::numa), layout.domain_of(rank, Level::cache));
   }
   return fmt::format(
       "{}: {} ranks, root {}, radix {}, max_transfers {}, scale_out '{}', in place {}, layout{}",
@@ -58,10 +58,10 @@ std::vector<Layout> layouts_of(int ranks) {
             return Labels{static_cast<int>(std::bit_width(unsigned(r % 32))) + r / 32 * 6, 0, 0};
           }),
           labelled([](Rank r) {
-            return Labels{r / 8, r / 4, r / 2};
+            return Labels{r / 8, 0, r / 4, r / 2};
           }),
           labelled([](Rank r) {
-            return Labels{r % 2, r % 7 / 5, r % 5 / 2};
+            return Labels{r % 2, r % 11 / 8, r % 7 / 5, r % 5 / 2};
           })};
 }
 

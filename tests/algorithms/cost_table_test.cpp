@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "algorithms/cases.hpp"
+#include "schedule/simulator.hpp"
 #include "support/sample.hpp"
 
 namespace tutti::testing {
@@ -107,14 +108,8 @@ TEST(CostTable, TwoLevelsAddUp) {
 std::vector<double> sent_across(const Case& c, Level level) {
   const Traffic traffic = c.traffic();
   std::vector<double> sent(traffic.ranks());
-  for (Rank rank = 0; rank < traffic.ranks(); ++rank) {
-    const std::vector<Flow::Step>& steps = traffic.flow(rank).steps;
-    for (int i = 0; i < std::ssize(steps); ++i) {
-      if (steps[i].action == Flow::Action::send &&
-          c.layout.domain_of(steps[i].peer, level) != c.layout.domain_of(rank, level))
-        sent[rank] += traffic.length(rank, i);
-    }
-  }
+  for (Rank rank = 0; rank < traffic.ranks(); ++rank)
+    sent[rank] = length_across(traffic.flow(rank), rank, c.layout, level);
   return sent;
 }
 

@@ -198,7 +198,7 @@ TEST(Keys, AnotherUserIsRefusedAtLocalSocketsEvenWithTheKey) {
     for (const uid_t user : rank == 1 ? std::vector<uid_t>{nobody, 0} : std::vector<uid_t>()) {
       const core::RecorderDump own = core::read_recorders(getpid()).at(0);
       core::Handshake visit(call_as(user, own.locations[0].addresses.at(0)));
-      visit.query({own.job, own.key}, 0);
+      visit.ask({own.job, own.key}, 0, core::GreetingKind::query);
       while (visit.listen() == nullptr && !visit.broken()) usleep(1000);
       EXPECT_EQ(visit.broken(), user == nobody);
     }

@@ -91,7 +91,7 @@ void at_listener(Link link, const std::function<std::vector<Fd>(const std::strin
       steps.add();
     }
     expect_working(me.comm);
-    EXPECT_EQ(has_pair_memory(), link == Link::shm);
+    EXPECT_EQ(has_segment(), link == Link::shm);
   });
 }
 

@@ -1,4 +1,4 @@
-// Buffers that a peer reads in place, when the call that lent them fails.
+// Buffers that a peer reads, when the call that lent them fails or the peer stops.
 #include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "support/checker.hpp"
 #include "support/job.hpp"
 
 namespace tutti::testing {
@@ -18,6 +19,14 @@ bool is_stopped(pid_t process) {
   std::string word;
   while (status >> word && word != "State:") continue;
   return status >> word && word == "T";
+}
+
+int mappings_of_heaps() {
+  std::ifstream maps("/proc/self/maps");
+  int count = 0;
+  for (std::string line; std::getline(maps, line);)
+    count += line.find("tutti-heap") != std::string::npos ? 1 : 0;
+  return count;
 }
 
 /// Rank 1 stops inside the call. Rank 0 lends it `data`, times out, and runs `spoil` before rank 1 goes on.
@@ -45,6 +54,12 @@ TEST(Lending, ASharedBufferThatIsReusedAfterAFailureReachesNoResult) {
     void* memory = nullptr;
     MUST(tutti_allocate(count * sizeof(int), &memory));
     const std::shared_ptr<int> data(static_cast<int*>(memory), tutti_free);
+    // The first such call only offers the peer the heap.
+    for (int is_mapped = 0; is_mapped == 0;) {
+      MUST(tutti_broadcast(me.comm, memory, count, TUTTI_INT32, 0));
+      is_mapped = me.rank == 0 || mappings_of_heaps() == 2 ? 1 : 0;
+      MUST(tutti_allreduce(me.comm, &is_mapped, &is_mapped, 1, TUTTI_INT32, TUTTI_MIN));
+    }
     for (const auto& [operation, root] : {std::pair{TUTTI_BROADCAST, 0}, {TUTTI_REDUCE, 1}}) {
       expect_no_result(me, reader, {.operation = operation, .buffers = {memory, memory, count}, .rank = root},
                        [&] { std::fill_n(data.get(), count, 666); });
@@ -69,6 +84,45 @@ TEST(Lending, AnOrdinaryBufferThatIsUnmappedAfterAFailureHarmsNoOtherCommunicato
     void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     expect_no_result(me, reader, {TUTTI_BROADCAST, {memory, memory, bytes}, TUTTI_UINT8},
                      [&] { munmap(memory, bytes); });
+  });
+}
+
+TEST(Lending, RanksThatStopOrDieWithAllOfAPoolHoldUpNoOtherCommunicator) {
+  constexpr int size = 10;
+  constexpr int killed = size - 1;
+  const Shared<std::array<std::atomic<pid_t>, size>> processes;
+  run({.size = size, .ranks = Ranks::processes, .killed = killed}, [&](Member& me) {
+    tutti_comm* made = nullptr;
+    MUST(tutti_split(me.comm, me.rank < 2 ? 0 : TUTTI_NO_COLOR, 0, nullptr, &made));
+    const OwnedComm pair(made);
+    processes->at(me.rank) = getpid();
+    const std::vector<int> sent(200'000, 7);
+    if (me.rank >= 2) {
+      raise(SIGSTOP);
+      std::vector<int> received(sent.size());
+      MUST(receive_call(received.data(), received.size(), 0, 0).run(me.comm));
+      EXPECT_EQ(received, sent);
+      return;
+    }
+    std::vector<OwnedRequest> sends;
+    for (int rank = 2; rank < size && me.rank == 0; ++rank) {
+      while (processes->at(rank) == 0 || !is_stopped(processes->at(rank))) std::this_thread::yield();
+      Call send = send_call(sent.data(), sent.size(), rank, 0);
+      send.options.stands_by = 1;
+      sends.push_back(send.start(me.comm));
+    }
+    const auto use_pair = [&] {
+      check_case(pair.get(), {.count = 300'000});
+      // More than the exchange buffers hold.
+      check_case(pair.get(), {.operation = TUTTI_BROADCAST, .count = 1'000'000});
+    };
+    use_pair();
+    for (int rank = 2; rank < killed && me.rank == 0; ++rank) {
+      kill(processes->at(rank), SIGCONT);
+      MUST(tutti_request_wait(sends[rank - 2].get()));
+    }
+    if (me.rank == 0) kill(processes->at(killed), SIGKILL);
+    use_pair();
   });
 }
 

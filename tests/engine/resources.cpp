@@ -11,6 +11,7 @@
 #include <iterator>
 #include <span>
 
+#include "support/checker.hpp"
 #include "support/job.hpp"
 #include "support/sample.hpp"
 #include "support/sanitizers.hpp"
@@ -180,6 +181,17 @@ TEST(Fork, ALivingChildDoesNotHideItsParentsDeath) {
       _exit(0);
     });
   }
+}
+
+TEST(Resources, APeerOnTheHostTakesNoDescriptor) {
+  const Counter counted;
+  run({.size = 12, .ranks = Ranks::processes}, [&](Member& me) {
+    const std::ptrdiff_t before = open_descriptors();
+    counted.add();
+    counted.await(me.size);
+    check_case(me.comm, {.operation = TUTTI_ALLTOALL, .count = 5000});
+    EXPECT_LE(open_descriptors(), before);
+  });
 }
 
 TEST(Resources, StayFlatOverManyDuplicates) {

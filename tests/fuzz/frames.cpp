@@ -153,7 +153,7 @@ class WiredRank {
   WiredRank(Wires& wires, Rank rank, int size, const Config& config) {
     static const auto background = BackgroundThread::get();
     auto engine = std::make_shared<ProgressEngine>(
-        background, EngineConfig{.credentials = {"job", "", rank, 16 * KiB},
+        background, EngineConfig{.credentials = {"job", "", rank},
                                  .addresses = std::vector<Record>(size),
                                  .whereabouts = Record(size),
                                  .fabric = std::make_unique<WireFabric>(wires, rank, size),

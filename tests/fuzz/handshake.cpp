@@ -19,7 +19,7 @@ namespace {
 /// Every stream ends after its input, so nothing should ever wait for this.
 Deadline far_deadline() { return Deadline(std::chrono::hours(1)); }
 
-Credentials credentials() { return {"job", std::string(key_length, 'k'), 1, 16 * KiB}; }
+Credentials credentials() { return {"job", std::string(key_length, 'k'), 1}; }
 
 Fd await_client(const Fd& listener) {
   require(far_deadline().await(listener.get(), POLLIN), "the client comes");
@@ -189,7 +189,8 @@ Seeds handshake_seeds() {
   const std::string opening = letter({protocol, "", ""});
   return {"c" + greeting(GreetingKind::call),
           "a" + greeting(GreetingKind::stream),
-          "a" + greeting(GreetingKind::shared),
+          "c" + greeting(GreetingKind::segment),
+          "c" + greeting(GreetingKind::heap),
           "g" + client("0") + client("1"),
           "g" + client("1") + client("1") + "GET / HTTP/1.1",
           "h" + opening + letter({"ok"}) + letter({"ok", "one", "two"}),

@@ -1,53 +1,64 @@
-/* The slots and buffers of shm_link.cpp: no frame is lost, reordered or overwritten before it has been read, and
- * no side runs out of buffers for good. Each shared word is passed by a release and an acquire, so stores act
- * in order here. */
+/* The slots and buffers of shm_link.cpp and buffer_pool.cpp: no frame is lost, reordered or overwritten before it
+ * has been read, and no side runs out of buffers for good, whatever its peer borrows.
+ * Each shared word is passed by a release and an acquire, so stores act in order here. */
 #include "variant.pml"
 
 #define BROKEN_STAMP_BEFORE_PAYLOAD 1
 #define BROKEN_NO_CHECK_FOR_ROOM 2
 #define BROKEN_CONSUMED_BEFORE_READING 3
 #define BROKEN_RETURNS_BORROWED_BUFFER 4
-#define BROKEN_KEEPS_SURPLUS_BUFFERS 5
+#define BROKEN_LENDS_WHOLE_POOL 5
+#define BROKEN_SETS_BIT_INSTEAD_OF_FLIPPING 6
 
 #define SLOTS 2
 #define STAMPS 4 /* they wrap round */
-#define HALF 2   /* buffers for each side */
 #define IN_SLOT 0
-#define frames_of(side) (side == 0 -> 4 : 1)
+#define frames_of(side) (side == 0 -> 6 : 1)
 #define text_of(side, number) (8 * (side) + (number) + 1)
 
-/* A buffer is a bit: 1, 2, 4 or 8. */
-#define count(buffers) ((buffers & 1) + (buffers >> 1 & 1) + (buffers >> 2 & 1) + (buffers >> 3 & 1))
+/* A buffer is a bit. Each side starts with one exchange buffer, and has two in its pool, of which it lends one. */
+#define EXCHANGE 3
+#define pool_of(side) (side == 0 -> 12 : 48)
+#define is_lendable(buffer) ((buffer & (EXCHANGE | 4 | 16)) != 0 || variant == BROKEN_LENDS_WHOLE_POOL)
 
 typedef Ring {
   byte stamp[SLOTS];
   byte payload[SLOTS];
   byte buffer[SLOTS];
   byte consumed;
-  byte returned_buffers;
+  byte returned;
 };
 Ring ring[2];
-byte buffer_text[9];
+byte buffer_text[33];
 
 #define outward ring[me]
 #define inward ring[1 - me]
 #define has_slot (sent - outward.consumed < SLOTS || variant == BROKEN_NO_CHECK_FOR_ROOM)
 
-inline take_returned_buffers() {
-  d_step { own = own | outward.returned_buffers; outward.returned_buffers = 0 }
+#define has_buffer (own != 0 || held != pool_of(me) || outward.returned != returned)
+
+/* The code prefers some. Any will do. */
+inline take_buffer() {
+  atomic {
+    held = held & ~(outward.returned ^ returned);
+    returned = outward.returned;
+    if
+    :: own & 1 -> buffer = 1
+    :: own & 2 -> buffer = 2
+    :: own == 0 && (pool_of(me) & ~held & 20) -> buffer = pool_of(me) & 20
+    :: own == 0 && (pool_of(me) & ~held & 40) -> buffer = pool_of(me) & 40
+    fi;
+    own = own & ~buffer;
+    held = held | (buffer & ~EXCHANGE)
+  }
 }
 
-/* The code takes the newest or the oldest. Any will do. */
-inline take_own_buffer(taken) {
-  atomic {
-    if
-    :: own & 1 -> taken = 1
-    :: own & 2 -> taken = 2
-    :: own & 4 -> taken = 4
-    :: own & 8 -> taken = 8
-    fi;
-    own = own & ~taken
-  }
+inline give_back(given) {
+  if
+  :: given & EXCHANGE -> own = own | given
+  :: else ->
+    inward.returned = (variant == BROKEN_SETS_BIT_INSTEAD_OF_FLIPPING -> inward.returned | given : inward.returned ^ given)
+  fi
 }
 
 inline write_payload() {
@@ -65,19 +76,6 @@ inline publish() {
   d_step { sent++; buffer = IN_SLOT }
 }
 
-inline return_surplus_buffers() {
-  take_returned_buffers();
-  do
-  :: own != 0 && count(own) + 1 + (loan != 0) > HALF && variant != BROKEN_KEEPS_SURPLUS_BUFFERS ->
-    atomic {
-      take_own_buffer(surplus);
-      inward.returned_buffers = inward.returned_buffers | (variant == BROKEN_RETURNS_BORROWED_BUFFER -> buffer : surplus);
-      surplus = 0
-    }
-  :: else -> break
-  od
-}
-
 inline receive() {
   if :: variant == BROKEN_CONSUMED_BEFORE_READING -> inward.consumed = received + 1 :: else fi;
   d_step {
@@ -88,12 +86,15 @@ inline receive() {
   if
   :: buffer == IN_SLOT
   :: else ->
-    return_surplus_buffers();
     atomic {
       assert(buffer_text[buffer] == text_of(1 - me, received - 1));
       if
-      :: loan == 0 -> loan = buffer; loan_text = buffer_text[buffer]
-      :: own = own | buffer
+      :: loan == 0 && is_lendable(buffer) ->
+        loan = buffer;
+        loan_text = buffer_text[buffer];
+        if :: variant == BROKEN_RETURNS_BORROWED_BUFFER -> give_back(buffer) :: else fi
+      :: is_lendable(buffer) /* for good, as another communicator may */
+      :: give_back(buffer)
       fi;
       buffer = IN_SLOT
     }
@@ -101,25 +102,20 @@ inline receive() {
 }
 
 proctype side(byte me) {
-  byte own = (me == 0 -> 3 : 12);
-  byte sent, received, buffer, surplus, loan, loan_text;
+  byte own = me + 1;
+  byte sent, received, buffer, held, returned, loan, loan_text;
   /* Whether the next frame needs a buffer is not the link's choice. */
   bool large;
 end:
   do
-  :: sent < frames_of(me) && has_slot && (!large || own != 0 || outward.returned_buffers != 0) ->
-    if
-    :: large ->
-      if :: own == 0 -> take_returned_buffers() :: else fi;
-      take_own_buffer(buffer)
-    :: else
-    fi;
+  :: sent < frames_of(me) && has_slot && (!large || has_buffer) ->
+    if :: large -> take_buffer() :: else fi;
     publish();
     if :: large = true :: large = false fi
-  :: atomic { sent < frames_of(me) && has_slot && loan != 0 -> /* the answer goes into the borrowed buffer */
+  :: atomic { sent < frames_of(me) && has_slot && (loan & EXCHANGE) -> /* the answer goes into the borrowed buffer */
       assert(buffer_text[loan] == loan_text); buffer = loan; loan = 0; loan_text = 0 }
     publish()
-  :: atomic { loan != 0 -> assert(buffer_text[loan] == loan_text); own = own | loan; loan = 0; loan_text = 0 }
+  :: atomic { loan != 0 -> assert(buffer_text[loan] == loan_text); give_back(loan); loan = 0; loan_text = 0 }
   :: inward.stamp[received % SLOTS] == (received + 1) % STAMPS -> receive()
   od
 }

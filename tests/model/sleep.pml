@@ -1,5 +1,6 @@
-/* Two ranks that sleep for frames or for room, and wake each other: ShmLink's arm, flush and notice, as
- * ProgressEngine::sleep uses them. A sleep has no time limit here, so a lost wake-up is a deadlock.
+/* Two ranks that sleep for frames or for room, and wake each other: ShmLink's arm and flush and Segment's doorbell,
+ * as ProgressEngine::sleep uses them. A third rank may ring once, and may stop for good at any point. A sleep has no
+ * time limit here, so a lost wake-up is a deadlock.
  *
  * A rank's stores wait in a buffer, and reach memory at any later time, or at a fence. */
 #include "variant.pml"
@@ -9,9 +10,11 @@
 #define BROKEN_NO_SECOND_LOOK 3
 #define BROKEN_NO_WAKING_FOR_ROOM 4
 #define BROKEN_SLEEPS_AFTER_TAKING_THE_BELL 5
+#define BROKEN_MARKS_BEFORE_RINGING 6
+#define BROKEN_COUNTS_BEFORE_EMPTYING 7
 
 #define SLOTS 2
-#define frames_of(rank) (rank == 0 -> 4 : 1)
+#define frames_of(rank) (rank == 0 -> 3 : 1)
 
 #define AWAKE 0
 #define FOR_FRAMES 1
@@ -23,6 +26,7 @@
 byte memory[6];
 chan stores[2] = [3] of { byte, byte };
 bool bell[2]; /* the socket is readable */
+byte taken[2], rung[2];
 
 #define store(word, value) stores[me] ! word, value
 #define fence() empty(stores[me])
@@ -37,6 +41,20 @@ end:
   od
 }
 
+inline wake(sleeper) {
+  next = taken[sleeper] + 1;
+  if
+  :: rung[sleeper] != next && variant == BROKEN_MARKS_BEFORE_RINGING ->
+    rung[sleeper] = next;
+    if :: may_stop -> goto stopped :: bell[sleeper] = true fi
+  :: rung[sleeper] != next && variant != BROKEN_MARKS_BEFORE_RINGING ->
+    bell[sleeper] = true;
+    if :: may_stop -> goto stopped :: rung[sleeper] = next fi
+  :: else
+  fi;
+  next = 0
+}
+
 inline flush() {
   if
   :: published || freed ->
@@ -44,12 +62,7 @@ inline flush() {
     if
     :: memory[SLEEP(peer)] != AWAKE &&
        (published || (memory[SLEEP(peer)] == FOR_FRAMES_OR_ROOM && variant != BROKEN_NO_WAKING_FOR_ROOM)) ->
-      /* An exchange is a fence too. Only the sleeper can have cleared the word meanwhile. */
-      if
-      :: atomic { fence() && memory[SLEEP(peer)] != AWAKE -> memory[SLEEP(peer)] = AWAKE }
-        bell[peer] = true
-      :: fence() && memory[SLEEP(peer)] == AWAKE
-      fi
+      wake(peer)
     :: else
     fi;
     d_step { published = false; freed = false }
@@ -78,9 +91,15 @@ inline sleep() {
   wants_room = false;
   if :: variant != BROKEN_NO_FENCE_IN_ARM -> fence() :: else fi;
   if
-  :: atomic { bell[me] -> bell[me] = false }
-    /* The bell may be late, for news that this rank has had. The peer then takes it to be awake. */
-    moved = memory[SLEEP(me)] == AWAKE && variant != BROKEN_SLEEPS_AFTER_TAKING_THE_BELL
+  :: bell[me] ->
+    if
+    :: variant == BROKEN_COUNTS_BEFORE_EMPTYING -> taken[me]++; bell[me] = false
+    :: else -> bell[me] = false; taken[me]++
+    fi;
+    store(SLEEP(me), AWAKE);
+    fence();
+    /* The bell may be late, for news that this rank has had. */
+    moved = variant != BROKEN_SLEEPS_AFTER_TAKING_THE_BELL
   :: !bell[me]
   fi;
   if :: variant != BROKEN_NO_SECOND_LOOK -> pass() :: else fi;
@@ -89,17 +108,27 @@ inline sleep() {
 }
 
 proctype rank(byte me) {
-  byte sent, received;
-  bool moved, published, freed, wants_room;
+  byte sent, received, next;
+  bool may_stop, moved, published, freed, wants_room;
   do
   :: done -> break
   :: else ->
     moved = false;
     pass();
     if :: !moved -> sleep() :: else fi
-  od
+  od;
+stopped:
+  skip
+}
+
+proctype third_rank() {
+  byte next;
+  bool may_stop = true;
+  wake(1);
+stopped:
+  skip
 }
 
 init {
-  atomic { read_variant(); run store_buffer(0); run store_buffer(1); run rank(0); run rank(1) }
+  atomic { read_variant(); run store_buffer(0); run store_buffer(1); run rank(0); run rank(1); run third_rank() }
 }

@@ -61,9 +61,10 @@ TEST(Descriptors, ThatRunOutOnConnectingAreNamed) {
             EXPECT_TRUE(value == 7 || outcomes.worked.value() == 0);
           });
         });
-        EXPECT_TRUE(spare > 0 || outcomes.worked.value() == 0);
-        EXPECT_TRUE(spare < plenty || (outcomes.worked.value() == 2 && errors.empty())) << errors;
-        EXPECT_TRUE(link != Link::shm || spare != 1 || occurrences(errors, "slower socket") == 1) << errors;
+        // A link through shared memory takes none.
+        EXPECT_TRUE(spare > 0 || link == Link::shm || outcomes.worked.value() == 0);
+        EXPECT_TRUE((spare < plenty && link == Link::tcp) || (outcomes.worked.value() == 2 && errors.empty()))
+            << errors;
       }
     }
   }

@@ -208,6 +208,6 @@ std::vector<core::Address> own_listeners() {
 
 int own_connections() { return static_cast<int>(own_sockets(false).size()); }
 
-bool has_pair_memory() { return content_of("/proc/self/maps").find("tutti-pair") != std::string::npos; }
+bool has_segment() { return content_of("/proc/self/maps").find("tutti-segment") != std::string::npos; }
 
 }  // namespace tutti::testing

@@ -94,6 +94,6 @@ int occurrences(std::string_view text, std::string_view words);
 /// This process's sockets.
 std::vector<core::Address> own_listeners();
 int own_connections();
-bool has_pair_memory();
+bool has_segment();
 
 }  // namespace tutti::testing

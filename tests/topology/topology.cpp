@@ -17,6 +17,8 @@ TEST(Domains, AreThoseThatHoldAllOfARanksProcessors) {
   EXPECT_EQ(domains({5, 6}), std::pair(1, -1));
   EXPECT_EQ(domains({3, 4}), std::pair(-1, -1));
   EXPECT_EQ(domains({99}), std::pair(-1, -1));
+  EXPECT_EQ(domains_of(hardware, {5, 6}).socket, 4);
+  EXPECT_EQ(domains_of(hardware, {3, 4}).socket, -1);
 }
 
 TEST(Layout, EqualLabelsOnTwoHostsAreTwoDomains) {

@@ -53,7 +53,7 @@ TEST(Containers, ATinyPrivateDevShmIsNoObstacle) {
       const OwnedComm comm = join_in(store, rank, 2);
       check_case(comm.get(), {.count = 16 * floats_in_mebibyte});
       check_case(comm.get(), {.count = 2 * floats_in_mebibyte, .memory = Memory::shared});
-      EXPECT_TRUE(has_pair_memory());
+      EXPECT_TRUE(has_segment());
     });
   });
   EXPECT_EQ(errors, "");
@@ -73,7 +73,7 @@ TEST(Containers, SeparateUserPidAndIpcNamespacesStillShareMemory) {
         const OwnedComm comm = join_in(store, rank, 2, "single_copy=on");
         check_case(comm.get(), {.count = floats_in_mebibyte, .memory = Memory::shared});
         trade_large_messages(comm.get());
-        EXPECT_TRUE(has_pair_memory());
+        EXPECT_TRUE(has_segment());
       });
     });
   });
@@ -89,7 +89,7 @@ TEST(Containers, DifferentHostNamesInOneNetworkAreSaidToCostSharedMemory) {
         ASSERT_TRUE(enter_namespaces(CLONE_NEWUTS) && sethostname(rank == 0 ? "a" : "b", 1) == 0);
         const OwnedComm comm = join_in(store, rank, 2, follows_advice ? "host=one" : "");
         expect_working(comm.get());
-        EXPECT_EQ(has_pair_memory(), follows_advice);
+        EXPECT_EQ(has_segment(), follows_advice);
       });
     });
     EXPECT_EQ(occurrences(errors, "TUTTI_HOST"), follows_advice ? 0 : 1) << errors;
@@ -113,24 +113,36 @@ TEST(Filters, ForbiddenSingleCopyIsSaidOnceByTheRankThatItSlows) {
   }
 }
 
-TEST(Filters, OneRankWithoutSharedMemoryUsesSocketsAndSaysSoOnce) {
-  if (!is_possible([] { return forbid(SYS_memfd_create); })) GTEST_SKIP() << "needs seccomp";
+/// `hinder` keeps one rank from sharing memory. If that is the host's first, no rank can.
+void expect_sockets(int hindered, const std::function<bool()>& hinder, const char* cause) {
   // Whoever sends first makes the connection.
   for (const int root : {0, 1}) {
     const Store store;
     const std::string errors = errors_of([&] {
       spawn(Ranks::processes, 3, [&](int rank) {
-        ASSERT_TRUE(rank != 1 || forbid(SYS_memfd_create));
+        ASSERT_TRUE(rank != hindered || hinder());
         const OwnedComm comm = join_in(store, rank, 3);
         check_case(comm.get(), {.operation = TUTTI_BROADCAST, .root = root});
         for (const tutti_operation operation : all_collectives())
           check_case(comm.get(), {.operation = operation, .count = 40'000});
-        EXPECT_EQ(has_pair_memory(), rank != 1);
+        EXPECT_EQ(has_segment(), rank != hindered && hindered != 0);
       });
     });
     EXPECT_EQ(occurrences(errors, "\n"), 1) << errors;
-    EXPECT_THAT(errors, AllOf(HasSubstr("slower socket"), HasSubstr("Operation not permitted")));
+    EXPECT_THAT(errors, AllOf(HasSubstr("slower socket"), HasSubstr(cause)));
   }
+}
+
+TEST(Filters, AFirstRankThatCannotMakeSharedMemorySaysOnceThatAllUseSockets) {
+  const auto forbid_files = [] { return forbid(SYS_memfd_create); };
+  if (!is_possible(forbid_files)) GTEST_SKIP() << "needs seccomp";
+  expect_sockets(0, forbid_files, "Operation not permitted");
+}
+
+TEST(Filters, OneRankWithoutSharedMemoryUsesSocketsAndSaysSoOnce) {
+  const auto forbid_pages = [] { return forbid(SYS_fallocate); };
+  if (!is_possible(forbid_pages)) GTEST_SKIP() << "needs seccomp";
+  expect_sockets(1, forbid_pages, "Operation not permitted");
 }
 
 TEST(Processors, FiveRanksStayOnTheOneThatTheyAreAllowed) {

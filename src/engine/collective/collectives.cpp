@@ -9,6 +9,26 @@ std::uint16_t slices_ahead(const Header& header, std::uint64_t of) {
 
 }  // namespace
 
+void Collectives::submit(Request& request, bool may_begin) {
+  const bool is_first = queue_.empty();
+  queue_.push(request);
+  if (may_begin && is_first && !paused_ && begin()) advance_flat();
+}
+
+Attempt Collectives::advance_flat() {
+  if (!flat_.is_running()) return Attempt::unusual;
+  const Attempt attempt = flat_.advance(queue_.front()->progress);
+  if (attempt == Attempt::waiting) return attempt;
+  flat_.stop();
+  if (attempt == Attempt::done) [[likely]] {
+    end();
+  } else {
+    prepare_slices();
+    start_slice(&flat_);
+  }
+  return attempt;
+}
+
 bool Collectives::advance() {
   bool moved = false;
   while (running_.call != nullptr || (!queue_.empty() && !paused_)) {
@@ -18,6 +38,11 @@ bool Collectives::advance() {
     }
     Request& request = *queue_.front();
     const std::uint64_t before = request.progress;
+    if (flat_.is_running()) {
+      if (advance_flat() == Attempt::waiting) return moved || request.progress != before;
+      moved = true;
+      continue;
+    }
     const std::uint64_t limit = std::min(running_.slice_count, oldest_slice_ + slices_in_flight(request));
     for (std::uint64_t index = oldest_slice_; index < running_.next_slice; ++index)
       request.progress += slot(index)->retry() ? 1 : 0;
@@ -38,9 +63,9 @@ bool Collectives::advance() {
 /// False if the call is over already.
 bool Collectives::begin() {
   Request& request = *queue_.front();
-  const Binding* binding = std::exchange(bound_, nullptr);
+  const Binding* binding = nullptr;
   try {
-    if (binding == nullptr) binding = &request.call.binder->bind(request.call);
+    binding = &request.call.binder->bind(request.call);
   } catch (const Error& refusal) {
     --issued_;
     engine_.completions.finish(*queue_.pop(), refusal);
@@ -55,13 +80,26 @@ bool Collectives::begin() {
   }
   running_.call = &call;
   running_.binding = binding;
-  // A finished call leaves all of these at zero.
-  if (running_.expected.size() < binding->plan->sources.size()) running_.expected.resize(members_.size());
   oldest_slice_ = running_.next_slice = 0;
-  running_.slice_count = call.longest_share <= binding->slice_elements
-                             ? 1
-                             : (call.longest_share - 1) / binding->slice_elements + 1;
+  if (binding->flat == nullptr || call.device != nullptr) {
+    prepare_slices();
+    return true;
+  }
+  flat_.start(call, *binding, running_.history.sequence());
+  // The run sees only the frames that it expects.
+  for (Rank source = 0; members_.holds_collective_frames() && source < members_.size(); ++source) {
+    if (const Unexpected* first = members_[source].unexpected.front())
+      is_of_running_call(source, first->header);
+  }
   return true;
+}
+
+void Collectives::prepare_slices() {
+  const Binding& binding = *running_.binding;
+  // A finished call leaves all of these at zero.
+  if (running_.expected.size() < binding.plan->sources.size()) running_.expected.resize(members_.size());
+  const std::uint64_t elements = running_.call->longest_share;
+  running_.slice_count = elements <= binding.slice_elements ? 1 : (elements - 1) / binding.slice_elements + 1;
 }
 
 void Collectives::end() {
@@ -88,7 +126,7 @@ int Collectives::slices_in_flight(Request& request) {
   return running_.binding->slices_on_device;
 }
 
-void Collectives::start_slice() {
+void Collectives::start_slice(const FlatRun* begun) {
   const std::uint64_t index = running_.next_slice;
   if (spare_slices_.empty()) [[unlikely]]
     spare_slices_.push_back(std::make_unique<Slice>());
@@ -96,8 +134,8 @@ void Collectives::start_slice() {
   spare_slices_.pop_back();
   slot(index)->prepare(members_, running_, index, ++slices_started_);
   ++running_.next_slice;
-  slot(index)->start();
-  if (unexpected_count_ > 0) [[unlikely]]
+  slot(index)->start(begun);
+  if (members_.holds_collective_frames()) [[unlikely]]
     replay_unexpected();
 }
 
@@ -140,9 +178,9 @@ void Collectives::extend_credit(Rank rank) {
   members_[rank].credit[index_of(CreditPool::collectives)] += whole;
 }
 
-Slice* Collectives::slice_for(Rank source, const Header& header) {
+bool Collectives::is_of_running_call(Rank source, const Header& header) {
   const std::int32_t ahead = distance(running_.history.sequence(), header.sequence);
-  if (ahead > 0) return nullptr;
+  if (ahead > 0) return false;
   const Signature theirs{header.call(), header.extent};
   running_.history.compare(source, header.sequence, theirs);
   if (ahead < 0 || running_.call == nullptr) [[unlikely]] {
@@ -151,19 +189,26 @@ Slice* Collectives::slice_for(Rank source, const Header& header) {
          own == nullptr ? "a call long past" : fmt::format("call {}", own->number), members_.name(), source,
          theirs.text(), members_.self());
   }
+  return true;
+}
+
+Slice* Collectives::slice_for(Rank source, const Header& header) {
+  if (!is_of_running_call(source, header)) return nullptr;
   const std::uint64_t index = oldest_slice_ + slices_ahead(header, oldest_slice_);
   return index < running_.next_slice ? slot(index).get() : nullptr;
 }
 
 void Collectives::deliver(Rank source, Arrival& arrival) {
   members_[source].heard_in = arrival.header().sequence;
+  flat_.look_again();
   if (Slice* slice = slice_for(source, arrival.header())) [[likely]] {
     slice->deliver(source, arrival);
     queue_.front()->progress += arrival.moved() ? 1 : 0;
   } else if (Unexpected* unexpected = arrival.put_aside(members_.peers().pool(), source)) {
     members_[source].unexpected.push(*unexpected);
-    ++unexpected_count_;
     members_.hold(*unexpected, CreditPool::collectives);
+    if (flat_.is_running() && unexpected->header.sequence == running_.history.sequence())
+      ++queue_.front()->progress;
   }
 }
 
@@ -176,7 +221,6 @@ void Collectives::replay_unexpected() {
         slice->deliver(source, arrival);
         unexpected = unexpected->next;
         members_.let_go(*frames.remove_after(before), CreditPool::collectives);
-        --unexpected_count_;
       } else if (unexpected->header.sequence != running_.history.sequence() ||
                  slices_ahead(unexpected->header, running_.next_slice) >= most_in_flight) {
         // The sender had finished with all slices that have started here.
@@ -189,6 +233,7 @@ void Collectives::replay_unexpected() {
 }
 
 void Collectives::add_blockers(std::vector<Rank>& ranks) const {
+  if (flat_.is_running()) return flat_.add_blockers(ranks);
   const Plan& plan = *running_.binding->plan;
   for (std::size_t source = 0; source < plan.sources.size(); ++source) {
     if (running_.expected[source] > 0) ranks.push_back(plan.sources[source].peer);
@@ -207,10 +252,10 @@ void Collectives::abandon(const Error& error) {
     spare_slices_.push_back(std::move(slot(oldest_slice_)));
   }
   running_.call = nullptr;
-  bound_ = nullptr;
+  flat_.stop();
   while (Request* request = queue_.pop()) engine_.completions.finish(*request, error);
-  for (Rank source = 0; unexpected_count_ > 0; ++source) {
-    for (; Unexpected* unexpected = members_[source].unexpected.pop(); --unexpected_count_)
+  for (Rank source = 0; members_.holds_collective_frames(); ++source) {
+    while (Unexpected* unexpected = members_[source].unexpected.pop())
       members_.let_go(*unexpected, CreditPool::collectives);
   }
 }

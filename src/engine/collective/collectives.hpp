@@ -1,4 +1,5 @@
-// A communicator's collectives, which run one at a time in the order of issue, each as a window of slices.
+// A communicator's collectives, which run one at a time in the order of issue, each as a window of slices
+// or, if it is small, as a flat plan.
 #pragma once
 
 #include <array>
@@ -18,10 +19,11 @@ class Collectives final : public PendingCollectives {
   /// The number that the call which is being made will have.
   std::uint32_t issue() { return ++issued_; }
 
-  /// For an idle engine: see express.cpp. If false, the request must be submitted before the lock is
-  /// released.
-  bool run_express(Request& request, const WaitPolicy& patience, const Mutex& engine);
-  void submit(Request& request) { queue_.push(request); }
+  /// If it `may_begin` and has no call before it, it does, and a flat plan runs as far as it can.
+  void submit(Request& request, bool may_begin);
+  /// Runs the first call on, if it has a flat plan.
+  Attempt advance_flat();
+  [[nodiscard]] bool runs_flat() const { return flat_.is_running(); }
   /// No call begins while the program's candidate is being timed.
   void resume() { paused_ = false; }
   /// True if anything moved.
@@ -54,11 +56,15 @@ class Collectives final : public PendingCollectives {
   void end();
   /// On a device, none until the stream's earlier work is done.
   int slices_in_flight(Request& request);
-  void start_slice();
+  void prepare_slices();
+  void start_slice(const FlatRun* begun = nullptr);
   bool poll_peers();
   /// For a send that has no credit.
   void extend_credit(Rank rank);
   void replay_unexpected();
+  /// Throws if the frame is of a call that differs from this rank's, or that is over. False if it is of a
+  /// later one.
+  bool is_of_running_call(Rank source, const Header& header);
   /// Null if the frame's slice has not started. Throws if it never will.
   Slice* slice_for(Rank source, const Header& header);
   std::unique_ptr<Slice>& slot(std::uint64_t index) { return slices_[index % most_in_flight]; }
@@ -67,14 +73,12 @@ class Collectives final : public PendingCollectives {
   Members& members_;
   SpareSlices& spare_slices_;
   IntrusiveQueue<Request> queue_;
-  const Binding* bound_ = nullptr;  ///< By the express path, for the call that it gave up.
   bool paused_ = false;
   std::uint32_t issued_ = 0;
   std::uint64_t oldest_slice_ = 0;
   std::uint64_t slices_started_ = 0;  ///< In all calls.
-  std::size_t unexpected_count_ = 0;
+  FlatRun flat_{members_, engine_.frames};
   std::array<std::unique_ptr<Slice>, most_in_flight> slices_;
-  std::vector<const std::byte*> express_inputs_;
   std::vector<std::int64_t> extended_credit_;  ///< By rank; empty until there is any.
   RunningCollective running_;
 };

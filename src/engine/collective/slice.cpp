@@ -36,7 +36,6 @@ void Slice::prepare(Members& members, RunningCollective& running, std::uint64_t 
   for (std::size_t i = 0; i < steps; ++i) states_[i] = {plan_->steps[i].waits, plan_->steps[i].readers};
   for (std::size_t i = 0; i < plan_->posting_sends.size(); ++i)
     postings_[i] = {nullptr, plan_->posting_sends[i]};
-  while (running.sends_made > 0) states_[--running.sends_made].sent = true;
   steps_left_ = static_cast<int>(steps);
   ready_begin_ = ready_end_ = 0;
   for (const int step : plan_->first_steps) ready_[ready_end_++] = step;
@@ -50,7 +49,7 @@ void Slice::prepare(Members& members, RunningCollective& running, std::uint64_t 
   ++steps_left_;  // The wait for the stream.
 }
 
-void Slice::start() {
+void Slice::start(const FlatRun* begun) {
   RunningCollective& running = *running_;
   staging_.load(*running.call, *running.binding, index_ * running.binding->slice_elements,
                 members_->peers().pool());
@@ -60,7 +59,36 @@ void Slice::start() {
       is_skipped(plan_->steps[step]) ? satisfy(step) : void(++running.expected[source]);
     }
   }
+  if (begun != nullptr) [[unlikely]]
+    take_over(*begun);
   run_ready();
+}
+
+void Slice::take_over(const FlatRun& begun) {
+  constexpr int never_ready = -1;
+  const auto skip = [&](int step) {
+    states_[step] = {.waits = never_ready, .begun = true, .sent = true};
+    for (const int successor : plan_->steps[step].successors) --states_[successor].waits;
+    --steps_left_;
+  };
+  for (const FlatPlan::Operation& operation : begun.operations_done()) {
+    for (const FlatPlan::Receive& receive : operation.receives) {
+      --running_->expected[plan_->steps[receive.step].source];
+      skip(receive.step);
+    }
+    if (operation.step < 0) continue;
+    skip(operation.step);
+    if (operation.action == Action::send) {
+      (*members_)[operation.peer].admitted_slice = serial_;
+    } else if (operation.place.storage == Storage::scratch) {
+      const Place& result = places_[plan_->steps[operation.step].result];
+      copy_bytes(result.data, begun.address_of(operation.place), result.bytes);
+    }
+  }
+  ready_end_ = 0;
+  for (int step = 0; step < std::ssize(plan_->steps); ++step) {
+    if (states_[step].waits == 0) ready_[ready_end_++] = step;
+  }
 }
 
 void Slice::place_values() {
@@ -73,7 +101,7 @@ void Slice::place_values() {
     const std::size_t offset = element_at(value.begin, view.count) * element_size;
     const std::size_t bytes = element_at(value.end, view.count) * element_size - offset;
     std::byte* base = value.storage == Storage::input ? const_cast<std::byte*>(view.in) : view.out;
-    *place++ = {value.storage <= Storage::output ? base + offset : nullptr, bytes};
+    *place++ = {value.storage <= Storage::output && base != nullptr ? base + offset : nullptr, bytes};
     if (value.storage == Storage::scratch) scratch += padded(bytes);
   }
   if (scratch == 0) return;
@@ -114,6 +142,8 @@ void Slice::run_ready() {
       unpack(index);
     } else if (step.action == Action::reduce) {
       reduce(index);
+    } else if (step.action == Action::copy && staging_.is_in_runs()) {
+      copy_runs(runs_of(step.result), runs_of(step.operands.front()));
     } else if (step.action == Action::copy) {
       const Place& from = places_[step.operands.front()];
       std::byte* to = places_[step.result].data;

@@ -4,6 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "engine/collective/flat_run.hpp"
+#include "engine/collective/runs.hpp"
 #include "engine/collective/staging.hpp"
 #include "engine/core/members.hpp"
 #include "engine/core/pending_calls.hpp"
@@ -14,7 +16,6 @@ namespace tutti::core {
 struct RunningCollective {
   const Call* call = nullptr;
   const Binding* binding = nullptr;
-  int sends_made = 0;  ///< By the express path, before it gave up.
   /// By source of the plan: messages that the slices in flight still expect.
   std::vector<int> expected;
   std::uint64_t slice_count = 0;
@@ -35,7 +36,8 @@ class Slice {
 
   /// `serial` counts the slices of all of the communicator's calls, from 1. From here on it can be abandoned.
   void prepare(Members& members, RunningCollective& running, std::uint64_t index, std::uint64_t serial);
-  void start();
+  /// It goes on where `begun` has stopped, if that is given.
+  void start(const FlatRun* begun);
   /// Takes a frame of this slice, whose call has been checked. Throws if the slice does not expect it.
   void deliver(Rank source, Arrival& arrival);
   /// Tries the sends that had to wait. True if one moved.
@@ -91,6 +93,7 @@ class Slice {
 
   [[noreturn]] void disagree(const std::string& how) const;
   void place_values();
+  void take_over(const FlatRun& begun);
   [[nodiscard]] std::uint32_t size_of(const Plan::Step& step) const;
   /// Where ranks know only their own counts, their numbers of slices differ, and empty messages are left out.
   /// Those of the first slice show a mismatch, but make their receivers wait.
@@ -113,13 +116,23 @@ class Slice {
   bool has_credit(Member& member) const;
   Header begin_send(int index, Member& member);
   [[nodiscard]] CopyStrategy::SendOptions options_of(const Plan::Step& send, const Link& link) const;
+  /// Fills `pieces_` with what is left of a message, and gives their number.
+  std::size_t list_pieces(const Plan::Step& send, std::size_t skip);
   /// True once the send is over.
   bool send(int index);
   std::optional<Bytes> post_posting(const Plan::Step& step, Link& link, std::size_t size);
 
   void reduce(int index);
   bool reduce_into_message(const Plan::Step& step, Fold& fold);
-  void fold(const Fold& fold);
+  void fold(const Plan::Step& step, const Fold& fold) {
+    staging_.is_in_runs() ? fold_runs(step, fold) : fold_contiguous(fold);
+  }
+  void fold_contiguous(const Fold& fold);
+
+  [[nodiscard]] Runs runs_of(int value) const;
+  std::size_t list_runs(const Plan::Step& send, std::size_t skip);
+  void copy_runs(Runs to, Runs from) const;
+  void fold_runs(const Plan::Step& step, const Fold& whole);
 
   void run_ready_on_device();
   bool retry_on_device();
@@ -155,6 +168,7 @@ class Slice {
   std::vector<Posting> postings_;
   std::vector<Bytes> pieces_;
   std::vector<const std::byte*> inputs_;
+  std::vector<Runs> runs_;
 
   // Only on a device.
   DeviceScratch device_scratch_;

@@ -100,7 +100,7 @@ void Slice::begin_receive(int index, Arrival& arrival) {
     state.payload = {device_scratch_.take(device_->pinned(), state.size), state.size};
     return;
   }
-  if (state.size == 0 || (plan_->steps[index].lands && state.waits == 1)) return;
+  if (state.size == 0 || (plan_->steps[index].lands && state.waits == 1 && !staging_.is_in_runs())) return;
   // Lent bytes would be on their way before anyone could check them.
   if (arrival.can_keep() && arrival.size() == state.size &&
       !(arrival.is_lent() && plan_->steps[index].forwarded)) {
@@ -119,10 +119,12 @@ void Slice::unpack(int index) {
   if (next == nullptr) return;
   for (const int value : step.operands) {
     Place& place = places_[value];
-    if (plan_->flow.values[value].storage == Flow::Storage::output) {
-      running_->binding->workers.copy(place.data, next, place.bytes);
-    } else {
+    if (plan_->flow.values[value].storage != Flow::Storage::output) {
       place.data = next;
+    } else if (staging_.is_in_runs()) {
+      copy_runs(runs_of(value), {next, place.bytes});
+    } else {
+      running_->binding->workers.copy(place.data, next, place.bytes);
     }
     next += place.bytes;
   }
@@ -134,7 +136,7 @@ void Slice::unpack(int index) {
 void Slice::check_not_withdrawn(int receive) const {
   if (!states_[receive].lent) [[likely]]
     return;
-  const SharedMemoryLink& link = as_shared(*members_->link(plan_->steps[receive].peer));
+  const ShmLink& link = as_shared(*members_->link(plan_->steps[receive].peer));
   if (link.is_withdrawn(states_[receive].payload.loan)) throw Withdrawn(link);
 }
 

@@ -26,7 +26,7 @@ void fold_with_function(const Call& call, const Fold& fold, Pool& pool) {
 
 }  // namespace
 
-void Slice::fold(const Fold& fold) {
+void Slice::fold_contiguous(const Fold& fold) {
   const Binding& binding = *running_->binding;
   binding.kernel != nullptr ? binding.workers.fold(binding.kernel, fold, binding.element_size)
                             : fold_with_function(*running_->call, fold, members_->peers().pool());
@@ -44,7 +44,7 @@ void Slice::reduce(int index) {
             running_->binding->stream && value.storage == Flow::Storage::output && step.result_readers == 0};
   if (step.feeds >= 0 && reduce_into_message(step, work)) return;
   work.stream &= step.feeds < 0;
-  fold(work);
+  fold(step, work);
 }
 
 /// Writes the result straight into the memory that it will be sent from, if there is such.
@@ -73,7 +73,7 @@ bool Slice::reduce_into_message(const Plan::Step& step, Fold& work) {
     work.out = std::exchange(work.copy, nullptr);
   }
   try {
-    fold(work);
+    fold(step, work);
     for (const int receive : step.messages) check_not_withdrawn(receive);
   } catch (...) {
     link->give_back(room.loan);

@@ -43,6 +43,22 @@ CopyStrategy::SendOptions Slice::options_of(const Plan::Step& send, const Link& 
           binding.workers, one_way && !reduces(call.shape.operation)};
 }
 
+std::size_t Slice::list_pieces(const Plan::Step& send, std::size_t skip) {
+  if (staging_.is_in_runs()) [[unlikely]]
+    return list_runs(send, skip);
+  std::size_t count = 0;
+  for (const int value : send.operands) {
+    const auto [data, bytes] = places_[value];
+    if (count > 0 && std::to_address(pieces_[count - 1].end()) == data) {
+      pieces_[count - 1] = {pieces_[count - 1].data(), pieces_[count - 1].size() + bytes};
+    } else if (skip < bytes) {
+      pieces_[count++] = {data + skip, bytes - skip};
+    }
+    skip -= std::min(skip, bytes);
+  }
+  return count;
+}
+
 bool Slice::send(int index) {
   State& state = states_[index];
   const Plan::Step& step = plan_->steps[index];
@@ -58,17 +74,7 @@ bool Slice::send(int index) {
   const Bytes posting = *posted_copy;
   const CopyStrategy::SendOptions options = options_of(step, *link);
   do {
-    std::size_t count = 0;
-    std::size_t skip = state.moved;
-    for (const int value : step.operands) {
-      const auto [data, bytes] = places_[value];
-      if (count > 0 && std::to_address(pieces_[count - 1].end()) == data) {
-        pieces_[count - 1] = {pieces_[count - 1].data(), pieces_[count - 1].size() + bytes};
-      } else if (skip < bytes) {
-        pieces_[count++] = {data + skip, bytes - skip};
-      }
-      skip -= std::min(skip, bytes);
-    }
+    const std::size_t count = posting.empty() ? list_pieces(step, state.moved) : 0;
     const Sent sent = !posting.empty()
                           ? link->send(header, {&posting, 1}, Lending::posting)
                           : members_->peers().copier().send(member.job_rank, *link, header,
@@ -95,11 +101,12 @@ bool Slice::send(int index) {
 /// it should wait for room.
 std::optional<Bytes> Slice::post_posting(const Plan::Step& step, Link& link, std::size_t size) {
   Posting& posting = postings_[step.posting];
-  Board& board = members_->peers().board();
   if (!link.shares_memory() || size < running_->binding->least_posting_bytes) return Bytes();
   if (!posting.tried) {
-    const Place& first = places_[step.operands.front()];
-    const bool is_lent = step.lendable && lends(link, {first.data, first.bytes}, running_->binding->lending);
+    Board& board = members_->peers().network().board();
+    const std::size_t count = list_pieces(step, 0);
+    const bool is_lent =
+        step.lendable && count == 1 && lends(link, pieces_.front(), running_->binding->lending);
     posting.on_board = is_lent ? nullptr : board.take(size, {members_, serial_});
     // Readers finish earlier slices without this one, but another communicator's may take for ever.
     const bool is_eager = running_->call->mpi_semantics.adds_no_waits && running_->is_small();
@@ -109,10 +116,9 @@ std::optional<Bytes> Slice::post_posting(const Plan::Step& step, Link& link, std
     posting.tried = true;
     if (posting.on_board == nullptr) return Bytes();
     std::byte* next = posting.on_board->data;
-    for (const int value : step.operands) {
-      members_->peers().copier().post(next, {places_[value].data, places_[value].bytes},
-                                      running_->binding->workers);
-      next += places_[value].bytes;
+    for (const Bytes piece : std::span(pieces_).first(count)) {
+      members_->peers().copier().post(next, piece, running_->binding->workers);
+      next += piece.size();
     }
   }
   return posting.on_board == nullptr ? Bytes() : Bytes(posting.on_board->data, size);

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "engine/collective/runs.hpp"
+
 namespace tutti::core {
 namespace {
 
-/// The piece that holds element `first`, or else the last one.
-const Piece* piece_at(std::span<const Piece> pieces, std::uint64_t first) {
-  return &*std::prev(std::ranges::upper_bound(pieces, first, {}, &Piece::start));
-}
+/// On average. For less, calling a kernel takes longer than two copies.
+constexpr std::size_t shortest_run = 64;
 
 /// Calls visit(piece, elements skipped in it, elements done before it, elements) for a run of a share.
 void for_each_run(std::span<const Piece> pieces, std::uint64_t first, std::size_t count, auto visit) {
@@ -41,14 +41,19 @@ Stages stages_of(const Call& call, const Role& role) {
 
 }  // namespace
 
-void Staging::load_through_scratch(const Call& call, const Binding& binding, std::uint64_t first,
-                                   Pool& pool) {
+void Staging::load_in_pieces(const Call& call, const Binding& binding, std::uint64_t first, Pool& pool) {
   const Role& role = binding.plan->flow.role;
   const Stages stages = stages_of(call, role);
   device_ = call.device;
+  is_in_runs_ = binding.reads_runs && device_ == nullptr &&
+                call.longest_share * binding.element_size >= call.buffers * shortest_run;
   for (int share = 0; share < role.shares(); ++share) {
     const std::uint64_t total = call.count_of(share);
     const std::size_t count = std::min(total - std::min(first, total), binding.slice_elements);
+    if (is_in_runs_) {
+      views_[share] = {nullptr, nullptr, count};
+      continue;
+    }
     const Piece& piece = *piece_at(call.pieces_of(share), first);
     if (count == 0 || (!binding.copied && first + count <= piece.start + piece.count)) {
       views_[share] = direct_view(piece, binding, first);

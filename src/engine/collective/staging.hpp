@@ -1,7 +1,7 @@
 // The caller's side of one slice: where each share's elements are while the plan runs.
 //
-// Mostly that is the caller's own memory. Elements that must be converted, or that lie in several fused
-// buffers, are loaded into scratch first and stored back afterwards.
+// Mostly that is the caller's own memory. Elements that must be converted are loaded into scratch first and
+// stored back afterwards. So are those of fused buffers, unless the steps read them in runs.
 #pragma once
 
 #include <vector>
@@ -25,13 +25,16 @@ class Staging {
     const int shares = binding.plan->flow.role.shares();
     if (std::ssize(views_) < shares) [[unlikely]]
       views_.resize(shares);
+    is_in_runs_ = false;
     if (call.buffers > 1 || binding.copied) [[unlikely]]
-      return load_through_scratch(call, binding, first, pool);
+      return load_in_pieces(call, binding, first, pool);
     for (int share = 0; share < shares; ++share)
       views_[share] = direct_view(call.pieces[share], binding, first);
   }
 
   [[nodiscard]] const View& view(int share) const { return views_[share]; }
+  /// Then the views have no addresses.
+  [[nodiscard]] bool is_in_runs() const { return is_in_runs_; }
   [[nodiscard]] bool uses_scratch() const { return !buffers_.empty(); }
 
   void store(const Call& call, const Binding& binding, std::uint64_t first);
@@ -52,8 +55,9 @@ class Staging {
             std::min(piece.count - skipped, binding.slice_elements)};
   }
 
-  void load_through_scratch(const Call& call, const Binding& binding, std::uint64_t first, Pool& pool);
+  void load_in_pieces(const Call& call, const Binding& binding, std::uint64_t first, Pool& pool);
 
+  bool is_in_runs_ = false;
   std::vector<View> views_;
   std::vector<Buffer> buffers_;
   DeviceContext* device_ = nullptr;  ///< Theirs, if they are on a device.

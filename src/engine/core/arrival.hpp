@@ -6,7 +6,7 @@
 
 #include "kernels/workers.hpp"
 #include "memory/host/pool.hpp"
-#include "transport/link_abilities.hpp"
+#include "transport/shm/shm_link.hpp"
 
 namespace tutti::core {
 

@@ -77,6 +77,7 @@ struct Binding {
   /// Inputs are prepared and results finished, as kernels.hpp describes.
   bool staged = false;
   bool copied = false;           ///< All data passes through scratch, as it does if it is staged.
+  bool reads_runs = false;       ///< Fused buffers on the host need no scratch.
   std::size_t element_size = 1;  ///< In between.
   FoldKernel kernel = nullptr;   ///< Null for the user's function.
   Type fold_type{};              ///< The kernel's, as is the operator.
@@ -85,9 +86,9 @@ struct Binding {
   Lending lending = Lending::shared;
   std::size_t least_posting_bytes = SIZE_MAX;  ///< From this size, a message for several goes over the board.
   Workers workers;
-  bool express = false;  ///< The plan and the data are fit for that path.
-  bool timed = false;    ///< The binder is told when it is over.
-  bool shadow = false;   ///< The candidate only shadows the call, and then the call is bound again.
+  const FlatPlan* flat = nullptr;  ///< The plan's, if the data is fit for it.
+  bool timed = false;              ///< The binder is told when it is over.
+  bool shadow = false;             ///< The candidate only shadows the call, and then the call is bound again.
   /// tutti's own collective. It runs in the call's place, and then the call is bound again.
   const Call* internal_call = nullptr;
   Clock::time_point* arrivals = nullptr;  ///< By step: where to note when each receive ends.

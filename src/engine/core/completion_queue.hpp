@@ -25,15 +25,11 @@ class CompletionQueue {
     prepare_sleep();
   }
 
-  /// All that a call needs if it has ended on the express path.
-  void record_outcome(const Request& request) {
+  void finish(Request& request) {
     using enum FlightRecorder::Outcome;
     peers_.recorder().end(request.entry, request.error                                    ? failed
                                          : request.candidates_turn != Request::Turn::none ? left_to_candidate
                                                                                           : done);
-  }
-  void finish(Request& request) {
-    record_outcome(request);
     if (request.call.device != nullptr) [[unlikely]]
       end_device_call_(request);
     if (request.stall.id != 0) [[unlikely]]

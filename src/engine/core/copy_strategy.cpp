@@ -15,7 +15,7 @@ void copy_on_timer(MethodTimer& timer, std::size_t bytes, const auto& copy) {
 
 }  // namespace
 
-Sent CopyStrategy::carry(MethodTimer& timer, SharedMemoryLink& link, Header header, Bytes bytes,
+Sent CopyStrategy::carry(MethodTimer& timer, ShmLink& link, Header header, Bytes bytes,
                          const SendOptions& options) {
   // Smaller parts cost more in frames than they gain.
   constexpr std::size_t usual_part = 32 * KiB;

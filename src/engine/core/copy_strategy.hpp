@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "kernels/workers.hpp"
-#include "transport/link_abilities.hpp"
+#include "transport/shm/shm_link.hpp"
 
 namespace tutti::core {
 
@@ -80,8 +80,8 @@ class CopyStrategy {
                     : carry(timers_[peer], as_shared(link), header, pieces.front(), options);
   }
 
-  /// Like SharedMemoryLink::send_copy.
-  bool send_copy(Rank peer, SharedMemoryLink& link, const Header& header, Bytes bytes, Direction direction) {
+  /// Like ShmLink::send_copy.
+  bool send_copy(Rank peer, ShmLink& link, const Header& header, Bytes bytes, Direction direction) {
     if (bytes.size() < least_bytes) [[likely]]
       return link.send_copy(header, bytes);
     return bytes.size() <= link.frame_limit() &&
@@ -92,7 +92,7 @@ class CopyStrategy {
   void post(std::byte* to, Bytes bytes, const Workers& workers);
 
  private:
-  static Sent carry(MethodTimer& timer, SharedMemoryLink& link, Header header, Bytes bytes,
+  static Sent carry(MethodTimer& timer, ShmLink& link, Header header, Bytes bytes,
                     const SendOptions& options);
 
   std::vector<MethodTimer> timers_;  ///< The other way is to stream.

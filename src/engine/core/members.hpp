@@ -81,10 +81,13 @@ class Members {
     std::int64_t& held = members_[unexpected.source].held[index_of(credit_pool)];
     unexpected.cost = cost(unexpected.size + to_come);
     held += unexpected.cost;
+    collective_frames_held_ += credit_pool == CreditPool::collectives ? 1 : 0;
     if (held > window_ + most_overdrawn[index_of(credit_pool)]) [[unlikely]]
       fail(Status::peer, "{} sends far more than it has credit for", describe(unexpected.source));
   }
+  [[nodiscard]] bool holds_collective_frames() const { return collective_frames_held_ > 0; }
   void let_go(Unexpected& unexpected, CreditPool credit_pool) {
+    collective_frames_held_ -= credit_pool == CreditPool::collectives ? 1 : 0;
     members_[unexpected.source].held[index_of(credit_pool)] -= unexpected.cost;
     peers_.release(members_[unexpected.source].job_rank, unexpected);
   }
@@ -108,6 +111,7 @@ class Members {
   std::string name_;
   Rank self_;
   std::int64_t window_;
+  std::size_t collective_frames_held_ = 0;
   std::vector<Member> members_;
   std::vector<Rank> ranks_;
 };

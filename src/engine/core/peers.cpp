@@ -1,7 +1,5 @@
 #include "engine/core/peers.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 
 #include "base/text.hpp"
@@ -29,7 +27,6 @@ Peers::Peers(ConnectionManager& connections, EngineConfig& job)
                  const auto rank_status = rank_status_of(recorder_, rank);
                  return rank_status ? rank_status->packed() : std::string();
                }),
-      board_(job.credentials.buffer_size, job.ranks_on_host),
       copier_(job.whereabouts.size()),
       workers_(job.workers),
       peers_(job.whereabouts.size()) {
@@ -91,26 +88,12 @@ void Peers::flush_touched() {
     if (!peer.outbox.empty()) [[unlikely]]
       send_control_frames(rank);
     Link* link = network_.link(rank);
-    const bool flushed = link == nullptr || link->flush() || peer.gone;
+    const bool flushed =
+        link == nullptr || (link->shares_memory() ? as_shared(*link).flush() : link->flush()) || peer.gone;
     peer.touched = !flushed || !peer.outbox.empty();
     if (peer.touched) touched_[kept++] = rank;
   }
   touched_count_ = kept;
-}
-
-bool Peers::await_frame(Rank peer, std::size_t bytes, Frame& frame, const WaitPolicy& patience,
-                        const Mutex& engine) {
-  SharedMemoryLink* link = shared_link(peer);
-  bool given_up = link == nullptr;
-  wait_until(
-      patience, [&] { return given_up || link->peek_for(bytes, frame) ? Progress::done : Progress::none; },
-      [&](Backoff how) {
-        // Only now, since it fences, and nearly always the peers are awake.
-        flush();
-        given_up = how == Backoff::sleep || engine.is_contended();
-        if (how == Backoff::yield) sched_yield();
-      });
-  return !given_up && frame.data != nullptr && frame.reference == 0;
 }
 
 void Peers::hide_wait(std::uint64_t id) {

@@ -12,7 +12,6 @@
 #include "engine/core/flight_recorder.hpp"
 #include "engine/core/waits.hpp"
 #include "transport/connect/network.hpp"
-#include "transport/shm/board.hpp"
 
 namespace tutti::core {
 
@@ -24,7 +23,6 @@ struct EngineConfig {
   std::unique_ptr<Fabric> fabric;
   Duration timeout{};
   Duration busy_wait{};
-  int ranks_on_host = 1;
   bool crowded = false;  ///< The host has more ranks than cores for them.
   FlightRecorder recorder{};
   std::size_t ipc_cache_size = 1;
@@ -46,7 +44,6 @@ class Peers {
   FlightRecorder& recorder() { return recorder_; }
   [[nodiscard]] Waits::Owner owner() const { return owner_; }
   Pool& pool() { return pool_; }
-  Board& board() { return board_; }
   CopyStrategy& copier() { return copier_; }
   [[nodiscard]] const Workers& workers() const { return workers_; }
   /// The other way is to let the peer read a large message through the kernel.
@@ -64,16 +61,13 @@ class Peers {
     return peers_[peer].gone ? nullptr : link;
   }
 
-  /// The link, if it goes through shared memory and lives.
-  [[nodiscard]] SharedMemoryLink* shared_link(Rank peer) const {
+  /// The link, if it goes through shared memory and lives. Such a one is made at once.
+  ShmLink* shared_link(Rank peer) {
+    if (network_.link(peer) == nullptr) [[unlikely]]
+      network_.connect_if_local(peer);
     Link* link = network_.link(peer);
     return link != nullptr && link->shares_memory() && !peers_[peer].gone ? &as_shared(*link) : nullptr;
   }
-
-  /// For the express path: waits, with the engine's lock held, until the peer's next frame lies in shared
-  /// memory. False if it would have to sleep, or another thread wants the lock.
-  bool await_frame(Rank peer, std::size_t bytes, Frame& frame, const WaitPolicy& patience,
-                   const Mutex& engine);
 
   /// Something was sent to the peer, or freed for it: `flush` must tell it.
   void touch(Rank peer) {
@@ -160,7 +154,6 @@ class Peers {
   Waits::Owner owner_ = std::this_thread::get_id();
   Network network_;
   Pool pool_;
-  Board board_;
   CopyStrategy copier_;
   Workers workers_;
   MethodTimer single_copy_;

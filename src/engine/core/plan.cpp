@@ -8,39 +8,8 @@ namespace tutti::core {
 
 using Action = Flow::Action;
 
-std::optional<Express> Express::from(const Flow& flow) {
-  const auto is_whole = [](const Flow::Value& value) { return value.end - value.begin == ticks_per_share; };
-  if (!std::ranges::all_of(flow.values, is_whole)) return std::nullopt;
-  Express express;
-  for (const Flow::Step& step : flow.steps) {
-    const auto operands = flow.operands_of(step);
-    const Flow::Value* first = operands.empty() ? nullptr : &flow.values[operands.front()];
-    if (express.output_share != none || step.action == Action::fence) return std::nullopt;
-    if (step.action == Action::send || step.action == Action::receive) {
-      const bool sends = step.action == Action::send;
-      if (std::ssize(operands) != std::min(flow.role.shares(), 1) || step.ordinal > 0 ||
-          (sends && !express.receives.empty()))
-        return std::nullopt;
-      (sends ? express.sends : express.receives)
-          .push_back({step.peer, first == nullptr ? none : first->share,
-                      first != nullptr && first->storage == Flow::Storage::output});
-      continue;
-    }
-    if (flow.values[step.result].storage != Flow::Storage::output) return std::nullopt;
-    express.output_share = flow.values[step.result].share;
-    for (const int operand : operands) {
-      const Flow::Value& value = flow.values[operand];
-      if (value.producer < 0 && express.input_share != none) return std::nullopt;
-      if (value.producer < 0) express.input_share = value.share;
-      express.inputs.push_back(value.producer < 0 ? none
-                                                  : value.producer - static_cast<int>(express.sends.size()));
-    }
-  }
-  return express;
-}
-
 Plan::Plan(Flow from, const Layout& layout, Rank self)
-    : flow(std::move(from)), successors(flow), express(Express::from(flow)), source_of(layout.ranks(), -1) {
+    : flow(std::move(from)), successors(flow), source_of(layout.ranks(), -1) {
   for (int index = 0; index < std::ssize(flow.steps); ++index) {
     Step& step = steps.emplace_back(Step{flow.steps[index]});
     step.waits = successors.waits()[index];
@@ -66,6 +35,10 @@ Plan::Plan(Flow from, const Layout& layout, Rank self)
   find_messages();
   find_postings(layout, self);
   find_feeds();
+  const auto is_near = [&](const Step& step) {
+    return step.peer < 0 || layout.host_of(step.peer) == layout.host_of(self);
+  };
+  if (std::ranges::all_of(steps, is_near)) flat = FlatPlan::from(flow, successors);
 }
 
 void Plan::find_messages() {

@@ -5,31 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "schedule/flow.hpp"
+#include "engine/core/flat_plan.hpp"
 
 namespace tutti::core {
-
-/// A flow that is one exchange: some sends, then some receives, then at most one reduction or copy.
-struct Express {
-  /// Nothing if the flow has another form.
-  static std::optional<Express> from(const Flow& flow);
-
-  static constexpr int none = -1;
-
-  /// One whole share; in a barrier, `none`. No peer has two.
-  struct Message {
-    Rank peer;
-    int share;
-    bool to_output;
-  };
-
-  std::vector<Message> sends;  ///< The flow's first steps.
-  std::vector<Message> receives;
-  /// The last step's inputs: each a receive, or `none` for this rank's own input. One input means a copy.
-  std::vector<int> inputs;
-  int input_share = none;
-  int output_share = none;
-};
 
 struct Plan {
   /// `layout` covers the ranks that the flow's steps name.
@@ -71,7 +49,7 @@ struct Plan {
 
   const Flow flow;
   const Successors successors;
-  const std::optional<Express> express;
+  std::optional<FlatPlan> flat;  ///< Only if all its messages stay on this host.
   std::vector<Step> steps;
   std::vector<int> first_steps;  ///< Those that wait for nothing.
   std::vector<Source> sources;

@@ -1,6 +1,7 @@
 // A call on its way through the engine. While it runs, the engine's lock guards it.
 #pragma once
 
+#include <atomic>
 #include <optional>
 
 #include "base/error.hpp"
@@ -33,6 +34,13 @@ struct Stall {
   Blocking cycle_blocking = Blocking::none;  ///< The weakest on its chain.
   std::optional<Clock::time_point> cycle_since;
   bool warned = false;
+};
+
+/// How a small call has fared on the short way.
+enum class Attempt : std::uint8_t {
+  done,
+  waiting,  ///< For a message.
+  unusual,  ///< The general code must do the rest.
 };
 
 struct Request {
@@ -72,6 +80,8 @@ struct Request {
   bool has_callback = false;
 
   State state = State::idle;
+  /// A thread of the program has seen it idle, with the lock held. So no other thread uses it any more.
+  std::atomic<bool> is_settled = true;
   std::optional<Error> error;
   Turn candidates_turn = Turn::none;
   Transfer transfer;

@@ -1,8 +1,7 @@
 // The stalled calls of this process, each with the waits that hold it up in turn. Answers carry such chains
 // from rank to rank, so a call that finds itself on a blocker's chain is in a cycle.
 //
-// They are kept for the process, since a cycle may pass through several jobs: each of PyTorch's groups is
-// one.
+// They are kept for the process, since a cycle may pass through several jobs.
 #pragma once
 
 #include <mutex>

@@ -208,7 +208,7 @@ std::optional<Borrowed> DeviceContext::borrow(Rank peer, Arrival& arrival) {
 }
 
 void DeviceContext::check(const Borrowed& borrowed) const {
-  const SharedMemoryLink& link = as_shared(*peers_.network().link(borrowed.peer));
+  const ShmLink& link = as_shared(*peers_.network().link(borrowed.peer));
   if (link.is_withdrawn(borrowed.loan)) throw Withdrawn(link);
 }
 

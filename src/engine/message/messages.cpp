@@ -2,8 +2,10 @@
 
 namespace tutti::core {
 
-void Messages::submit(Request& request) {
+void Messages::submit(Request& request, bool may_begin) {
   const Call& call = request.call;
+  if (may_begin && call.shape.operation == Operation::send && send_at_once(call))
+    return engine_.completions.finish(request);
   request.transfer = {call.peer, call.tag};
   request.transfer.size = call.longest_share * call.shape.element_size;
   if (call.device != nullptr) [[unlikely]]

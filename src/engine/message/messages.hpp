@@ -17,9 +17,10 @@ class Messages final : public PendingMessages {
  public:
   Messages(const EngineServices& engine, Members& members) : engine_(engine), members_(members) {}
 
-  /// For an idle engine: a small message that goes or comes whole. If false, nothing has happened.
-  bool run_express(Request& request, const WaitPolicy& patience, const Mutex& engine);
-  void submit(Request& request);
+  /// Ends a small receive whose message is the next on its link. Otherwise nothing has happened.
+  Attempt receive_at_once(Request& request);
+  /// If it `may_begin`, a small send may end at once.
+  void submit(Request& request, bool may_begin);
   /// True if anything moved.
   bool advance();
   void deliver(Rank source, Arrival& arrival);
@@ -76,6 +77,8 @@ class Messages final : public PendingMessages {
   /// In the order of `offers_`.
   enum OfferKey : std::uint8_t { source_and_tag, source_only, tag_only, sequence };
 
+  /// False if nothing has happened.
+  bool send_at_once(const Call& call);
   /// Counts a call with that rank, or with any.
   void open(Rank peer);
   void close(Rank peer);

@@ -113,7 +113,7 @@ void Messages::begin_body(Request& send) {
   if (transfer.moved == transfer.size) return retire(send);
   members_[transfer.peer].accepted.push(send);
   if (transfer.size < least_single_copy || send.on_device) return;
-  const SharedMemoryLink* link = members_.peers().shared_link(members_[transfer.peer].job_rank);
+  ShmLink* link = members_.peers().shared_link(members_[transfer.peer].job_rank);
   const Bytes rest = rest_of_buffer(send);
   if (link == nullptr || link->lends(rest, Lending::shared)) return;
   const bool lends = link->lends(rest, Lending::any);

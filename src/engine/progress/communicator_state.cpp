@@ -33,25 +33,24 @@ void CommunicatorState::guarded(auto&& work) {
   }
 }
 
-bool CommunicatorState::run_express(Request& request, const WaitPolicy& patience, const Mutex& engine) {
-  if (!is_working()) return false;
-  // Past the spin the idle callback is due, which the general engine sees to.
-  const WaitPolicy only_spin{.spin = patience.spin, .progress = patience.progress};
-  const WaitPolicy& own = idle_.callback == nullptr ? patience : only_spin;
-  bool done = false;
+void CommunicatorState::submit(Request& request) {
+  const bool may_begin = is_working();
   guarded([&] {
-    done = is_collective(request.call.shape.operation) ? collectives_.run_express(request, own, engine)
-                                                       : messages_.run_express(request, own, engine);
+    is_collective(request.call.shape.operation) ? collectives_.submit(request, may_begin)
+                                                : messages_.submit(request, may_begin);
   });
-  return done;
 }
 
-void CommunicatorState::submit(Request& request) {
-  if (is_collective(request.call.shape.operation)) {
-    collectives_.submit(request);
-  } else {
-    guarded([&] { messages_.submit(request); });
-  }
+Attempt CommunicatorState::advance_flat() {
+  Attempt attempt = Attempt::unusual;
+  if (is_working()) guarded([&] { attempt = collectives_.advance_flat(); });
+  return attempt;
+}
+
+Attempt CommunicatorState::receive_at_once(Request& request) {
+  Attempt attempt = Attempt::unusual;
+  if (is_working()) guarded([&] { attempt = messages_.receive_at_once(request); });
+  return attempt;
 }
 
 bool CommunicatorState::uses_a_device() const {

@@ -41,8 +41,13 @@ class CommunicatorState {
   FlightRecorder::Entry issue(const Call& call) {
     return call.recorder_entry(context_id(), is_collective(call.shape.operation) ? collectives_.issue() : 0);
   }
-  bool run_express(Request& request, const WaitPolicy& patience, const Mutex& engine);
   void submit(Request& request);
+  /// Each moves one small call on, and nothing else: the first collective, or a receive that has not been
+  /// submitted.
+  Attempt advance_flat();
+  Attempt receive_at_once(Request& request);
+  [[nodiscard]] bool runs_flat() const { return collectives_.runs_flat(); }
+  [[nodiscard]] bool has_messages() const { return !messages_.is_idle(); }
   /// True if anything moved.
   bool advance();
   /// A frame from a rank of the job.

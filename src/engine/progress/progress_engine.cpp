@@ -13,19 +13,24 @@ using namespace std::chrono_literals;
 
 /// A peer that is in the same call answers within microseconds, and a sleep costs tens of them.
 WaitPolicy with_own_core(Duration busy_wait) { return {std::min<Duration>(30us, busy_wait), busy_wait, 0}; }
-/// The express path sees nothing of other peers.
-constexpr Duration longest_express = 300us;
+/// A wait that polls only the links of its own call sees nothing of other peers.
+constexpr Duration longest_narrow_wait = 300us;
 /// Spinning would only keep the peer off the core.
 const WaitPolicy when_crowded{0us, 100us, 32};
 
 /// The longest sleep while a call may stall or time out.
 constexpr Duration tick = 50ms;
+/// Nothing wakes a rank when a peer of its host dies, so a wait's sleeps start short, and double.
+constexpr Duration first_sleep = 2ms;
 /// For a transport or a device, which cannot wake anyone.
 constexpr Duration polling_interval = 200us;
 /// After work was handed over, the background thread keeps looking at this interval for a while, so that a
 /// series of non-blocking calls pays for one wake-up.
 constexpr Duration short_sleep = 250us;
 constexpr Duration alert_time = 2ms;
+/// A program that does something else for this long, between starting a call and waiting, gains from having
+/// that thread woken at once. One that waits sooner would only pay for the wake-up.
+constexpr Duration least_overlap = 15us;
 /// With nothing to do, it looks at the links at most this often, or every TCP packet would wake it.
 constexpr Duration quiet_time = 20ms;
 
@@ -45,7 +50,8 @@ Error interruption(const CommunicatorState& comm) {
 ProgressEngine::ProgressEngine(std::shared_ptr<BackgroundThread> background, EngineConfig job)
     : background_(std::move(background)),
       patience_(job.crowded ? when_crowded : with_own_core(job.busy_wait)),
-      express_patience_(job.crowded ? when_crowded : with_own_core(std::min(job.busy_wait, longest_express))),
+      narrow_patience_(job.crowded ? when_crowded
+                                   : with_own_core(std::min(job.busy_wait, longest_narrow_wait))),
       scheduler_(background_->connections(), std::move(job)) {
   background_->add(*this);
 }
@@ -58,7 +64,7 @@ ProgressEngine::~ProgressEngine() {
 
 void ProgressEngine::set_progress(ProgressHook progress) {
   const Lock lock(mutex_);
-  patience_.progress = express_patience_.progress = progress;
+  patience_.progress = narrow_patience_.progress = progress;
 }
 
 CommunicatorState& ProgressEngine::open(const Membership& membership, IdleHook idle) {
@@ -100,16 +106,47 @@ void ProgressEngine::attach(Request& request, std::unique_ptr<StreamHold> stream
     request.order.later_work = std::move(stream_hold);
 }
 
+bool ProgressEngine::wait_narrowly(const CommunicatorState& comm, auto&& attempt) {
+  Attempt outcome = Attempt::waiting;
+  // Past the spin the idle callback is due, which `drive` sees to.
+  const bool only_spins = comm.idle_hook().callback != nullptr;
+  wait_until(
+      narrow_patience_,
+      [&] {
+        if (outcome == Attempt::waiting) outcome = attempt();
+        return outcome == Attempt::waiting ? Progress::none : Progress::done;
+      },
+      [&](Backoff how) {
+        // Only now, since it fences, and nearly always the peers are awake.
+        scheduler_.peers().flush();
+        if (how == Backoff::sleep || (how == Backoff::yield && only_spins) || mutex_.is_contended()) {
+          outcome = Attempt::unusual;
+        } else if (how == Backoff::yield) {
+          sched_yield();
+        }
+      });
+  return outcome == Attempt::done;
+}
+
+inline void ProgressEngine::complete(Lock& lock, CommunicatorState& comm, Request& request) {
+  if (request.state == Request::State::running && scheduler_.has_only_collectives_of(comm) &&
+      wait_narrowly(comm, [&] { return comm.advance_flat(); }))
+    scheduler_.deactivate_if_idle(comm);
+  if (request.state == Request::State::idle) [[likely]] {
+    scheduler_.peers().flush();
+  } else {
+    drive(lock, comm, request);
+  }
+  hand_over();
+}
+
 void ProgressEngine::run(CommunicatorState& comm, Request& request) {
   Lock lock(mutex_);
   note_start(comm, request);
-  if (!scheduler_.has_calls() && request.call.device == nullptr &&
-      comm.run_express(request, express_patience_, mutex_)) {
-    scheduler_.completions().record_outcome(request);
-    return hand_over();
-  }
-  scheduler_.submit(comm, request);
-  drive(lock, comm, request);
+  const bool is_received = request.call.shape.operation == Operation::receive && !scheduler_.has_calls() &&
+                           wait_narrowly(comm, [&] { return comm.receive_at_once(request); });
+  if (!is_received) scheduler_.submit(comm, request);
+  complete(lock, comm, request);
 }
 
 void ProgressEngine::resume(CommunicatorState& comm, Request& request) {
@@ -124,11 +161,28 @@ bool ProgressEngine::start(CommunicatorState& comm, Request& request, StreamOrde
   if (request.state != Request::State::idle) return false;
   if (request.call.device != nullptr) request.order = std::move(order);
   note_start(comm, request);
+  request.is_settled.store(false, std::memory_order_relaxed);
   scheduler_.submit(comm, request);
-  scheduler_.progress();
+  const bool is_small = request.state != Request::State::running ||
+                        (is_collective(request.call.shape.operation) && comm.runs_flat());
+  is_small ? scheduler_.peers().flush() : void(scheduler_.progress());
+  if (request.state == Request::State::idle) request.is_settled.store(true, std::memory_order_release);
+  const bool wakes = !is_small && request.state == Request::State::running &&
+                     request.call.shape.operation != Operation::receive && note_large_start();
+  // From here on the request may be gone: another thread can free it once its callback has run.
   run_callbacks(lock);
   hand_over();
+  lock.unlock();
+  if (wakes) background_->wake();
   return true;
+}
+
+bool ProgressEngine::note_large_start() {
+  // Nobody has waited for the one before yet, or nobody does, because it has a callback.
+  const Clock::time_point now = Clock::now();
+  if (started_at_ != Clock::time_point() && now - started_at_ > least_overlap) overlaps_ = true;
+  const bool is_first = std::exchange(started_at_, now) < now - least_overlap;
+  return overlaps_ && is_first && drivers_ == 0;
 }
 
 bool ProgressEngine::test(Request& request) {
@@ -140,6 +194,7 @@ bool ProgressEngine::test(Request& request) {
   run_callbacks(lock);
   hand_over();
   const bool finished = request.state == Request::State::idle;
+  request.is_settled.store(finished, std::memory_order_release);
   lock.unlock();
   // The caller may well test again at once, and the peer may need this core.
   if (!moved && !finished && patience_.spin == Duration::zero()) sched_yield();
@@ -147,10 +202,13 @@ bool ProgressEngine::test(Request& request) {
 }
 
 void ProgressEngine::wait(CommunicatorState& comm, Request& request, bool cancel_if_unmatched) {
+  if (request.is_settled.load(std::memory_order_acquire)) return;
   Lock lock(mutex_);
-  if (request.state == Request::State::idle) return;
+  if (started_at_ != Clock::time_point())
+    overlaps_ = Clock::now() - std::exchange(started_at_, {}) > least_overlap;
   if (cancel_if_unmatched) comm.cancel(request);
-  drive(lock, comm, request);
+  if (request.state != Request::State::idle) complete(lock, comm, request);
+  request.is_settled.store(true, std::memory_order_release);
 }
 
 void ProgressEngine::drive(Lock& lock, CommunicatorState& comm, Request& request) {
@@ -158,6 +216,7 @@ void ProgressEngine::drive(Lock& lock, CommunicatorState& comm, Request& request
   if (request.call.stands_by) end_stall(request, scheduler_.peers());
   ++drivers_;
   unsigned passes = 0;
+  Duration longest_sleep = first_sleep;
   const auto poll = [&] {
     const bool moved = scheduler_.progress();
     run_callbacks(lock);
@@ -166,15 +225,15 @@ void ProgressEngine::drive(Lock& lock, CommunicatorState& comm, Request& request
         [[unlikely]] {
       // A wait that never stalls must still serve other threads, other peers and the idle callback.
       if (passes % passes_per_check == 0) scheduler_.progress_and_check();
-      rest(lock, comm, request, Backoff::yield);
+      rest(lock, comm, request, Backoff::yield, {});
     }
     return moved ? Progress::some : Progress::none;
   };
   wait_until(patience_, poll, [&](Backoff how) {
-    if (how != Backoff::spin) rest(lock, comm, request, how);
+    if (how != Backoff::spin) rest(lock, comm, request, how, longest_sleep);
+    if (how == Backoff::sleep) longest_sleep = std::min(2 * longest_sleep, tick);
   });
   --drivers_;
-  hand_over();
 }
 
 void ProgressEngine::drive_until(Lock& lock, CommunicatorState& comm, auto&& is_done) {
@@ -228,13 +287,14 @@ void ProgressEngine::finish_shrink(CommunicatorState& comm) {
   drive_until(lock, comm, [&] { return comm.shrink().open(scheduler_.now()); });
 }
 
-void ProgressEngine::rest(Lock& lock, CommunicatorState& comm, const Request& request, Backoff how) {
+void ProgressEngine::rest(Lock& lock, CommunicatorState& comm, const Request& request, Backoff how,
+                          Duration longest_sleep) {
   const IdleHook& idle = comm.idle_hook();
   if (how == Backoff::sleep) {
     const bool polls = patience_.progress.callback != nullptr;
     // A transfer in the other library takes many steps, and must not wait out a sleep for each.
     for (int turn = 0; turn < progress_per_sleep; ++turn) patience_.progress();
-    sleep(lock, request, std::min(polls ? polling_interval : tick, idle.period));
+    sleep(lock, request, std::min(polls ? polling_interval : longest_sleep, idle.period));
   } else if (++yields_ % yields_per_check == 0 && scheduler_.progress_and_check()) {
     return;
   }
@@ -268,7 +328,7 @@ void ProgressEngine::hand_over() {
     return;
   if (scheduler_.completions().wake_one() || drivers_ > 0) return;
   handed_over_.store(true, std::memory_order_relaxed);
-  if (!served_soon_.exchange(true)) background_->wake();
+  if (!served_soon_ && !served_soon_.exchange(true)) background_->wake();
 }
 
 SleepPlan ProgressEngine::serve() {

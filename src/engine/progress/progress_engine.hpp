@@ -71,11 +71,18 @@ class ProgressEngine final : BackgroundThread::Client {
     request.candidates_turn = Request::Turn::none;
     request.entry = scheduler_.peers().recorder().begin(comm.issue(request.call));
   }
+  /// True if the background thread should be woken for it, though it would look soon anyway.
+  bool note_large_start();
   void run_callbacks(Lock& lock) { scheduler_.completions().run_callbacks(lock); }
+  /// Returns once the request has ended.
+  void complete(Lock& lock, CommunicatorState& comm, Request& request);
+  /// While the engine has nothing else to do, repeats an attempt without letting go of the lock. False if it
+  /// would have to sleep, or another thread wants the lock.
+  bool wait_narrowly(const CommunicatorState& comm, auto&& attempt);
   void drive(Lock& lock, CommunicatorState& comm, Request& request);
   /// For the waits of a shrink.
   void drive_until(Lock& lock, CommunicatorState& comm, auto&& is_done);
-  void rest(Lock& lock, CommunicatorState& comm, const Request& request, Backoff how);
+  void rest(Lock& lock, CommunicatorState& comm, const Request& request, Backoff how, Duration longest_sleep);
   void sleep(Lock& lock, const Request& request, Duration longest);
   /// Before a thread leaves the engine.
   void hand_over();
@@ -84,13 +91,15 @@ class ProgressEngine final : BackgroundThread::Client {
 
   std::shared_ptr<BackgroundThread> background_;
   WaitPolicy patience_;
-  WaitPolicy express_patience_;
+  WaitPolicy narrow_patience_;
   std::atomic<std::uint32_t> next_context_id_ = 0;
 
   Mutex mutex_;
   Scheduler scheduler_;
   int drivers_ = 0;
   unsigned yields_ = 0;
+  Clock::time_point started_at_;  ///< Of the latest large call that did not block, until a thread waits.
+  bool overlaps_ = false;         ///< The program did other work during the one before.
 
   /// The background thread will look within a moment, so it needs no waking. Only it clears this, with the
   /// lock.

@@ -49,13 +49,19 @@ void Scheduler::note_failure(CommunicatorState& comm) {
 }
 
 void Scheduler::submit(CommunicatorState& comm, Request& request) {
-  activate(comm);
   request.state = Request::State::running;
   request.awaited = request.has_callback;
   if (request.has_callback) note_callbacks();
   request.blocks_a_thread = false;
   request.stall.progress = UINT64_MAX;
   comm.submit(request);
+  if (!comm.is_idle()) activate(comm);
+}
+
+void Scheduler::deactivate_if_idle(CommunicatorState& comm) {
+  if (active_.size() != 1 || !comm.is_active || !comm.is_idle() || comm.has_failed()) return;
+  comm.is_active = false;
+  active_.clear();
 }
 
 bool Scheduler::progress() {

@@ -26,6 +26,8 @@ class Scheduler final : public FramePoller, CommunicatorState::Owner {
   DeviceContext& add_device(DeviceModule& module, int number, std::unique_ptr<Device> device);
 
   void submit(CommunicatorState& comm, Request& request);
+  /// Spares a pass after the last call has ended outside `progress`.
+  void deactivate_if_idle(CommunicatorState& comm);
   /// One round over the calls in progress. True if anything moved.
   bool progress();
   /// Also drains every link, asks the kernel what has happened, and checks for stalls.
@@ -35,6 +37,10 @@ class Scheduler final : public FramePoller, CommunicatorState::Owner {
 
   [[nodiscard]] Clock::time_point last_check() const { return last_check_; }
   [[nodiscard]] bool has_calls() const { return !active_.empty(); }
+  /// Whether nothing but that communicator's collectives needs moving on.
+  [[nodiscard]] bool has_only_collectives_of(const CommunicatorState& comm) const {
+    return active_.size() == 1 && comm.is_active && !comm.has_messages() && !completions_.has_callbacks_due();
+  }
   [[nodiscard]] bool has_work() const {
     return has_calls() || peers_.holds_back() || completions_.has_callbacks_due();
   }

@@ -86,14 +86,10 @@ bool Heap::is_inherited(const void* memory) {
 
 Mapping Heap::private_copy() const {
   std::size_t end = 0;
-  for (const auto& [offset, allocation] : live_) {
-    if (allocation.owner == Owner::program) end = std::max(end, offset + allocation.bytes);
-  }
+  for (const auto& [offset, bytes] : live_) end = std::max(end, offset + bytes);
   Mapping copy = end == 0 ? Mapping() : Mapping(end);
-  for (const auto& [offset, allocation] : live_) {
-    if (allocation.owner == Owner::program)
-      std::memcpy(copy.data() + offset, mapping_.data() + offset, allocation.bytes);
-  }
+  for (const auto& [offset, bytes] : live_)
+    std::memcpy(copy.data() + offset, mapping_.data() + offset, bytes);
   return copy;
 }
 
@@ -133,7 +129,7 @@ bool Heap::copy_at_forks() noexcept {
 // At loading, so that the program's own handlers run before the copy is made and after the child has it.
 const bool Heap::copies_at_forks_ = copy_at_forks();
 
-std::byte* Heap::allocate(std::size_t bytes, Owner owner) {
+std::byte* Heap::allocate(std::size_t bytes) {
   file();
   const std::scoped_lock lock(mutex_);
   if (mapping_.data() == nullptr) map();
@@ -158,7 +154,7 @@ std::byte* Heap::allocate(std::size_t bytes, Owner owner) {
       throw;
     }
   }
-  live_.emplace(*offset, Allocation{bytes, owner});
+  live_.emplace(*offset, bytes);
   return mapping_.data() + *offset;
 }
 
@@ -167,8 +163,8 @@ bool Heap::free(const std::byte* memory) {
   const std::scoped_lock lock(mutex_);
   const auto found = offset ? live_.find(*offset) : live_.end();
   if (found == live_.end()) return false;
-  give(pooled_, found->first, found->second.bytes);
-  pooled_bytes_ += found->second.bytes;
+  give(pooled_, found->first, found->second);
+  pooled_bytes_ += found->second;
   live_.erase(found);
   trim_pool();
   return true;

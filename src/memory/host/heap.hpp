@@ -20,10 +20,7 @@ class Heap {
  public:
   static Heap& instance() { return per_process<Heap>(); }
 
-  /// A child has no use for the library's own buffers.
-  enum class Owner : std::uint8_t { program, library };
-
-  std::byte* allocate(std::size_t bytes, Owner owner = Owner::program);
+  std::byte* allocate(std::size_t bytes);
   /// False if `memory` is not a live allocation of this heap.
   bool free(const std::byte* memory);
 
@@ -45,11 +42,6 @@ class Heap {
  private:
   using Extents = std::map<std::size_t, std::size_t>;  ///< Offset to length.
 
-  struct Allocation {
-    std::size_t bytes;
-    Owner owner;
-  };
-
   static bool copy_at_forks() noexcept;
   static const bool copies_at_forks_;
   /// The program's buffers, at their offsets.
@@ -63,9 +55,9 @@ class Heap {
   /// Published once `mapping_` is set, which never changes again.
   std::atomic<std::byte*> base_ = nullptr;
   const Heap* inherited_ = nullptr;
-  std::unordered_map<std::size_t, Allocation> live_;
-  Extents pooled_;  ///< Free, with their pages in place.
-  Extents unused_;  ///< Free, and perhaps without pages.
+  std::unordered_map<std::size_t, std::size_t> live_;  ///< Offset to length.
+  Extents pooled_;                                     ///< Free, with their pages in place.
+  Extents unused_;                                     ///< Free, and perhaps without pages.
   std::size_t pooled_bytes_ = 0;
 };
 

@@ -184,16 +184,16 @@ bool ConnectionManager::advance(Incoming& call) {
     return call.handshake.broken() || Clock::now() >= call.arrived + Acceptor::greeting_time;
   const Rank peer = greeting->from;
   const auto found = std::ranges::find_if(jobs_, [&](const JobConnections* job) {
-    return is_one_of(greeting->kind, GreetingKind::call, GreetingKind::query) &&
-           call.handshake.is_for(job->credentials_) && peer >= 0 && std::cmp_less(peer, job->peers_.size());
+    return opens(greeting->kind) && call.handshake.is_for(job->credentials_) && peer >= 0 &&
+           std::cmp_less(peer, job->peers_.size());
   });
   if (found == jobs_.end()) {
     call.handshake.refuse(nullptr, GreetingKind::unknown);
     return true;
   }
   JobConnections& job = **found;
-  if (greeting->kind == GreetingKind::query) {
-    if (job.status_handler_) call.handshake.tell(job.credentials_, job.status_handler_(peer));
+  if (greeting->kind != GreetingKind::call) {
+    serve(job, call.handshake, *greeting);
     return true;
   }
   // When two ranks call each other, the lower one's call wins. A caller that has counted the present link has
@@ -219,6 +219,19 @@ bool ConnectionManager::advance(Incoming& call) {
   return true;
 }
 
+void ConnectionManager::serve(JobConnections& job, Handshake& handshake, const Greeting& greeting) {
+  if (greeting.kind == GreetingKind::segment) return handshake.give_segment(job.credentials_, job.segment_);
+  if (greeting.kind == GreetingKind::query) {
+    if (job.status_handler_) handshake.tell(job.credentials_, job.status_handler_(greeting.from));
+    return;
+  }
+  try {
+    job.deliver({.peer = greeting.from, .heap = handshake.take_descriptor()});
+  } catch (const Error& error) {
+    warn_once("heap", fmt::format("copying from shared buffers: {}", error.what()));
+  }
+}
+
 bool ConnectionManager::advance(Outgoing& call) {
   JobConnections& job = *call.job;
   const auto addresses = call.addresses;
@@ -240,9 +253,8 @@ bool ConnectionManager::advance(Outgoing& call) {
     if (error == ECONNREFUSED && was_rejected_by_icmp(handshake.socket()))
       return try_next(call, "rejected by a firewall", false);
     if (error != 0) return try_next(call, system_message(error), error == ECONNREFUSED);
-    // `ulimit -n` also bounds the descriptors that all of a user's processes have on the way.
     if (!handshake.greet(job.credentials_, call.peer, job.peer(call.peer).links))
-      return errno == ETOOMANYREFS ? try_again(call) : try_next(call, "closed", false);
+      return try_next(call, "closed", false);
     call.greeted = true;
   }
   if (const Greeting* answer = handshake.listen()) return take_answer(call, *answer);
@@ -266,7 +278,7 @@ bool ConnectionManager::advance(Outgoing& call) {
 
 bool ConnectionManager::take_answer(Outgoing& call, const Greeting& answer) {
   JobConnections& job = *call.job;
-  if (is_one_of(answer.kind, GreetingKind::call, GreetingKind::query) ||
+  if (!is_one_of(answer.kind, GreetingKind::stream, GreetingKind::again, GreetingKind::full) ||
       !call.handshake->is_for(job.credentials_) || answer.from != call.peer)
     return try_next(call, other_process, true);
   if (answer.kind == GreetingKind::again) return try_again(call);
@@ -274,7 +286,7 @@ bool ConnectionManager::take_answer(Outgoing& call, const Greeting& answer) {
     return try_next(call, "it cannot accept a connection: " + system_message(EMFILE), false);
   // The peer has its link by now, and would take no other.
   try {
-    connected(job, call.peer, call.handshake->conclude(job.credentials_), job.peer(call.peer).links,
+    connected(job, call.peer, call.handshake->conclude(), job.peer(call.peer).links,
               call.addresses.subspan(call.attempt % call.addresses.size(), 1));
   } catch (const Error& error) {
     job.deliver({call.peer, nullptr, error.what()});

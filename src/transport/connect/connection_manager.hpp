@@ -30,6 +30,7 @@ struct Connection {
   std::string fault;
   Outcome outcome = Outcome::failed;
   std::uint32_t links = 0;  ///< To that peer so far, this one included.
+  Fd heap{};                ///< If set, the peer has only brought this.
 };
 
 /// How the fault starts if every address has said that the peer is not there.
@@ -54,6 +55,14 @@ class JobConnections {
   [[nodiscard]] bool has_news() const { return has_news_.load(std::memory_order_acquire); }
   std::vector<Connection> take_news();
 
+  [[nodiscard]] const Credentials& credentials() const { return credentials_; }
+  /// Only for a rank of this host.
+  [[nodiscard]] Address local_address(Rank peer) const {
+    return Address::resolve(addresses_[static_cast<std::size_t>(peer)].at(0)).front();
+  }
+  /// For the ranks that ask. It must stay open until the job is removed.
+  void offer_segment(const Fd& file) { segment_ = &file; }
+
  private:
   friend class ConnectionManager;
 
@@ -71,6 +80,7 @@ class JobConnections {
   const StatusHandler status_handler_;
   std::vector<Peer> peers_;  ///< Under the connection manager's lock.
 
+  std::atomic<const Fd*> segment_ = nullptr;
   std::mutex mutex_;
   std::vector<Connection> news_;
   std::atomic<bool> has_news_ = false;
@@ -132,6 +142,8 @@ class ConnectionManager {
   static bool try_next(Outgoing& call, std::string_view outcome, bool absent);
   static bool try_again(Outgoing& call);
   bool advance(Incoming& call);
+  /// For a caller that wants no link.
+  static void serve(JobConnections& job, Handshake& handshake, const Greeting& greeting);
   static void connected(JobConnections& job, Rank peer, std::unique_ptr<Link> link,
                         std::uint32_t earlier_links, std::span<const std::string> address);
 

@@ -4,16 +4,11 @@
 #include <cstring>
 
 #include "base/error.hpp"
-#include "base/log.hpp"
 #include "base/record.hpp"
-#include "memory/host/heap.hpp"
 #include "transport/tcp/stream_link.hpp"
 
 namespace tutti::core {
 namespace {
-
-/// The heap's descriptor, then the pair's.
-constexpr std::size_t most_descriptors = 2;
 
 struct Envelope {
   Envelope(void* data, std::size_t bytes) : part{data, bytes} {
@@ -23,7 +18,7 @@ struct Envelope {
     message.msg_controllen = control.size();
   }
   iovec part;
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(most_descriptors * sizeof(int))> control{};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
   msghdr message{};
 };
 
@@ -39,12 +34,6 @@ std::string tls_identity_start(const std::string& job, Rank to) {
 /// What a caller names in clear, so that the callee can find the key.
 std::string tls_identity(const std::string& job, Rank from, Rank to) {
   return tls_identity_start(job, to) + std::to_string(from);
-}
-
-std::string lost_memory() { return "cannot receive the peer's shared memory: " + system_message(EMFILE); }
-
-void warn_no_sharing(std::string_view cause) {
-  warn_once("no shared memory", fmt::format("using a slower socket between ranks of one host: {}", cause));
 }
 
 }  // namespace
@@ -87,50 +76,38 @@ bool Handshake::is_for(const Credentials& own) const {
          same_secret(text_in(heard_.proof), std::string_view(own.key).substr(0, heard_.proof.size()));
 }
 
-bool Handshake::open(const Credentials& own, const Greeting& first, const std::vector<int>& descriptors) {
+bool Handshake::open(const Credentials& own, const Greeting& first, const Fd* passed) {
   is_caller_ = true;
   if (is_local_) {
     broken_ = met_stranger_ = !leads_to_own_user(socket());
-    return broken_ || say(first, descriptors);
+    return broken_ || say(first, passed);
   }
   socket_.start_tls(tls_identity(own.job, first.from, first.to), own.key);
   unsaid_ = first;
   return true;
 }
 
-bool Handshake::say(Greeting said, const std::vector<int>& descriptors) {
+bool Handshake::say(Greeting said, const Fd* passed) {
   wanted_tls_ = said.wants_tls != 0;
   if (!is_local_) return socket_.send(std::as_bytes(std::span(&said, 1))) == sizeof said && socket_.flush();
   Envelope envelope(&said, sizeof said);
-  if (descriptors.empty()) {
+  if (passed == nullptr) {
     envelope.message.msg_controllen = 0;
   } else {
-    const std::size_t bytes = descriptors.size() * sizeof(int);
+    const int number = passed->get();
     cmsghdr* rights = CMSG_FIRSTHDR(&envelope.message);
     rights->cmsg_level = SOL_SOCKET;
     rights->cmsg_type = SCM_RIGHTS;
-    rights->cmsg_len = CMSG_LEN(bytes);
-    std::memcpy(CMSG_DATA(rights), descriptors.data(), bytes);
-    envelope.message.msg_controllen = CMSG_SPACE(bytes);
+    rights->cmsg_len = CMSG_LEN(sizeof number);
+    std::memcpy(CMSG_DATA(rights), &number, sizeof number);
   }
   return sendmsg(socket().get(), &envelope.message, MSG_NOSIGNAL) == sizeof said;
 }
 
 bool Handshake::greet(const Credentials& own, Rank peer, std::uint32_t earlier_links) {
-  Fd pair_file;
-  std::vector<int> descriptors;
-  if (is_local_) {
-    try {
-      pair_file = Pair::make_file(own.buffer_size);
-      pair_.emplace(pair_file, own.buffer_size, true);
-      descriptors = {Heap::instance().file().get(), pair_file.get()};
-    } catch (const Error& error) {
-      warn_no_sharing(error.what());
-    }
-  }
   Greeting first = greeting(&own, peer, GreetingKind::call);
   first.earlier_links = earlier_links;
-  return open(own, first, descriptors);
+  return open(own, first);
 }
 
 const Greeting* Handshake::listen() {
@@ -153,15 +130,19 @@ ssize_t Handshake::hear_locally(std::span<std::byte> to) {
   if (got <= 0) return got;
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.message);
       rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
-    std::array<int, most_descriptors> numbers{};
-    const std::size_t count = std::min((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int), most_descriptors);
-    std::memcpy(numbers.data(), CMSG_DATA(rights), count * sizeof(int));
-    passed_.clear();
-    for (const int number : std::span(numbers).first(count))
-      passed_.push_back(Fd::try_open([=] { return number; }));
+    // The buffer's padding has room for a second, which a stranger may fill.
+    for (std::size_t at = 0; CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
+      int number = -1;
+      std::memcpy(&number, CMSG_DATA(rights) + at, sizeof number);
+      passed_ = Fd::try_open([=] { return number; });
+    }
   }
-  lost_descriptors_ |= (envelope.message.msg_flags & MSG_CTRUNC) != 0;
   return got;
+}
+
+Fd Handshake::take_descriptor() {
+  if (!passed_) fail(Status::system, "cannot receive a peer's shared memory: {}", system_message(EMFILE));
+  return std::move(passed_);
 }
 
 std::unique_ptr<Link> Handshake::stream_link() {
@@ -170,38 +151,18 @@ std::unique_ptr<Link> Handshake::stream_link() {
 }
 
 std::unique_ptr<Link> Handshake::accept(const Credentials& own) {
-  std::vector<int> descriptors;
-  if (passed_.size() == most_descriptors) {
-    try {
-      pair_.emplace(passed_[1], own.buffer_size, false);
-      descriptors = {Heap::instance().file().get()};
-    } catch (const Error& error) {
-      warn_no_sharing(error.what());
-    }
-  } else if (lost_descriptors_) {
-    warn_no_sharing(lost_memory());
-  }
-  if (!say(greeting(&own, heard_.from, descriptors.empty() ? GreetingKind::stream : GreetingKind::shared),
-           descriptors)) {
-    if (errno == ETOOMANYREFS) refuse(&own, GreetingKind::again);
-    return nullptr;
-  }
-  if (!pair_ || descriptors.empty()) return stream_link();
-  return std::move(*pair_).link(socket_.release(), std::move(passed_[0]), own.single_copy);
+  return say(greeting(&own, heard_.from, GreetingKind::stream)) ? stream_link() : nullptr;
+}
+
+void Handshake::give_segment(const Credentials& own, const Fd* segment) {
+  if (segment == nullptr || !is_local_) return refuse(&own, GreetingKind::unknown);
+  if (!say(greeting(&own, heard_.from, GreetingKind::segment), segment)) refuse(&own, GreetingKind::again);
 }
 
 void Handshake::refuse(const Credentials* own, GreetingKind kind) { say(greeting(own, heard_.from, kind)); }
 
 void Handshake::tell(const Credentials& own, std::string_view text) {
   if (say(greeting(&own, heard_.from, GreetingKind::stream))) socket_.send(std::as_bytes(std::span(text)));
-}
-
-std::unique_ptr<Link> Handshake::conclude(const Credentials& own) {
-  if (heard_.kind == GreetingKind::stream) return stream_link();
-  if (lost_descriptors_) throw Error(Status::system, lost_memory());
-  if (heard_.kind != GreetingKind::shared || !pair_ || passed_.empty())
-    throw Error(Status::peer, "it sent a malformed greeting");
-  return std::move(*pair_).link(socket_.release(), std::move(passed_[0]), own.single_copy);
 }
 
 }  // namespace tutti::core

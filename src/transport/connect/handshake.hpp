@@ -1,20 +1,18 @@
 // How a new connection becomes a link. The caller greets, and the callee answers.
 //
 // Over TCP they do so inside TLS, with a key that derives from the job's key and both ranks. They keep TLS
-// for the frames if either wants it. On a local socket each checks the other's user, and they pass the
-// descriptors of the memory that they will share.
+// for the frames if either wants it. On a local socket each checks the other's user, and a greeting may
+// carry the descriptor of memory that they will share.
 #pragma once
 
 #include <array>
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "net/tls_socket.hpp"
 #include "settings/settings.hpp"
 #include "transport/link_abilities.hpp"
-#include "transport/shm/shm_link.hpp"
 
 namespace tutti::core {
 
@@ -28,19 +26,18 @@ struct Credentials {
   /// Empty only if the job has no link over a network. Then the user alone decides who gets in.
   std::string key;
   Rank rank = 0;
-  std::size_t buffer_size = 0;
-  bool single_copy = false;
   Switch encrypt = Switch::automatic;
 };
 
 enum class GreetingKind : std::uint32_t {
-  call,     ///< The caller's greeting.
-  shared,   ///< Accepted, with shared memory.
+  call,     ///< The caller wants a link.
+  segment,  ///< It asks for the host's shared memory. The answer that carries that is of this kind too.
   stream,   ///< Accepted; frames go over the socket.
   again,    ///< The callee is calling too, and its call wins; or it cannot pass descriptors just now.
   unknown,  ///< No such rank of such a job is here.
   full,     ///< The callee has no descriptor left for the link.
   query,    ///< The greeting of an asker, such as `tutti doctor`, who asks about the rank `from`.
+  heap,     ///< It carries the caller's heap of shared buffers, and gets no answer.
 };
 
 struct Greeting {
@@ -54,6 +51,12 @@ struct Greeting {
   std::uint32_t earlier_links = 0;  ///< Between the two ranks, as the caller counts them.
   std::uint32_t wants_tls = 0;
 };
+
+/// Whether a caller, and not a callee, may greet so.
+constexpr bool opens(GreetingKind kind) {
+  using enum GreetingKind;
+  return is_one_of(kind, call, segment, query, heap);
+}
 
 /// Whether a caller's identity in TLS is that of a call to this rank.
 bool is_call_to(std::string_view identity, const Credentials& own);
@@ -71,35 +74,39 @@ class Handshake {
   /// The caller's first move. False, with errno set, if it could not be made.
   bool greet(const Credentials& own, Rank peer, std::uint32_t earlier_links = 0);
 
-  /// An asker's first move.
-  bool query(const Credentials& asker, Rank callee) {
-    return open(asker, greeting(&asker, callee, GreetingKind::query), {});
+  /// The same, for one that wants no link.
+  bool ask(const Credentials& asker, Rank callee, GreetingKind kind, const Fd* passed = nullptr) {
+    return open(asker, greeting(&asker, callee, kind), passed);
   }
-  /// Its last, after an answer that accepts. It reads as recv does.
+  /// For the text that follows the answer to a query. It reads as recv does.
   ssize_t receive(std::span<std::byte> to) { return socket_.receive(to); }
 
   /// The other side's greeting, once it is whole.
   const Greeting* listen();
   /// Whether that greeting is for this rank of this job.
   [[nodiscard]] bool is_for(const Credentials& own) const;
+  /// What came with it. Throws if that was lost.
+  Fd take_descriptor();
   /// No greeting will come.
   [[nodiscard]] bool broken() const { return broken_; }
   /// The cause is that the other side is of another user, or lacks the key.
   [[nodiscard]] bool met_stranger() const { return met_stranger_; }
 
-  /// The callee's moves. `accept` gives null if the caller has gone, or must call again.
+  /// The callee's moves. `accept` gives null if the caller has gone.
   std::unique_ptr<Link> accept(const Credentials& own);
   void refuse(const Credentials* own, GreetingKind kind);
+  /// Null if the callee has none.
+  void give_segment(const Credentials& own, const Fd* segment);
   /// To an asker. The text must be short enough for the socket to take at once.
   void tell(const Credentials& own, std::string_view text);
 
-  /// The caller's last move, after an answer that accepts. Throws if it cannot have what was offered.
-  std::unique_ptr<Link> conclude(const Credentials& own);
+  /// The caller's last move, after an answer that accepts.
+  std::unique_ptr<Link> conclude() { return stream_link(); }
 
  private:
   [[nodiscard]] Greeting greeting(const Credentials* own, Rank peer, GreetingKind kind) const;
-  bool open(const Credentials& own, const Greeting& first, const std::vector<int>& descriptors);
-  bool say(Greeting said, const std::vector<int>& descriptors = {});
+  bool open(const Credentials& own, const Greeting& first, const Fd* passed = nullptr);
+  bool say(Greeting said, const Fd* passed = nullptr);
   ssize_t hear_locally(std::span<std::byte> to);
   std::unique_ptr<Link> stream_link();
   [[nodiscard]] bool wants_tls(const Credentials& own) const;
@@ -109,11 +116,9 @@ class Handshake {
   bool is_caller_ = false;
   bool wanted_tls_ = false;
   std::optional<Greeting> unsaid_;  ///< Until TLS is ready for it.
-  std::optional<Pair> pair_;
   Greeting heard_;
   std::size_t heard_bytes_ = 0;
-  std::vector<Fd> passed_;
-  bool lost_descriptors_ = false;
+  Fd passed_;
   bool broken_ = false;
   bool met_stranger_ = false;
 };

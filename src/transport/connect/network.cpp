@@ -5,11 +5,13 @@
 #include <array>
 
 #include "base/error.hpp"
+#include "transport/connect/local_memory.hpp"
 #include "transport/user/datagram_link.hpp"
 
 namespace tutti::core {
 namespace {
 constexpr Rank no_peer = -1;
+constexpr Rank doorbell = -2;
 }  // namespace
 
 Network::Network(ConnectionManager& connections, Credentials credentials,
@@ -33,6 +35,33 @@ Network::Network(ConnectionManager& connections, Credentials credentials,
 
 Network::~Network() { refuse_connections(); }
 
+std::unique_ptr<ShmTransport> Network::open_shared_memory(ShmTransport::Options options,
+                                                          const Deadline& deadline) const {
+  const Rank first = options.ranks.front();
+  options.offer_heap = [this](Rank peer) { offer_heap(job_.credentials(), peer, job_.local_address(peer)); };
+  try {
+    Fd file = first == rank_ ? Segment::make_file(options.offsets())
+                             : fetch_segment(job_.credentials(), first, job_.local_address(first), deadline);
+    return file ? std::make_unique<ShmTransport>(std::move(file), std::move(options)) : nullptr;
+  } catch (const Error& error) {
+    if (error.status() != Status::system) throw;
+    warn_no_sharing(error.what());
+    return nullptr;
+  }
+}
+
+void Network::use(std::unique_ptr<ShmTransport> shm) {
+  if (!shm) return;
+  shm_ = std::move(shm);
+  watch(EPOLL_CTL_ADD, shm_->segment().descriptor(), doorbell, false);
+  job_.offer_segment(shm_->segment().file());
+}
+
+void Network::refuse_connections() {
+  connections_.remove(job_);
+  if (shm_) shm_->segment().refuse_callers();
+}
+
 void Network::watch(int operation, int descriptor, Rank peer, bool writing) {
   epoll_event event{};
   event.events = EPOLLIN | (writing ? std::uint32_t{EPOLLOUT} : 0U);
@@ -47,9 +76,20 @@ void Network::connect(Rank peer) {
     links_[static_cast<std::size_t>(peer)] =
         peer == rank_ ? std::make_unique<DatagramLink>(nullptr, peer, pool_) : fabric_->make_link(peer);
     known_.push_back(peer);
-  } else {
+  } else if (!link_through_memory(peer)) {
     connections_.call(job_, peer);
   }
+}
+
+bool Network::link_through_memory(Rank peer) {
+  if (shm_) links_[static_cast<std::size_t>(peer)] = shm_->make_link(peer);
+  if (link(peer) != nullptr) known_.push_back(peer);
+  return link(peer) != nullptr;
+}
+
+bool Network::adopt_callers() {
+  for (const Rank peer : shm_->take_callers()) connect(peer);
+  return true;
 }
 
 const std::string& Network::fault(Rank peer) const {
@@ -59,6 +99,12 @@ const std::string& Network::fault(Rank peer) const {
 bool Network::adopt_links() {
   for (Connection& connection : job_.take_news()) {
     const Rank peer = connection.peer;
+    if (connection.heap) {
+      connect(peer);
+      if (link(peer) != nullptr && link(peer)->shares_memory())
+        as_shared(*link(peer)).adopt_heap(std::move(connection.heap));
+      continue;
+    }
     PeerState& made = state(peer);
     const bool is_first = link(peer) == nullptr && made.fault.empty();
     if (is_first) known_.push_back(peer);
@@ -135,11 +181,12 @@ bool Network::gather_events() {
   bool disarmed = false;
   for (const epoll_event& event : std::span(events).first(static_cast<std::size_t>(std::max(count, 0)))) {
     const Rank peer = event.data.fd;
-    if (peer == no_peer) continue;
-    disarmed |= pollable(peer)->on_event();
-    if (std::exchange(state(peer).watched_for_writing, false))
+    disarmed |= peer == doorbell;
+    if (peer >= 0 && std::exchange(state(peer).watched_for_writing, false))
       watch(EPOLL_CTL_MOD, pollable(peer)->descriptor(), peer, false);
   }
+  if (disarmed) shm_->segment().take_doorbell();
+  if (shm_) shm_->check_peers();
   return disarmed;
 }
 
@@ -157,13 +204,8 @@ void Network::arm() {
       watch(EPOLL_CTL_MOD, pollable(peer)->descriptor(), peer, true);
     }
   }
+  if (shm_) shm_->arm();
   std::atomic_thread_fence(std::memory_order_seq_cst);
-}
-
-void Network::disarm() {
-  for (const Rank peer : known_) {
-    if (Pollable* armed = pollable(peer)) armed->disarm();
-  }
 }
 
 }  // namespace tutti::core

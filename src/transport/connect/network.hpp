@@ -7,6 +7,7 @@
 #include "memory/host/pool.hpp"
 #include "transport/connect/connection_manager.hpp"
 #include "transport/fabric.hpp"
+#include "transport/shm/shm_transport.hpp"
 
 namespace tutti::core {
 
@@ -20,11 +21,23 @@ class Network final : public FabricLinks {
   Network& operator=(const Network&) = delete;
   ~Network();
 
+  /// Before the job's first call. The first of the host's ranks makes the segment, and once it has, the
+  /// others fetch it. Null if this rank cannot have it, which it warns of. It may run without the engine's
+  /// lock.
+  [[nodiscard]] std::unique_ptr<ShmTransport> open_shared_memory(ShmTransport::Options options,
+                                                                 const Deadline& deadline) const;
+  void use(std::unique_ptr<ShmTransport> shm);
+  /// Only if some link shares memory.
+  Board& board() { return shm_->board(); }
+
   [[nodiscard]] Rank rank() const { return rank_; }
   /// Null until there is one. A link lives as long as the network, or until `replace_link`.
   [[nodiscard]] Link* link(Rank peer) const { return links_[static_cast<std::size_t>(peer)].get(); }
   void connect(Rank peer);
-  void refuse_connections() { connections_.remove(job_); }
+  void connect_if_local(Rank peer) {
+    if (shm_ && shm_->is_local(peer)) connect(peer);
+  }
+  void refuse_connections();
   /// As the rank's last act.
   void close_fabric() noexcept {
     if (fabric_) fabric_->close(*this);
@@ -62,16 +75,22 @@ class Network final : public FabricLinks {
   [[nodiscard]] Reachability reachability(Rank peer) const;
 
   /// Takes in new links, and what the fabric has brought. It is cheap when there are none.
-  bool gather_news() { return (job_.has_news() && adopt_links()) || (fabric_ && fabric_->receive(*this)); }
-  /// Asks the kernel which links have had a wake-up or been closed. True if one must be armed again.
+  bool gather_news() {
+    return (shm_ && shm_->segment().has_new_callers() && adopt_callers()) ||
+           (job_.has_news() && adopt_links()) || (fabric_ && fabric_->receive(*this));
+  }
+  /// Asks the kernel which links have had a wake-up or been closed. True if the network must be armed again.
   bool gather_events();
   /// Stops watching a dead link, which would otherwise fire for ever.
   void forget(Rank peer);
 
-  /// Readable when there is news, while the network is armed. Wake-ups and deaths show at any time.
+  /// Readable when there is news, while the network is armed. A death on this host shows only to
+  /// `gather_events`.
   [[nodiscard]] int descriptor() const { return events_.get(); }
   void arm();
-  void disarm();
+  void disarm() {
+    if (shm_) shm_->segment().set_asleep(false);
+  }
 
   /// Whether the descriptor may miss news, as it does with a program's transport.
   [[nodiscard]] bool must_poll() const { return fabric_ && fabric_->must_poll(); }
@@ -100,6 +119,8 @@ class Network final : public FabricLinks {
   [[nodiscard]] Pollable* pollable(Rank peer) const {
     return link(peer) != nullptr ? link(peer)->pollable() : nullptr;
   }
+  bool link_through_memory(Rank peer);
+  bool adopt_callers();
   bool adopt_links();
   static void note_failed_dial(PeerState& state, Connection& connection);
   bool settle(Rank peer, Duration timeout);
@@ -107,6 +128,7 @@ class Network final : public FabricLinks {
 
   ConnectionManager& connections_;
   Rank rank_;
+  std::unique_ptr<ShmTransport> shm_;
   /// Apart from `states_`, since every frame looks its link up.
   std::vector<std::unique_ptr<Link>> links_;
   std::vector<PeerState> states_;

@@ -2,16 +2,7 @@
 
 #include <algorithm>
 
-#include "base/error.hpp"
-#include "base/log.hpp"
-#include "memory/host/heap.hpp"
-
 namespace tutti::core {
-
-Board::~Board() {
-  // A slow peer may read a posting after this rank has left the job, so its memory must not be reused.
-  if (std::ranges::all_of(postings_, is_free)) Heap::instance().free(postings_.front().data);
-}
 
 bool Board::is_free(Posting& posting) {
   while (!posting.readers.empty()) {
@@ -23,18 +14,17 @@ bool Board::is_free(Posting& posting) {
 }
 
 bool Board::set_up() {
-  try {
-    std::byte* memory = Heap::instance().allocate(postings_.size() * posting_size_, Heap::Owner::library);
-    for (Posting& posting : postings_) {
-      posting.data = std::exchange(memory, memory + posting_size_);
-      posting.readers.reserve(static_cast<std::size_t>(most_readers_));
-    }
-    return true;
-  } catch (const Error& error) {
-    warn_once("board", fmt::format("copying messages once for each peer: {}", error.what()));
+  const std::size_t offset = segment_.offsets().board(segment_.self());
+  if (!segment_.reserve(offset, postings_.size() * posting_size_)) {
     posting_size_ = 0;
     return false;
   }
+  std::byte* memory = segment_.data() + offset;
+  for (Posting& posting : postings_) {
+    posting.data = std::exchange(memory, memory + posting_size_);
+    posting.readers.reserve(static_cast<std::size_t>(segment_.offsets().ranks()));
+  }
+  return true;
 }
 
 Board::Posting* Board::take(std::size_t bytes, Turn turn) {

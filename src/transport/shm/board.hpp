@@ -1,11 +1,11 @@
-// Shared buffers for a message that goes to several ranks of the host: it is written once, and lent to each.
+// Buffers for a message that goes to several ranks of the host: it is written once, and lent to each.
 #pragma once
 
 #include <array>
 #include <utility>
 #include <vector>
 
-#include "transport/link.hpp"
+#include "transport/shm/segment.hpp"
 
 namespace tutti::core {
 
@@ -24,11 +24,8 @@ class Board {
     std::vector<std::pair<Link*, Ticket>> readers;
   };
 
-  Board(std::size_t posting_size, int most_readers)
-      : posting_size_(posting_size), most_readers_(most_readers) {}
-  Board(const Board&) = delete;
-  Board& operator=(const Board&) = delete;
-  ~Board();
+  explicit Board(const Segment& segment)
+      : segment_(segment), posting_size_(segment.offsets().frame_limit()) {}
 
   /// A pinned posting that nobody reads; null if there is none that holds `bytes`.
   Posting* take(std::size_t bytes, Turn turn);
@@ -39,9 +36,9 @@ class Board {
   static bool is_free(Posting& posting);
   bool set_up();
 
+  const Segment& segment_;
   std::size_t posting_size_;
-  int most_readers_;
-  std::array<Posting, 8> postings_;
+  std::array<Posting, shm::postings_per_board> postings_;
 };
 
 }  // namespace tutti::core
