@@ -6,7 +6,7 @@ target_link_libraries(bench_kernels PRIVATE tutti_kernels benchmark::benchmark)
 add_executable(bench_device device.cpp)
 target_link_libraries(bench_device PRIVATE tutti tutti_memory)
 
-foreach(name memory ratios streams tuner_overhead)
+foreach(name memory ratios streams tuner_overhead wide)
   add_executable(bench_${name} ${name}.cpp)
   target_link_libraries(bench_${name} PRIVATE tutti)
 endforeach()

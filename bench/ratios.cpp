@@ -1,4 +1,4 @@
-// tutti against itself: `tutti run -n 2 bench_ratios [types] [fused] [large] [overlap]`.
+// tutti against itself: `tutti run -n 2 bench_ratios [types] [fused] [large] [overlap] [styles] [bare]`.
 #include <sys/prctl.h>
 #include <tutti/tutti.hpp>
 
@@ -9,6 +9,7 @@
 #include <string>
 #include <thread>
 
+#include "bare.hpp"
 #include "pairs.hpp"
 
 namespace {
@@ -18,6 +19,8 @@ using tutti::Communicator;
 
 constexpr std::size_t KiB = 1024;
 constexpr std::size_t MiB = 1024 * KiB;
+constexpr auto ten_sizes = std::to_array<std::size_t>(
+    {8, 200, KiB, 5000, 16 * KiB, 100'000, 256 * KiB, 1'500'000, 4 * MiB, 64 * MiB});
 
 /// A sum in one call over separate buffers. Rank 0 gives ones and the others zeros, so any type is exact.
 class Sum {
@@ -40,6 +43,31 @@ class Sum {
 
   Side blocking() {
     return side([this] { tutti::check(tutti_run(world_.handle(), &call_)); });
+  }
+
+  Side nonblocking() {
+    return side([this] {
+      tutti_request* request = nullptr;
+      tutti::check(tutti_start(world_.handle(), &call_, &request));
+      tutti::check(tutti_request_wait(request));
+      tutti::check(tutti_request_free(request));
+    });
+  }
+
+  Side persistent() {
+    tutti_request* made = nullptr;
+    tutti::check(tutti_prepare(world_.handle(), &call_, &made));
+    return side([request = std::shared_ptr<tutti_request>(made, tutti_request_free)] {
+      tutti::check(tutti_request_start(request.get()));
+      tutti::check(tutti_request_wait(request.get()));
+    });
+  }
+
+  /// Only for fp32 in one buffer.
+  Side bare(bench::BareAllreduce& loop) {
+    return side([&loop, own = buffers_.front()] {
+      loop(static_cast<const float*>(own.send), static_cast<float*>(own.receive), own.count);
+    });
   }
 
   /// The caller sleeps between the start and the wait, so its core is free.
@@ -89,8 +117,7 @@ void show(const Communicator& world, const std::string& what, const bench::Compa
 
 void compare_types(Communicator& world) {
   for (const auto& [type, name] : {std::pair{TUTTI_BFLOAT16, "bf16"}, {TUTTI_FLOAT16, "fp16"}}) {
-    for (const std::size_t bytes : std::initializer_list<std::size_t>{
-             8, 200, KiB, 5000, 16 * KiB, 100'000, 256 * KiB, 1'500'000, 4 * MiB, 64 * MiB}) {
+    for (const std::size_t bytes : ten_sizes) {
       show(world, std::string(name) + " / fp32, " + std::to_string(bytes) + " B",
            bench::compare(world, Sum(world, type, bytes).blocking(),
                           Sum(world, TUTTI_FLOAT32, bytes).blocking()));
@@ -103,6 +130,24 @@ void compare_fused(Communicator& world) {
     show(world, "1,000 buffers of " + std::to_string(each) + " B / one buffer",
          bench::compare(world, Sum(world, TUTTI_FLOAT32, 1000 * each, 1000).blocking(),
                         Sum(world, TUTTI_FLOAT32, 1000 * each).blocking()));
+  }
+}
+
+void compare_styles(Communicator& world) {
+  for (const std::size_t bytes : ten_sizes) {
+    Sum sum(world, TUTTI_FLOAT32, bytes);
+    const std::string rest = " / blocking, " + std::to_string(bytes) + " B";
+    show(world, "non-blocking" + rest, bench::compare(world, sum.nonblocking(), sum.blocking()));
+    show(world, "persistent" + rest, bench::compare(world, sum.persistent(), sum.blocking()));
+  }
+}
+
+void compare_bare(Communicator& world) {
+  bench::BareAllreduce loop(world);
+  for (const std::size_t bytes : ten_sizes) {
+    Sum sum(world, TUTTI_FLOAT32, bytes);
+    show(world, "tutti / bare loop, " + std::to_string(bytes) + " B",
+         bench::compare(world, sum.blocking(), sum.bare(loop)));
   }
 }
 
@@ -139,15 +184,15 @@ void measure_overlap(Communicator& world) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const std::map<std::string, void (*)(Communicator&)> parts{{"types", compare_types},
-                                                             {"fused", compare_fused},
-                                                             {"large", compare_large},
-                                                             {"overlap", measure_overlap}};
+  const std::map<std::string, void (*)(Communicator&)> parts{
+      {"types", compare_types},     {"fused", compare_fused},   {"large", compare_large},
+      {"overlap", measure_overlap}, {"styles", compare_styles}, {"bare", compare_bare}};
   std::vector<std::string> names(argv + 1, argv + argc);
-  if (names.empty()) names = {"types", "fused", "large", "overlap"};
+  if (names.empty()) names = {"types", "fused", "large", "overlap", "styles", "bare"};
   Communicator world = tutti::join();
   for (const std::string& name : names) {
-    if (!parts.contains(name)) throw std::invalid_argument(name + " is not types, fused, large or overlap");
+    if (!parts.contains(name))
+      throw std::invalid_argument(name + " is not types, fused, large, overlap, styles or bare");
     parts.at(name)(world);
   }
 } catch (const std::exception& error) {

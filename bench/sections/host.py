@@ -18,11 +18,17 @@ def medians(pattern: str, output: str) -> dict[int, float]:
 def ratio_rows(context: Context) -> list[list[str]]:
     output = "".join(context.program(2, "bench_ratios") for _ in range(context.runs(3)))
     rows = []
-    for name in ("bf16", "fp16"):
-        ratios = medians(rf"^{name} / fp32, (\d+) B +([\d.]+)", output)
+    for name, other, title in (
+        ("bf16", "fp32", "bf16 over fp32 of the same bytes"),
+        ("fp16", "fp32", "fp16 over fp32 of the same bytes"),
+        ("non-blocking", "blocking", "a non-blocking call that is waited for at once over a blocking one"),
+        ("persistent", "blocking", "a persistent call that is waited for at once over a blocking one"),
+        ("tutti", "bare loop", "a call over a bare loop"),
+    ):
+        ratios = medians(rf"^{name} / {other}, (\d+) B +([\d.]+)", output)
         worst = max(ratios, key=ratios.__getitem__)
         text = f"{geometric_mean(ratios.values()):.2f}; at most {ratios[worst]:.2f}, at {size_text(worst)}"
-        rows.append([f"Time of {name} over fp32 of the same bytes (geometric mean)", text])
+        rows.append([f"Time of {title} (geometric mean)", text])
 
     fused = medians(r"^1,000 buffers of (\d+) B / one buffer +([\d.]+)", output)
     title = f"Time of 1,000 fused buffers of {', '.join(map(size_text, fused))} over one buffer of their size"
@@ -44,7 +50,7 @@ def job_milliseconds(context: Context) -> float:
 
 
 def itself(context: Context) -> list[str]:
-    """types, fusing, overlap, workers, the tuner's overhead and start-up"""
+    """types, call styles, bare loops, fusing, overlap, workers, the tuner's overhead and start-up"""
     rows = ratio_rows(context)
 
     words = ["-n", "1", "--sizes", "64M"]
@@ -80,4 +86,12 @@ def memory(context: Context) -> list[str]:
         r"allreduce of +(\d+) bytes: at most ([\d.]+ MiB)", context.program(ranks, "bench_memory")
     )
     rows = [[size_text(int(size)), extra] for size, extra in lines]
-    return [table([f"Allreduce in place, {ranks} ranks", "Beyond the buffer"], rows)]
+    output = "".join(context.program(count, "bench_wide") for count in ([4] if context.quick else [16, 96]))
+    wide = matches(r"^(\d+) ranks: each has ([\d.]+ MiB) .*, ([\d.]+ MiB) of page tables and (\d+)", output)
+    return [
+        table([f"Allreduce in place, {ranks} ranks", "Beyond the buffer"], rows),
+        table(
+            ["Ranks on the host", "A rank's share", "Its page tables", "Its descriptors"],
+            list(map(list, wide)),
+        ),
+    ]

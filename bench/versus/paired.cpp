@@ -2,7 +2,7 @@
 // The peer is the MPI, or with VERSUS_ONECCL oneCCL. versus.py builds and starts it:
 //
 //   paired [--in-place] [--shared] [--oversubscribed] [--self-check | --preload | --overhead]
-//          [--settings=TEXT] OPERATION:BYTES...
+//          [--first-calls] [--settings=TEXT] OPERATION:BYTES...
 //
 // For each pair of batches, rank 0 prints "pair OPERATION BYTES PEER_SECONDS TUTTI_SECONDS".
 #include <mpi.h>
@@ -38,12 +38,16 @@ constexpr int warm_up_calls = 4;
 constexpr double settling_seconds = 0.3;
 constexpr int settling_calls = 100;
 constexpr int pairs = 7;
+/// With --first-calls, so many of each side count, in batches of ten and as one pair.
+constexpr int first_calls = 200;
+constexpr int first_calls_in_batch = 10;
 
 struct Arguments {
   bool in_place = false;
   bool shared = false;
   bool oversubscribed = false;
   bool self_check = false;
+  bool first_calls = false;
   bool preload = false;   ///< tutti is reached through MPI's functions.
   bool overhead = false;  ///< Those take the peer's place.
   std::string settings;
@@ -62,6 +66,8 @@ Arguments parse(std::span<char*> words) {
       arguments.oversubscribed = true;
     } else if (word == "--self-check") {
       arguments.self_check = true;
+    } else if (word == "--first-calls") {
+      arguments.first_calls = true;
     } else if (word == "--preload") {
       arguments.preload = true;
     } else if (word == "--overhead") {
@@ -93,7 +99,9 @@ class Side {
         library_(std::move(library)),
         case_(test_case),
         barrier_(barrier),
-        calls_(test_case.cycle()) {
+        calls_(test_case.cycle()) {}
+
+  void warm_up() {
     double spent = 0;
     constexpr bool settles = std::is_same_v<Library, Preload>;
     for (int made = 0; spent < (settles ? settling_seconds : warm_up_seconds) ||
@@ -109,9 +117,16 @@ class Side {
   Batch run_batch() {
     // The first call finds the caches as the other side left them.
     run_round();
+    return time_calls(calls_);
+  }
+
+  Batch time_calls(int calls) {
+    const auto mean = [&](Clock::duration total) {
+      return std::chrono::duration<double>(total).count() / calls;
+    };
     Clock::duration inside{};
     const auto start = Clock::now();
-    for (int i = 0; i < calls_; ++i) inside += run_round();
+    for (int i = 0; i < calls; ++i) inside += run_round();
     std::array means{mean(inside) / case_.trips(), mean(Clock::now() - start)};
     case_.check<Library>(name_);
     PMPI_Allreduce(MPI_IN_PLACE, means.data(), 2, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
@@ -131,10 +146,6 @@ class Side {
     return end - start;
   }
 
-  [[nodiscard]] double mean(Clock::duration total) const {
-    return std::chrono::duration<double>(total).count() / calls_;
-  }
-
   std::string_view name_;
   Library library_;
   Case& case_;
@@ -143,10 +154,19 @@ class Side {
 };
 
 /// The times of each pair. The sides take turns to go first, so that drift favours neither.
-std::array<std::array<double, 2>, pairs> alternate(const auto& make_peer, const auto& make_other) {
-  auto peer = make_peer();
-  auto other = make_other();
-  std::array<std::array<double, 2>, pairs> times{};
+std::vector<std::array<double, 2>> time_pairs(auto peer, auto other, bool first_calls_only) {
+  if (first_calls_only) {
+    constexpr int batches = first_calls / first_calls_in_batch;
+    std::array<double, 2> means{};
+    for (int batch = 0; batch < batches; ++batch) {
+      means[0] += peer.time_calls(first_calls_in_batch).call / batches;
+      means[1] += other.time_calls(first_calls_in_batch).call / batches;
+    }
+    return {means};
+  }
+  peer.warm_up();
+  other.warm_up();
+  std::vector<std::array<double, 2>> times(pairs);
   for (int pair = 0; pair < pairs; ++pair) {
     if (pair % 2 == 0) times[pair][0] = peer.run_batch().call;
     times[pair][1] = other.run_batch().call;
@@ -180,6 +200,9 @@ void run(const Arguments& arguments, int rank, int ranks, const auto& peer_for) 
     const auto peer = [&] { return Side("the peer", peer_for(name), ordinary, barrier); };
     const auto preload = [&] { return Side("the preload", Preload{}, ordinary, barrier); };
     const auto native = [&] { return Side("tutti", Tutti{world->handle()}, test_case, barrier); };
+    const auto alternate = [&](const auto& first, const auto& second) {
+      return time_pairs(first(), second(), arguments.first_calls);
+    };
     const auto times = arguments.overhead     ? alternate(preload, native)
                        : arguments.preload    ? alternate(peer, preload)
                        : arguments.self_check ? alternate(peer, peer)

@@ -78,6 +78,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--ranks", "-n", type=positive, default=2, help="more than there are cores makes the peers yield")
     add("--shared", action="store_true", help="tutti uses buffers from its allocator")
     add("--in-place", action="store_true", help="both libraries work in place")
+    add("--first-calls", action="store_true", help="time the first 200 calls, in a new job for each case")
     add("--tcp", action="store_true", help="both libraries use loopback TCP")
     add("--network", choices=LAYOUTS, help="each rank is a host of the test network")
     add("--peers", type=names_from(PEERS), default="all", help=f"all, or of {', '.join(PEERS)}")
@@ -128,6 +129,7 @@ def program_arguments(arguments: argparse.Namespace, job: Job, cases: list[Case]
         "--shared": arguments.shared,
         "--oversubscribed": job.oversubscribed,
         "--self-check": arguments.self_check,
+        "--first-calls": arguments.first_calls,
         "--preload": arguments.preload,
         "--overhead": arguments.overhead,
     }
@@ -201,6 +203,7 @@ def heading(arguments: argparse.Namespace, job: Job, peers: list[str]) -> str:
     ]
     facts += ["tutti on its shared buffers" if arguments.shared else "ordinary buffers"]
     facts += ["in place"] if arguments.in_place else []
+    facts += ["the first 200 calls"] if arguments.first_calls else []
     facts += arguments.settings.split()
     facts += [f"{name}={value}" for name, value in os.environ.items() if name.startswith(("TUTTI_", "CCL_"))]
     versions = ", ".join(dict.fromkeys(map(described, peers)))
@@ -218,15 +221,21 @@ def compare(arguments: argparse.Namespace) -> None:
     peers = fit_peers(arguments, job)
     programs = {peer: build_program(PEERS[peer], build, oneccl=peer in ONECCL) for peer in peers}
     cases = [(operation, size) for operation in arguments.operations for size in arguments.sizes]
-    words = program_arguments(arguments, job, cases)
+    cases_of_jobs = [[case] for case in cases] if arguments.first_calls else [cases]
 
     runs: list[Run] = []
     for number in range(1, arguments.runs + 1):
         runs.append({case: [] for case in cases})
         for peer in peers:
             print(f"versus: run {number} of {arguments.runs}, {peer}", file=sys.stderr)
-            command = [*preloading(arguments, build), str(programs[peer]), *words]
-            output = run_job(peer, job, arguments.network, command, SECONDS_PER_CASE * len(cases))
+            output = ""
+            for own in cases_of_jobs:
+                command = [
+                    *preloading(arguments, build),
+                    str(programs[peer]),
+                    *program_arguments(arguments, job, own),
+                ]
+                output += run_job(peer, job, arguments.network, command, SECONDS_PER_CASE * len(cases))
             scores = scores_of(peer, output)
             if scores.keys() != set(cases):
                 raise Failure(f"the job with {peer} did not report every case:\n{output}")
