@@ -144,7 +144,8 @@ void compare_styles(Communicator& world) {
 
 void compare_bare(Communicator& world) {
   bench::BareAllreduce loop(world);
-  for (const std::size_t bytes : ten_sizes) {
+  // Beyond the caches it would need streaming stores.
+  for (const std::size_t bytes : std::span(ten_sizes).first(9)) {
     Sum sum(world, TUTTI_FLOAT32, bytes);
     show(world, "tutti / bare loop, " + std::to_string(bytes) + " B",
          bench::compare(world, sum.blocking(), sum.bare(loop)));

@@ -41,6 +41,9 @@ void reduce_then_broadcast(Schedule& s, const Group& g, const Block& data) {
 void direct_reduce_scatter(Schedule& s, const Group& g, const Blocks& data);
 void direct_allgather(Schedule& s, const Group& g, const Blocks& data);
 void one_shot_allreduce(Schedule& s, const Group& g, const Block& data);
+inline constexpr int ranks_per_leader = 4;
+constexpr int leaders_among(int ranks) { return (ranks + ranks_per_leader - 1) / ranks_per_leader; }
+void multi_leader_allreduce(Schedule& s, const Group& g, const Block& data);
 void linear_broadcast(Schedule& s, const Group& g, const Block& data, Rank root);
 void linear_reduce(Schedule& s, const Group& g, const Block& data, Rank root);
 void linear_gather(Schedule& s, const Group& g, const Blocks& data, Rank root);

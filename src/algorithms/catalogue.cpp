@@ -25,6 +25,8 @@ constexpr auto allreduce_rows = [] {
        cost<each_vector>, "Every rank gets every vector and sums them itself."},
       {allreduce, "two_shot", "nreduce fixed_order", allreduce_of<direct_reduce_scatter, direct_allgather>,
        flat | shares_parts, cost<each_block, each_block>, "Each rank sums one part and gives it to all."},
+      {allreduce, "multi_leader", "", multi_leader_allreduce, flat | shares_parts | redundant,
+       cost<each_leader, each_leader>, "Every fourth rank sums one part and gives it to all."},
       {allreduce, "linear", "basic_linear", reduce_then_broadcast<linear_reduce, linear_broadcast>, flat,
        cost<each_vector, each_vector>, "The first rank sums for all."},
       {allreduce, "nonoverlapping", "non-overlapping",

@@ -250,6 +250,13 @@ inline Cost bruck_forwarding(const Terms& t) {
   return {single_digits(t.p, radix), 1.0 * hops / t.p};
 }
 
+/// Between all ranks and each leader. A rank may meet busy receivers at all other leaders first.
+inline Cost each_leader(const Terms& t) {
+  const int leaders = leaders_among(t.p);
+  const int steps = t.p - 1 + leaders - 1;
+  return bound(steps, 1.0 * steps / leaders);
+}
+
 inline Cost chains(const Terms& t) {
   const int count = chains_for(t.p, t.parameters);
   const int steps = (t.p - 1) / count + count - 1;

@@ -1,4 +1,6 @@
 // No rank passes another's data on. So every sum is one reduction of all inputs, in the group's order.
+#include <algorithm>
+
 #include "algorithms/algorithms.hpp"
 
 namespace tutti::core {
@@ -28,6 +30,21 @@ void direct_allgather(Schedule& s, const Group& g, const Blocks& data) {
 void one_shot_allreduce(Schedule& s, const Group& g, const Block& data) {
   s.share(g.others(), data);
   reduce_from_all(s, g, data);
+}
+
+/// Every fourth rank sums one part and gives it to all. The messages are a quarter as many as if each did.
+void multi_leader_allreduce(Schedule& s, const Group& g, const Block& data) {
+  const Group leaders = g.range(0, leaders_among(g.size()), ranks_per_leader);
+  const auto part_of = [&](Rank leader) { return data.part(leaders.index_of(leader), leaders.size()); };
+  std::vector<Rank> others;
+  std::ranges::copy_if(g.others(), std::back_inserter(others),
+                       [&](Rank rank) { return leaders.index_of(rank) >= 0; });
+  for (const Rank leader : others) s.send(leader, part_of(leader));
+  if (leaders.has_self()) {
+    reduce_from_all(s, g, part_of(g.self()));
+    s.share(g.others(), part_of(g.self()));
+  }
+  for (const Rank leader : others) s.receive(leader, part_of(leader));
 }
 
 /// The root sends to each rank. p-1 messages, n(p-1) bytes.

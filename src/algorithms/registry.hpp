@@ -29,7 +29,7 @@ enum Trait : unsigned {
   takes_scale_out = 64,
   hierarchical = 128,           ///< Follows the layout, so it cannot be another's scale-out algorithm.
   nested = 256 | hierarchical,  ///< Adds in the schedule's SumOrder: the same bits as any other nested one.
-  redundant = 512,  ///< On a switched network it is another algorithm under a new name, so it is not tried.
+  redundant = 512,  ///< Where ranks have their own cores and links, it gains nothing. So it is not tried.
   takes_rank_map = 1024,       ///< Though nested, it has a phase that gains from another arrangement.
   radix_counts_chains = 2048,  ///< Its radix is a number of chains, not the size of a team.
   sends_whole_vectors = 4096,  ///< To all ranks, so one_shot_limit applies.

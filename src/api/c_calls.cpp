@@ -80,6 +80,7 @@ tutti_status tutti_request_start(tutti_request* request) {
   return guarded([&] {
     const Communicator& own = *required(request, "request").communicator;
     // Afterwards the request may be gone: another thread can free it once its callback has run.
+    const std::shared_ptr<Communicator> kept = request->has_callback ? request->communicator : nullptr;
     if (!request->started) request->started = true;
     bool waits = !request->has_callback && request->call.binder->settings().synchronous &&
                  is_collective(request->call.shape.operation);

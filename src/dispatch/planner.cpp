@@ -120,7 +120,9 @@ void Planner::bind_data(const Shape& shape, const Problem& problem, const Choice
                    overflows_cache(2 * problem.bytes * neighbours);
   if (uses_board(choice, problem)) binding.least_posting_bytes = least_posting_bytes(shape.operation);
   if (is_fit_for_flat(shape, choice, binding)) binding.flat = &*binding.plan->flat;
-  binding.lending = settings.single_copy == Switch::on ? Lending::any : Lending::shared;
+  const bool copies_once = settings.single_copy == Switch::automatic ? prefers_single_copy(problem)
+                                                                     : settings.single_copy == Switch::on;
+  binding.lending = copies_once ? Lending::any : Lending::shared;
   binding.workers =
       info_.workers.for_call_of(has_private_counts(shape.operation) ? UINT64_MAX : problem.bytes);
 }

@@ -300,9 +300,9 @@ class StartUp {
           self_);
     JobInfo info = make_info(std::ranges::max(sharing));
     EngineConfig job = make_job(is_crowded);
-    info.workers = job.workers =
-        start_workers(*background_, settings_, hosts_, self_,
-                      settings_.worker_count > 1 ? share_of_cores(cards_, kernels, self_) : 1);
+    const int cores = share_of_cores(cards_, kernels, self_);
+    job.can_overlap = cores > 1 || !settings_.worker_affinity.empty() || hosts_.hosts() > 1;
+    info.workers = job.workers = start_workers(*background_, settings_, hosts_, self_, cores);
     auto engine = std::make_shared<ProgressEngine>(background_, std::move(job));
     Membership membership{config_.name, self_, std::vector<Rank>(cards_.size()),
                           std::vector(cards_.size(), engine->new_context_id())};

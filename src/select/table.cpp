@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 
+#include "base/message_sizes.hpp"
 #include "select/sums.hpp"
 
 namespace tutti::core {
@@ -27,6 +28,9 @@ Entry large_across_hosts(const Problem& problem, std::string_view otherwise) {
   return {"topo", "large, with several ranks a host: data crosses the network once for each host"};
 }
 
+/// Messages that are summed stay in their senders' pools until all have come. Two slices must fit there.
+std::uint64_t summed_in_pool(const Locality& where) { return where.pool_size * 3 / 8; }
+
 /// All are flat, so that sums on one host are the same bits whichever runs.
 Entry reduction_on_one_host(Pattern pattern, const Problem& problem) {
   const auto others = static_cast<std::uint64_t>(problem.where.layout.ranks() - 1);
@@ -45,6 +49,9 @@ Entry reduction_on_one_host(Pattern pattern, const Problem& problem) {
       problem.bytes <= 64 * KiB) {
     return {"linear", "small, and each message costs: it sends the fewest"};
   }
+  const std::uint64_t part = std::min(problem.bytes, summed_in_pool(problem.where)) / (others + 1);
+  if (problem.where.shared_memory && problem.where.ranks_per_core >= 4 && others >= 8 && part <= 8 * KiB)
+    return {"multi_leader", "many ranks share a core: a few sum for all, in fewer messages"};
   if (problem.bytes * others <= (problem.where.shared_memory ? 16 * KiB : 128 * KiB)) return one_shot;
   return {"two_shot", "large: every rank sums a part"};
 }
@@ -166,22 +173,36 @@ bool uses_board(const Choice& choice, const Problem& problem) {
   return has_root(problem.operation) || layout.ranks() > 4 * layout.hosts();
 }
 
+bool prefers_single_copy(const Problem& problem) {
+  const Locality& where = problem.where;
+  const auto ranks = static_cast<std::uint64_t>(where.layout.ranks());
+  // A reader's turn comes so late that a copy would have left the caches, and cost main memory twice more.
+  return problem.operation == Operation::alltoall && where.shared_memory && where.is_crowded() && ranks > 8 &&
+         problem.bytes / ranks > short_limit && problem.bytes * ranks >= 32 * MiB;
+}
+
 void choose_slices(const Problem& problem, Choice& choice) {
   const Locality& where = problem.where;
   const auto ranks = static_cast<std::uint64_t>(where.layout.ranks());
   const Pattern pattern = pattern_of(problem.operation);
   // About what one rank holds of a slice. In a large job, any less would make messages too small.
   std::uint64_t budget = std::max(4 * MiB, 32 * KiB * ranks);
-  // Messages that are summed stay in their senders' pools until all have come. Two slices must fit there.
   if (where.shared_memory && ranks > 8 && reduces(problem.operation))
-    budget = std::max(where.pool_size * 3 / 8, 2 * KiB * ranks);
+    budget = std::max(summed_in_pool(where), 2 * KiB * ranks);
   const std::uint64_t message = where.shared_memory ? where.buffer_size : 512 * KiB;
   choice.slice_bytes = std::min(message, budget / ranks);
-  if (!has_blocks(pattern) && problem.bytes > choice.slice_bytes) {
+  if (where.shared_memory && pattern == Pattern::broadcast && choice.algorithm->is(root_only) &&
+      uses_board(choice, problem)) {
+    choice.slice_bytes = posting_limit;
+  } else if (prefers_single_copy(problem) && choice.algorithm->name == "linear") {
+    choice.slice_bytes = 256 * KiB;
+  } else if (!has_blocks(pattern) && problem.bytes > choice.slice_bytes) {
     // An algorithm that cuts the vector up gets a slice whose average message has that size.
     const Cost cost = choice.algorithm->cost(where.layout, choice.parameters);
     const auto parts = static_cast<std::uint64_t>(std::lround(cost.steps / std::max(cost.bytes, 1e-3)));
-    const auto copies = static_cast<std::uint64_t>(std::max(cost.bytes / 2, 1.0));
+    // Parts stay in their senders' pools, however many of them one rank sums.
+    const bool holds_no_copies = where.shared_memory && choice.algorithm->is(shares_parts);
+    const auto copies = static_cast<std::uint64_t>(holds_no_copies ? 1 : std::max(cost.bytes / 2, 1.0));
     choice.slice_bytes = std::max(choice.slice_bytes, std::min(message * parts, budget / copies));
   }
   choice.slices_in_flight = where.shared_memory && !where.is_crowded() && ranks == 2 ? 1 : 2;

@@ -19,6 +19,9 @@ bool must_be_linear(const Problem& problem);
 /// Sets the algorithm and the reason.
 Choice look_up(const Problem& problem, Order order);
 
+/// Whether peers should read large messages through the kernel, if no setting says.
+bool prefers_single_copy(const Problem& problem);
+
 /// Sets the slices for the algorithm that has been chosen.
 void choose_slices(const Problem& problem, Choice& choice);
 

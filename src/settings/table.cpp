@@ -247,7 +247,8 @@ std::vector<Setting> make_table() {
        "Ports to listen on, for firewalls. A process needs one.", read_port_range},
       {"single_copy", "auto, on or off", "auto", job, local,
        "Lets a peer on the host read ordinary buffers through the kernel, where that is permitted. auto "
-       "times both ways on large point-to-point messages, and keeps the faster.",
+       "times both ways on large point-to-point messages, and keeps the faster. It also uses it for a "
+       "large alltoall of many ranks that share cores.",
        three_way(&Values::single_copy)},
       {"settings_file", "a path", "", job, local, "A file of `name = value` lines.",
        text(&Values::settings_file)},

@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 
+#include "base/message_sizes.hpp"
 #include "base/types.hpp"
 
 namespace tutti::core {
@@ -58,9 +59,6 @@ constexpr bool is_well_formed(const Header& header, std::size_t bytes) {
 using Ticket = std::uint64_t;
 /// Names memory that the receiver has borrowed from a link. Zero names none.
 using Loan = std::uint64_t;
-
-/// Up to here a message in shared memory is copied, whole and at once: lending or pipelining would cost more.
-inline constexpr std::size_t short_limit = 32 * KiB;
 
 /// Whether the peer may read the sender's own bytes, which keeps the send open until it has. With any value
 /// but `never`, a link may also keep them to send later: they must not change before `done` or `withdraw`.

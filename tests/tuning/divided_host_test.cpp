@@ -91,5 +91,19 @@ TEST(CrowdedHosts, TheModelCountsTheWorkOfAllRanks) {
   EXPECT_GT(one_shot_over_linear(48), 3);
 }
 
+TEST(CrowdedHosts, GetMessagesThatAreWorthATurnOnACore) {
+  const auto choice_for = [](Operation operation, std::uint64_t bytes, int ranks_per_core) {
+    const Locality where{Layout::even(96, 96), true, ranks_per_core, 16 * KiB, MiB};
+    return choose({.operation = operation, .bytes = bytes, .where = where}, Settings());
+  };
+  const Choice sum = choice_for(Operation::allreduce, 4 * MiB, 48);
+  EXPECT_EQ(sum.algorithm->name, "multi_leader");
+  EXPECT_EQ(sum.slice_bytes, 24 * (16 * KiB));
+  EXPECT_EQ(choice_for(Operation::allreduce, 4 * MiB, 1).algorithm->name, "two_shot");
+  EXPECT_EQ(choice_for(Operation::broadcast, 4 * MiB, 48).slice_bytes, 128 * KiB);
+  EXPECT_EQ(choice_for(Operation::alltoall, 6 * MiB, 48).slice_bytes, 256 * KiB);
+  EXPECT_EQ(choice_for(Operation::alltoall, 6 * MiB, 1).slice_bytes, 16 * KiB);
+}
+
 }  // namespace
 }  // namespace tutti::core

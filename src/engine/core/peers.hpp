@@ -24,6 +24,8 @@ struct EngineConfig {
   Duration timeout{};
   Duration busy_wait{};
   bool crowded = false;  ///< The host has more ranks than cores for them.
+  /// A second thread can move a call on while the program computes: it has a core, or waits for a network.
+  bool can_overlap = true;
   FlightRecorder recorder{};
   std::size_t ipc_cache_size = 1;
   Workers workers{};

@@ -25,7 +25,8 @@ constexpr Duration first_sleep = 2ms;
 /// For a transport or a device, which cannot wake anyone.
 constexpr Duration polling_interval = 200us;
 /// After work was handed over, the background thread keeps looking at this interval for a while, so that a
-/// series of non-blocking calls pays for one wake-up.
+/// series of non-blocking calls pays for one wake-up. Each look takes a core from the program, so the
+/// interval doubles, up to the alert time, for as long as the program finishes all of its calls itself.
 constexpr Duration short_sleep = 250us;
 constexpr Duration alert_time = 2ms;
 /// A program that does something else for this long, between starting a call and waiting, gains from having
@@ -52,7 +53,9 @@ ProgressEngine::ProgressEngine(std::shared_ptr<BackgroundThread> background, Eng
       patience_(job.crowded ? when_crowded : with_own_core(job.busy_wait)),
       narrow_patience_(job.crowded ? when_crowded
                                    : with_own_core(std::min(job.busy_wait, longest_narrow_wait))),
-      scheduler_(background_->connections(), std::move(job)) {
+      can_overlap_(job.can_overlap),
+      scheduler_(background_->connections(), std::move(job)),
+      alert_sleep_(short_sleep) {
   background_->add(*this);
 }
 
@@ -167,21 +170,26 @@ bool ProgressEngine::start(CommunicatorState& comm, Request& request, StreamOrde
                         (is_collective(request.call.shape.operation) && comm.runs_flat());
   is_small ? scheduler_.peers().flush() : void(scheduler_.progress());
   if (request.state == Request::State::idle) request.is_settled.store(true, std::memory_order_release);
-  const bool wakes = !is_small && request.state == Request::State::running &&
+  const bool wakes = !is_small && can_overlap_ && request.state == Request::State::running &&
                      request.call.shape.operation != Operation::receive && note_large_start();
   // From here on the request may be gone: another thread can free it once its callback has run.
   run_callbacks(lock);
   hand_over();
   lock.unlock();
-  if (wakes) background_->wake();
+  if (wakes) {
+    background_->wake();
+    // That thread may have taken this one's core meanwhile, which is not the program's work.
+    started_at_ = Clock::now();
+  }
   return true;
 }
 
 bool ProgressEngine::note_large_start() {
   // Nobody has waited for the one before yet, or nobody does, because it has a callback.
   const Clock::time_point now = Clock::now();
-  if (started_at_ != Clock::time_point() && now - started_at_ > least_overlap) overlaps_ = true;
-  const bool is_first = std::exchange(started_at_, now) < now - least_overlap;
+  const Clock::time_point before = started_at_.exchange(now);
+  const bool is_first = before < now - least_overlap;
+  if (before != Clock::time_point() && is_first) overlaps_ = true;
   return overlaps_ && is_first && drivers_ == 0;
 }
 
@@ -204,8 +212,8 @@ bool ProgressEngine::test(Request& request) {
 void ProgressEngine::wait(CommunicatorState& comm, Request& request, bool cancel_if_unmatched) {
   if (request.is_settled.load(std::memory_order_acquire)) return;
   Lock lock(mutex_);
-  if (started_at_ != Clock::time_point())
-    overlaps_ = Clock::now() - std::exchange(started_at_, {}) > least_overlap;
+  if (started_at_.load() != Clock::time_point())
+    overlaps_ = Clock::now() - started_at_.exchange({}) > least_overlap;
   if (cancel_if_unmatched) comm.cancel(request);
   if (request.state != Request::State::idle) complete(lock, comm, request);
   request.is_settled.store(true, std::memory_order_release);
@@ -337,19 +345,21 @@ SleepPlan ProgressEngine::serve() {
   if (handed_over_.exchange(false, std::memory_order_relaxed)) alert_until_ = now + alert_time;
   const bool stays_alert = now < alert_until_;
   const bool was_watching = std::exchange(watching_, false);
+  const Duration alert_sleep = stays_alert ? alert_sleep_ : short_sleep;
+  alert_sleep_ = std::min(2 * alert_sleep, alert_time);
 
   Lock lock(mutex_, std::try_to_lock);
   if (!lock && !stays_alert && served_soon_) lock.lock();
-  if (!lock) return {-1, stays_alert || served_soon_ ? short_sleep : tick};
+  if (!lock) return {-1, stays_alert || served_soon_ ? alert_sleep : tick};
   served_soon_ = stays_alert;
   if (scheduler_.departure().has_left()) return {-1, forever};
-  if (drivers_ > 0) return {-1, stays_alert ? short_sleep : tick};
+  if (drivers_ > 0) return {-1, stays_alert ? alert_sleep : tick};
   if (scheduler_.has_work()) return serve_work(lock);
 
   const bool moved = scheduler_.progress_and_check();
   run_callbacks(lock);
   if (scheduler_.has_work() || moved) return {-1, Duration::zero()};
-  if (stays_alert) return {-1, short_sleep};
+  if (stays_alert) return {-1, alert_sleep};
   if (was_watching) quiet_until_ = now + quiet_time;
   if (now < quiet_until_) return {-1, quiet_until_ - now};
   watching_ = true;
@@ -373,6 +383,7 @@ SleepPlan ProgressEngine::serve_work(Lock& lock) {
   constexpr int most_passes = 1024;
   int passes = 0;
   bool stalled = false;
+  alert_sleep_ = short_sleep;
   const auto poll = [&] {
     if (stalled || mutex_.is_contended() || drivers_ > 0 || !scheduler_.has_work() || ++passes > most_passes)
       return Progress::done;

@@ -92,20 +92,23 @@ class ProgressEngine final : BackgroundThread::Client {
   std::shared_ptr<BackgroundThread> background_;
   WaitPolicy patience_;
   WaitPolicy narrow_patience_;
+  bool can_overlap_;
   std::atomic<std::uint32_t> next_context_id_ = 0;
 
   Mutex mutex_;
   Scheduler scheduler_;
   int drivers_ = 0;
   unsigned yields_ = 0;
-  Clock::time_point started_at_;  ///< Of the latest large call that did not block, until a thread waits.
-  bool overlaps_ = false;         ///< The program did other work during the one before.
+  /// Of the latest large call that did not block, until a thread waits.
+  std::atomic<Clock::time_point> started_at_;
+  bool overlaps_ = false;  ///< The program did other work during the one before.
 
   /// The background thread will look within a moment, so it needs no waking. Only it clears this, with the
   /// lock.
   std::atomic<bool> served_soon_ = false;
   std::atomic<bool> handed_over_ = false;
   // The background thread's own.
+  Duration alert_sleep_;
   Clock::time_point alert_until_;
   Clock::time_point quiet_until_;
   bool watching_ = false;

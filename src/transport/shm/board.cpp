@@ -13,31 +13,31 @@ bool Board::is_free(Posting& posting) {
   return !posting.pinned;
 }
 
-bool Board::set_up() {
-  const std::size_t offset = segment_.offsets().board(segment_.self());
-  if (!segment_.reserve(offset, postings_.size() * posting_size_)) {
-    posting_size_ = 0;
+bool Board::reserve(Posting& posting, std::size_t bytes) {
+  const std::size_t offset =
+      segment_.offsets().board(segment_.self()) + (&posting - postings_.data()) * posting_limit;
+  if (!segment_.reserve(offset, bytes)) {
+    largest_ = 0;
     return false;
   }
-  std::byte* memory = segment_.data() + offset;
-  for (Posting& posting : postings_) {
-    posting.data = std::exchange(memory, memory + posting_size_);
-    posting.readers.reserve(static_cast<std::size_t>(segment_.offsets().ranks()));
-  }
+  posting.data = segment_.data() + offset;
+  posting.reserved = bytes;
+  for (Posting& each : postings_) each.readers.reserve(static_cast<std::size_t>(segment_.offsets().ranks()));
   return true;
 }
 
 Board::Posting* Board::take(std::size_t bytes, Turn turn) {
-  if (bytes > posting_size_ || (postings_.front().data == nullptr && !set_up())) return nullptr;
+  if (bytes > largest_) return nullptr;
   auto* const posting = std::ranges::find_if(postings_, is_free);
-  if (posting == postings_.end()) return nullptr;
+  if (posting == postings_.end() || (bytes > posting->reserved && !reserve(*posting, std::bit_ceil(bytes))))
+    return nullptr;
   posting->pinned = true;
   posting->turn = turn;
   return posting;
 }
 
 bool Board::is_held_before(std::size_t bytes, Turn turn) const {
-  return bytes <= posting_size_ && std::ranges::any_of(postings_, [&](const Posting& posting) {
+  return bytes <= largest_ && std::ranges::any_of(postings_, [&](const Posting& posting) {
            return posting.turn.series == turn.series && posting.turn.number < turn.number;
          });
 }

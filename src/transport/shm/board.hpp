@@ -20,12 +20,12 @@ class Board {
   struct Posting {
     Turn turn;
     std::byte* data = nullptr;
-    bool pinned = false;  ///< Its writer will lend it to more readers.
+    std::size_t reserved = 0;  ///< Bytes that have pages.
+    bool pinned = false;       ///< Its writer will lend it to more readers.
     std::vector<std::pair<Link*, Ticket>> readers;
   };
 
-  explicit Board(const Segment& segment)
-      : segment_(segment), posting_size_(segment.offsets().frame_limit()) {}
+  explicit Board(const Segment& segment) : segment_(segment) {}
 
   /// A pinned posting that nobody reads; null if there is none that holds `bytes`.
   Posting* take(std::size_t bytes, Turn turn);
@@ -34,10 +34,10 @@ class Board {
 
  private:
   static bool is_free(Posting& posting);
-  bool set_up();
+  bool reserve(Posting& posting, std::size_t bytes);
 
   const Segment& segment_;
-  std::size_t posting_size_;
+  std::size_t largest_ = posting_limit;  ///< Zero once pages have been refused.
   std::array<Posting, shm::postings_per_board> postings_;
 };
 

@@ -16,9 +16,7 @@ namespace tutti::core::shm {
 
 inline constexpr std::size_t tickets_per_ring = 32;
 inline constexpr std::size_t postings_per_board = 8;
-/// That a rank gives to one link, and to all of them.
 inline constexpr std::size_t exchange_buffers_per_link = 8;
-inline constexpr std::size_t most_exchange_buffers = 7 * exchange_buffers_per_link;
 /// Processors fetch lines in pairs, so words with different writers are kept this far apart.
 inline constexpr std::size_t apart = 2 * cache_line;
 inline constexpr std::size_t page = 4 * KiB;
@@ -120,6 +118,10 @@ constexpr std::size_t frame_limit_for(int ranks_on_host) {
 
 constexpr std::size_t pool_size_for(int ranks_on_host) { return ranks_on_host <= 32 ? 2 * MiB : MiB; }
 
+constexpr std::size_t exchange_buffers_for(int ranks_on_host) {
+  return (ranks_on_host <= 32 ? std::min(ranks_on_host - 1, 7) : 2) * exchange_buffers_per_link;
+}
+
 /// Parts of one kind lie together, so that a rank needs few page tables.
 class Offsets {
  public:
@@ -128,11 +130,11 @@ class Offsets {
         frame_limit_(frame_limit),
         slots_(std::clamp<std::size_t>(std::bit_floor(1024 / (ranks_ - 1)), 8, 64)),
         pool_size_(pool_size_for(ranks)),
-        exchange_buffers_(std::min((ranks_ - 1) * exchange_buffers_per_link, most_exchange_buffers)),
+        exchange_buffers_(exchange_buffers_for(ranks)),
         rings_(whole_pages(opened(ranks, 0))),
         pools_(rings_ + ranks_ * rings_size()),
         boards_(pools_ + ranks_ * pool_size_),
-        exchanges_(boards_ + ranks_ * postings_per_board * frame_limit_),
+        exchanges_(boards_ + ranks_ * postings_per_board * posting_limit),
         spares_(exchanges_ + ranks_ * exchange_buffers_ * frame_limit_) {}
 
   [[nodiscard]] int ranks() const { return static_cast<int>(ranks_); }
@@ -155,7 +157,7 @@ class Offsets {
   }
   [[nodiscard]] std::size_t pool(int rank) const { return pools_ + rank * pool_size_; }
   [[nodiscard]] std::size_t board(int rank) const {
-    return boards_ + rank * postings_per_board * frame_limit_;
+    return boards_ + rank * postings_per_board * posting_limit;
   }
   [[nodiscard]] std::size_t exchange_buffer(int rank, std::size_t number) const {
     return exchanges_ + (rank * exchange_buffers_ + number) * frame_limit_;
