@@ -32,7 +32,7 @@ set_tests_properties(units PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
 tutti_test(jobs
   SOURCES bootstrap/environment.cpp dispatch/candidates.cpp dispatch/sums.cpp dispatch/tuning.cpp
           engine/backlog.cpp engine/callbacks.cpp engine/failures.cpp engine/leaving.cpp engine/lending.cpp
-          engine/mismatches.cpp engine/mpi_semantics.cpp engine/resources.cpp engine/shrinking.cpp
+          engine/mismatches.cpp engine/mpi_semantics.cpp engine/overlap.cpp engine/resources.cpp engine/shrinking.cpp
           engine/small_calls.cpp engine/stalls.cpp engine/timeouts.cpp report/reports.cpp runtime/adapters.cpp runtime/extensions.cpp
           runtime/hosts.cpp runtime/joining.cpp runtime/nested_jobs.cpp transport/ofi.cpp
   LIBRARIES tutti_test_support tutti_algorithms nlohmann_json::nlohmann_json fmt::fmt)

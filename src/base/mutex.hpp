@@ -7,6 +7,8 @@
 
 #include <atomic>
 
+#include "base/wait.hpp"
+
 namespace tutti::core {
 
 class Mutex {
@@ -17,6 +19,10 @@ class Mutex {
     if (try_lock()) [[likely]]
       return;
     contenders_.fetch_add(1);
+    // A holder that sees a contender soon lets go, and a sleep would take longer than that.
+    constexpr int most_looks = 128;
+    for (int look = 0; look < most_looks && held_.load(std::memory_order_relaxed) != 0; ++look)
+      relax_processor();
     while (!try_lock()) syscall(SYS_futex, &held_, FUTEX_WAIT_PRIVATE, 1, nullptr);
     contenders_.fetch_sub(1, std::memory_order_relaxed);
   }

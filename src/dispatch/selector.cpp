@@ -60,14 +60,30 @@ void Selector::announce(const char* algorithm, const char* reason) {
   dispatcher_.last_reason.store(reason, std::memory_order_release);
 }
 
+inline const Selector::Memo* Selector::find_quiet(const Shape& shape) {
+  const Memo* memo = find(shape);
+  const bool is_quiet = memo != nullptr && memo->version == memo->size_class->version &&
+                        memo->size_class->calls < memo->size_class->quiet_until && !sees_each_call_;
+  return is_quiet ? memo : nullptr;
+}
+
+inline const Binding& Selector::repeat(const Memo& memo) {
+  ++memo.size_class->calls;
+  announce(memo.algorithm, memo.reason);
+  return memo.binding;
+}
+
 const Binding& Selector::bind(const Call& call) {
-  const Memo* memo = find(call.shape);
-  if (memo == nullptr || memo->version != memo->size_class->version ||
-      memo->size_class->calls >= memo->size_class->quiet_until || sees_each_call_) [[unlikely]]
+  const Memo* memo = find_quiet(call.shape);
+  if (memo == nullptr) [[unlikely]]
     return bind_slowly(call);
-  ++memo->size_class->calls;
-  announce(memo->algorithm, memo->reason);
-  return memo->binding;
+  return repeat(*memo);
+}
+
+const Binding* Selector::bind_early(const Call& call) {
+  const Memo* memo = find_quiet(call.shape);
+  // A flat plan is quicker, even though it must wait.
+  return memo == nullptr || !memo->binding.plan || memo->binding.flat != nullptr ? nullptr : &repeat(*memo);
 }
 
 Selector::Memo& Selector::add(const Shape& shape) {

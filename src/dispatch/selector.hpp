@@ -33,6 +33,7 @@ class Selector final : public Binder {
   Selector(Dispatcher& dispatcher, Settings settings, bool internal = false);
 
   const Binding& bind(const Call& call) override;
+  const Binding* bind_early(const Call& call) override;
   void restart_clock() override { dispatcher_.tuning.restart_clock(); }
   void finish() override { dispatcher_.tuning.finish(); }
 
@@ -55,6 +56,9 @@ class Selector final : public Binder {
   Memo* find(const Shape& shape);
   Memo& add(const Shape& shape);
   void find_size_class(Memo& memo);
+  /// Null unless the call can be bound as the last of its shape was.
+  const Memo* find_quiet(const Shape& shape);
+  const Binding& repeat(const Memo& memo);
   const Binding& bind_slowly(const Call& call);
   const Binding& bind_turn(const Call& call, Memo& memo);
   Binding bind_choice(const Memo& memo, Choice choice);

@@ -1,5 +1,5 @@
-// A communicator's collectives, which run one at a time in the order of issue, each as a window of slices
-// or, if it is small, as a flat plan.
+// A communicator's collectives, which start and end in the order of issue. Each runs as a window of slices
+// or, if it is small, as a flat plan. The window may reach into a second call, if that is independent.
 #pragma once
 
 #include <array>
@@ -28,14 +28,18 @@ class Collectives final : public PendingCollectives {
   void resume() { paused_ = false; }
   /// True if anything moved.
   bool advance();
+  /// Then nothing but `submit` and `deliver` may be called.
+  [[nodiscard]] bool is_unlocked() const { return unlocker_.is_unlocked(); }
   void deliver(Rank source, Arrival& arrival);
+  /// Frames of running slices have been put aside for the next `advance`.
+  [[nodiscard]] bool has_deferred_frames() const { return has_deferred_frames_; }
   /// Ends every call with `error`, and lets go of all memory.
   void abandon(const Error& error);
 
   void for_each(auto&& visit) const { queue_.for_each(visit); }
-  [[nodiscard]] const CallHistory& history() const override { return running_.history; }
+  [[nodiscard]] const CallHistory& history() const override { return history_; }
   [[nodiscard]] bool is_idle() const override { return queue_.empty(); }
-  [[nodiscard]] Request* head() const override { return running_.call == nullptr ? nullptr : queue_.front(); }
+  [[nodiscard]] Request* head() const override { return first_->call == nullptr ? nullptr : queue_.front(); }
   [[nodiscard]] bool blocks_a_thread() const override {
     return queue_.find([](const Request& request) { return request.blocks_a_thread; }) != nullptr;
   }
@@ -44,21 +48,32 @@ class Collectives final : public PendingCollectives {
  private:
   static constexpr std::size_t most_in_flight = 16;
 
+  struct Window : RunningCollective {
+    std::unique_ptr<Slice>& slot(std::uint64_t index) { return slices[index % most_in_flight]; }
+    [[nodiscard]] int in_flight() const { return static_cast<int>(next_slice - oldest_slice); }
+
+    Request* request = nullptr;
+    std::uint64_t oldest_slice = 0;
+    std::array<std::unique_ptr<Slice>, most_in_flight> slices;
+  };
+
   void leave_to_candidate(Request& request, const Binding& binding) {
     request.candidates_turn = binding.shadow  ? Request::Turn::shadow
                               : binding.timed ? Request::Turn::timed
                                               : Request::Turn::plain;
     paused_ = binding.timed;
-    if (binding.shadow) running_.history.discount();
+    if (binding.shadow) history_.discount();
     issued_ -= binding.shadow ? 1 : 0;
   }
   bool begin();
+  bool begin_second();
   void end();
   /// On a device, none until the stream's earlier work is done.
   int slices_in_flight(Request& request);
-  void prepare_slices();
-  void start_slice(const FlatRun* begun = nullptr);
-  bool poll_peers();
+  void prepare_slices(Window& window, Request& request);
+  bool advance_slices(Window& window, int most_slices);
+  void start_slice(Window& window, const FlatRun* begun = nullptr);
+  bool poll_peers(Window& window);
   /// For a send that has no credit.
   void extend_credit(Rank rank);
   void replay_unexpected();
@@ -66,21 +81,27 @@ class Collectives final : public PendingCollectives {
   /// later one.
   bool is_of_running_call(Rank source, const Header& header);
   /// Null if the frame's slice has not started. Throws if it never will.
-  Slice* slice_for(Rank source, const Header& header);
-  std::unique_ptr<Slice>& slot(std::uint64_t index) { return slices_[index % most_in_flight]; }
+  Window* window_for(Rank source, const Header& header);
+  [[nodiscard]] bool must_defer(const Window& window, const Arrival& arrival) const;
+  void deliver_to(Window& window, Rank source, Arrival& arrival);
 
   EngineServices engine_;
   Members& members_;
   SpareSlices& spare_slices_;
   IntrusiveQueue<Request> queue_;
   bool paused_ = false;
+  bool has_deferred_frames_ = false;
+  bool has_tried_second_ = false;
   std::uint32_t issued_ = 0;
-  std::uint64_t oldest_slice_ = 0;
   std::uint64_t slices_started_ = 0;  ///< In all calls.
   FlatRun flat_{members_, engine_.frames};
-  std::array<std::unique_ptr<Slice>, most_in_flight> slices_;
   std::vector<std::int64_t> extended_credit_;  ///< By rank; empty until there is any.
-  RunningCollective running_;
+  Unlocker unlocker_{engine_.lock};
+  std::array<Window, 2> windows_{{{{unlocker_}}, {{unlocker_}}}};
+  Window* first_ = &windows_.front();
+  /// It enters the history when it becomes the first. So fault detection knows of one running call only.
+  Window* second_ = &windows_.back();
+  CallHistory history_;
 };
 
 }  // namespace tutti::core

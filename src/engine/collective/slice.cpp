@@ -142,15 +142,21 @@ void Slice::run_ready() {
       unpack(index);
     } else if (step.action == Action::reduce) {
       reduce(index);
-    } else if (step.action == Action::copy && staging_.is_in_runs()) {
-      copy_runs(runs_of(step.result), runs_of(step.operands.front()));
     } else if (step.action == Action::copy) {
-      const Place& from = places_[step.operands.front()];
-      std::byte* to = places_[step.result].data;
-      if (to != from.data)
-        running_->binding->workers.copy(to, from.data, from.bytes, running_->binding->stream);
+      const int from = step.operands.front();
+      fill(step.result, staging_.is_in_runs() ? runs_of(from) : Runs(places_[from].data, places_[from].bytes),
+           running_->binding->stream);
     }
     complete(index);
+  }
+}
+
+void Slice::fill(int value, Runs from, bool stream) {
+  const auto [to, bytes] = places_[value];
+  if (staging_.is_in_runs()) {
+    running_->unlocker.run(bytes, [&] { copy_runs(runs_of(value), from); });
+  } else if (bytes > 0 && to != from.data()) {
+    running_->unlocker.run(bytes, [&] { running_->binding->workers.copy(to, from.data(), bytes, stream); });
   }
 }
 

@@ -12,8 +12,9 @@
 
 namespace tutti::core {
 
-/// The collective at the head of a communicator's queue.
+/// A collective that is under way.
 struct RunningCollective {
+  Unlocker& unlocker;
   const Call* call = nullptr;
   const Binding* binding = nullptr;
   /// By source of the plan: messages that the slices in flight still expect.
@@ -22,7 +23,8 @@ struct RunningCollective {
   std::uint64_t next_slice = 0;
   /// What `call` points at once a block has been redirected.
   Call redirected;
-  CallHistory history;
+  std::uint32_t sequence = 0;  ///< As CallHistory counts, like the next.
+  std::uint32_t number = 0;
 
   [[nodiscard]] bool is_small() const {
     return call->longest_share * call->shape.element_size <= eager_limit;
@@ -105,6 +107,8 @@ class Slice {
     if (--states_[step].waits == 0) ready_[ready_end_++] = step;
   }
   void complete(int step);
+  /// Copies into a value, which may lie in fused buffers.
+  void fill(int value, Runs from, bool stream);
 
   /// Takes a block of another count to where the program wants it. False if that cannot be.
   bool redirect(int index, Rank source, std::uint64_t count);
@@ -124,9 +128,7 @@ class Slice {
 
   void reduce(int index);
   bool reduce_into_message(const Plan::Step& step, Fold& fold);
-  void fold(const Plan::Step& step, const Fold& fold) {
-    staging_.is_in_runs() ? fold_runs(step, fold) : fold_contiguous(fold);
-  }
+  void fold(const Plan::Step& step, const Fold& fold);
   void fold_contiguous(const Fold& fold);
 
   [[nodiscard]] Runs runs_of(int value) const;

@@ -5,7 +5,7 @@
 namespace tutti::core {
 
 void Slice::disagree(const std::string& how) const {
-  fail(Status::mismatch, "call {} on {} ({}): {}", running_->history.number(), members_->name(),
+  fail(Status::mismatch, "call {} on {} ({}): {}", running_->number, members_->name(),
        running_->binding->signature.text(), how);
 }
 
@@ -46,12 +46,14 @@ void Slice::deliver(Rank source, Arrival& arrival) {
     for (const int value : step.operands) {
       const auto [data, bytes] = places_[value];
       if (state.moved >= before && state.moved < before + bytes && arrival.size() > 0) {
-        state.moved +=
-            arrival.move_to(data + (state.moved - before), before + bytes - state.moved, workers, stream);
+        state.moved += arrival.move_to(data + (state.moved - before), before + bytes - state.moved, workers,
+                                       stream, running_->unlocker);
       }
       before += bytes;
     }
   }
+  // Again, since another thread may have flushed meanwhile.
+  members_->peers().touch((*members_)[source].job_rank);
   if (state.moved < state.size) return;
   arrival.finish();
   if (running_->binding->arrivals != nullptr) [[unlikely]]
@@ -121,10 +123,8 @@ void Slice::unpack(int index) {
     Place& place = places_[value];
     if (plan_->flow.values[value].storage != Flow::Storage::output) {
       place.data = next;
-    } else if (staging_.is_in_runs()) {
-      copy_runs(runs_of(value), {next, place.bytes});
     } else {
-      running_->binding->workers.copy(place.data, next, place.bytes);
+      fill(value, {next, place.bytes}, false);
     }
     next += place.bytes;
   }

@@ -5,22 +5,27 @@ namespace tutti::core {
 namespace {
 
 /// The user's function overwrites its right side, so each step of the fold works on a copy.
-void fold_with_function(const Call& call, const Fold& fold, Pool& pool) {
+void fold_with_function(const Call& call, const Fold& fold, Peers& peers, Unlocker& unlocker) {
+  Pool& pool = peers.pool();
   const std::size_t size = call.shape.element_size;
   const std::size_t tile = std::max<std::size_t>(16 * KiB / size, 1);
   std::array<std::byte*, 2> tiles{pool.take(tile * size), pool.take(tile * size)};
-  for (std::size_t first = 0; first < fold.count; first += tile) {
-    const std::size_t count = std::min(tile, fold.count - first);
-    const std::byte* left = fold.inputs.front() + first * size;
-    for (const std::byte* input : fold.inputs.subspan(1)) {
-      copy_bytes(tiles[0], input + first * size, count * size);
-      call.function(left, tiles[0], count, call.function_context);
-      left = tiles[0];
-      std::swap(tiles[0], tiles[1]);
+  // It may take any time, whatever the size.
+  unlocker.run(SIZE_MAX, [&] {
+    const std::scoped_lock one_at_a_time(peers.operator_lock());
+    for (std::size_t first = 0; first < fold.count; first += tile) {
+      const std::size_t count = std::min(tile, fold.count - first);
+      const std::byte* left = fold.inputs.front() + first * size;
+      for (const std::byte* input : fold.inputs.subspan(1)) {
+        copy_bytes(tiles[0], input + first * size, count * size);
+        call.function(left, tiles[0], count, call.function_context);
+        left = tiles[0];
+        std::swap(tiles[0], tiles[1]);
+      }
+      copy_bytes(fold.out + first * size, left, count * size);
+      if (fold.copy != nullptr) copy_bytes(fold.copy + first * size, left, count * size);
     }
-    copy_bytes(fold.out + first * size, left, count * size);
-    if (fold.copy != nullptr) copy_bytes(fold.copy + first * size, left, count * size);
-  }
+  });
   for (std::byte* used : tiles) pool.give(used, tile * size);
 }
 
@@ -28,8 +33,16 @@ void fold_with_function(const Call& call, const Fold& fold, Pool& pool) {
 
 void Slice::fold_contiguous(const Fold& fold) {
   const Binding& binding = *running_->binding;
-  binding.kernel != nullptr ? binding.workers.fold(binding.kernel, fold, binding.element_size)
-                            : fold_with_function(*running_->call, fold, members_->peers().pool());
+  binding.kernel != nullptr
+      ? binding.workers.fold(binding.kernel, fold, binding.element_size)
+      : fold_with_function(*running_->call, fold, members_->peers(), running_->unlocker);
+}
+
+void Slice::fold(const Plan::Step& step, const Fold& fold) {
+  // The user's function needs the pool first.
+  const std::size_t bytes = running_->binding->kernel == nullptr ? 0 : places_[step.result].bytes;
+  running_->unlocker.run(bytes * fold.inputs.size(),
+                         [&] { staging_.is_in_runs() ? fold_runs(step, fold) : fold_contiguous(fold); });
 }
 
 void Slice::reduce(int index) {
@@ -73,6 +86,7 @@ bool Slice::reduce_into_message(const Plan::Step& step, Fold& work) {
     work.out = std::exchange(work.copy, nullptr);
   }
   try {
+    const auto claim = as_shared(*link).keep_claim();
     fold(step, work);
     for (const int receive : step.messages) check_not_withdrawn(receive);
   } catch (...) {

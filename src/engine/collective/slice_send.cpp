@@ -22,7 +22,7 @@ Header Slice::begin_send(int index, Member& member) {
   return {kind_and_call(Kind::slice, signature.call),
           signature.extent,
           member.context_id,
-          running_->history.sequence(),
+          running_->sequence,
           static_cast<std::uint32_t>(index_ << ordinal_bits) | static_cast<std::uint32_t>(step.ordinal),
           state.size - state.moved};
 }
@@ -40,7 +40,7 @@ CopyStrategy::SendOptions Slice::options_of(const Plan::Step& send, const Link& 
   return {send.lendable ? binding.lending : Lending::never,
           one_way ? CopyStrategy::one_way(link, call.longest_share * binding.element_size)
                   : CopyStrategy::Direction::exchange,
-          binding.workers, one_way && !reduces(call.shape.operation)};
+          binding.workers, one_way && !reduces(call.shape.operation), &running_->unlocker};
 }
 
 std::size_t Slice::list_pieces(const Plan::Step& send, std::size_t skip) {
@@ -79,6 +79,8 @@ bool Slice::send(int index) {
                           ? link->send(header, {&posting, 1}, Lending::posting)
                           : members_->peers().copier().send(member.job_rank, *link, header,
                                                             std::span(pieces_).first(count), options);
+    // Again, since another thread may have flushed meanwhile.
+    members_->peers().touch(member.job_rank);
     if (!sent.accepted) return false;
     moved_ = true;
     state.moved += static_cast<std::uint32_t>(sent.bytes);
@@ -117,7 +119,7 @@ std::optional<Bytes> Slice::post_posting(const Plan::Step& step, Link& link, std
     if (posting.on_board == nullptr) return Bytes();
     std::byte* next = posting.on_board->data;
     for (const Bytes piece : std::span(pieces_).first(count)) {
-      members_->peers().copier().post(next, piece, running_->binding->workers);
+      members_->peers().copier().post(next, piece, running_->binding->workers, running_->unlocker);
       next += piece.size();
     }
   }

@@ -4,6 +4,7 @@
 #include <exception>
 #include <new>
 
+#include "engine/core/unlocker.hpp"
 #include "kernels/workers.hpp"
 #include "memory/host/pool.hpp"
 #include "transport/shm/shm_link.hpp"
@@ -92,6 +93,22 @@ class Arrival {
     frame_.data += bytes;
     frame_.size -= bytes;
     if (frame_.size == 0) finish();
+    return bytes;
+  }
+
+  /// The same, but without the lock if the link need not show the frame meanwhile.
+  std::size_t move_to(std::byte* to, std::size_t room, const Workers& workers, bool stream,
+                      Unlocker& unlocker) {
+    const std::size_t bytes = frame_.size;
+    if (bytes > room || !unlocker.unlocks_for(bytes) || !can_keep() || !link_->shares_memory())
+      return move_to(to, room, workers, stream);
+    const Loan loan = unexpected_ == nullptr ? link_->borrow() : 0;
+    moved_ = true;
+    frame_.size = 0;
+    unlocker.run(bytes, [&] { workers.copy(to, frame_.data, bytes, stream); });
+    const auto give_back = [loan](Link* link) { link->give_back(loan); };
+    const std::unique_ptr<Link, decltype(give_back)> borrowed(link_, give_back);
+    check();
     return bytes;
   }
 

@@ -106,6 +106,9 @@ class Binder {
   /// The result must be run, and lasts until the next call. An Error refuses the call and leaves the
   /// communicator working.
   virtual const Binding& bind(const Call& call) = 0;
+  /// The same, while the call before is still running. Null, with nothing changed, if the call needs more
+  /// than a known plan: the tuner's attention, say.
+  virtual const Binding* bind_early(const Call& /*call*/) { return nullptr; }
   /// A timed call has had to wait for the program's own work.
   virtual void restart_clock() {}
   virtual void finish() = 0;

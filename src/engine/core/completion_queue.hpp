@@ -86,6 +86,7 @@ struct EngineServices {
   FramePoller& frames;
   CompletionQueue& completions;
   AwakeClock& clock;
+  Mutex& lock;
 };
 
 }  // namespace tutti::core

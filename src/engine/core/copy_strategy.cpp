@@ -27,7 +27,15 @@ Sent CopyStrategy::carry(MethodTimer& timer, ShmLink& link, Header header, Bytes
   const auto fill = [&](bool stream) {
     for (std::size_t sent = 0, filled = 0; filled < size;) {
       const std::size_t length = size - filled < part + part / 2 ? size - filled : part;
-      options.workers.copy(room.data + filled, bytes.data() + filled, length, stream);
+      const auto copy = [&] {
+        options.workers.copy(room.data + filled, bytes.data() + filled, length, stream);
+      };
+      if (options.unlocker != nullptr) {
+        const auto claim = link.keep_claim();
+        options.unlocker->run(length, copy);
+      } else {
+        copy();
+      }
       filled += length;
       if (!link.commit(header, room, sent, filled)) continue;
       header.size -= static_cast<std::uint32_t>(filled - sent);
@@ -40,8 +48,10 @@ Sent CopyStrategy::carry(MethodTimer& timer, ShmLink& link, Header header, Bytes
   return {true, size};
 }
 
-void CopyStrategy::post(std::byte* to, Bytes bytes, const Workers& workers) {
-  const auto fill = [&](bool stream) { workers.copy(to, bytes.data(), bytes.size(), stream); };
+void CopyStrategy::post(std::byte* to, Bytes bytes, const Workers& workers, Unlocker& unlocker) {
+  const auto fill = [&](bool stream) {
+    unlocker.run(bytes.size(), [&] { workers.copy(to, bytes.data(), bytes.size(), stream); });
+  };
   bytes.size() < least_bytes ? fill(false) : copy_on_timer(boards_timer_, bytes.size(), fill);
 }
 

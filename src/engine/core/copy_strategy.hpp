@@ -10,6 +10,7 @@
 #include <array>
 #include <vector>
 
+#include "engine/core/unlocker.hpp"
 #include "kernels/workers.hpp"
 #include "transport/shm/shm_link.hpp"
 
@@ -64,6 +65,7 @@ class CopyStrategy {
     Workers workers{};
     /// The receiver has nothing else to do, so it should copy one part out while the next is copied in.
     bool in_parts = false;
+    Unlocker* unlocker = nullptr;
   };
 
   /// Timing anything less would show only the clock.
@@ -89,7 +91,7 @@ class CopyStrategy {
   }
 
   /// Into a posting on the board.
-  void post(std::byte* to, Bytes bytes, const Workers& workers);
+  void post(std::byte* to, Bytes bytes, const Workers& workers, Unlocker& unlocker);
 
  private:
   static Sent carry(MethodTimer& timer, ShmLink& link, Header header, Bytes bytes,

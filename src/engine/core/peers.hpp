@@ -46,6 +46,8 @@ class Peers {
   FlightRecorder& recorder() { return recorder_; }
   [[nodiscard]] Waits::Owner owner() const { return owner_; }
   Pool& pool() { return pool_; }
+  /// Held around the program's operators, which need not be thread-safe.
+  Mutex& operator_lock() { return operator_lock_; }
   CopyStrategy& copier() { return copier_; }
   [[nodiscard]] const Workers& workers() const { return workers_; }
   /// The other way is to let the peer read a large message through the kernel.
@@ -156,6 +158,7 @@ class Peers {
   Waits::Owner owner_ = std::this_thread::get_id();
   Network network_;
   Pool pool_;
+  Mutex operator_lock_;
   CopyStrategy copier_;
   Workers workers_;
   MethodTimer single_copy_;

@@ -62,11 +62,12 @@ bool CommunicatorState::uses_a_device() const {
 }
 
 bool CommunicatorState::advance() {
+  if (is_unlocked()) return false;
   bool moved = false;
   if (is_working()) [[likely]] {
     guarded([&] {
       moved = collectives_.advance();
-      if (!messages_.is_idle()) moved |= messages_.advance();
+      if (!messages_.is_idle() && is_working()) moved |= messages_.advance();
     });
   }
   if (!failure_) [[likely]]
@@ -132,7 +133,7 @@ void CommunicatorState::deliver_control_frame(Rank source, const Header& header,
 }
 
 void CommunicatorState::watch(Clock::time_point now) {
-  if (is_working()) guarded([&] { watchdog_.watch(now); });
+  if (is_working() && !is_unlocked()) guarded([&] { watchdog_.watch(now); });
   guarded([&] {
     if (mismatch_report_ && mismatch_report_->advance(now)) conclude();
   });

@@ -48,7 +48,10 @@ class CommunicatorState {
   Attempt receive_at_once(Request& request);
   [[nodiscard]] bool runs_flat() const { return collectives_.runs_flat(); }
   [[nodiscard]] bool has_messages() const { return !messages_.is_idle(); }
-  /// True if anything moved.
+  /// A thread works on its collectives without the lock.
+  [[nodiscard]] bool is_unlocked() const { return collectives_.is_unlocked(); }
+  [[nodiscard]] bool has_deferred_frames() const { return collectives_.has_deferred_frames(); }
+  /// True if anything moved. It may let go of the lock for a while.
   bool advance();
   /// A frame from a rank of the job.
   void deliver(Rank peer, Arrival& arrival);
@@ -81,6 +84,7 @@ class CommunicatorState {
   /// Lets go of all memory.
   void abandon(const Error& error);
 
+  int drivers = 0;         ///< Threads that wait for its calls, and are awake.
   bool is_active = false;  ///< On its owner's list of communicators to advance.
 
  private:

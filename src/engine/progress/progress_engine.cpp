@@ -54,7 +54,7 @@ ProgressEngine::ProgressEngine(std::shared_ptr<BackgroundThread> background, Eng
       narrow_patience_(job.crowded ? when_crowded
                                    : with_own_core(std::min(job.busy_wait, longest_narrow_wait))),
       can_overlap_(job.can_overlap),
-      scheduler_(background_->connections(), std::move(job)),
+      scheduler_(background_->connections(), std::move(job), mutex_),
       alert_sleep_(short_sleep) {
   background_->add(*this);
 }
@@ -168,11 +168,13 @@ bool ProgressEngine::start(CommunicatorState& comm, Request& request, StreamOrde
   scheduler_.submit(comm, request);
   const bool is_small = request.state != Request::State::running ||
                         (is_collective(request.call.shape.operation) && comm.runs_flat());
-  is_small ? scheduler_.peers().flush() : void(scheduler_.progress());
-  if (request.state == Request::State::idle) request.is_settled.store(true, std::memory_order_release);
-  const bool wakes = !is_small && can_overlap_ && request.state == Request::State::running &&
-                     request.call.shape.operation != Operation::receive && note_large_start();
+  const bool has_callback = request.has_callback;
+  const bool is_receive = request.call.shape.operation == Operation::receive;
   // From here on the request may be gone: another thread can free it once its callback has run.
+  is_small ? scheduler_.peers().flush() : void(scheduler_.progress());
+  if (!has_callback && request.state == Request::State::idle)
+    request.is_settled.store(true, std::memory_order_release);
+  const bool wakes = !is_small && can_overlap_ && !is_receive && !comm.is_idle() && note_large_start();
   run_callbacks(lock);
   hand_over();
   lock.unlock();
@@ -223,10 +225,11 @@ void ProgressEngine::drive(Lock& lock, CommunicatorState& comm, Request& request
   request.awaited = request.blocks_a_thread = true;
   if (request.call.stands_by) end_stall(request, scheduler_.peers());
   ++drivers_;
+  ++comm.drivers;
   unsigned passes = 0;
   Duration longest_sleep = first_sleep;
   const auto poll = [&] {
-    const bool moved = scheduler_.progress();
+    const bool moved = scheduler_.progress(&comm);
     run_callbacks(lock);
     if (request.state == Request::State::idle) return Progress::done;
     if (++passes % passes_per_turn == 0 && (mutex_.is_contended() || passes % passes_per_check == 0))
@@ -241,6 +244,7 @@ void ProgressEngine::drive(Lock& lock, CommunicatorState& comm, Request& request
     if (how != Backoff::spin) rest(lock, comm, request, how, longest_sleep);
     if (how == Backoff::sleep) longest_sleep = std::min(2 * longest_sleep, tick);
   });
+  --comm.drivers;
   --drivers_;
 }
 
@@ -302,7 +306,9 @@ void ProgressEngine::rest(Lock& lock, CommunicatorState& comm, const Request& re
     const bool polls = patience_.progress.callback != nullptr;
     // A transfer in the other library takes many steps, and must not wait out a sleep for each.
     for (int turn = 0; turn < progress_per_sleep; ++turn) patience_.progress();
+    --comm.drivers;
     sleep(lock, request, std::min(polls ? polling_interval : longest_sleep, idle.period));
+    ++comm.drivers;
   } else if (++yields_ % yields_per_check == 0 && scheduler_.progress_and_check()) {
     return;
   }
@@ -393,6 +399,8 @@ SleepPlan ProgressEngine::serve_work(Lock& lock) {
   };
   wait_until({.spin = patience_.spin}, poll, [&](Backoff how) { stalled = how != Backoff::spin; });
   if (mutex_.is_contended() || drivers_ > 0) {
+    // One may have gone to sleep while this thread had its communicator.
+    scheduler_.completions().wake_one();
     served_soon_ = true;
     return {-1, short_sleep};
   }

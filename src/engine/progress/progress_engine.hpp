@@ -1,7 +1,8 @@
-// A rank's engine: all of its communicators in one job, under one lock.
+// A rank's engine: all of its communicators in one job. One lock guards their state, but not their large
+// copies and sums: see unlocker.hpp.
 //
-// Whichever thread waits drives everything. If work is left when no thread is waiting, the background thread
-// takes it over.
+// A thread that waits drives its own communicator, and all that no other thread waits for. If work is left
+// when no thread is waiting, the background thread takes it over.
 #pragma once
 
 #include <atomic>

@@ -2,14 +2,17 @@
 
 namespace tutti::core {
 
-Scheduler::Scheduler(ConnectionManager& connections, EngineConfig job)
-    : ipc_cache_size_(job.ipc_cache_size), peers_(connections, job), departure_(peers_, clock_, job.timeout) {
+Scheduler::Scheduler(ConnectionManager& connections, EngineConfig job, Mutex& lock)
+    : lock_(lock),
+      ipc_cache_size_(job.ipc_cache_size),
+      peers_(connections, job),
+      departure_(peers_, clock_, job.timeout) {
   spare_slices_.reserve(64);
 }
 
 CommunicatorState& Scheduler::open(const Membership& membership, IdleHook idle) {
   auto comm = std::make_unique<CommunicatorState>(static_cast<CommunicatorState::Owner&>(*this),
-                                                  EngineServices{*this, completions_, clock_}, peers_,
+                                                  EngineServices{*this, completions_, clock_, lock_}, peers_,
                                                   spare_slices_, membership, idle);
   const std::uint32_t number = comm->context_id();
   peers_.recorder().open(number, membership.name);
@@ -64,7 +67,7 @@ void Scheduler::deactivate_if_idle(CommunicatorState& comm) {
   active_.clear();
 }
 
-bool Scheduler::progress() {
+bool Scheduler::progress(const CommunicatorState* own) {
   bool moved = false;
   awaits_device_ = false;
   try {
@@ -72,17 +75,22 @@ bool Scheduler::progress() {
   } catch (...) {
     fail_all(current_error());
   }
-  // By index, since a frame may fail another communicator, which then joins the list.
+  // By index, since a frame may fail another communicator, which then joins the list. And other threads may
+  // change the list, but then something has moved, so that another round follows.
   for (std::size_t i = 0; i < active_.size();) {
     CommunicatorState& comm = *active_[i];
-    moved |= comm.advance();
+    if (own == nullptr || &comm == own || comm.drivers == 0) moved |= comm.advance();
     if (comm.is_idle()) {
       comm.is_active = false;
-      active_[i] = active_.back();
+      *std::ranges::find(active_, &comm) = active_.back();
       active_.pop_back();
     } else {
       ++i;
     }
+  }
+  if (active_.size() > 1) {
+    for (const CommunicatorState* comm : active_)
+      moved |= comm->has_deferred_frames() && !comm->is_unlocked();
   }
   peers_.flush();
   return moved;
@@ -125,6 +133,9 @@ void Scheduler::reconnect(Rank peer) {
   const std::unique_ptr<Link> old = peers_.reconnect(peer);
   if (old) departure_.note_replaced(peer, *old);
   for (const auto& [number, comm] : communicators_) comm->note_new_link(peer, old.get());
+  for (const auto& [number, comm] : communicators_) {
+    if (comm->has_failed()) comm->advance();
+  }
   progress();
 }
 
@@ -142,6 +153,8 @@ bool Scheduler::drain_links() {
     moved |= frames > 0;
     if (frames == most_frames) continue;
     if (network.has_replacement(peer)) [[unlikely]] {
+      // The calls that this fails must be able to end at once.
+      if (std::ranges::any_of(active_, &CommunicatorState::is_unlocked)) continue;
       reconnect(peer);
       moved = true;
     } else if (!peers_.is_gone(peer) && network.check_lost(peer, longest_reconnect)) {

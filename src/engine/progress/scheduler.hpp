@@ -12,7 +12,7 @@ namespace tutti::core {
 
 class Scheduler final : public FramePoller, CommunicatorState::Owner {
  public:
-  Scheduler(ConnectionManager& connections, EngineConfig job);
+  Scheduler(ConnectionManager& connections, EngineConfig job, Mutex& lock);
 
   Peers& peers() { return peers_; }
   CompletionQueue& completions() { return completions_; }
@@ -28,8 +28,9 @@ class Scheduler final : public FramePoller, CommunicatorState::Owner {
   void submit(CommunicatorState& comm, Request& request);
   /// Spares a pass after the last call has ended outside `progress`.
   void deactivate_if_idle(CommunicatorState& comm);
-  /// One round over the calls in progress. True if anything moved.
-  bool progress();
+  /// One round over the calls in progress. True if anything moved. It may let go of the lock for a while.
+  /// A thread that names its `own` communicator leaves others to the threads that wait for them.
+  bool progress(const CommunicatorState* own = nullptr);
   /// Also drains every link, asks the kernel what has happened, and checks for stalls.
   bool progress_and_check();
   bool poll(Rank peer) override;
@@ -63,6 +64,7 @@ class Scheduler final : public FramePoller, CommunicatorState::Owner {
   void reconnect(Rank peer);
   void deliver_elsewhere(Rank peer, Arrival& arrival);
 
+  Mutex& lock_;
   const std::size_t ipc_cache_size_;
   AwakeClock clock_;
   Peers peers_;

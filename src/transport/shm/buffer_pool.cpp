@@ -110,8 +110,8 @@ void BufferPool::reclaim(int peer) {
   if (holder.held == 0) return;
   const std::uint32_t word = segment_.ring(peer, segment_.self()).returned.load(std::memory_order_acquire);
   const std::uint32_t flipped = word ^ std::exchange(holder.returned, word);
-  for (std::uint32_t back = segment_.is_closed(peer) ? holder.held : holder.held & flipped; back != 0;
-       back &= back - 1)
+  const bool frees_all = segment_.is_closed(peer) && holder.filling == 0;
+  for (std::uint32_t back = frees_all ? holder.held : holder.held & flipped; back != 0; back &= back - 1)
     put_back(peer, static_cast<unsigned>(std::countr_zero(back)));
 }
 

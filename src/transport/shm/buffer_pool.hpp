@@ -28,6 +28,8 @@ class BufferPool {
   std::optional<Buffer> take(int peer, std::size_t bytes);
   /// For one that has not been sent.
   void put_back(int peer, unsigned handle);
+  /// While this rank is writing into one, a peer's death frees none.
+  void note_filling(int peer, int change) { holders_[peer].filling += change; }
   /// The offset of a buffer that the link to the peer keeps for good, if it should have one more.
   std::optional<std::size_t> grant_exchange_buffer(int peer);
 
@@ -55,6 +57,7 @@ class BufferPool {
     unsigned units = 0;
     unsigned lendable_units = 0;
     unsigned exchange_buffers = 0;
+    int filling = 0;
     bool has_spare_pages = false;
     std::array<Run, handles> runs{};
   };

@@ -45,9 +45,19 @@ class ShmLink final : public Link {
   bool done(Ticket ticket) override;
   void withdraw(Ticket ticket) override;
 
-  /// A buffer, if the link has one; it must be committed or given back at once. If `loan` is this link's and
-  /// may be written, it is that memory: the loan is used up and set to zero.
+  /// A buffer, if the link has one; it must be committed, given back or kept at once. If `loan` is this
+  /// link's and may be written, it is that memory: the loan is used up and set to zero.
   SendBuffer claim(std::size_t bytes, Loan& loan);
+  /// Until the result goes, others may use the link while a claimed buffer is being filled.
+  [[nodiscard]] auto keep_claim() {
+    --usable_slots_;
+    pool_.note_filling(peer_, 1);
+    const auto let_go = [](ShmLink* link) {
+      ++link->usable_slots_;
+      link->pool_.note_filling(link->peer_, -1);
+    };
+    return std::unique_ptr<ShmLink, decltype(let_go)>(this);
+  }
   /// Sends those of its bytes as a frame. Only a part before the last can be refused.
   bool commit(const Header& header, const SendBuffer& room, std::size_t begin, std::size_t end);
 
@@ -115,10 +125,10 @@ class ShmLink final : public Link {
   };
 
   bool has_slot(std::size_t count = 1) {
-    if (sent_ - consumed_ + count <= last_slot_ + 1) [[likely]]
+    if (sent_ - consumed_ + count <= usable_slots_) [[likely]]
       return true;
     consumed_ = out_.consumed.load(std::memory_order_acquire);
-    return sent_ - consumed_ + count <= last_slot_ + 1;
+    return sent_ - consumed_ + count <= usable_slots_;
   }
   shm::Slot& next_slot() { return out_slots_[sent_ & last_slot_]; }
   void publish(const Header& header, shm::Form form, std::uint32_t length) {
@@ -160,6 +170,7 @@ class ShmLink final : public Link {
   const shm::Slot* in_slots_;
   const shm::Status& peer_status_;
   std::uint64_t last_slot_;
+  std::uint64_t usable_slots_ = last_slot_ + 1;
   std::uint64_t sent_ = 0;
   std::uint64_t consumed_ = 0;  ///< The peer's count, as last read.
   std::uint64_t received_ = 0;
