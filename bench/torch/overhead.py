@@ -43,9 +43,7 @@ def all_reduce_on(backend: str) -> Variant:
 # PyTorch's backend "fake" does nothing.
 times = measure({backend: all_reduce_on(backend) for backend in ("tutti", "fake")}, 15, 0.015)
 added = median(own - nothing for own, nothing in zip(times["tutti"], times["fake"], strict=True))
-say(
-    f"all_reduce of 8 B: {added * 1e6:.1f} us more than the {median(times['fake']) * 1e6:.1f} us of no backend"
-)
+say(f"all_reduce of 8 B: {added * 1e6:.1f} us beyond the {median(times['fake']) * 1e6:.1f} us of no backend")
 for backend in ("tutti", "fake"):
     say(
         "a further group of {}: {:.2f} ms, {:.0f} KiB, {:.1f} descriptors".format(

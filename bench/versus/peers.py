@@ -123,11 +123,14 @@ def install_oneccl() -> None:
 
 def build_program(mpi: Mpi, build: Path, main: Path = HERE / "paired.cpp", oneccl: bool = False) -> Path:
     """The benchmark for this MPI, or for oneCCL on it. It loads libtutti.so, so it outlasts a new build."""
+    program = build / main.parent.name / ("oneccl" if oneccl else mpi.name)
+    if not main.exists():
+        # A bundle has the programs and their peers, and no sources.
+        return program
     # Intel's run-time package has no headers, and shares MPICH's binary interface.
     headers = MPICH if mpi is INTEL_MPI else mpi
     install(headers)
     install(mpi)
-    program = build / main.parent.name / ("oneccl" if oneccl else mpi.name)
     if oneccl:
         install_oneccl()
     library = mpi.prefix / "lib" / mpi.library
@@ -159,6 +162,8 @@ def launcher(peer: str, job: Job) -> tuple[list[str], dict[str, str]]:
     command = [str(mpi.prefix / "bin" / "mpiexec"), "-n", str(job.ranks)]
     if mpi is OPEN_MPI:
         environment |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+        # It would look for its files where it was installed, which is not where a bundle is.
+        environment |= dict.fromkeys(("OPAL_PREFIX", "PRTE_PREFIX", "PMIX_PREFIX"), str(mpi.prefix))
         flags = "--mca pml ob1 --mca btl " + (
             "self,tcp --mca btl_tcp_if_include lo" if job.tcp else "self,sm"
         )

@@ -215,7 +215,7 @@ def heading(arguments: argparse.Namespace, job: Job, peers: list[str]) -> str:
 
 def compare(arguments: argparse.Namespace) -> None:
     build = arguments.build.resolve()
-    if not (build / "lib" / "libtutti.so").exists():
+    if not any(build.glob("lib/libtutti.so*")):
         raise Failure(f"{build / 'lib' / 'libtutti.so'} does not exist: build tutti first, or give --build")
     job = Job(arguments.ranks, arguments.ranks > usable_cores(), arguments.tcp or bool(arguments.network))
     peers = fit_peers(arguments, job)
