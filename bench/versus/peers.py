@@ -162,8 +162,6 @@ def launcher(peer: str, job: Job) -> tuple[list[str], dict[str, str]]:
     command = [str(mpi.prefix / "bin" / "mpiexec"), "-n", str(job.ranks)]
     if mpi is OPEN_MPI:
         environment |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
-        # It would look for its files where it was installed, which is not where a bundle is.
-        environment |= dict.fromkeys(("OPAL_PREFIX", "PRTE_PREFIX", "PMIX_PREFIX"), str(mpi.prefix))
         flags = "--mca pml ob1 --mca btl " + (
             "self,tcp --mca btl_tcp_if_include lo" if job.tcp else "self,sm"
         )

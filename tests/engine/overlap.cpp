@@ -110,6 +110,51 @@ TEST(Overlap, ASecondCallMovesWhileTheFirstWaitsButEndsAfterIt) {
   });
 }
 
+// Rank 3 waits in the broadcast behind the late rank 2. Rank 0 is still in the reduce, but rank 1 has had
+// its broadcast all the same.
+TEST(Overlap, ARankThatHasFinishedASecondCallMayLeave) {
+  const Counter left;
+  run({.size = 4, .settings = "tuner=off reduce=linear broadcast=binomial"}, [&](Member& me) {
+    constexpr std::size_t count = 10'000;
+    for (const bool is_late : {false, true}) {
+      std::vector sum(count, 1);
+      std::vector news(count, me.rank == 0 ? 7 : -1);
+      if (is_late && me.rank == 2) {
+        left.await(1);
+        std::this_thread::sleep_for(std::chrono::milliseconds(700));
+      }
+      const OwnedRequest first = Call{TUTTI_REDUCE, {sum.data(), sum.data(), count}}.start(me.comm);
+      MUST(tutti_request_wait(Call{TUTTI_BROADCAST, {news.data(), news.data(), count}}.start(me.comm).get()));
+      EXPECT_EQ(news, std::vector(count, 7));
+    }
+    if (me.rank == 1) {
+      me.leave();
+      left.add();
+    }
+  });
+}
+
+TEST(Overlap, AnAbortDuringOneCallFailsTheNext) {
+  run({.settings = "reduce=linear"}, [](Member& me) {
+    HeldOperator held;
+    std::vector data(3, 1);
+    Call sum = held.sum_of(data);
+    sum.operation = TUTTI_REDUCE;
+    const OwnedComm doomed = duplicate(me.comm);
+    if (me.rank == 1) MUST(sum.run(doomed.get()));
+    if (me.rank == 0) {
+      const std::jthread thread([&] { static_cast<void>(sum.run(doomed.get())); });
+      held.begun.await(1);
+      int news = 7;
+      const OwnedRequest next = Call{TUTTI_BROADCAST, {&news, &news, 1}}.start(doomed.get());
+      EXPECT_EQ(tutti_abort(doomed.get(), "on purpose"), TUTTI_SUCCESS);
+      held.released.add();
+      EXPECT_ERROR(tutti_request_wait(next.get()), TUTTI_ERROR_ABORTED, "on purpose");
+    }
+    MUST(tutti_barrier(me.comm));
+  });
+}
+
 TEST(Overlap, ASecondCallThatDiffersIsNamedInItsTurn) {
   run_on_each_link({.size = 3, .settings = "tuner=off"}, [](Member& me) {
     constexpr std::size_t count = 10'000;

@@ -55,6 +55,8 @@ bool Collectives::advance() {
     }
     if (first_->oldest_slice < first_->slice_count) break;
     end();
+    // The communicator may have failed meanwhile, and then no further call may begin.
+    if (unlocker_.has_unlocked()) return true;
     moved = true;
   }
   return moved;

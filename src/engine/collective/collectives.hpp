@@ -40,6 +40,7 @@ class Collectives final : public PendingCollectives {
   [[nodiscard]] const CallHistory& history() const override { return history_; }
   [[nodiscard]] bool is_idle() const override { return queue_.empty(); }
   [[nodiscard]] Request* head() const override { return first_->call == nullptr ? nullptr : queue_.front(); }
+  [[nodiscard]] bool has_begun_second() const override { return second_->call != nullptr; }
   [[nodiscard]] bool blocks_a_thread() const override {
     return queue_.find([](const Request& request) { return request.blocks_a_thread; }) != nullptr;
   }
@@ -99,7 +100,7 @@ class Collectives final : public PendingCollectives {
   Unlocker unlocker_{engine_.lock};
   std::array<Window, 2> windows_{{{{unlocker_}}, {{unlocker_}}}};
   Window* first_ = &windows_.front();
-  /// It enters the history when it becomes the first. So fault detection knows of one running call only.
+  /// It enters the history when it becomes the first. So fault detection watches one call only.
   Window* second_ = &windows_.back();
   CallHistory history_;
 };

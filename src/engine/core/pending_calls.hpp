@@ -68,6 +68,8 @@ class PendingCollectives {
   [[nodiscard]] virtual bool is_idle() const = 0;
   /// The one that runs; null between calls.
   [[nodiscard]] virtual Request* head() const = 0;
+  /// Whether the one after it is under way too. The history does not have that yet.
+  [[nodiscard]] virtual bool has_begun_second() const = 0;
   /// A thread that blocks on a later call waits for the first, too.
   [[nodiscard]] virtual bool blocks_a_thread() const = 0;
   /// Appends the ranks that the head is waiting for, perhaps more than once.

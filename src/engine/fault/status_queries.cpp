@@ -18,6 +18,7 @@ constexpr std::uint32_t with_collectives = 1 << 1;
 constexpr std::uint32_t with_sends = 1 << 2;
 constexpr std::uint32_t shrunk = 1 << 3;
 constexpr std::uint32_t peeking = 1 << 4;
+constexpr std::uint32_t with_second = 1 << 5;
 
 /// The fields of an answer's payload. Three more follow for each wait of the chain.
 enum AnswerField : std::uint8_t { signature_call, signature_extent, last_call, first_wait };
@@ -65,9 +66,9 @@ void StatusQueries::answer(Rank source, const Header& question, std::string_view
     fields[signature_extent] = std::to_string(past->signature.extent);
   }
   fields[last_call] = peers.recorder().last_call();
-  const std::uint32_t state = (collectives_.is_idle() ? 0 : with_collectives) |
-                              (messages_.is_sending_to(source) ? with_sends : 0) |
-                              (is_peeking_ ? peeking : 0);
+  const std::uint32_t state =
+      (collectives_.is_idle() ? 0 : with_collectives) | (messages_.is_sending_to(source) ? with_sends : 0) |
+      (is_peeking_ ? peeking : 0) | (collectives_.has_begun_second() ? with_second : 0);
   members_.post(source,
                 {.kind_and_call = kind_and_call(Kind::answer, state),
                  .extent = parse_number(payload).value_or(0),
@@ -91,6 +92,7 @@ void StatusQueries::take_answer(Rank source, const Header& header, std::string_v
             (header.call() & with_collectives) != 0,
             (header.call() & with_sends) != 0,
             (header.call() & peeking) != 0,
+            (header.call() & with_second) != 0,
             std::nullopt,
             printable(fields[last_call]),
             {}};

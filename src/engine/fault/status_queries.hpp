@@ -14,6 +14,7 @@ struct Answer {
   bool has_collectives = false;
   bool has_sends = false;  ///< For the asker, that can still move.
   bool is_peeking = false;
+  bool has_begun_second = false;  ///< The collective after `sequence` is under way too.
   /// Of the collective asked about, if it has made that and remembers it.
   std::optional<Signature> signature;
   std::string last_call;

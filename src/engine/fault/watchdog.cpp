@@ -147,7 +147,9 @@ void Watchdog::check_others(Request& request) const {
     stall.round_after_departure = queries_.next_round();
   for (Rank rank = 0; rank < members_.size() && !departed.empty(); ++rank) {
     const Answer* answer = queries_.answer_of(rank, stall.round_after_departure);
-    if (answer == nullptr || distance(answer->sequence, collectives_.history().sequence()) <= 0) continue;
+    if (answer == nullptr) continue;
+    const std::uint32_t begun = answer->sequence + (answer->has_begun_second ? 1 : 0);
+    if (distance(begun, collectives_.history().sequence()) <= 0) continue;
     for (const Rank gone : departed) {
       if (needs(request.call.shape, gone, rank)) fail_for_departure(request, gone);
     }

@@ -133,7 +133,8 @@ void CommunicatorState::deliver_control_frame(Rank source, const Header& header,
 }
 
 void CommunicatorState::watch(Clock::time_point now) {
-  if (is_working() && !is_unlocked()) guarded([&] { watchdog_.watch(now); });
+  // Deferred frames would count as missing.
+  if (is_working() && !is_unlocked() && !has_deferred_frames()) guarded([&] { watchdog_.watch(now); });
   guarded([&] {
     if (mismatch_report_ && mismatch_report_->advance(now)) conclude();
   });
@@ -164,6 +165,7 @@ bool CommunicatorState::peek(Rank rank, std::uint32_t round, std::optional<Signa
 }
 
 void CommunicatorState::open_mismatch_report(const Disagreement& cause) {
+  if (!is_working()) return;
   const Clock::time_point now = engine_.clock.read();
   mismatch_report_.emplace(members_, queries_, cause, now);
   owner_.note_failure(*this);

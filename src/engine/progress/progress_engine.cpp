@@ -409,6 +409,7 @@ SleepPlan ProgressEngine::serve_work(Lock& lock) {
   served_soon_ = false;
   const bool moved = scheduler_.progress_and_check();
   run_callbacks(lock);
+  if (drivers_ > 0) scheduler_.completions().wake_one();
   return {network().descriptor(), moved                    ? Duration::zero()
                                   : scheduler_.must_poll() ? polling_interval
                                                            : tick};
