@@ -121,7 +121,8 @@ TEST(Overlap, ARankThatHasFinishedASecondCallMayLeave) {
       std::vector news(count, me.rank == 0 ? 7 : -1);
       if (is_late && me.rank == 2) {
         left.await(1);
-        std::this_thread::sleep_for(std::chrono::milliseconds(700));
+        // Long enough for rank 3 to ask everyone twice.
+        std::this_thread::sleep_for(std::chrono::seconds(2));
       }
       const OwnedRequest first = Call{TUTTI_REDUCE, {sum.data(), sum.data(), count}}.start(me.comm);
       MUST(tutti_request_wait(Call{TUTTI_BROADCAST, {news.data(), news.data(), count}}.start(me.comm).get()));
