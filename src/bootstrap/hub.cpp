@@ -13,6 +13,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration answer_time = 10s;
+/// After a rank has left, for those that have yet to connect. Later they would only find nobody there.
+constexpr Duration time_for_latecomers = 500ms;
 
 Record error_record(const Error& error) {
   return {"error", std::to_string(index_of(error.status())), error.what()};
@@ -195,7 +197,11 @@ void Hub::finish_round() {
       fail(Status::timeout, "the start-up stalled for {}", duration_text(timeout_));
     return;
   }
-  if (!left_.empty()) fail(Status::peer, "rank {} left during the start-up", left_.front());
+  if (!left_.empty()) {
+    deadline_ = std::min(deadline_, Clock::now() + time_for_latecomers);
+    if (Clock::now() < deadline_ && std::ranges::count(admitted_, false) > 0) return;
+    fail(Status::peer, "rank {} left during the start-up", left_.front());
+  }
   if (!missing.empty()) {
     if (warns) log(LogLevel::warn, "still waiting for {} to join{}", ranks_text(missing), rejection_note_);
     if (Clock::now() < deadline_) return;

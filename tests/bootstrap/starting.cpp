@@ -148,5 +148,33 @@ TEST(Starting, ARankWithOtherFieldsOnItsCardIsOfAnotherVersion) {
   }
 }
 
+TEST(Latecomers, AreToldWhichRankHasLeftTheStartUp) {
+  const Counter left;
+  const std::string address = "@tutti-latecomer-" + std::to_string(getpid());
+  spawn(Ranks::processes, 3, [&](int rank) {
+    const std::string settings =
+        "interface=lo job_key=secret timeout=10 size=3 address=" + address + " rank=" + std::to_string(rank);
+    tutti_config config{sizeof config, settings.c_str()};
+    auto leaves_at = std::chrono::steady_clock::now() + std::chrono::milliseconds(300);
+    if (rank == 1) {
+      config.idle = [](void* time) {
+        return std::chrono::steady_clock::now() > *static_cast<decltype(leaves_at)*>(time) ? 1 : 0;
+      };
+      config.idle_context = &leaves_at;
+      config.idle_seconds = 0.01;
+    }
+    if (rank == 2) {
+      left.await(1);
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+    tutti_comm* comm = nullptr;
+    const tutti_status status = tutti_join(&config, &comm);
+    left.add();
+    ASSERT_NE(status, TUTTI_SUCCESS);
+    const std::string message = tutti_last_error();
+    EXPECT_TRUE(rank == 1 || message.find("rank 1") != message.npos) << message;
+  });
+}
+
 }  // namespace
 }  // namespace tutti::testing
