@@ -20,6 +20,7 @@ std::vector<FlatPlan> flat_plans_of(const Traffic& traffic) {
 /// Whether each rank does each of its steps once, and after all that the step waits for.
 bool runs_through(const Traffic& traffic, const std::vector<FlatPlan>& plans) {
   std::vector<std::vector<int>> done_at;  // By rank and step. Zero: not yet.
+  done_at.reserve(traffic.ranks());
   for (Rank rank = 0; rank < traffic.ranks(); ++rank) done_at.emplace_back(traffic.flow(rank).steps.size());
   std::vector<std::size_t> next(traffic.ranks());
   int clock = 0;
