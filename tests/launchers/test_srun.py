@@ -45,8 +45,14 @@ class Srun(Case):
 
     def test_without_a_store_the_nodes_need_one_home_or_one_key(self):
         def apart(plugin, **settings):
-            own_home = f"XDG_CONFIG_HOME={self.cluster.folder}/home-$SLURM_NODEID exec {MEMBER} join"
-            return self.srun(plugin, 2, 2, "-K", "sh", "-c", own_home, settings=settings)
+            # When -K ends a step, srun drops the output that is still on its way.
+            errors = self.cluster.folder / "errors"
+            errors.write_text("")
+            own_home = f"XDG_CONFIG_HOME={self.cluster.folder}/home-$SLURM_NODEID"
+            line = f"{own_home} exec {MEMBER} join 2>>{errors}"
+            job = self.srun(plugin, 2, 2, "-K", "sh", "-c", line, settings=settings)
+            job.stderr += errors.read_text()
+            return job
 
         self.assert_refused(apart("none"), "give every rank the same TUTTI_JOB_KEY")
         self.assert_summed(apart("none", TUTTI_JOB_KEY="secret"), 2, BY_PORT)
