@@ -11,6 +11,7 @@ from .context import Context
 
 SECTIONS: dict[str, Callable[[Context], list[str]]] = {
     "libraries": mpi.libraries,
+    "crowded": mpi.crowded,
     "oneccl": mpi.oneccl,
     "pytorch": pytorch.all_reduce,
     "ddp": pytorch.ddp,

@@ -28,6 +28,12 @@ class Comparison:
     def rows(self) -> list[list[str]]:
         return [[operation, *map(number, ratios.values())] for operation, ratios in self.ratios.items()]
 
+    def rows_with_means(self) -> list[list[str]]:
+        return [
+            [operation, f"**{geometric_mean(ratios.values()):.2f}**", *map(number, ratios.values())]
+            for operation, ratios in self.ratios.items()
+        ]
+
 
 def read_comparison(output: str) -> Comparison:
     comparison = Comparison(matches(r"^peers: (.*)$", output)[0][0], {}, {})
@@ -62,17 +68,27 @@ def libraries(context: Context) -> list[str]:
     picture = context.pictures / "allreduce.svg"
     context.run([context.tutti, "bench", "allreduce", "--from", times, "--plot", picture])
 
-    rows = [
-        [job, operation, f"**{geometric_mean(ratios.values()):.2f}**", *map(number, ratios.values())]
-        for job, comparison in jobs.items()
-        for operation, ratios in comparison.ratios.items()
-    ]
+    rows = [[job, *row] for job, comparison in jobs.items() for row in comparison.rows_with_means()]
     own = first.microseconds["allreduce"]
     smallest, *_, largest = first.sizes
     return [
         table(["Ranks", "Operation", "Geometric mean", *first.sizes], rows),
         f"Between two ranks, tutti's allreduce takes {own[smallest]} µs for {smallest} and "
         f"{own[largest]} µs for {largest}.\nThe peers are {first.peers}.",
+    ]
+
+
+def crowded(context: Context) -> list[str]:
+    """the same for 32 and 96 ranks, once settled and in a job's first calls"""
+    rows = []
+    for ranks in ("6",) if context.quick else ("32", "96"):
+        for calls, more in (("settled", []), ("first 200", ["--first-calls"])):
+            words = ["-n", ranks, "--peers", "openmpi", "--runs", "1", *more]
+            comparison = compare(context, "allreduce,alltoall,broadcast", "8,1K,16K,256K,1500000", *words)
+            rows += [[ranks, calls, *row] for row in comparison.rows_with_means()]
+    return [
+        table(["Ranks", "Calls", "Operation", "Geometric mean", *comparison.sizes], rows),
+        f"The peer is {comparison.peers}, and each figure is from one run.",
     ]
 
 
