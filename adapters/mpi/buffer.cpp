@@ -1,71 +1,132 @@
 #include "buffer.hpp"
 
 #include <algorithm>
-#include <cstring>
+#include <mutex>
 #include <utility>
 
 namespace tutti::mpi {
+namespace {
+
+struct SpareScratch {
+  std::mutex mutex;
+  Scratch block;
+};
+
+SpareScratch& spare_scratch() {
+  static auto* const own = new SpareScratch;
+  return *own;
+}
+
+void convert_region(const Region& region, std::byte* packed, bool packs) {
+  packs ? core.layout_copy(packed, nullptr, region.start(), region.layout(), region.bytes)
+        : core.layout_copy(region.start(), region.layout(), packed, nullptr, region.bytes);
+}
+
+bool has_gaps(const std::vector<Region>& regions) { return !std::ranges::all_of(regions, &Region::is_run); }
+
+std::pair<Word, Word> reach_of(const std::vector<Region>& regions) {
+  std::pair<Word, Word> all{UINTPTR_MAX, 0};
+  for (const Region& region : regions) {
+    if (region.bytes > 0) all = {std::min(all.first, region.reach().first), std::max(all.second, region.reach().second)};
+  }
+  return all;
+}
+
+}  // namespace
+
+bool Scratch::grow(std::uint64_t bytes) {
+  if (bytes > most_kept) {
+    const std::scoped_lock lock(spare_scratch().mutex);
+    if (spare_scratch().block.capacity_ >= bytes) {
+      *this = std::exchange(spare_scratch().block, {});
+      return true;
+    }
+  }
+  memory_ = allocate(bytes);
+  capacity_ = memory_ ? bytes : 0;
+  return memory_ != nullptr;
+}
+
+void Scratch::exchange_with_spare() {
+  Scratch own = std::exchange(*this, {});
+  const std::scoped_lock lock(spare_scratch().mutex);
+  if (own.capacity_ > spare_scratch().block.capacity_) std::swap(own, spare_scratch().block);
+}
 
 bool copy_region(const Region& from, const Region& to) {
   const std::int64_t bytes = std::min(from.bytes, to.bytes);
-  if (bytes == 0) return true;
-  // Only the elements that the bytes reach: an upper bound may be more than the buffer holds.
-  const Region reached = region_of(to.address, (bytes - 1) / to.type.size + 1, to.type);
-  Buffer source(from);
-  Buffer target(reached);
-  if (!source.place(false) || !target.place(false) || !source.read() || !target.read()) return false;
-  std::memmove(target.data(), source.data(), bytes);
-  return target.write();
+  // The two may overlap.
+  const Memory packed = allocate(bytes);
+  if (!packed) return false;
+  core.layout_copy(packed.get(), nullptr, from.start(), from.layout(), bytes);
+  core.layout_copy(to.start(), to.layout(), packed.get(), nullptr, bytes);
+  return true;
 }
 
-bool Buffer::place_slowly(bool copies) {
+bool Buffer::is_valid() const {
+  return std::ranges::all_of(regions, [](const Region& region) { return region.bytes >= 0; });
+}
+
+bool Buffer::is_readable() const {
+  return std::ranges::all_of(regions,
+                             [](const Region& region) { return region.is_run() || region.type.layout != nullptr; });
+}
+
+bool Buffer::interleaves(const Buffer& other) const {
+  if (!has_gaps(regions) && !has_gaps(other.regions)) return false;
+  const auto [begin, end] = reach_of(regions);
+  const auto [others_begin, others_end] = reach_of(other.regions);
+  return begin < others_end && others_begin < end;
+}
+
+bool Buffer::place(bool copies) {
+  // A contiguous call of this size has a flat plan, which saves more than the copy costs.
+  constexpr std::uint64_t most_packed = 2048;
   Word lowest = UINTPTR_MAX;
   std::uint64_t total = 0;
-  for (const Region& region : regions_) {
-    copies |= !region.is_plain();
+  for (const Region& region : regions) {
     if (__builtin_add_overflow(total, region.bytes, &total)) return false;
-    if (region.bytes > 0) lowest = std::min(lowest, region.address + region.type.start);
+    if (region.bytes > 0) lowest = std::min(lowest, reinterpret_cast<Word>(region.start()));
   }
-  copy_ = copies && total > 0 ? allocate(total) : nullptr;
-  data_ = copies || total == 0 ? copy_.get() : reinterpret_cast<std::byte*>(lowest);
-  if (blocks_ != nullptr) {
-    blocks_->counts.resize(regions_.size());
-    blocks_->offsets.resize(regions_.size());
-    for (std::uint64_t i = 0, packed = 0; i < regions_.size(); packed += regions_[i++].bytes) {
-      const Region& region = regions_[i];
-      blocks_->counts[i] = region.bytes;
-      blocks_->offsets[i] = region.bytes == 0 ? 0
-                            : copies          ? packed
-                                              : region.address + region.type.start - lowest;
-    }
+  has_layouts_ = has_gaps(regions);
+  is_copied_ = total > 0 && (copies || (has_layouts_ && !has_blocks_ && total <= most_packed));
+  has_layouts_ &= !is_copied_;
+  if (is_copied_ && !copy_.reserve(total)) return false;
+  data_ = is_copied_ ? copy_.data() : total == 0 ? nullptr : reinterpret_cast<std::byte*>(lowest);
+  if (has_layouts_) {
+    layouts_.resize(regions.size());
+    std::ranges::transform(regions, layouts_.begin(), &Region::layout);
   }
-  return data_ != nullptr || total == 0;
+  if (!has_blocks_) return true;
+  counts_.resize(regions.size());
+  offsets_.resize(regions.size());
+  for (std::uint64_t i = 0, packed = 0; i < regions.size(); packed += regions[i++].bytes) {
+    counts_[i] = regions[i].bytes;
+    offsets_[i] = counts_[i] == 0 ? 0 : is_copied_ ? packed : reinterpret_cast<Word>(regions[i].start()) - lowest;
+  }
+  return true;
 }
 
-Region Buffer::block(int rank, int ranks) const {
-  if (blocks_ != nullptr) return regions_[rank];
-  const Region& whole = regions_[0];
-  const std::int64_t count = whole.count / ranks;
-  return {whole.address + static_cast<Word>(count * rank * whole.type.extent), count, whole.type,
-          whole.bytes / ranks};
+Side Buffer::side() const {
+  return {data_, has_blocks_ ? counts_.data() : nullptr, has_blocks_ ? offsets_.data() : nullptr,
+          has_layouts_ ? layouts_.data() : nullptr};
 }
 
-bool Buffer::convert_block(int rank, int ranks, bool packs) const {
-  const Region region = block(rank, ranks);
-  void* spread = reinterpret_cast<void*>(region.address);
-  std::byte* run = data_ + (blocks_ != nullptr ? blocks_->offsets[rank] : region.bytes * rank);
-  return packs ? pack(spread, region.count, region.type, run)
-               : unpack(run, spread, region.count, region.type);
+Side Buffer::side_of_block(int rank, int ranks) const {
+  const Region own = block(rank, ranks);
+  if (own.bytes == 0) return {};
+  if (is_copied_) return {data_ + (has_blocks_ ? offsets_[rank] : own.bytes * rank)};
+  return {.data = own.start(), .layouts = has_layouts_ ? &layouts_[has_blocks_ ? rank : 0] : nullptr};
 }
 
-bool Buffer::convert(bool packs) const {
+void Buffer::convert_block(int rank, int ranks, bool packs) const {
+  if (is_copied_) convert_region(block(rank, ranks), side_of_block(rank, ranks).data, packs);
+}
+
+void Buffer::convert(bool packs) const {
+  if (!is_copied_) return;
   std::byte* packed = data_;
-  return std::ranges::all_of(regions_, [&](const Region& region) {
-    void* spread = reinterpret_cast<void*>(region.address);
-    std::byte* run = std::exchange(packed, packed + region.bytes);
-    return packs ? pack(spread, region.count, region.type, run)
-                 : unpack(run, spread, region.count, region.type);
-  });
+  for (const Region& region : regions) convert_region(region, std::exchange(packed, packed + region.bytes), packs);
 }
 
 }  // namespace tutti::mpi

@@ -1,10 +1,9 @@
-// One side of a call that moves data, as bytes: in the program's memory if they lie plainly there, and
-// otherwise in a packed copy. Ranks may differ in which, since tutti sees only the bytes.
+// One side of a collective, as bytes: in the program's memory, with layouts where they have gaps, or in a packed
+// copy. Ranks may differ in which, since their peers see only the bytes.
 #pragma once
 
 #include <cstdlib>
 #include <memory>
-#include <span>
 #include <vector>
 
 #include "datatypes.hpp"
@@ -21,10 +20,42 @@ inline Memory allocate(std::uint64_t bytes) {
   return Memory(static_cast<std::byte*>(std::malloc(bytes + 1)));
 }
 
+/// Memory that lasts from call to call, since fresh pages would take longer than the copy into them.
+class Scratch {
+ public:
+  /// False if memory is short. What it held is lost.
+  bool reserve(std::uint64_t bytes) { return (memory_ && bytes <= capacity_) || grow(bytes); }
+  /// Once a call has ended. The process keeps only one large block, for whoever needs it next.
+  void trim() {
+    if (capacity_ > most_kept) exchange_with_spare();
+  }
+  [[nodiscard]] std::byte* data() const { return memory_.get(); }
+
+ private:
+  static constexpr std::uint64_t most_kept = 64 << 10;
+
+  bool grow(std::uint64_t bytes);
+  void exchange_with_spare();
+
+  Memory memory_;
+  std::uint64_t capacity_ = 0;
+};
+
 /// Elements of one type.
 struct Region {
-  [[nodiscard]] bool is_plain() const {
-    return bytes == 0 || (type.plain && (count == 1 || type.extent == type.size));
+  [[nodiscard]] bool is_run() const { return bytes == 0 || (type.is_run && count == 1) || type.is_contiguous(); }
+  [[nodiscard]] std::byte* start() const { return reinterpret_cast<std::byte*>(address + type.start); }
+  [[nodiscard]] const tutti_layout* layout() const { return is_run() ? nullptr : type.layout; }
+  /// Of `blocks` equal ones.
+  [[nodiscard]] Region block(int index, int blocks) const {
+    return {address + static_cast<Word>(count / blocks * index * type.extent), count / blocks, type,
+            bytes / blocks};
+  }
+  /// The addresses between which its bytes lie, if it has any.
+  [[nodiscard]] std::pair<Word, Word> reach() const {
+    const std::int64_t last = (count - 1) * type.extent;
+    return {address + type.start + std::min<std::int64_t>(last, 0),
+            address + type.start + std::max<std::int64_t>(last, 0) + type.span};
   }
 
   Word address = 0;
@@ -43,67 +74,70 @@ inline Region region_of(Word address, std::int64_t count, const Datatype& type) 
   return region;
 }
 
-/// As many bytes as both have. The rest of `to` stays as it is. False if MPI refuses, or memory is short.
+/// As many bytes as both have. The rest of `to` stays as it is. False if memory is short.
 bool copy_region(const Region& from, const Region& to);
 
-/// A region for each rank, and the counts and offsets that tutti gets for them.
-struct Blocks {
-  std::vector<Region> regions;
-  std::vector<std::uint64_t> counts;
-  std::vector<std::uint64_t> offsets;
+/// A side, as tutti_buffers and tutti_options take it. Counts and offsets are in bytes.
+struct Side {
+  std::byte* data = nullptr;
+  const std::uint64_t* counts = nullptr;
+  const std::uint64_t* offsets = nullptr;
+  const tutti_layout* const* layouts = nullptr;
 };
 
 class Buffer {
  public:
-  /// The side that a rank lacks.
-  Buffer() = default;
-  explicit Buffer(const Region& whole) : regions_(&whole, 1) {}
-  explicit Buffer(Blocks& blocks) : regions_(blocks.regions), blocks_(&blocks) {}
+  /// For a side that the rank lacks.
+  void clear() {
+    regions.clear();
+    has_blocks_ = false;
+  }
+  void set(const Region& whole) {
+    regions.assign(1, whole);
+    has_blocks_ = false;
+  }
+  /// For a call with counts. The caller fills in a region for each rank.
+  std::vector<Region>& set_blocks() {
+    has_blocks_ = true;
+    return regions;
+  }
 
-  [[nodiscard]] bool is_valid() const {
-    for (const Region& region : regions_) {
-      if (region.bytes < 0) return false;
-    }
-    return true;
-  }
-  /// Decides where the bytes are; with `copies`, in a copy. False if memory is short.
-  bool place(bool copies) {
-    if (blocks_ != nullptr || copies || (!regions_.empty() && !regions_[0].is_plain()))
-      return place_slowly(copies);
-    if (!regions_.empty()) data_ = reinterpret_cast<std::byte*>(regions_[0].address + regions_[0].type.start);
-    return true;
-  }
-  /// Fills the copy, if there is one, and empties it. False if MPI refuses.
-  [[nodiscard]] bool read() const { return !copy_ || convert(true); }
-  /// Only that of one rank, of `ranks`.
-  [[nodiscard]] bool read_block(int rank, int ranks) const {
-    return !copy_ || convert_block(rank, ranks, true);
-  }
-  [[nodiscard]] bool write_block(int rank, int ranks) const {
-    return !copy_ || convert_block(rank, ranks, false);
-  }
-  [[nodiscard]] bool write() const { return !copy_ || convert(false); }
+  [[nodiscard]] bool is_valid() const;
+  /// Whether tutti has a layout for each type that needs one.
+  [[nodiscard]] bool is_readable() const;
+  /// Whether its bytes lie among the other's, as far as their first and last addresses tell.
+  [[nodiscard]] bool interleaves(const Buffer& other) const;
 
-  /// That of one rank, of `ranks`.
-  [[nodiscard]] Region block(int rank, int ranks) const;
-  [[nodiscard]] std::byte* data() const { return data_; }
-  /// Null unless it has blocks.
-  [[nodiscard]] const std::uint64_t* counts() const {
-    return blocks_ != nullptr ? blocks_->counts.data() : nullptr;
+  /// Decides where tutti finds the bytes; with `copies`, in a packed copy. False if memory is short.
+  bool place(bool copies);
+  [[nodiscard]] Side side() const;
+  /// The block of one rank, of `ranks`, alone.
+  [[nodiscard]] Side side_of_block(int rank, int ranks) const;
+  [[nodiscard]] Region block(int rank, int ranks) const {
+    return has_blocks_ ? regions[rank] : regions[0].block(rank, ranks);
   }
-  [[nodiscard]] const std::uint64_t* offsets() const {
-    return blocks_ != nullptr ? blocks_->offsets.data() : nullptr;
-  }
+
+  /// These fill the copy, if there is one, and empty it.
+  void pack() const { convert(true); }
+  void unpack() const { convert(false); }
+  void pack_block(int rank, int ranks) const { convert_block(rank, ranks, true); }
+  void unpack_block(int rank, int ranks) const { convert_block(rank, ranks, false); }
+  void trim() { copy_.trim(); }
+
+  std::vector<Region> regions;
 
  private:
-  bool place_slowly(bool copies);
-  [[nodiscard]] bool convert(bool packs) const;
-  [[nodiscard]] bool convert_block(int rank, int ranks, bool packs) const;
+  void convert(bool packs) const;
+  void convert_block(int rank, int ranks, bool packs) const;
 
-  std::span<const Region> regions_;
-  Blocks* blocks_ = nullptr;
+  bool has_blocks_ = false;
+  bool is_copied_ = false;
+  bool has_layouts_ = false;
   std::byte* data_ = nullptr;
-  Memory copy_;
+  std::vector<std::uint64_t> counts_;
+  std::vector<std::uint64_t> offsets_;
+  std::vector<const tutti_layout*> layouts_;
+  Scratch copy_;
 };
 
 }  // namespace tutti::mpi

@@ -4,22 +4,23 @@
 
 namespace tutti::mpi {
 
-void Checks::learn(Handle alone) {
+void Checks::learn() {
+  const Handle alone = pmpi.alone;
   std::int64_t number = 0;
   arguments = pmpi.Bcast(&number, 0, pmpi.int64, 1, alone) != 0;
-  if (!arguments || pmpi.abi != Abi::mpich) return;
+  if (!arguments || pmpi.vendor != Vendor::mpich) return;
   aliases = pmpi.Exscan(&number, &number, 1, pmpi.int64, pmpi.sum, alone) != 0;
   exscan_output = pmpi.Exscan(&number, nullptr, 1, pmpi.int64, pmpi.sum, alone) != 0;
 }
 
 bool Checks::needs_commit(const Invocation& call, bool sends) {
   const Call kind = call.entry.call;
-  if (pmpi.abi == Abi::mpich || kind == Call::Bcast || kind >= Call::Alltoall) return true;
+  if (pmpi.vendor == Vendor::mpich || kind == Call::Bcast || kind >= Call::Alltoall) return true;
   return sends && (kind != Call::Scatter || call.words[3] == pmpi.in_place);
 }
 
 bool Checks::refuses_alias(Call kind, std::int64_t count) const {
-  if (pmpi.abi == Abi::mpich) return aliases;
+  if (pmpi.vendor == Vendor::mpich) return aliases;
   return arguments && (kind == Call::Reduce || (kind == Call::Allreduce && count > 1));
 }
 

@@ -9,14 +9,14 @@
 namespace tutti::mpi {
 
 struct Checks {
-  /// Tries bad calls on a communicator of one rank that returns errors.
-  void learn(Handle alone);
+  /// Tries bad calls on `pmpi.alone`.
+  void learn();
 
   /// Whether it refuses a datatype that has not been committed, on that side of a call that moves data.
   [[nodiscard]] static bool needs_commit(const Invocation& call, bool sends);
   /// Whether it refuses a null datatype even for no elements.
   [[nodiscard]] bool needs_type_for_nothing(Call kind) const {
-    return arguments && (pmpi.abi == Abi::openmpi || kind != Call::Alltoallw);
+    return arguments && (pmpi.vendor == Vendor::openmpi || !has_types(kind));
   }
   /// Whether it refuses this reduction of so many elements, if a rank with a result gives one buffer twice.
   [[nodiscard]] bool refuses_alias(Call kind, std::int64_t count) const;

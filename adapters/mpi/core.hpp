@@ -3,14 +3,17 @@
 
 #include <tutti/tutti.h>
 
+#include <memory>
+#include <span>
 #include <string>
 
 namespace tutti::mpi {
 
 // clang-format off
-#define TUTTI_CORE_FUNCTIONS(X)                                                  \
-  X(abort) X(destroy) X(hosts) X(join_exchange) X(last_error) X(launch_property) \
-  X(peek) X(report_passed) X(run) X(setting) X(subset)
+#define TUTTI_CORE_FUNCTIONS(X)                                                           \
+  X(abort) X(destroy) X(hosts) X(join_exchange) X(last_error) X(launch_property)          \
+  X(layout_copy) X(layout_create) X(layout_free) X(peek) X(prepare) X(report_passed)      \
+  X(request_free) X(request_start) X(request_test) X(request_wait) X(run) X(setting) X(subset)
 // clang-format on
 
 struct Core {
@@ -27,5 +30,17 @@ struct Core {
 };
 
 inline constinit Core core;
+
+struct FreeLayout {
+  void operator()(tutti_layout* layout) const { core.layout_free(layout); }
+};
+using OwnedLayout = std::unique_ptr<tutti_layout, FreeLayout>;
+
+/// Null if tutti refuses.
+inline OwnedLayout make_layout(std::span<const tutti_layout_part> parts, std::int64_t extent = 0) {
+  tutti_layout* layout = nullptr;
+  core.layout_create(parts.data(), parts.size(), extent, &layout);
+  return OwnedLayout(layout);
+}
 
 }  // namespace tutti::mpi

@@ -12,12 +12,12 @@ void expect_first_calls(Mirror& mirror) {
   const std::uint8_t once = mirror.spans_hosts ? 1 : 0;
   mirror.first_calls_left[TUTTI_ALLGATHER] = once;
   for (const tutti_operation operation : {TUTTI_BARRIER, TUTTI_BROADCAST, TUTTI_REDUCE, TUTTI_ALLREDUCE})
-    mirror.first_calls_left[operation] = pmpi.abi == Abi::mpich ? mpichs_threshold : once;
+    mirror.first_calls_left[operation] = pmpi.vendor == Vendor::mpich ? mpichs_threshold : once;
 }
 
 [[gnu::cold]] void repeat_in_mpi(Mirror& mirror, const tutti_call& call) {
   --mirror.first_calls_left[call.operation];
-  if (mirror.ran_direct) return;
+  if (mirror.blocking.ran_direct) return;
   // A call of the same size takes the same tree.
   const int count = static_cast<int>(std::min(call.buffers->count * size_of(call.type), eager_limit));
   std::vector<std::int64_t> spare(count / 4 + mirror.size + 4);

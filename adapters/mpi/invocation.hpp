@@ -1,4 +1,4 @@
-// A call of the program's to one of MPI's collectives, kept as it came, so that it can go on to MPI
+// A call of the program's to one of MPI's functions, kept as it came, so that it can go on to MPI
 // unchanged.
 #pragma once
 
@@ -11,32 +11,37 @@
 namespace tutti::mpi {
 
 // clang-format off
-/// The name, the number of arguments, and which of them are counts (c) or arrays of counts or displacements (A).
-#define TUTTI_BLOCKING_CALLS(X)            \
-  X(Bcast, 5, ".c...")                     \
-  X(Gather, 8, ".c..c...")                 \
-  X(Gatherv, 9, ".c..AA...")               \
-  X(Scatter, 8, ".c..c...")                \
-  X(Scatterv, 9, ".AA..c...")              \
-  X(Allgather, 7, ".c..c..")               \
-  X(Allgatherv, 8, ".c..AA..")             \
-  X(Alltoall, 7, ".c..c..")                \
-  X(Alltoallv, 9, ".AA..AA..")             \
-  X(Alltoallw, 9, ".AA..AA..")             \
-  X(Reduce, 7, "..c....")                  \
-  X(Allreduce, 6, "..c...")                \
-  X(Reduce_scatter, 6, "..A...")           \
-  X(Reduce_scatter_block, 6, "..c...")     \
-  X(Scan, 6, "..c...")                     \
-  X(Exscan, 6, "..c...")
+/// The name, as it is and in lower case; the numbers of arguments of the blocking, non-blocking and persistent
+/// forms; and which are counts (c) or arrays of counts or displacements (A). The last of those is the
+/// communicator.
+#define TUTTI_COLLECTIVES(X)                                         \
+  X(Bcast, bcast, 5, 6, 7, ".c...")                                  \
+  X(Gather, gather, 8, 9, 10, ".c..c...")                            \
+  X(Gatherv, gatherv, 9, 10, 11, ".c..AA...")                        \
+  X(Scatter, scatter, 8, 9, 10, ".c..c...")                          \
+  X(Scatterv, scatterv, 9, 10, 11, ".AA..c...")                      \
+  X(Allgather, allgather, 7, 8, 9, ".c..c..")                        \
+  X(Allgatherv, allgatherv, 8, 9, 10, ".c..AA..")                    \
+  X(Alltoall, alltoall, 7, 8, 9, ".c..c..")                          \
+  X(Alltoallv, alltoallv, 9, 10, 11, ".AA..AA..")                    \
+  X(Alltoallw, alltoallw, 9, 10, 11, ".AA..AA..")                    \
+  X(Neighbor_allgather, neighbor_allgather, 7, 8, 9, ".c..c..")      \
+  X(Neighbor_allgatherv, neighbor_allgatherv, 8, 9, 10, ".c..AA..")  \
+  X(Neighbor_alltoall, neighbor_alltoall, 7, 8, 9, ".c..c..")        \
+  X(Neighbor_alltoallv, neighbor_alltoallv, 9, 10, 11, ".AA..AA..")  \
+  X(Neighbor_alltoallw, neighbor_alltoallw, 9, 10, 11, ".A...A...")  \
+  X(Reduce, reduce, 7, 8, 9, "..c....")                              \
+  X(Allreduce, allreduce, 6, 7, 8, "..c...")                         \
+  X(Reduce_scatter, reduce_scatter, 6, 7, 8, "..A...")               \
+  X(Reduce_scatter_block, reduce_scatter_block, 6, 7, 8, "..c...")   \
+  X(Scan, scan, 6, 7, 8, "..c...")                                   \
+  X(Exscan, exscan, 6, 7, 8, "..c...")
 
-/// These are only counted for the report.
-#define TUTTI_OTHER_CALLS(X)                                                                              \
-  X(Ibarrier, 2) X(Ibcast, 6) X(Igather, 9) X(Igatherv, 10) X(Iscatter, 9) X(Iscatterv, 10)               \
-  X(Iallgather, 8) X(Iallgatherv, 9) X(Ialltoall, 8) X(Ialltoallv, 10) X(Ialltoallw, 10) X(Ireduce, 8)    \
-  X(Iallreduce, 7) X(Ireduce_scatter, 7) X(Ireduce_scatter_block, 7) X(Iscan, 7) X(Iexscan, 7)            \
-  X(Neighbor_allgather, 7) X(Neighbor_allgatherv, 8) X(Neighbor_alltoall, 7) X(Neighbor_alltoallv, 9)     \
-  X(Neighbor_alltoallw, 9)
+/// These look for the end of requests.
+#define TUTTI_COMPLETIONS(X)                                                                              \
+  X(Wait, 2) X(Test, 3) X(Request_get_status, 3) X(Waitall, 3) X(Testall, 4) X(Request_get_status_all, 4) \
+  X(Waitany, 4) X(Testany, 5) X(Request_get_status_any, 5)                                                \
+  X(Waitsome, 5) X(Testsome, 5) X(Request_get_status_some, 5)
 
 /// These make a communicator, which is their last argument, and wait for all of its ranks.
 #define TUTTI_CONSTRUCTORS(X)                                                                             \
@@ -45,22 +50,31 @@ namespace tutti::mpi {
   X(Dist_graph_create, 9) X(Dist_graph_create_adjacent, 10)
 
 #define TUTTI_ENUMERATE(name, ...) name,
-#define TUTTI_SPELL(name, ...) "MPI_" #name,
 enum class Call : std::uint8_t {
-  Barrier, TUTTI_BLOCKING_CALLS(TUTTI_ENUMERATE) TUTTI_OTHER_CALLS(TUTTI_ENUMERATE)
-  TUTTI_CONSTRUCTORS(TUTTI_ENUMERATE) Init, Init_thread, Comm_free, Comm_disconnect
-};
-inline constexpr std::array call_names{
-  "MPI_Barrier", TUTTI_BLOCKING_CALLS(TUTTI_SPELL) TUTTI_OTHER_CALLS(TUTTI_SPELL)
-  TUTTI_CONSTRUCTORS(TUTTI_SPELL) "MPI_Init", "MPI_Init_thread", "MPI_Comm_free", "MPI_Comm_disconnect"
+  Barrier, TUTTI_COLLECTIVES(TUTTI_ENUMERATE) TUTTI_COMPLETIONS(TUTTI_ENUMERATE) TUTTI_CONSTRUCTORS(TUTTI_ENUMERATE)
+  Comm_create_from_group, Init, Init_thread, Finalize, Session_init, Session_finalize, Comm_free, Comm_disconnect,
+  Start, Startall, Request_free, Cancel, Type_free, Op_free
 };
 #undef TUTTI_ENUMERATE
+
+enum class Style : std::uint8_t { blocking, nonblocking, persistent };
+
+#define TUTTI_SPELL(name, lower, ...) {"MPI_" #name, "MPI_I" #lower, "MPI_" #name "_init"},
+/// By call, then by style.
+inline constexpr auto collective_names = std::to_array<std::array<const char*, 3>>({
+  TUTTI_SPELL(Barrier, barrier, 1) TUTTI_COLLECTIVES(TUTTI_SPELL)
+});
 #undef TUTTI_SPELL
 // clang-format on
 
-inline constexpr std::size_t blocking_calls = static_cast<std::size_t>(Call::Exscan) + 1;
+inline constexpr std::size_t collective_count = collective_names.size();
 
-inline const char* name_of(Call call) { return call_names[static_cast<std::size_t>(call)]; }
+constexpr bool is_reduction(Call kind) { return kind >= Call::Reduce; }
+constexpr bool is_among_neighbours(Call kind) {
+  return kind >= Call::Neighbor_allgather && kind <= Call::Neighbor_alltoallw;
+}
+/// Whether each block has a datatype of its own, and a displacement in bytes.
+constexpr bool has_types(Call kind) { return kind == Call::Alltoallw || kind == Call::Neighbor_alltoallw; }
 
 /// Where the arguments of a gather, scatter, allgather or alltoall start.
 struct Sides {
@@ -77,8 +91,16 @@ constexpr Sides sides_of(Call kind) {
 
 /// One exported function.
 struct Entry {
+  /// Of a collective, as the standard spells its form with counts of 32 bits.
+  [[nodiscard]] const char* title() const {
+    return collective_names[static_cast<std::size_t>(call)][static_cast<std::size_t>(style)];
+  }
+  /// Null if the underlying MPI lacks it.
+  [[nodiscard]] void* find_next() const;
+
   Call call;
   const char* name;
+  Style style = Style::blocking;
   bool large = false;  ///< Its counts have 64 bits.
   std::string_view counts{};
   mutable std::atomic<void*> next = nullptr;  ///< The definition that it hides.
@@ -90,6 +112,10 @@ struct Invocation {
     void* next = entry.next.load(std::memory_order_acquire);
     return next != nullptr ? apply(next) : pass_first();
   }
+
+  /// The same for MPI's function of that name, or else of the name that it had before MPI 4. It gives
+  /// `pmpi.error_other` if there is none.
+  [[nodiscard]] int pass_to(const char* name) const;
 
   /// The first arguments, for a structured binding.
   template <std::size_t count>
@@ -106,15 +132,21 @@ struct Invocation {
                        : reinterpret_cast<const int*>(array)[index];
   }
 
+  /// Both are of a collective.
+  [[nodiscard]] Handle comm() const { return pmpi.handle(words[entry.counts.size() - 1]); }
+  [[nodiscard]] Word request() const {
+    return words[entry.counts.size() + (entry.style == Style::persistent ? 1 : 0)];
+  }
+
   const Entry& entry;
-  std::array<Word, 10> words;
+  std::array<Word, 11> words;
 
  private:
   /// A function that takes fewer arguments leaves the rest alone.
   [[nodiscard]] int apply(void* function) const {
-    const auto [a, b, c, d, e, f, g, h, i, j] = words;
-    using Function = int(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
-    return reinterpret_cast<Function*>(function)(a, b, c, d, e, f, g, h, i, j);
+    const auto [a, b, c, d, e, f, g, h, i, j, k] = words;
+    using Function = int(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
+    return reinterpret_cast<Function*>(function)(a, b, c, d, e, f, g, h, i, j, k);
   }
   [[nodiscard]] int pass_first() const;
   [[nodiscard]] int pass_narrowed() const;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core.hpp"
+#include "sessions.hpp"
 #include "transport.hpp"
 
 namespace tutti::mpi {
@@ -72,6 +73,8 @@ Joined join(Handle comm, tutti_config config, bool any_thread) {
     joined.status = TUTTI_ERROR_SETTING;
   }
 
+  joined.uses_mpi_between_hosts = over_mpi;
+  joined.uses_mpi_within_hosts = choice == "mpi";
   if (joined.comm != nullptr && over_mpi && (choice == "mpi" || core.hosts(joined.comm) > 1)) {
     at_finalize(
         [](void* context) {

@@ -16,6 +16,8 @@ struct Joined {
   tutti_comm* comm = nullptr;
   tutti_status status = TUTTI_SUCCESS;
   std::string message;
+  bool uses_mpi_between_hosts = false;
+  bool uses_mpi_within_hosts = false;
 };
 
 /// Collective, and it fails on all ranks or on none. With `any_thread`, tutti's own thread may call MPI.

@@ -41,11 +41,12 @@ void* find_anywhere(const char* name) {
 
 void* Library::symbol(const char* name) const { return dlsym(object, name); }
 
-Handle Library::predefined(const char* openmpi, std::uint32_t mpich) const {
-  if (abi == Abi::mpich) return mpich;
+Handle Library::predefined(const Predefined& name) const {
+  if (abi != Abi::openmpi) return abi == Abi::mpich ? name.mpich : name.standard;
+  const std::string full = std::string("ompi_") + name.openmpi;
   // A program may hold its own copy of the object, which the library then uses too.
-  void* address = dlsym(RTLD_DEFAULT, openmpi);
-  return reinterpret_cast<Handle>(address != nullptr ? address : symbol(openmpi));
+  void* address = dlsym(RTLD_DEFAULT, full.c_str());
+  return reinterpret_cast<Handle>(address != nullptr ? address : symbol(full.c_str()));
 }
 
 bool Library::find() {
@@ -58,39 +59,49 @@ bool Library::find() {
   path = file;
   // A library that translates another interface has the marks only in the MPI that it needs.
   const auto defines = [&](const char* name) { return file_of(symbol(name)) == file; };
+  // Any library may be asked this before it has started. One with an interface of its own gives -1.
+  int major = -1;
+  int minor = -1;
+  if (auto* version = reinterpret_cast<int (*)(int*, int*)>(symbol("PMPI_Abi_get_version")))
+    version(&major, &minor);
   const std::string_view name(file);
-  if (name.find("_abi", name.rfind('/') + 1) == std::string_view::npos)
+  if (major == 1) {
+    abi = Abi::standard;
+  } else if (name.find("_abi", name.rfind('/') + 1) == std::string_view::npos) {
     abi = defines("ompi_mpi_comm_world") ? Abi::openmpi : defines("MPIR_Dup_fn") ? Abi::mpich : Abi::unknown;
+  }
   if (abi != Abi::unknown && !read_interface()) abi = Abi::unknown;
   return true;
 }
 
 bool Library::read_interface() {
-  const bool open = abi == Abi::openmpi;
-  handle_bits = open ? UINTPTR_MAX : UINT32_MAX;
-  in_place = open ? 1 : UINTPTR_MAX;
-  any_source = open ? -1 : -2;
-  root = open ? -4 : -3;
-  error_truncate = open ? 15 : 14;
-  error_other = open ? 16 : 15;
-  world = predefined("ompi_mpi_comm_world", 0x44000000);
-  self = predefined("ompi_mpi_comm_self", 0x44000001);
-  no_comm = predefined("ompi_mpi_comm_null", 0x04000000);
-  no_type = predefined("ompi_mpi_datatype_null", 0x0c000000);
-  byte = predefined("ompi_mpi_byte", 0x4c00010d);
-  int64 = predefined("ompi_mpi_int64_t", 0x4c00083a);
-  sum = predefined("ompi_mpi_op_sum", 0x58000003);
-  max = predefined("ompi_mpi_op_max", 0x58000001);
-  bitwise_or = predefined("ompi_mpi_op_bor", 0x58000008);
-  errors_return = predefined("ompi_mpi_errors_return", 0x54000001);
+  static_cast<Constants&>(*this) = constants_by_abi[static_cast<std::size_t>(abi)];
+  world = predefined({"mpi_comm_world", 0x44000000, 0x101});
+  self = predefined({"mpi_comm_self", 0x44000001, 0x102});
+  no_comm = predefined({"mpi_comm_null", 0x04000000, 0x100});
+  no_type = predefined({"mpi_datatype_null", 0x0c000000, 0x200});
+  no_op = predefined({"mpi_op_null", 0x18000000, 0x20});
+  no_request = predefined({"request_null", 0x2c000000, 0x180});
+  no_info = predefined({"mpi_info_null", 0x1c000000, 0x130});
+  byte = predefined({"mpi_byte", 0x4c00010d, 0x247});
+  int64 = predefined({"mpi_int64_t", 0x4c00083a, 0x258});
+  sum = predefined({"mpi_op_sum", 0x58000003, 0x21});
+  max = predefined({"mpi_op_max", 0x58000001, 0x23});
+  bitwise_or = predefined({"mpi_op_bor", 0x58000008, 0x29});
+  errors_return = predefined({"mpi_errors_return", 0x54000001, 0x143});
 
   bool complete = true;
 #define TUTTI_LOAD(name, ...) \
   complete &= ((name) = reinterpret_cast<decltype(name)>(symbol("PMPI_" #name))) != nullptr;
   TUTTI_MPI_FUNCTIONS(TUTTI_LOAD)
+  if (!complete) return false;
+  TUTTI_LATER_MPI_FUNCTIONS(TUTTI_LOAD)
 #undef TUTTI_LOAD
   Comm_is_revoked = reinterpret_cast<decltype(Comm_is_revoked)>(symbol("PMPIX_Comm_is_revoked"));
-  return complete;
+  std::string version(abi == Abi::standard ? 8192 : 0, '\0');  // MPI_MAX_LIBRARY_VERSION_STRING
+  if (int length = 0; !version.empty()) Get_library_version(version.data(), &length);
+  vendor = abi == Abi::openmpi || version.starts_with("Open MPI") ? Vendor::openmpi : Vendor::mpich;
+  return true;
 }
 
 Handle private_copy(Handle comm) {
@@ -100,17 +111,6 @@ Handle private_copy(Handle comm) {
   const int code = pmpi.Comm_create(comm, group, &copy);
   pmpi.Group_free(&group);
   return code == 0 && pmpi.Comm_set_errhandler(copy, pmpi.errors_return) == 0 ? copy : 0;
-}
-
-void at_finalize(void (*work)(void*), void* context) {
-  // MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF, the newest first.
-  const auto run = [](Handle, int, void* value, void* function) {
-    reinterpret_cast<void (*)(void*)>(function)(value);
-    return 0;
-  };
-  int key = 0;
-  pmpi.Comm_create_keyval(never_copy, run, &key, reinterpret_cast<void*>(work));
-  pmpi.Comm_set_attr(pmpi.self, key, context);
 }
 
 }  // namespace tutti::mpi

@@ -4,33 +4,33 @@
 
 namespace tutti::mpi {
 
-tutti_candidate Mirror::direct(bool has_rdma) {
+tutti_candidate Mirror::direct() {
   const auto run = [](void* context, const tutti_call*) {
-    Mirror& mirror = *static_cast<Mirror*>(context);
-    mirror.ran_direct = true;
-    mirror.direct_code = mirror.current != nullptr ? mirror.current->pass() : 0;
-    return mirror.direct_code == 0 ? TUTTI_SUCCESS : TUTTI_ERROR_ARGUMENT;
+    Translation& call = *static_cast<Translation*>(context);
+    call.ran_direct = true;
+    call.direct_code = call.current != nullptr ? call.current->pass() : 0;
+    return call.direct_code == 0 ? TUTTI_SUCCESS : TUTTI_ERROR_ARGUMENT;
   };
   const auto redirect = [](void* context, int source, std::uint64_t bytes) -> void* {
-    std::vector<Redirected>& all = static_cast<Mirror*>(context)->redirected;
+    std::vector<Redirected>& all = static_cast<Translation*>(context)->redirected;
     return all.emplace_back(Redirected{source, static_cast<std::int64_t>(bytes), allocate(bytes)}).data.get();
   };
-  // Only reductions are shadowed, and all of them take their two buffers first.
-  const auto shadow = [](void* context, const tutti_call* call) {
-    const Mirror& mirror = *static_cast<Mirror*>(context);
-    if (mirror.current == nullptr) return TUTTI_SUCCESS;
-    thread_local std::vector<std::byte> output;
-    if (output.size() < mirror.reduced_bytes) output = std::vector<std::byte>(mirror.reduced_bytes);
-    Invocation copy = *mirror.current;
-    copy.words[0] = reinterpret_cast<Word>(call->buffers->send);
+  // Only reductions of plain numbers are shadowed, and all of them take their two buffers first.
+  const auto shadow = [](void* context, const tutti_call* translated) {
+    const Translation& call = *static_cast<Translation*>(context);
+    Scratch output;
+    if (call.current == nullptr || !output.reserve(call.reduced_bytes)) return TUTTI_SUCCESS;
+    Invocation copy = *call.current;
+    copy.words[0] = reinterpret_cast<Word>(translated->buffers->send);
     copy.words[1] = reinterpret_cast<Word>(output.data());
     static_cast<void>(copy.pass());
+    output.trim();
     return TUTTI_SUCCESS;
   };
   return {.size = sizeof(tutti_candidate),
           .name = "direct",
           .operations = policy.direct_operations(),
-          .comm_context = this,
+          .comm_context = &blocking,
           .run = run,
           .competes = 1,
           .shadow = shadow,

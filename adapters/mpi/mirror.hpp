@@ -1,21 +1,15 @@
-// A mirror: the tutti communicator that serves one of MPI's, and the state of its current call.
+// A mirror: the tutti communicator that serves one of MPI's, or one persistent request.
 #pragma once
 
 #include <tutti/tutti.h>
 
+#include <optional>
 #include <vector>
 
-#include "buffer.hpp"
-#include "pass_through.hpp"
+#include "topology.hpp"
+#include "translation.hpp"
 
 namespace tutti::mpi {
-
-/// A block whose sender gave another count than its receiver.
-struct Redirected {
-  int source;
-  std::int64_t bytes;
-  Memory data;
-};
 
 /// Calls in a row that MPI has refused on this rank: see refusals.hpp.
 struct Refusal {
@@ -28,8 +22,8 @@ struct Refusal {
 
 /// MPI lets one thread at a time make collectives on a communicator, so that thread owns all but `handle`.
 struct Mirror {
-  /// MPI's own collective, which runs `current`.
-  [[nodiscard]] tutti_candidate direct(bool has_rdma);
+  /// MPI's own collective, which runs `blocking.current`.
+  [[nodiscard]] tutti_candidate direct();
 
   std::atomic<Handle> handle = 0;  ///< Zero while it serves no communicator.
   Reason passes = Reason::none;    ///< Why it has no `comm`.
@@ -37,20 +31,16 @@ struct Mirror {
   int rank = 0;
   int size = 0;
   bool spans_hosts = false;
+  bool has_rdma = false;  ///< All of its hosts.
   bool leaves_floats = false;  ///< MPI has reduced floats, in a call that need not wait for all ranks.
   std::vector<int> members;    ///< Their ranks in the world.
   std::int64_t id = 0;  ///< The same on all members, and on no other mirror. Zero if it must not serve again.
 
   std::array<std::uint8_t, TUTTI_BARRIER + 1> first_calls_left{};  ///< By operation: see first_calls.hpp.
 
-  const Invocation* current = nullptr;  ///< Null while it catches up.
-  std::size_t reduced_bytes = 0;        ///< Of the input of `current`, if that reduces.
-  bool ran_direct = false;
-  int direct_code = 0;
-  std::vector<Redirected> redirected;
   std::vector<Refusal> refusals;
-  Blocks sent;
-  Blocks received;
+  std::optional<Topology> topology;  ///< Read on first use.
+  Translation blocking;              ///< Of its latest blocking call.
 };
 
 }  // namespace tutti::mpi

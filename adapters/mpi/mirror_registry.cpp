@@ -52,7 +52,10 @@ void release(Mirror& mirror) {
   // It may be behind the other members.
   if (!mirror.refusals.empty()) mirror.id = 0;
   mirror.refusals.clear();
+  mirror.topology.reset();
   mirror.handle = 0;
+  // It holds the job.
+  if (&mirror == &world_mirror()) return;
   const std::scoped_lock lock(registry().mutex);
   (mirror.comm != nullptr ? registry().cached : registry().unused).push_back(&mirror);
 }
@@ -107,7 +110,7 @@ Reason find_members(Handle comm, std::vector<int>& members) {
   int likeness = -1;
   pmpi.Group_compare(group, registry().world_group, &likeness);
   members = ranks;
-  if (likeness != identical)
+  if (likeness != pmpi.identical)
     pmpi.Group_translate_ranks(group, size, ranks.data(), registry().world_group, members.data());
   pmpi.Group_free(&group);
   return std::ranges::count(members, undefined) > 0 ? Reason::outsiders : Reason::not_set_up;
@@ -127,9 +130,10 @@ struct Proposal {
   std::int64_t has_many;
   std::int64_t lacks_rdma;
   std::int64_t leaves_floats;
+  std::int64_t declines;
 };
 
-Proposal proposal_for(const Mirror& mirror, const Mirror* cached) {
+Proposal proposal_for(const Mirror& mirror, const Mirror* cached, bool declines) {
   const std::int64_t offer = cached != nullptr ? cached->id : 0;
   const std::scoped_lock lock(registry().mutex);
   const bool has_many =
@@ -139,12 +143,13 @@ Proposal proposal_for(const Mirror& mirror, const Mirror* cached) {
           std::int64_t{++registry().made} << 16 | world_mirror().rank,
           has_many ? 1 : 0,
           policy.has_rdma ? 0 : 1,
-          mirror.leaves_floats ? 1 : 0};
+          mirror.leaves_floats ? 1 : 0,
+          declines ? 1 : 0};
 }
 
-void make_comm(Mirror& mirror, const Proposal& proposal) {
-  Handle comm = mirror.handle;
-  const tutti_candidate direct = mirror.direct(proposal.lacks_rdma == 0);
+void make_comm(Mirror& mirror, Handle comm, const Proposal& proposal) {
+  mirror.has_rdma = proposal.lacks_rdma == 0;
+  const tutti_candidate direct = mirror.direct();
   const tutti_config config{.size = sizeof config, .candidate = &direct};
   const tutti_exchange exchange = exchange_on(&comm);
   if (core.subset(world_mirror().comm, mirror.members.data(), mirror.size, &exchange, &config,
@@ -159,7 +164,7 @@ void make_comm(Mirror& mirror, const Proposal& proposal) {
 }
 
 [[gnu::noinline]] Mirror* find_mirror(Handle comm, int& code) {
-  if (comm == pmpi.world) return &world_mirror();
+  if (comm == pmpi.world && world_mirror().handle == comm) return &world_mirror();
   for (const Freeing* one = freeing; one != nullptr; one = one->outer) {
     static auto* const none = new Mirror{.passes = Reason::being_freed};
     if (one->comm == comm) return none;
@@ -179,12 +184,13 @@ void make_comm(Mirror& mirror, const Proposal& proposal) {
   return mirror;
 }
 
-}  // namespace
+enum class Wish : std::uint8_t { declined, unless_many, needed };
 
-Mirror& set_up(Mirror& mirror, bool needed, int& code) {
-  const Handle comm = mirror.handle;
-  Mirror* cached = take_cached(mirror.members);
-  const Proposal own = proposal_for(mirror, cached);
+/// Collective on `comm`. Returns a cached mirror of the same members, or else `mirror`, which it sets up if all
+/// wish that.
+Mirror& agree_on_mirror(Mirror& mirror, Handle comm, Wish wish, int& code) {
+  Mirror* cached = wish == Wish::declined ? nullptr : take_cached(mirror.members);
+  const Proposal own = proposal_for(mirror, cached, wish == Wish::declined);
   Proposal all{};
   Handle request = 0;
   code = pmpi.Iallreduce(&own, &all, sizeof own / sizeof own.offer, pmpi.int64, pmpi.max, comm, &request);
@@ -192,37 +198,64 @@ Mirror& set_up(Mirror& mirror, bool needed, int& code) {
   if (code == 0 && cached != nullptr && all.offer == -all.negated_offer) {
     cached->leaves_floats = all.leaves_floats != 0;
     expect_first_calls(*cached);
-    attach(*cached, comm);
     return *cached;
   }
   // Some member has lost it, or has it in use.
   if (cached != nullptr) discard(*cached);
-  if (code != 0 || (!needed && all.has_many != 0)) return mirror;
+  if (code != 0 || all.declines != 0 || (wish != Wish::needed && all.has_many != 0)) return mirror;
   discard_oldest();
   mirror.leaves_floats = all.leaves_floats != 0;
-  make_comm(mirror, all);
+  make_comm(mirror, comm, all);
   return mirror;
 }
+
+}  // namespace
+
+Mirror& set_up(Mirror& mirror, bool needed, int& code) {
+  const Handle comm = mirror.handle;
+  Mirror& agreed = agree_on_mirror(mirror, comm, needed ? Wish::needed : Wish::unless_many, code);
+  if (&agreed != &mirror) attach(agreed, comm);
+  return agreed;
+}
+
+Mirror* make_request_mirror(const Mirror& model, bool declines, int& code) {
+  Mirror& fresh = take_unused();
+  fresh.passes = Reason::not_set_up;
+  fresh.members = model.members;
+  fresh.rank = model.rank;
+  fresh.size = model.size;
+  fresh.leaves_floats = false;
+  const Wish wish = declines ? Wish::declined : policy.deterministic ? Wish::needed : Wish::unless_many;
+  Mirror& agreed = agree_on_mirror(fresh, model.handle, wish, code);
+  Mirror* const made = agreed.comm != nullptr ? &agreed : nullptr;
+  if (made != &fresh) release(fresh);
+  return made;
+}
+
+void release_request_mirror(Mirror& mirror) { release(mirror); }
 
 Mirror& world_mirror() {
   static Mirror& first = registry().mirrors.front();
   return first;
 }
 
-void start_mirrors() {
+void start_mirrors(Handle comm, Handle private_comm) {
   Mirror& world = world_mirror();
-  world.handle = pmpi.world;
-  pmpi.Comm_rank(pmpi.world, &world.rank);
-  pmpi.Comm_size(pmpi.world, &world.size);
+  pmpi.Comm_rank(comm, &world.rank);
+  pmpi.Comm_size(comm, &world.size);
+  world.members.resize(world.size);
+  std::iota(world.members.begin(), world.members.end(), 0);
   world.spans_hosts = core.hosts(world.comm) > 1;
   expect_first_calls(world);
   if (world.size == 1) world.passes = Reason::one_rank;
-  pmpi.Comm_group(pmpi.world, &registry().world_group);
+  pmpi.Comm_group(private_comm, &registry().world_group);
   const auto on_free = [](Handle, int, void* mirror, void*) {
     release(*static_cast<Mirror*>(mirror));
     return 0;
   };
   pmpi.Comm_create_keyval(never_copy, on_free, &registry().key, nullptr);
+  world.handle = comm;
+  if (comm != pmpi.world) attach(world, comm);
 }
 
 void destroy_mirrors() {

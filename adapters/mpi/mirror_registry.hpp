@@ -5,10 +5,10 @@
 
 namespace tutti::mpi {
 
-/// The mirror of MPI_COMM_WORLD, whose `comm` is the job.
+/// The mirror whose `comm` is the job: that of MPI_COMM_WORLD, or of the first communicator of a session.
 Mirror& world_mirror();
-/// Once the world's mirror has its `comm`.
-void start_mirrors();
+/// Once that has its `comm`. It serves the program's `comm`, of which the other is a copy.
+void start_mirrors(Handle comm, Handle private_comm);
 void destroy_mirrors();
 
 /// MPI_Comm_free or MPI_Comm_disconnect. The program's attributes may make collectives as they are deleted,
@@ -22,5 +22,10 @@ Mirror* mirror_of(Handle comm, int& code);
 /// Collective, for a mirror that is not set up. Returns the one that takes its place, or itself. Unless it is
 /// `needed`, ranks that have many already may leave it as it is. On an error, `code` is set.
 Mirror& set_up(Mirror& mirror, bool needed, int& code);
+
+/// Collective on the model's communicator. A mirror of the same ranks for one persistent request, since ranks
+/// may start those in different orders. Null on all ranks if one `declines`, or has many mirrors already.
+Mirror* make_request_mirror(const Mirror& model, bool declines, int& code);
+void release_request_mirror(Mirror& mirror);
 
 }  // namespace tutti::mpi

@@ -55,7 +55,7 @@ std::string start_mpi(const tutti_config& config) {
   const long launched = std::max(std::strtol(core.launch_value("size").c_str(), nullptr, 10),
                                  std::strtol(core.value_of(config, "size").c_str(), nullptr, 10));
   int level = 0;
-  if (pmpi.Init_thread(nullptr, nullptr, thread_multiple, &level) != 0) return "MPI_Init_thread failed";
+  if (pmpi.Init_thread(nullptr, nullptr, pmpi.thread_multiple, &level) != 0) return "MPI_Init_thread failed";
   // After a failure MPI_Finalize would wait for the other ranks, where the launcher should end them.
   on_exit(
       [](int status, void* parent) {
@@ -84,7 +84,7 @@ std::string prepare(const tutti_config& config, bool may_start) {
     if (std::string why = load_an_mpi(core.value_of(config, "mpi_library")); !why.empty()) return why;
   }
   if (pmpi.abi == Abi::unknown)
-    return std::string(pmpi.path) + " has neither Open MPI's binary interface nor MPICH's";
+    return std::string(pmpi.path) + " has neither Open MPI's binary interface, nor MPICH's, nor the standard one";
   int started = 0;
   int finalized = 0;
   pmpi.Initialized(&started);
@@ -101,7 +101,7 @@ Joined join_for_program(Word given, const tutti_config& config) {
     return {nullptr, TUTTI_ERROR_ARGUMENT, "mpi_comm must be an intra-communicator"};
   int level = 0;
   pmpi.Query_thread(&level);
-  return join(comm, config, level == thread_multiple);
+  return join(comm, config, level == pmpi.thread_multiple);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Which of tutti's operations serves each of MPI's blocking collectives.
+// Which of tutti's operations serves each of MPI's collectives.
 #pragma once
 
 #include <tutti/tutti.h>
@@ -25,6 +25,11 @@ inline constexpr auto operations_by_call = std::to_array<Operation>({
     {TUTTI_ALLTOALL, "alltoall"},
     {TUTTI_ALLTOALLV, "alltoallv"},
     {TUTTI_ALLTOALLV, "alltoallv"},
+    {TUTTI_ALLTOALLV, "alltoallv"},
+    {TUTTI_ALLTOALLV, "alltoallv"},
+    {TUTTI_ALLTOALLV, "alltoallv"},
+    {TUTTI_ALLTOALLV, "alltoallv"},
+    {TUTTI_ALLTOALLV, "alltoallv"},
     {TUTTI_REDUCE, "reduce"},
     {TUTTI_ALLREDUCE, "allreduce"},
     {TUTTI_REDUCE_SCATTERV, "reduce_scatterv"},
@@ -32,7 +37,7 @@ inline constexpr auto operations_by_call = std::to_array<Operation>({
     {TUTTI_SCAN, "scan"},
     {TUTTI_EXSCAN, "exscan"},
 });
-static_assert(operations_by_call.size() == blocking_calls);
+static_assert(operations_by_call.size() == collective_count);
 
 inline tutti_operation operation_of(Call call) {
   return operations_by_call[static_cast<std::size_t>(call)].operation;

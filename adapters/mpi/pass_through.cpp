@@ -7,10 +7,8 @@ namespace {
 
 constexpr std::array reason_texts{
     "",
-    "it does not block",
-    "it is among neighbours",
     "it is on an inter-communicator",
-    "the communicator has processes of another MPI_COMM_WORLD",
+    "the communicator has processes from outside tutti's job",
     "the communicator has one rank",
     "the communicator is being freed",
     "the communicator has been revoked",
@@ -24,29 +22,42 @@ constexpr std::array reason_texts{
     "a setting forces direct",
     "it has no data",
     "some blocks are empty, and MPI does not wait for them",
-    "the operator is the program's own",
-    "the operator is MPI_MINLOC or MPI_MAXLOC",
+    "it must advance over MPI's messages, which tutti's own thread may not send here",
+    "tutti's own thread may not run the program's operator without MPI_THREAD_MULTIPLE",
+    "between these hosts, tutti is no faster at such a call",
+    "the communicator has so many ranks that MPI is faster among neighbours",
+    "this MPI pairs repeated edges in an order that tutti does not know",
+    "tutti could not set the request up, or some rank has too many requests and communicators",
+    "an element is larger than 1 MiB",
     "tutti has no such arithmetic for the datatype",
     "an argument is invalid, which MPI reports",
 };
 static_assert(reason_texts.size() == static_cast<std::size_t>(Reason::invalid) + 1);
 
-constinit std::array<std::array<std::atomic<std::uint64_t>, reason_texts.size()>, call_names.size()>
-    passed_counts{};
+using CountsByReason = std::array<std::atomic<std::uint64_t>, reason_texts.size()>;
+/// As in collective_names.
+constinit std::array<std::array<CountsByReason, 3>, collective_count> passed_counts{};
 
 }  // namespace
 
+[[gnu::noinline]] void count_passed(const Entry& entry, Reason reason) {
+  passed_counts[static_cast<std::size_t>(entry.call)][static_cast<std::size_t>(entry.style)]
+               [static_cast<std::size_t>(reason)]
+                   .fetch_add(1, std::memory_order_relaxed);
+}
+
 [[gnu::noinline]] int pass(const Invocation& call, Reason reason) {
-  passed_counts[static_cast<std::size_t>(call.entry.call)][static_cast<std::size_t>(reason)].fetch_add(
-      1, std::memory_order_relaxed);
+  count_passed(call.entry, reason);
   return call.pass();
 }
 
 void report_passed(tutti_comm* world) {
-  for (std::size_t call = 0; call < passed_counts.size(); ++call) {
-    for (std::size_t reason = 0; reason < reason_texts.size(); ++reason) {
-      if (const std::uint64_t calls = passed_counts[call][reason]; calls > 0)
-        core.report_passed(world, call_names[call], reason_texts[reason], calls);
+  for (std::size_t call = 0; call < collective_count; ++call) {
+    for (std::size_t style = 0; style < passed_counts[call].size(); ++style) {
+      for (std::size_t reason = 0; reason < reason_texts.size(); ++reason) {
+        if (const std::uint64_t calls = passed_counts[call][style][reason]; calls > 0)
+          core.report_passed(world, collective_names[call][style], reason_texts[reason], calls);
+      }
     }
   }
 }

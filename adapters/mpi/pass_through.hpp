@@ -10,8 +10,6 @@ namespace tutti::mpi {
 /// Why a call is passed on. Each follows from what MPI makes all ranks agree on, or from an error.
 enum class Reason : std::uint8_t {
   none,
-  not_blocking,
-  neighbours,
   inter,
   outsiders,
   one_rank,
@@ -27,13 +25,19 @@ enum class Reason : std::uint8_t {
   forced,
   empty,
   empty_block,
-  user_operator,
-  location,
+  transport_thread,
+  operator_thread,
+  no_gain,
+  many_ranks,
+  edge_order,
+  no_mirror,
+  large_element,
   arithmetic,
   invalid,
 };
 
-/// Counts it for the report.
+void count_passed(const Entry& entry, Reason reason);
+/// Counts it too.
 int pass(const Invocation& call, Reason reason);
 void report_passed(tutti_comm* world);
 

@@ -28,7 +28,7 @@ void Policy::read_settings(const tutti_config& config) {
   host_buffers = core.value_of(config, "mpi_host_buffers") == "true";
   tutti_config own = config;
   own.settings = "foreign_settings=false";
-  for (std::size_t index = 0; index < blocking_calls; ++index) {
+  for (std::size_t index = 0; index < collective_count; ++index) {
     const auto call = static_cast<Call>(index);
     const std::string value = core.value_of(config, setting_of(call));
     // Wholly untranslated, so that this also serves a program whose calls tutti would refuse.
@@ -66,7 +66,7 @@ bool takes_device_buffers() {
 }
 
 bool tolerates_faults() {
-  if (pmpi.abi == Abi::mpich)
+  if (pmpi.vendor == Vendor::mpich)
     return std::ranges::any_of(std::array{"MPIR_CVAR_ENABLE_FT", "MPIR_PARAM_ENABLE_FT", "MPICH_ENABLE_FT"},
                                is_switched_on);
   const auto* enabled = static_cast<const bool*>(pmpi.symbol("ompi_ftmpi_enabled"));

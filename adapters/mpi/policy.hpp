@@ -1,4 +1,4 @@
-// What the settings and the surroundings say about which calls tutti takes. Written only in MPI_Init.
+// What the settings and the surroundings say about which calls tutti takes. Written only as it starts.
 #pragma once
 
 #include <tutti/tutti.h>
@@ -23,12 +23,17 @@ struct Policy {
   /// For tutti_candidate.
   [[nodiscard]] std::uint32_t direct_operations() const;
 
-  std::array<Reason, blocking_calls> always_passed{};
-  std::array<bool, blocking_calls> named{};
-  std::array<bool, blocking_calls> inherited{};
+  std::array<Reason, collective_count> always_passed{};
+  std::array<bool, collective_count> named{};
+  std::array<bool, collective_count> inherited{};
   bool deterministic = false;
   bool host_buffers = false;
-  bool has_rdma = false;  ///< This rank's host.
+  bool has_rdma = false;       ///< This rank's host.
+  bool has_any_thread = false;  ///< All ranks have MPI_THREAD_MULTIPLE.
+  bool has_one_thread = false;  ///< This rank is known not to.
+  bool uses_mpi_between_hosts = false;
+  bool uses_mpi_within_hosts = false;
+  bool advances_over_mpi = false;  ///< tutti's own thread may use the transport `mpi`.
 };
 
 inline constinit Policy policy;

@@ -5,21 +5,18 @@
 #include "job.hpp"
 #include "mirror_registry.hpp"
 #include "policy.hpp"
+#include "requests.hpp"
+#include "sessions.hpp"
 
 namespace tutti::mpi {
 namespace {
 
-/// Set by MPI_Init once all else is in place, and cleared by MPI_Finalize.
-constinit std::atomic<bool> serving = false;
-constinit std::atomic<bool> has_intercepted = false;
-constinit Handle probed = 0;     ///< A private communicator on which nothing is sent.
-constinit Handle self_copy = 0;  ///< A private copy of MPI_COMM_SELF.
-
-void keep_mpi_moving(void* /*context*/) {
-  int found = 0;
-  Status status;
-  pmpi.Iprobe(pmpi.any_source, any_tag, probed, &found, &status);
-}
+/// A process has one job at most.
+enum class Stage : std::uint8_t { untried, tried, starting };
+constinit std::atomic<Stage> stage = Stage::untried;
+constinit std::atomic<bool> has_world = false;
+constinit std::atomic<int> open_sessions = 0;  ///< The program's. MPI_Init opens one too.
+constinit Handle probed = 0;  ///< A private communicator of the job, on which nothing is sent.
 
 bool on_any_rank(bool condition) {
   const std::int64_t own = condition ? 1 : 0;
@@ -33,38 +30,39 @@ void finish(void* /*context*/) {
   // MPI_Finalize waits for all ranks too. So a rank that is gone has died, and MPI will hear of it.
   finish_warnings(probed);
   report_passed(world_mirror().comm);
+  Request::destroy_all();
   destroy_mirrors();
-  pmpi.Comm_free(&self_copy);
+  pmpi.Comm_free(&pmpi.alone);
   pmpi.Comm_free(&probed);
 }
 
 /// The user has been told why, so `tutti mpi` need not guess.
 int stay_inactive() {
   if (probed != 0) pmpi.Comm_free(&probed);
+  if (has_own_session()) close_own_session();
   notify_monitor("intercepted");
   return 0;
 }
 
 void warn_on_first_rank(const std::string& text) {
   int rank = 0;
-  pmpi.Comm_rank(pmpi.world, &rank);
+  pmpi.Comm_rank(probed, &rank);
   if (rank == 0) print_log("warning", text);
 }
 
-Joined join_world(const char* settings, bool all_have_rdma) {
-  tutti_candidate direct = world_mirror().direct(all_have_rdma);
+Joined join_world(const char* settings) {
+  tutti_candidate direct = world_mirror().direct();
   const tutti_config config{.size = sizeof config,
                             .settings = settings,
                             .candidate = &direct,
                             .defaults = Policy::defaults,
-                            .progress = keep_mpi_moving};
+                            .progress = [](void*) { keep_mpi_moving(); }};
   // The settings may name the candidate, and then say what it serves.
   policy.read_settings(config);
   direct.operations = policy.direct_operations();
   // Such settings may differ between hosts, and all ranks must pass on the same calls.
   for (bool& inherited : policy.inherited) inherited = on_any_rank(inherited);
-  // Every call blocks, so tutti's own thread has no need of MPI.
-  Joined joined = join(pmpi.world, config, false);
+  Joined joined = join(probed, config, policy.advances_over_mpi);
   if (on_any_rank(joined.status == TUTTI_ERROR_SETTING)) joined.status = TUTTI_ERROR_SETTING;
   return joined;
 }
@@ -72,25 +70,29 @@ Joined join_world(const char* settings, bool all_have_rdma) {
 /// Of all that can keep tutti from starting, only a fault in its own settings stops the program.
 Joined join_world() {
   policy.has_rdma = has_rdma_device();
-  const bool all_have_rdma = !on_any_rank(!policy.has_rdma);
-  Joined first = join_world(nullptr, all_have_rdma);
+  world_mirror().has_rdma = !on_any_rank(!policy.has_rdma);
+  // A session's level is in its hints, and the program may open others.
+  int level = -1;
+  if (!has_own_session()) pmpi.Query_thread(&level);
+  policy.has_one_thread = level >= 0 && level != pmpi.thread_multiple;
+  policy.has_any_thread = !on_any_rank(level != pmpi.thread_multiple);
+  policy.advances_over_mpi = policy.has_any_thread && !world_mirror().has_rdma;
+  Joined first = join_world(nullptr);
   if (first.status != TUTTI_ERROR_SETTING) return first;
-  Joined second = join_world("foreign_settings=false", all_have_rdma);
+  Joined second = join_world("foreign_settings=false");
   if (second.comm != nullptr) warn_on_first_rank("other libraries' settings are ignored: " + first.message);
   return second;
 }
 
-int start() {
-  notify_monitor("started");
-  if (pmpi.abi == Abi::unknown) {
-    print_log("warning", std::string(pmpi.path) +
-                             " has neither Open MPI's binary interface nor MPICH's, so it keeps every call");
+/// Makes the ranks of `comm` tutti's job.
+int start(Handle comm) {
+  const char* const starter = comm == pmpi.world ? "MPI_Init" : "MPI_Comm_create_from_group";
+  const Handle base = comm == pmpi.world ? comm : open_own_session(comm);
+  if (base == 0) {
+    print_log("warning", "MPI keeps every call, since it gives tutti no session with these ranks");
     return stay_inactive();
   }
-  Handle request = 0;
-  pmpi.Ibarrier(pmpi.world, &request);
-  await(request, 10, "MPI_Init is waiting for other ranks to start tutti; every rank needs the preload");
-  probed = private_copy(pmpi.world);
+  probed = private_copy(base);
   const std::string why_not = core.load();
   if (!why_not.empty())
     print_log("warning", "MPI keeps every call, since tutti cannot be loaded: " + why_not);
@@ -102,18 +104,23 @@ int start() {
 
   const Joined joined = join_world();
   if (joined.status == TUTTI_ERROR_SETTING) {
-    print_log("error", "MPI_Init: " + joined.message);
-    return raise(pmpi.world, "MPI_Init: " + joined.message);
+    const std::string text = starter + (": " + joined.message);
+    print_log("error", text);
+    stay_inactive();
+    return raise(comm, text);
   }
   if (joined.comm == nullptr) {
     warn_on_first_rank("MPI keeps every call, since tutti cannot start: " + joined.message);
     return stay_inactive();
   }
   world_mirror().comm = joined.comm;
-  start_mirrors();
-  self_copy = private_copy(pmpi.self);
-  checks.learn(self_copy);
-  learn_datatypes(self_copy);
+  policy.uses_mpi_between_hosts = joined.uses_mpi_between_hosts;
+  policy.uses_mpi_within_hosts = joined.uses_mpi_within_hosts;
+  start_mirrors(comm, probed);
+  pmpi.alone = private_copy(pmpi.self);
+  checks.learn();
+  learn_datatypes();
+  learn_operators();
   if (on_any_rank(takes_device_buffers()) && !policy.host_buffers) {
     policy.always_passed.fill(Reason::device_buffers);
     warn_on_first_rank(
@@ -125,66 +132,79 @@ int start() {
   return 0;
 }
 
-/// A call on a communicator that tutti does not serve, or not yet.
-[[gnu::noinline]] int intercept_unserved(const Invocation& call, Mirror& given) {
-  const Call kind = call.entry.call;
-  // deterministic=true promises one order of summing, whatever that costs.
-  const bool sets_up = given.passes == Reason::not_set_up &&
-                       (waits_for_all(call) || (policy.deterministic && kind >= Call::Reduce));
-  int code = 0;
-  Mirror& mirror = sets_up ? set_up(given, true, code) : given;
-  if (code != 0) return code;
-  if (mirror.passes == Reason::none)
-    return kind >= Call::Reduce ? reduce(call, mirror) : move_data(call, mirror);
-  mirror.leaves_floats |= kind >= Call::Reduce && is_float(predefined_type(call.words[3])) &&
-                          kind != Call::Allreduce && kind != Call::Reduce_scatter_block;
-  return pass(call, mirror.passes);
+/// Collective. Starts the job, unless a member has tried before.
+int start_if_first(Handle comm) {
+  notify_monitor("started");
+  Stage own = Stage::untried;
+  const bool may_start = stage.compare_exchange_strong(own, Stage::starting);
+  const auto latest_stage = [&] {
+    const auto mine = static_cast<std::int64_t>(own);
+    std::int64_t all = 0;
+    Handle request = 0;
+    pmpi.Iallreduce(&mine, &all, 1, pmpi.int64, pmpi.max, comm, &request);
+    await(request, 10,
+          comm == pmpi.world ? "MPI_Init is waiting for other ranks to start tutti; every rank needs the preload"
+                             : "a new communicator is waiting for other ranks; every rank needs the preload");
+    return static_cast<Stage>(all);
+  };
+  Stage latest = latest_stage();
+  const int code = latest == Stage::untried ? start(comm) : 0;
+  if (may_start) stage = Stage::tried;
+  // Another thread is starting. Until it has finished on all members, they would disagree on who takes a call.
+  while (latest == Stage::starting) {
+    own = stage;
+    latest = latest_stage();
+  }
+  return code;
+}
+
+void close_session() {
+  if (--open_sessions == 0 && has_own_session()) close_own_session();
 }
 
 }  // namespace
 
+void keep_mpi_moving() {
+  int found = 0;
+  Status status;
+  pmpi.Iprobe(pmpi.any_source, pmpi.any_tag, probed, &found, &status);
+}
+
 int initialise(const Invocation& call) {
   // One form of MPI_Init may call another.
-  static constinit std::atomic<bool> entered = false;
-  const bool is_first = !entered.exchange(true);
+  const bool is_first = !has_world.exchange(true);
   const int code = call.pass();
-  return code == 0 && is_first ? start() : code;
+  if (code != 0 || !is_first) return code;
+  ++open_sessions;
+  if (pmpi.abi != Abi::unknown) return start_if_first(pmpi.world);
+  print_log("warning", std::string(pmpi.path) + " has neither Open MPI's binary interface, nor MPICH's, nor the "
+                                                "standard one, so it keeps every call");
+  notify_monitor("started");
+  return stay_inactive();
 }
 
-[[gnu::flatten]] int intercept(const Invocation& call, Word comm) {
-  if (!serving.load(std::memory_order_acquire)) return call.pass();
-  if (!has_intercepted.load(std::memory_order_relaxed) && !has_intercepted.exchange(true)) [[unlikely]]
-    notify_monitor("intercepted");
-  const Call kind = call.entry.call;
-  if (const Reason reason = policy.always_passed[static_cast<std::size_t>(kind)]; reason != Reason::none)
-    return pass(call, reason);
-  int code = 0;
-  Mirror* mirror = mirror_of(pmpi.handle(comm), code);
-  if (mirror == nullptr) [[unlikely]]
-    return code != 0 ? code : pass(call, Reason::invalid);
-  if (pmpi.is_revoked(pmpi.handle(comm))) [[unlikely]] {
-    // Other ranks may have made calls that this one has not.
-    mirror->id = 0;
-    return pass(call, Reason::revoked);
-  }
-  if (mirror->passes != Reason::none) return intercept_unserved(call, *mirror);
-  return kind >= Call::Reduce ? reduce(call, *mirror) : move_data(call, *mirror);
+int finalize(const Invocation& call) {
+  // A profiler behind this library calls it again.
+  static constinit std::atomic<bool> has_begun = false;
+  if (has_world && !has_begun.exchange(true)) close_session();
+  return call.pass();
 }
 
-int construct(const Invocation& call, Word made) {
-  int code = call.pass();
-  if (code != 0 || !serving.load(std::memory_order_acquire) ||
-      policy.always_passed[0] == Reason::device_buffers)
-    return code;
-  Mirror* mirror = mirror_of(pmpi.handle_in(made, 0), code);
-  if (mirror != nullptr && mirror->passes == Reason::not_set_up) set_up(*mirror, policy.deterministic, code);
+int begin_session(const Invocation& call) {
+  const int code = call.pass();
+  if (code == 0) ++open_sessions;
   return code;
 }
 
-int watch_free(const Invocation& call) { return serving ? free_communicator(call) : call.pass(); }
+int end_session(const Invocation& call) {
+  if (call.words[0] != 0) close_session();
+  return call.pass();
+}
 
-int count_and_pass(const Invocation& call) {
-  return pass(call, call.entry.call >= Call::Neighbor_allgather ? Reason::neighbours : Reason::not_blocking);
+int start_in_session(Handle comm) {
+  int size = 0;
+  if (!has_world && comm != pmpi.no_comm) pmpi.Comm_size(comm, &size);
+  return size > 1 ? start_if_first(comm) : 0;
 }
 
 }  // namespace tutti::mpi

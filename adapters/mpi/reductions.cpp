@@ -1,7 +1,4 @@
 // The calls that reduce. All start with the two buffers, the count or counts, the type and the operator.
-#include <cstring>
-#include <utility>
-
 #include "checks.hpp"
 #include "collectives.hpp"
 #include "policy.hpp"
@@ -16,108 +13,141 @@ struct Extents {
   bool has_empty_block = false;
 };
 
-/// Fills the mirror's counts, `width` numbers to an element. The input is negative if MPI would refuse them.
-[[gnu::noinline]] Extents read_counts(const Invocation& call, Mirror& mirror, Word counts,
-                                      std::int64_t width) {
+struct Reduction {
+  Operator op;
   Extents extents{};
-  mirror.sent.counts.resize(mirror.size);
+  int root = 0;
+  Word input = 0;
+  Word output = 0;
+  bool has_result = false;
+  std::uint64_t bytes = 0;  ///< Of the input.
+};
+
+/// A complex number is two of tutti's.
+std::int64_t numbers_in(const Datatype& type, const Operator& op) {
+  return type.family == Family::complex && op.function == nullptr ? 2 : 1;
+}
+
+constexpr bool scatters(Call kind) { return kind == Call::Reduce_scatter || kind == Call::Reduce_scatter_block; }
+
+/// The input is negative if MPI would refuse the counts.
+[[gnu::noinline]] Extents read_counts(const Invocation& call, const Mirror& mirror) {
+  Extents extents{};
   for (int rank = 0; rank < mirror.size; ++rank) {
-    const std::int64_t count = counts == 0 ? -1 : call.count_in(counts, rank);
+    const std::int64_t count = call.words[2] == 0 ? -1 : call.count_in(call.words[2], rank);
     if (rank == mirror.rank) extents.output = count;
     extents.has_empty_block |= count == 0;
     if (count < 0 || __builtin_add_overflow(extents.input, count, &extents.input)) return {-1};
-    mirror.sent.counts[rank] = static_cast<std::uint64_t>(count) * width;
   }
   return extents;
 }
 
-/// MPI forbids buffers that overlap, but few check, so programs that get away with it must here too.
-[[gnu::noinline]] tutti_status run_on_a_copy(const Invocation& call, Mirror& mirror,
-                                             const tutti_call& translated, tutti_buffers& buffers) {
-  const auto* input = static_cast<const std::byte*>(buffers.send);
-  const std::vector copy(input, input + mirror.reduced_bytes);
-  buffers.send = copy.data();
-  return run(call, mirror, translated);
-}
-
-/// In place, MPI puts a rank's block at the start of the vector, and leaves the rest alone.
-[[gnu::noinline]] int scatter_in_place(const Invocation& call, Mirror& mirror, const tutti_call& translated,
-                                       tutti_buffers& buffers, std::size_t bytes) {
-  thread_local std::vector<std::byte> block;
-  if (block.size() < bytes) block = std::vector<std::byte>(bytes);
-  void* start = std::exchange(buffers.receive, block.data());
-  if (const tutti_status status = run(call, mirror, translated); status != TUTTI_SUCCESS)
-    return fail(call, mirror, status);
-  if (!mirror.ran_direct && bytes > 0) std::memcpy(start, block.data(), bytes);
-  return 0;
-}
-
 /// For a reduction in which some ranks need not wait for all.
-Reason why_mpi_keeps(Call kind, const Mirror& mirror, const Datatype& type, tutti_operator op,
-                     const Extents& extents) {
-  if (is_float(type) && mirror.leaves_floats) return Reason::summed_before;
-  if (policy.is_named(kind) || (is_float(type) && policy.deterministic)) return Reason::none;
-  if (extents.has_empty_block) return Reason::empty_block;
-  if (kind == Call::Reduce && mirror.reduced_bytes < eager_limit) {
+Reason why_mpi_keeps(Call kind, const Mirror& mirror, const Datatype& type, const Reduction& reduction) {
+  const bool rounds = is_float(type) || reduction.op.programs != 0;
+  if (rounds && mirror.leaves_floats) return Reason::summed_before;
+  if (policy.is_named(kind) || (rounds && policy.deterministic)) return Reason::none;
+  if (reduction.extents.has_empty_block) return Reason::empty_block;
+  if (kind == Call::Reduce && reduction.bytes < eager_limit) {
     if (mirror.spans_hosts) return Reason::between_hosts;
     if (policy.is_inherited(kind)) return Reason::inherited_rule;
   }
   // Where a result has one input, MPI leaves that as it is, and tutti would make it 0 or 1.
-  const bool is_logical = op >= TUTTI_LOGICAL_AND && op <= TUTTI_LOGICAL_XOR;
-  return kind >= Call::Scan && is_logical && type.family != Family::boolean ? Reason::arithmetic
-                                                                            : Reason::none;
+  const bool is_logical = reduction.op.op >= TUTTI_LOGICAL_AND && reduction.op.op <= TUTTI_LOGICAL_XOR;
+  return kind >= Call::Scan && is_logical && type.family != Family::boolean ? Reason::arithmetic : Reason::none;
+}
+
+Reason read_reduction(const Invocation& call, const Mirror& mirror, const Datatype& type, Reduction& found) {
+  const auto [send, receive, count, type_word, op_word, root_word] = call.first<6>();
+  const Call kind = call.entry.call;
+  if (const Reason reason = read_operator(op_word, type, found.op); reason != Reason::none) return reason;
+
+  Extents& extents = found.extents = {call.count(count), call.count(count)};
+  if (kind == Call::Reduce_scatter) {
+    extents = read_counts(call, mirror);
+  } else if (kind == Call::Reduce_scatter_block) {
+    if (__builtin_mul_overflow(extents.output, mirror.size, &extents.input)) extents.input = -1;
+  } else if (kind == Call::Reduce) {
+    found.root = static_cast<int>(root_word);
+  }
+  found.has_result = kind == Call::Reduce ? mirror.rank == found.root : kind != Call::Exscan || mirror.rank > 0;
+  const bool has_output = found.has_result || (kind == Call::Exscan && checks.exscan_output);
+  const bool in_place = send == pmpi.in_place;
+  found.input = in_place ? receive : send;
+  found.output = receive;
+  if (extents.input == 0 || type.size == 0) return Reason::empty;
+  const bool overflows = __builtin_mul_overflow(extents.input, type.size, &found.bytes) || found.bytes > INT64_MAX;
+  const bool waits = kind == Call::Allreduce || kind == Call::Reduce_scatter_block;
+  if (const Reason reason = waits ? Reason::none : why_mpi_keeps(kind, mirror, type, found); reason != Reason::none)
+    return reason;
+  const auto is_no_buffer = [&](Word address) { return address + type.start == 0 || address == pmpi.in_place; };
+  if (overflows || found.root < 0 || found.root >= mirror.size || is_no_buffer(found.input) ||
+      (has_output && extents.output > 0 && is_no_buffer(receive)) ||
+      (send == receive && (has_output || kind == Call::Exscan) && checks.refuses_alias(kind, extents.input)) ||
+      (in_place && kind == Call::Reduce && !has_output && pmpi.vendor == Vendor::openmpi)) [[unlikely]]
+    return Reason::invalid;
+  return Reason::none;
 }
 
 }  // namespace
 
-int reduce(const Invocation& call, Mirror& mirror) {
-  const auto [send, receive, counts, type_word, op_word, root_word] = call.first<6>();
+Reason translate_reduction(const Invocation& call, const Mirror& mirror, Translation& translation) {
+  constexpr std::int64_t largest_element = 1 << 20;
+  // MPI may cut a vector anywhere, but MPIs leave a short one whole, and some operators depend on that.
+  constexpr std::uint64_t longest_whole = 16 << 10;
   const Call kind = call.entry.call;
-  const Datatype& type = predefined_type(type_word);
-  tutti_buffers buffers{};
-  tutti_call translated{sizeof translated, operation_of(kind), type.numbers, {}, 0, 0, &buffers, 1};
-  if (const Reason reason = read_operator(op_word, type, translated.op); reason != Reason::none)
-    return pass(call, mirror, reason);
+  const bool is_programs = is_programs_operator(call.words[4]);
+  const Datatype type = is_programs ? datatype_of(call.words[3]) : predefined_type(call.words[3]);
+  Reduction reduction;
+  if (const Reason reason = read_reduction(call, mirror, type, reduction); reason != Reason::none) return reason;
+  const bool rounds = is_float(type) || is_programs;
+  if (rounds && mirror.leaves_floats && call.entry.style == Style::nonblocking) return Reason::summed_before;
+  if (type.size > largest_element) return Reason::large_element;
+  if (reduction.op.function != nullptr && !(rounds && policy.deterministic) &&
+      is_as_fast_in_mpi(kind, mirror, reduction.bytes))
+    return Reason::no_gain;
 
-  const std::int64_t width = type.family == Family::complex ? 2 : 1;
-  Extents extents{call.count(counts), call.count(counts)};
+  const auto [input, output, has_empty_block] = reduction.extents;
+  const std::int64_t numbers = numbers_in(type, reduction.op);
+  translation.op = reduction.op;
+  translation.width = is_programs && !scatters(kind) && reduction.bytes <= longest_whole ? input : 1;
+  translation.call.type = reduction.op.function != nullptr ? TUTTI_OPAQUE : type.numbers;
+  translation.call.op = reduction.op.op;
+  translation.call.rank = reduction.root;
+  translation.buffers.count = output * numbers / translation.width;
+  translation.reduced_bytes = translation.agreed_bytes = reduction.bytes;
   if (kind == Call::Reduce_scatter) {
-    extents = read_counts(call, mirror, counts, width);
-    buffers.send_counts = mirror.sent.counts.data();
-  } else if (kind == Call::Reduce_scatter_block) {
-    if (__builtin_mul_overflow(extents.output, mirror.size, &extents.input)) extents.input = -1;
-  } else if (kind == Call::Reduce) {
-    translated.rank = static_cast<int>(root_word);
+    translation.reduced_counts.resize(mirror.size);
+    for (int rank = 0; rank < mirror.size; ++rank)
+      translation.reduced_counts[rank] = call.count_in(call.words[2], rank) * numbers;
+    translation.buffers.send_counts = translation.reduced_counts.data();
   }
-  const bool has_output = kind == Call::Reduce
-                              ? mirror.rank == translated.rank
-                              : kind != Call::Exscan || mirror.rank > 0 || checks.exscan_output;
-  const bool in_place = send == pmpi.in_place;
-  const Word input = in_place ? receive : send;
-  if (extents.input == 0) return pass(call, mirror, Reason::empty);
-  mirror.reduced_bytes = static_cast<std::size_t>(extents.input) * type.size;
-  if (kind != Call::Allreduce && kind != Call::Reduce_scatter_block) {
-    if (const Reason reason = why_mpi_keeps(kind, mirror, type, translated.op, extents);
-        reason != Reason::none)
-      return pass(call, mirror, reason);
-  }
-  if (extents.input < 0 || extents.input > INT64_MAX / 16 || translated.rank < 0 ||
-      translated.rank >= mirror.size || input == 0 || input == pmpi.in_place ||
-      (has_output && extents.output > 0 && (receive == 0 || receive == pmpi.in_place)) ||
-      (send == receive && (has_output || kind == Call::Exscan) &&
-       checks.refuses_alias(kind, extents.input)) ||
-      (in_place && kind == Call::Reduce && !has_output && pmpi.abi == Abi::openmpi)) [[unlikely]]
-    return pass(call, mirror, Reason::invalid);
+  translation.send.set(region_of(reduction.input, input, type));
+  if (reduction.has_result) translation.receive.set(region_of(reduction.output, output, type));
+  // In place, MPI puts a rank's block at the start of the vector, and leaves the rest alone.
+  translation.copies_output = scatters(kind) && mirror.rank > 0 && reduction.input == reduction.output;
+  if (type.is_derived) translation.derived_types.push_back(type.handle);
+  return Reason::none;
+}
 
-  buffers.send = reinterpret_cast<void*>(input);
-  buffers.receive = reinterpret_cast<void*>(receive);
-  buffers.count = extents.output * width;
-  if (in_place && mirror.rank > 0 && (kind == Call::Reduce_scatter || kind == Call::Reduce_scatter_block))
-    return scatter_in_place(call, mirror, translated, buffers, extents.output * type.size);
-  tutti_status status = run(call, mirror, translated);
-  if (status == TUTTI_ERROR_ARGUMENT && !in_place && !mirror.ran_direct) [[unlikely]]
-    status = run_on_a_copy(call, mirror, translated, buffers);
-  return status == TUTTI_SUCCESS ? 0 : fail(call, mirror, status);
+int reduce(const Invocation& call, Mirror& mirror) {
+  const Call kind = call.entry.call;
+  const Datatype& type = predefined_type(call.words[3]);
+  Reduction reduction;
+  if (kind == Call::Reduce_scatter || read_reduction(call, mirror, type, reduction) != Reason::none ||
+      reduction.op.function != nullptr || (scatters(kind) && reduction.input == reduction.output)) [[unlikely]]
+    return run_in_general(call, mirror);
+
+  mirror.blocking.reduced_bytes = reduction.bytes;
+  const tutti_buffers buffers{reinterpret_cast<void*>(reduction.input), reinterpret_cast<void*>(reduction.output),
+                              static_cast<std::uint64_t>(reduction.extents.output * numbers_in(type, reduction.op))};
+  const tutti_status status =
+      run(call, mirror,
+          {sizeof(tutti_call), operation_of(kind), type.numbers, reduction.op.op, reduction.root, 0, &buffers, 1});
+  if (status == TUTTI_SUCCESS) [[likely]]
+    return 0;
+  return status == TUTTI_ERROR_ARGUMENT && !mirror.blocking.ran_direct ? run_in_general(call, mirror)
+                                                                       : fail(call, mirror, status);
 }
 
 }  // namespace tutti::mpi

@@ -31,11 +31,11 @@ void take_part(Mirror& mirror, const Refusal& refusal, tutti_call call, std::uin
       .receive_counts = call.operation == TUTTI_GATHERV ? refusal.has_data.data() : nullptr};
   call.buffers = &buffers;
   call.buffer_count = 1;
-  mirror.current = nullptr;
-  mirror.ran_direct = false;
+  mirror.blocking.current = nullptr;
+  mirror.blocking.ran_direct = false;
   if (core.run(mirror.comm, &call) == TUTTI_SUCCESS && mirror.first_calls_left[call.operation] != 0)
     repeat_in_mpi(mirror, call);
-  mirror.redirected.clear();
+  mirror.blocking.redirected.clear();
 }
 
 void note_refusal(const Invocation& call, Mirror& mirror) {

@@ -117,7 +117,7 @@ typedef struct tutti_candidate {
   void* comm_context;
   tutti_status (*run)(void* comm_context, const tutti_call* call);
   /* Non-zero: the tuner tries it, and keeps it where it is fastest. All ranks must then agree on which
-   * calls are blocking, which are fused, and which use host memory. */
+   * calls are blocking, which are fused, and which use host memory. It does not compete for TUTTI_USER. */
   int competes;
   /* May be NULL. Like `run`, but it leaves the call's buffers alone. Where sums must repeat, the candidate
    * cannot compete, and a report times this in its place. */
@@ -255,6 +255,29 @@ TUTTI_API tutti_status tutti_report_passed(tutti_comm* comm, const char* call, c
 TUTTI_API tutti_status tutti_allocate(size_t bytes, void** memory);
 TUTTI_API tutti_status tutti_free(void* memory);
 
+/* ---- Buffers that are not contiguous ---- */
+
+typedef struct tutti_layout tutti_layout;
+
+/* `count` repetitions, `stride` bytes apart and from `offset` on, of either a run of `bytes` or `inner`. */
+typedef struct tutti_layout_part {
+  int64_t offset;
+  uint64_t count;
+  int64_t stride;
+  uint64_t bytes;
+  const tutti_layout* inner;
+} tutti_layout_part;
+
+/* Says where a buffer's data lies: in these parts, in their order, and then in the same again every `extent`
+ * bytes, for as long as a call needs. An inner layout counts once, so its own extent is not used. Local. */
+TUTTI_API tutti_status tutti_layout_create(const tutti_layout_part* parts, size_t count, int64_t extent,
+                                           tutti_layout** layout);
+/* Calls and other layouts that use it may live on. */
+TUTTI_API tutti_status tutti_layout_free(tutti_layout* layout);
+/* Copies the first `bytes` of the data. A NULL layout is contiguous, so this also packs and unpacks. */
+TUTTI_API tutti_status tutti_layout_copy(void* to, const tutti_layout* to_layout, const void* from,
+                                         const tutti_layout* from_layout, uint64_t bytes);
+
 /* ---- Calls in general: blocking, non-blocking, persistent, fused ---- */
 
 /* With p ranks, each operation uses these fields of tutti_buffers:
@@ -358,6 +381,16 @@ typedef struct tutti_options {
   tutti_type content;
   /* Non-zero: like a receive, a send that nothing has matched times out only while a thread blocks on it. */
   int stands_by;
+  /* Non-zero: `function` is quick, waits for nothing and needs no more than 16 bytes of alignment. Small calls
+   * then run it under tutti's lock, which is faster, and perhaps beside another call's function. */
+  int function_is_brief;
+  /* Where the data of `send` and of `receive` lies; counts still say how much there is. Each list has one
+   * entry for its whole buffer or, if that side has offsets, one for each rank's block, which then starts at
+   * its offset. A NULL list or entry is contiguous. Ranks may differ. Not for fused calls or device memory. */
+  const tutti_layout* const* send_layouts;
+  const tutti_layout* const* receive_layouts;
+  /* If not NULL, the candidate's `redirect` gets this in place of its comm_context. */
+  void* redirect_context;
 } tutti_options;
 
 /* tutti copies the description, so only the data and `received` must outlive the call. */
@@ -377,7 +410,8 @@ struct tutti_call {
 TUTTI_API tutti_status tutti_run(tutti_comm* comm, const tutti_call* call);
 /* The call advances while the caller does other work. */
 TUTTI_API tutti_status tutti_start(tutti_comm* comm, const tutti_call* call, tutti_request** request);
-/* Checks the call and starts nothing. */
+/* Checks the call and starts nothing. With a candidate, it also refuses a call that the settings give to that,
+ * or to an algorithm that cannot serve it. */
 TUTTI_API tutti_status tutti_prepare(tutti_comm* comm, const tutti_call* call, tutti_request** request);
 
 /* Starts a prepared or finished request (again). */

@@ -56,6 +56,45 @@ Stream sycl_stream(auto& queue)
   return {TUTTI_SYCL, &queue};
 }
 
+/// Says where the data of a buffer that is not contiguous lies. See tutti_layout_create.
+class Layout {
+ public:
+  Layout(std::span<const tutti_layout_part> parts, std::int64_t extent) {
+    check(tutti_layout_create(parts.data(), parts.size(), extent, &handle_));
+  }
+  Layout(Layout&& other) noexcept : handle_(std::exchange(other.handle_, nullptr)) {}
+  Layout& operator=(Layout&& other) noexcept {
+    std::swap(handle_, other.handle_);
+    return *this;
+  }
+  Layout(const Layout&) = delete;
+  Layout& operator=(const Layout&) = delete;
+  ~Layout() { tutti_layout_free(handle_); }
+
+  /// An array of these sizes, with the last dimension fastest. Strides and the extent are in elements.
+  [[nodiscard]] static Layout of_array(std::size_t element_size, std::span<const std::int64_t> sizes,
+                                       std::span<const std::int64_t> strides, std::int64_t extent = 0) {
+    if (sizes.size() != strides.size())
+      throw Error(TUTTI_ERROR_ARGUMENT, "an array needs as many strides as sizes");
+    const auto in_bytes = [&](std::int64_t elements) {
+      std::int64_t bytes = 0;
+      return __builtin_mul_overflow(elements, element_size, &bytes) ? INT64_MAX : bytes;
+    };
+    tutti_layout_part part{0, 1, 0, element_size, nullptr};
+    Layout layout({&part, 1}, in_bytes(extent));
+    for (std::size_t i = sizes.size(); i > 0; --i) {
+      part = {0, static_cast<std::uint64_t>(sizes[i - 1]), in_bytes(strides[i - 1]), 0, layout.handle_};
+      layout = Layout({&part, 1}, in_bytes(extent));
+    }
+    return layout;
+  }
+
+  [[nodiscard]] const tutti_layout* handle() const { return handle_; }
+
+ private:
+  tutti_layout* handle_ = nullptr;
+};
+
 /// What one call may set for itself.
 struct Options {
   const char* settings = nullptr;
@@ -63,6 +102,9 @@ struct Options {
   int group_size = 0;
   int group_stride = 1;
   Stream stream{};  ///< By default, that of `on`.
+  /// Of the whole input and the whole output. A range then gives only the start and the count of its data.
+  const Layout* send_layout = nullptr;
+  const Layout* receive_layout = nullptr;
 };
 
 enum class Timing { blocking, nonblocking, persistent };
@@ -89,10 +131,14 @@ class Calls : public Operations<Calls<timing>> {
     return {comm_, options};
   }
   [[nodiscard]] Calls with(const char* settings) const {
-    return {comm_, {settings, options_.group_size, options_.group_stride, options_.stream}};
+    Options options = options_;
+    options.settings = settings;
+    return {comm_, options};
   }
   [[nodiscard]] Calls on(Stream stream) const {
-    return {comm_, {options_.settings, options_.group_size, options_.group_stride, stream}};
+    Options options = options_;
+    options.stream = stream;
+    return {comm_, options};
   }
 
   /// Runs the calls that `collect(batch)` makes on `batch` as one. They may differ only in their buffers.
@@ -109,7 +155,8 @@ class Calls : public Operations<Calls<timing>> {
         description.tag, buffers.data(),        buffers.size(),   description.received, nullptr};
     if (options_.settings == nullptr && options_.group_size == 0 && description.type != TUTTI_OPAQUE &&
         description.op.op != TUTTI_SCALED_SUM && description.op.op != TUTTI_USER &&
-        options_.stream.memory == TUTTI_HOST) {
+        options_.stream.memory == TUTTI_HOST && options_.send_layout == nullptr &&
+        options_.receive_layout == nullptr) {
       return launch(call);
     }
     tutti_options options{};
@@ -125,6 +172,11 @@ class Calls : public Operations<Calls<timing>> {
     options.memory = options_.stream.memory;
     options.stream = options_.stream.handle;
     options.detached = options_.stream.detached ? 1 : 0;
+    const tutti_layout* send = options_.send_layout != nullptr ? options_.send_layout->handle() : nullptr;
+    const tutti_layout* receive =
+        options_.receive_layout != nullptr ? options_.receive_layout->handle() : nullptr;
+    options.send_layouts = send != nullptr ? &send : nullptr;
+    options.receive_layouts = receive != nullptr ? &receive : nullptr;
     call.options = &options;
     return launch(call);
   }

@@ -9,7 +9,6 @@ namespace tutti::core {
 namespace {
 
 constexpr std::size_t largest_element = MiB;
-constexpr std::size_t most_buffers = 1 << 20;
 
 template <class Enum, std::size_t count>
 Enum checked_enum(const auto& given, const std::array<std::string_view, count>& /*names*/,
@@ -44,6 +43,7 @@ void read_elements(const tutti_call& given, const tutti_options& options, Call& 
     if (options.function == nullptr) fail(Status::argument, "op is user, but function is NULL");
     call.function = options.function;
     call.function_context = options.function_context;
+    call.needs_unlocking = options.function_is_brief == 0;
     shape.commutative = options.commutative != 0;
   }
 }
@@ -250,10 +250,12 @@ class BufferReader {
                                            int ranks, Call& call) {
   Shape& shape = call.shape;
   shape = {checked_enum<Operation>(given.operation, operation_names, "operation")};
-  call.stands_by = false;
+  call.stands_by = call.needs_unlocking = false;
+  call.function = nullptr;
   call.longest_share = 0;
   call.padding.clear();
   ranges_.clear();
+  layouts_.clear();
   try {
     memory_ = checked_enum<MemoryKind>(options.memory, memory_names, "memory");
     if (options.stream != nullptr && memory_ == MemoryKind::host) [[unlikely]]
@@ -277,7 +279,9 @@ class BufferReader {
     const bool uneven = has_counts(shape.operation) || shape.operation == Operation::reduce_scatter_padded;
     if ((uneven || shape.fused) && is_collective(shape.operation) && !has_private_counts(shape.operation))
       sum_up_counts(call);
-    if (call.pieces.size() == 1 && memory_ == MemoryKind::host) [[likely]] {
+    if (options.send_layouts != nullptr || options.receive_layouts != nullptr) [[unlikely]]
+      apply_layouts(*buffers, options, role, call);
+    if (call.pieces.size() == 1 && !shape.strided && memory_ == MemoryKind::host) [[likely]] {
       const Piece& only = call.pieces.front();
       const auto gap = reinterpret_cast<std::uintptr_t>(only.in) - reinterpret_cast<std::uintptr_t>(only.out);
       shape.in_place = gap == 0;
@@ -293,7 +297,7 @@ class BufferReader {
   }
 }
 
-[[gnu::noinline]] void Arguments::check_overlaps(const Role& role, Call& call) {
+void Arguments::list_ranges(const Role& role, Call& call) {
   // A device checks each range against its allocation, and allocations may touch.
   const bool joins = memory_ == MemoryKind::host || (call.buffers == 1 && !has_counts(call.shape.operation));
   const auto add = [&](const std::byte* data, std::size_t bytes, bool written) {
@@ -322,7 +326,10 @@ class BufferReader {
   }
   for (const Piece& piece : call.pieces) add(piece.out, piece.count * size, true);
   for (const std::span<std::byte> zeros : call.padding) add(zeros.data(), zeros.size(), true);
+}
 
+[[gnu::noinline]] void Arguments::check_overlaps(const Role& role, Call& call) {
+  call.shape.strided ? list_strided_ranges(role, call) : list_ranges(role, call);
   std::ranges::sort(ranges_, {}, &Range::begin);
   std::uintptr_t read_end = 0;
   std::uintptr_t written_end = 0;
@@ -333,12 +340,14 @@ class BufferReader {
     }
     if (range.begin < (range.written ? read_end : written_end)) {
       fail(Status::argument,
-           "send and receive overlap, but not in the way that tutti.h describes for a call in place");
+           "send and receive overlap{}, but not in the way that tutti.h describes for a call in place",
+           call.shape.strided ? " or interleave" : "");
     }
     std::uintptr_t& end = range.written ? written_end : read_end;
     end = std::max(end, range.end);
   }
-  if (memory_ != MemoryKind::host) return;
+  // A layout's bounds may lie beyond the bytes that the call uses.
+  if (memory_ != MemoryKind::host || call.shape.strided) return;
   for (const Range& range : ranges_)
     check_on_host(reinterpret_cast<const std::byte*>(range.begin), range.written ? "receive" : "send");
 }

@@ -25,11 +25,19 @@ class Arguments {
     bool written;
   };
 
+  static constexpr std::size_t most_buffers = 1 << 20;
+
+  [[gnu::noinline]] void apply_layouts(const tutti_buffers& given, const tutti_options& options,
+                                       const Role& role, Call& call);
+  /// Both also find whether the call is in place.
+  void list_ranges(const Role& role, Call& call);
+  void list_strided_ranges(const Role& role, Call& call);
   void check_overlaps(const Role& role, Call& call);
 
   MemoryKind memory_ = MemoryKind::host;
   std::vector<Range> ranges_;
   std::vector<Bytes> stretches_;
+  std::vector<std::shared_ptr<const BufferLayout>> layouts_;  ///< Those that the call points at.
 };
 
 }  // namespace tutti::core

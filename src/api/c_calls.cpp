@@ -63,6 +63,7 @@ tutti_status tutti_prepare(tutti_comm* comm, const tutti_call* call, tutti_reque
     Communicator& own = *required(comm, "comm").communicator;
     static_cast<void>(own.engine());
     RequestCache::Borrowed made = RequestCache::take(own, *Versioned(call, "call"), false);
+    if (own.dispatcher().candidate.run != nullptr) made->call.binder->check_rule(made->call.shape);
     made->communicator = comm->communicator;
     *request = made.release();
   });

@@ -24,10 +24,11 @@ class CallKey {
   /// For a call that has just been described, as `call`.
   void remember(const Communicator& own, const tutti_call& given, bool blocking, const Call& call) {
     const tutti_options* options = given.options;
-    // Counts may change behind the same pointers, and so may settings.
+    // Counts may change behind the same pointers, and so may settings and layouts.
     if (has_counts(call.shape.operation) || call.shape.operation == Operation::barrier ||
         call.device != nullptr ||
-        (options != nullptr && (options->size != sizeof *options || options->settings != nullptr)))
+        (options != nullptr && (options->size != sizeof *options || options->settings != nullptr ||
+                                options->send_layouts != nullptr || options->receive_layouts != nullptr)))
       return;
     others_.assign(given.buffers + 1, given.buffers + given.buffer_count);
     send_ = given.buffers->send;

@@ -115,8 +115,9 @@ void Planner::bind_data(const Shape& shape, const Problem& problem, const Choice
   // Ranks that share a last-level cache are rarely more than eight.
   const std::uint64_t neighbours =
       std::clamp(problem.where.layout.ranks() / problem.where.layout.hosts(), 1, 8);
-  // A sum in place has just read its output, so the lines are in the cache already.
-  binding.stream = !binding.copied && !shape.fused && !(shape.in_place && reduces(shape.operation)) &&
+  // A sum in place has just read its output, so the lines are in the cache already. A strided one writes to scratch.
+  binding.stream = !binding.copied && !shape.fused &&
+                   !((shape.in_place || shape.strided) && reduces(shape.operation)) &&
                    overflows_cache(2 * problem.bytes * neighbours);
   if (uses_board(choice, problem)) binding.least_posting_bytes = least_posting_bytes(shape.operation);
   if (is_fit_for_flat(shape, choice, binding)) binding.flat = &*binding.plan->flat;
@@ -136,7 +137,7 @@ bool Planner::is_fit_for_flat(const Shape& shape, const Choice& choice, const Bi
   const bool has_equal_shares =
       !has_counts(shape.operation) && shape.operation != Operation::reduce_scatter_padded;
   return plan.flat && info_.shared_memory && choice.reach == 0 && !binding.copied && !shape.fused &&
-         (binding.kernel != nullptr || !reduces(shape.operation)) && has_equal_shares &&
+         !shape.strided && has_equal_shares &&
          shape.count <= binding.slice_elements && shape.count * shape.element_size <= largest;
 }
 

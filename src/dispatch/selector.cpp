@@ -86,16 +86,51 @@ const Binding* Selector::bind_early(const Call& call) {
   return memo == nullptr || !memo->binding.plan || memo->binding.flat != nullptr ? nullptr : &repeat(*memo);
 }
 
-Selector::Memo& Selector::add(const Shape& shape) {
-  Memo fresh{.shape = shape, .problem = dispatcher_.planner.problem_of(shape, settings())};
-  fresh.problem.adds_no_waits = dispatcher_.candidate.adds_no_waits != 0;
-  const bool can_serve = (dispatcher_.candidate.operations >> index_of(shape.operation) & 1) != 0 &&
-                         shape.blocking && !shape.fused;
-  std::string_view candidate = dispatcher_.candidate_name;
+bool Selector::can_candidate_serve(const Shape& shape) const {
+  return (dispatcher_.candidate.operations >> index_of(shape.operation) & 1) != 0 && shape.blocking &&
+         !shape.fused;
+}
+
+std::string_view Selector::candidate_for(const Shape& shape) const {
   // oneCCL's rule for a candidate that cannot serve leaves the choice to tutti.
-  if (!can_serve && settings().entry(name_of(shape.operation)).source == Source::inherited) candidate = {};
-  fresh.first = choose(fresh.problem, settings(), candidate);
-  if (can_serve && (fresh.first.algorithm == nullptr || dispatcher_.candidate.competes != 0)) {
+  const bool is_left =
+      !can_candidate_serve(shape) && settings().entry(name_of(shape.operation)).source == Source::inherited;
+  return is_left ? std::string_view() : dispatcher_.candidate_name;
+}
+
+Choice Selector::first_choice(const Shape& shape, const Problem& problem) const {
+  const Choice choice = choose(problem, settings(), candidate_for(shape));
+  if (choice.algorithm == nullptr && !can_candidate_serve(shape)) {
+    fail(Status::setting,
+         "the candidate {} cannot serve this {}: it takes blocking, unfused calls of the operations that it "
+         "lists",
+         dispatcher_.candidate_name, name_of(shape.operation));
+  }
+  return choice;
+}
+
+void Selector::check_rule(const Shape& shape) {
+  if (!is_collective(shape.operation) || !has_rule(shape.operation, settings())) [[likely]]
+    return;
+  const std::uint64_t hash = hash_text({reinterpret_cast<const char*>(&shape), sizeof shape}, 1);
+  if (last_checked_.load(std::memory_order_relaxed) == hash) return;
+  static_cast<void>(first_choice(shape, problem_of(shape)));
+  last_checked_.store(hash, std::memory_order_relaxed);
+}
+
+Problem Selector::problem_of(const Shape& shape) const {
+  Problem problem = dispatcher_.planner.problem_of(shape, settings());
+  problem.adds_no_waits = dispatcher_.candidate.adds_no_waits != 0;
+  return problem;
+}
+
+Selector::Memo& Selector::add(const Shape& shape) {
+  Memo fresh{.shape = shape, .problem = problem_of(shape)};
+  fresh.first = first_choice(shape, fresh.problem);
+  // Another library may give the program's operator its operands in another order, even on two ranks.
+  const bool competes =
+      dispatcher_.candidate.competes != 0 && !(reduces(shape.operation) && shape.op == Operator::user);
+  if (can_candidate_serve(shape) && (fresh.first.algorithm == nullptr || competes)) {
     fresh.problem.candidate = dispatcher_.candidate_name;
     fresh.problem.disputed = is_disputed(shape);
   }
@@ -104,15 +139,9 @@ Selector::Memo& Selector::add(const Shape& shape) {
                           has_rounding_between_hosts(fresh.problem) && !settings().deterministic &&
                           !may_reorder(settings());
   if (leaves_sum) fresh.first = {.reason = "it takes all sums of floats between hosts, so that they repeat"};
-  if (fresh.first.algorithm == nullptr && !can_serve) {
-    fail(Status::setting,
-         "the candidate {} cannot serve this {}: it takes blocking, unfused calls of the operations that it "
-         "lists",
-         dispatcher_.candidate_name, name_of(shape.operation));
-  }
   fresh.first_reason =
       fresh.first.forced
-          ? dispatcher_.reasons.insert(explain(fresh.problem, settings(), candidate)).first->c_str()
+          ? dispatcher_.reasons.insert(explain(fresh.problem, settings(), candidate_for(shape))).first->c_str()
           : fresh.first.reason.data();
   find_size_class(fresh);
   memos_.resize(1 << memo_bits);

@@ -34,6 +34,7 @@ class Selector final : public Binder {
 
   const Binding& bind(const Call& call) override;
   const Binding* bind_early(const Call& call) override;
+  void check_rule(const Shape& shape) override;
   void restart_clock() override { dispatcher_.tuning.restart_clock(); }
   void finish() override { dispatcher_.tuning.finish(); }
 
@@ -54,6 +55,12 @@ class Selector final : public Binder {
   static std::size_t index_for(const Shape& shape);
 
   Memo* find(const Shape& shape);
+  [[nodiscard]] Problem problem_of(const Shape& shape) const;
+  [[nodiscard]] bool can_candidate_serve(const Shape& shape) const;
+  /// The candidate's name, unless a rule that names it is to leave the choice to tutti.
+  [[nodiscard]] std::string_view candidate_for(const Shape& shape) const;
+  /// Throws if the settings name something that cannot serve.
+  [[nodiscard]] Choice first_choice(const Shape& shape, const Problem& problem) const;
   Memo& add(const Shape& shape);
   void find_size_class(Memo& memo);
   /// Null unless the call can be bound as the last of its shape was.
@@ -69,6 +76,7 @@ class Selector final : public Binder {
   const bool watched_;
   const bool sees_each_call_;
   const std::uint64_t settings_hash_;
+  std::atomic<std::uint64_t> last_checked_ = 0;  ///< The hash of a shape.
   std::vector<Memo> memos_;  ///< Made on first use. A shape is at its index, or at the one beside it.
 };
 

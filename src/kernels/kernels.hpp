@@ -57,4 +57,15 @@ void finish(const Stages& stages, const std::byte* wide, std::byte* out, std::si
 /// memcpy that writes past the caches, and fences those stores.
 void stream_copy(std::byte* to, const std::byte* from, std::size_t bytes);
 
+/// `count` runs of `length` bytes each.
+struct StridedCopy {
+  std::byte* to;
+  std::ptrdiff_t to_stride;
+  const std::byte* from;
+  std::ptrdiff_t from_stride;
+  std::size_t length;
+  std::size_t count;
+};
+void copy_strided(const StridedCopy& copy);
+
 }  // namespace tutti::core

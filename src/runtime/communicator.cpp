@@ -64,6 +64,7 @@ Communicator::Communicator(std::shared_ptr<JobState> job, const Membership& memb
       selector_(dispatcher_, config.settings),
       state_(engine_.open(membership, config.idle)) {
   const auto lock = engine_.lock();
+  state_.needs_fabric = !job_->info.locality_of(dispatcher_.planner.layout()).shared_memory;
   dispatcher_.tuning.open(settings());
 }
 

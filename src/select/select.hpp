@@ -8,6 +8,9 @@ namespace tutti::core {
 /// Throws if a rule names an algorithm that does not exist. `candidate` is the name of the program's own.
 void check_rules(const Settings& settings, std::string_view candidate);
 
+/// False only if `choose` cannot throw for that operation.
+bool has_rule(Operation operation, const Settings& settings);
+
 /// False where one_shot_limit rules it out.
 bool admits_one_shot(const Problem& problem, const Settings& settings);
 

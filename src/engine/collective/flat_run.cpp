@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "engine/collective/user_fold.hpp"
+
 namespace tutti::core {
 namespace {
 
@@ -17,8 +19,10 @@ void FlatRun::start(const Call& call, const Binding& binding, std::uint32_t sequ
     inputs_.resize(plan.most_inputs);
     messages_.resize(plan.most_inputs);
   }
-  if (const std::size_t bytes = plan.scratch_parts * count_ * element_size_; bytes > scratch_size_)
-      [[unlikely]] {
+  // The program's operator needs two tiles as well.
+  scratch_parts_ = plan.scratch_parts;
+  const std::size_t parts = scratch_parts_ + (call.function != nullptr ? 2 : 0);
+  if (const std::size_t bytes = parts * count_ * element_size_; bytes > scratch_size_) [[unlikely]] {
     scratch_.reset(new std::byte[bytes]);
     scratch_size_ = bytes;
   }
@@ -28,6 +32,7 @@ void FlatRun::start(const Call& call, const Binding& binding, std::uint32_t sequ
   first_ = next_ = plan.operations.data();
   end_ = first_ + plan.operations.size();
   messages_found_ = 0;
+  call_ = &call;
   pieces_ = call.pieces.data();
   kernel_ = binding.kernel;
   kind_and_call_ = kind_and_call(Kind::slice, binding.signature.call);
@@ -99,10 +104,17 @@ inline void FlatRun::compute(const FlatPlan::Operation& operation) {
     *input++ = place.storage == Flow::Storage::message ? messages_[place.index] : address_of(place);
   std::byte* out = address_of(operation.place);
   if (operation.action == Flow::Action::reduce) {
-    kernel_({{inputs_.data(), input}, count, out});
+    const Fold fold{{inputs_.data(), input}, count, out};
+    kernel_ != nullptr ? kernel_(fold) : apply_operator(fold);
   } else if (out != inputs_.front()) {
     copy_bytes(out, inputs_.front(), count * element_size_);
   }
+}
+
+[[gnu::noinline]] void FlatRun::apply_operator(const Fold& fold) {
+  const std::size_t part = count_ * element_size_;
+  std::byte* const tiles = scratch_.get() + scratch_parts_ * part;
+  fold_with_operator(*call_, fold, 0, fold.count, {tiles, tiles + part});
 }
 
 inline void FlatRun::consume(const FlatPlan::Receive& receive) {

@@ -44,6 +44,7 @@ class FlatRun {
   bool send(const FlatPlan::Operation& send);
   Attempt find(const FlatPlan::Receive& receive, const std::byte*& data);
   void compute(const FlatPlan::Operation& operation);
+  void apply_operator(const Fold& fold);
   void consume(const FlatPlan::Receive& receive);
 
   Members& members_;
@@ -56,9 +57,11 @@ class FlatRun {
   const FlatPlan::Operation* end_ = nullptr;
   std::size_t messages_found_ = 0;  ///< Of the next operation.
 
+  const Call* call_ = nullptr;
   const Piece* pieces_ = nullptr;
   std::uint64_t count_ = 0;  ///< Of each share.
   std::size_t element_size_ = 0;
+  std::size_t scratch_parts_ = 0;
   FoldKernel kernel_ = nullptr;
   std::uint32_t kind_and_call_ = 0;
   std::uint32_t sequence_ = 0;

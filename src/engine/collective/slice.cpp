@@ -142,6 +142,8 @@ void Slice::run_ready() {
       unpack(index);
     } else if (step.action == Action::reduce) {
       reduce(index);
+    } else if (step.action == Action::copy && is_strided(step.operands.front())) {
+      fill_strided(step.result, strided_of(step.operands.front()));
     } else if (step.action == Action::copy) {
       const int from = step.operands.front();
       fill(step.result, staging_.is_in_runs() ? runs_of(from) : Runs(places_[from].data, places_[from].bytes),
@@ -155,6 +157,8 @@ void Slice::fill(int value, Runs from, bool stream) {
   const auto [to, bytes] = places_[value];
   if (staging_.is_in_runs()) {
     running_->unlocker.run(bytes, [&] { copy_runs(runs_of(value), from); });
+  } else if (is_strided(value)) {
+    fill_strided(value, {from.data()});
   } else if (bytes > 0 && to != from.data()) {
     running_->unlocker.run(bytes, [&] { running_->binding->workers.copy(to, from.data(), bytes, stream); });
   }
@@ -204,7 +208,7 @@ void Slice::abandon() {
   // Only now, since those sends may have lent them.
   for (std::size_t i = 0; i < plan_->steps.size(); ++i) {
     const Plan::Step& step = plan_->steps[i];
-    if (step.action == Action::receive)
+    if (step.action == Action::receive || step.action == Action::send)
       members_->peers().release((*members_)[step.peer].job_rank, states_[i].payload);
   }
   for (std::size_t i = 0; i < plan_->posting_sends.size(); ++i) {

@@ -69,7 +69,7 @@ class Slice {
     bool begun;
     bool sent;
     bool lent;  ///< The payload is the sender's own memory.
-    Payload payload;
+    Payload payload;  ///< A received message, or a packed one that waits for its link.
     Ticket ticket;
   };
   struct Posting {
@@ -135,6 +135,18 @@ class Slice {
   std::size_t list_runs(const Plan::Step& send, std::size_t skip);
   void copy_runs(Runs to, Runs from) const;
   void fold_runs(const Plan::Step& step, const Fold& whole);
+
+  /// Such a value has no address.
+  [[nodiscard]] bool is_strided(int value) const {
+    return staging_.is_strided() && places_[value].data == nullptr && places_[value].bytes > 0;
+  }
+  [[nodiscard]] bool has_strided_operand(const Plan::Step& step) const;
+  [[nodiscard]] Strided strided_of(int value) const;
+  void fill_strided(int value, Strided from);
+  /// Fills `room` with a message's bytes from `skip` on.
+  void pack(const Plan::Step& send, std::size_t skip, std::span<std::byte> room);
+  /// Like Link::send.
+  Sent send_packed(int index, Link& link, const Header& header);
 
   void run_ready_on_device();
   bool retry_on_device();

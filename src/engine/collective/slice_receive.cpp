@@ -86,7 +86,9 @@ bool Slice::redirect(int index, Rank source, std::uint64_t count) {
   if (running.call != &running.redirected) running.redirected = *running.call;
   running.call = &running.redirected;
   const int value = step.operands.front();
-  running.redirected.pieces[plan_->flow.values[value].share] = {nullptr, room, 0, count};
+  const int share = plan_->flow.values[value].share;
+  running.redirected.pieces[share] = {nullptr, room, 0, count};
+  if (running.redirected.shape.strided) running.redirected.layouts[share] = {};
   const std::uint64_t per_slice = running.binding->slice_elements;
   running.slice_count = std::max(running.slice_count, (count + per_slice - 1) / per_slice);
   places_[value] = {room, std::min(count, per_slice) * running.binding->element_size};
@@ -102,10 +104,13 @@ void Slice::begin_receive(int index, Arrival& arrival) {
     state.payload = {device_scratch_.take(device_->pinned(), state.size), state.size};
     return;
   }
-  if (state.size == 0 || (plan_->steps[index].lands && state.waits == 1 && !staging_.is_in_runs())) return;
+  const Plan::Step& step = plan_->steps[index];
+  if (state.size == 0 ||
+      (step.lands && state.waits == 1 && !staging_.is_in_runs() && !has_strided_operand(step)))
+    return;
   // Lent bytes would be on their way before anyone could check them.
   if (arrival.can_keep() && arrival.size() == state.size &&
-      !(arrival.is_lent() && plan_->steps[index].forwarded)) {
+      !(arrival.is_lent() && step.forwarded)) {
     state.lent = arrival.is_lent();
     state.payload = arrival.keep();
     state.moved = state.size;

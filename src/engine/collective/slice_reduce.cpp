@@ -1,30 +1,20 @@
 // The reductions of a slice.
 #include "engine/collective/slice.hpp"
+#include "engine/collective/user_fold.hpp"
 
 namespace tutti::core {
 namespace {
 
-/// The user's function overwrites its right side, so each step of the fold works on a copy.
 void fold_with_function(const Call& call, const Fold& fold, Peers& peers, Unlocker& unlocker) {
   Pool& pool = peers.pool();
   const std::size_t size = call.shape.element_size;
   const std::size_t tile = std::max<std::size_t>(16 * KiB / size, 1);
-  std::array<std::byte*, 2> tiles{pool.take(tile * size), pool.take(tile * size)};
+  const std::array<std::byte*, 2> tiles{pool.take(tile * size), pool.take(tile * size)};
   // It may take any time, whatever the size.
   unlocker.run(SIZE_MAX, [&] {
     const std::scoped_lock one_at_a_time(peers.operator_lock());
-    for (std::size_t first = 0; first < fold.count; first += tile) {
-      const std::size_t count = std::min(tile, fold.count - first);
-      const std::byte* left = fold.inputs.front() + first * size;
-      for (const std::byte* input : fold.inputs.subspan(1)) {
-        copy_bytes(tiles[0], input + first * size, count * size);
-        call.function(left, tiles[0], count, call.function_context);
-        left = tiles[0];
-        std::swap(tiles[0], tiles[1]);
-      }
-      copy_bytes(fold.out + first * size, left, count * size);
-      if (fold.copy != nullptr) copy_bytes(fold.copy + first * size, left, count * size);
-    }
+    for (std::size_t first = 0; first < fold.count; first += tile)
+      fold_with_operator(call, fold, first, std::min(tile, fold.count - first), tiles);
   });
   for (std::byte* used : tiles) pool.give(used, tile * size);
 }

@@ -73,10 +73,11 @@ bool Slice::send(int index) {
   if (!posted_copy) return false;
   const Bytes posting = *posted_copy;
   const CopyStrategy::SendOptions options = options_of(step, *link);
+  const bool packs = has_strided_operand(step);
   do {
-    const std::size_t count = posting.empty() ? list_pieces(step, state.moved) : 0;
-    const Sent sent = !posting.empty()
-                          ? link->send(header, {&posting, 1}, Lending::posting)
+    const std::size_t count = posting.empty() && !packs ? list_pieces(step, state.moved) : 0;
+    const Sent sent = !posting.empty() ? link->send(header, {&posting, 1}, Lending::posting)
+                      : packs ? send_packed(index, *link, header)
                           : members_->peers().copier().send(member.job_rank, *link, header,
                                                             std::span(pieces_).first(count), options);
     // Again, since another thread may have flushed meanwhile.
@@ -106,7 +107,8 @@ std::optional<Bytes> Slice::post_posting(const Plan::Step& step, Link& link, std
   if (!link.shares_memory() || size < running_->binding->least_posting_bytes) return Bytes();
   if (!posting.tried) {
     Board& board = members_->peers().network().board();
-    const std::size_t count = list_pieces(step, 0);
+    const bool packs = has_strided_operand(step);
+    const std::size_t count = packs ? 0 : list_pieces(step, 0);
     const bool is_lent =
         step.lendable && count == 1 && lends(link, pieces_.front(), running_->binding->lending);
     posting.on_board = is_lent ? nullptr : board.take(size, {members_, serial_});
@@ -118,6 +120,7 @@ std::optional<Bytes> Slice::post_posting(const Plan::Step& step, Link& link, std
     posting.tried = true;
     if (posting.on_board == nullptr) return Bytes();
     std::byte* next = posting.on_board->data;
+    if (packs) pack(step, 0, {next, size});
     for (const Bytes piece : std::span(pieces_).first(count)) {
       members_->peers().copier().post(next, piece, running_->binding->workers, running_->unlocker);
       next += piece.size();

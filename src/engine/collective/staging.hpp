@@ -1,7 +1,8 @@
 // The caller's side of one slice: where each share's elements are while the plan runs.
 //
 // Mostly that is the caller's own memory. Elements that must be converted are loaded into scratch first and
-// stored back afterwards. So are those of fused buffers, unless the steps read them in runs.
+// stored back afterwards. So are those of fused buffers, unless the steps read them in runs, and those that
+// have a layout and are reduced.
 #pragma once
 
 #include <vector>
@@ -25,8 +26,8 @@ class Staging {
     const int shares = binding.plan->flow.role.shares();
     if (std::ssize(views_) < shares) [[unlikely]]
       views_.resize(shares);
-    is_in_runs_ = false;
-    if (call.buffers > 1 || binding.copied) [[unlikely]]
+    is_in_runs_ = is_strided_ = false;
+    if (call.buffers > 1 || binding.copied || call.shape.strided) [[unlikely]]
       return load_in_pieces(call, binding, first, pool);
     for (int share = 0; share < shares; ++share)
       views_[share] = direct_view(call.pieces[share], binding, first);
@@ -35,6 +36,8 @@ class Staging {
   [[nodiscard]] const View& view(int share) const { return views_[share]; }
   /// Then the views have no addresses.
   [[nodiscard]] bool is_in_runs() const { return is_in_runs_; }
+  /// Then the sides that have a layout have none.
+  [[nodiscard]] bool is_strided() const { return is_strided_; }
   [[nodiscard]] bool uses_scratch() const { return !buffers_.empty(); }
 
   void store(const Call& call, const Binding& binding, std::uint64_t first);
@@ -45,6 +48,7 @@ class Staging {
     std::byte* data;
     std::size_t bytes;
     int output_share;  ///< Negative for an input.
+    bool is_packed;    ///< It holds the caller's elements as they are, from a side with a layout.
   };
 
   static View direct_view(const Piece& piece, const Binding& binding, std::uint64_t first) {
@@ -56,8 +60,17 @@ class Staging {
   }
 
   void load_in_pieces(const Call& call, const Binding& binding, std::uint64_t first, Pool& pool);
+  std::byte* take(Pool& pool, std::size_t bytes, int output_share, bool is_packed = false);
+  /// Makes `packed_[share]` a piece of `count` elements from `first` on, which lie in one run.
+  void pack_share(const Call& call, const Role& role, int share, std::uint64_t first, std::size_t count,
+                  Pool& pool);
+  [[nodiscard]] std::span<const Piece> pieces_of(const Call& call, int share) const {
+    return call.shape.strided ? std::span(packed_).subspan(share, 1) : call.pieces_of(share);
+  }
 
   bool is_in_runs_ = false;
+  bool is_strided_ = false;
+  std::vector<Piece> packed_;
   std::vector<View> views_;
   std::vector<Buffer> buffers_;
   DeviceContext* device_ = nullptr;  ///< Theirs, if they are on a device.

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/core/buffer_layout.hpp"
 #include "engine/core/flight_recorder.hpp"
 #include "engine/core/plan.hpp"
 #include "engine/core/signature.hpp"
@@ -32,7 +33,7 @@ struct Shape {
   bool in_place = false;  ///< May differ between ranks, so it picks the plan but never the algorithm.
   bool blocking = true;   ///< Likewise.
   bool fused = false;     ///< Likewise.
-  bool spare = false;     ///< Instead of padding, so that shapes can be compared as bytes.
+  bool strided = false;   ///< Likewise. Some piece has a layout.
   std::uint16_t root = 0;
   std::uint16_t group_size = 0;
   std::uint32_t group_stride = 0;
@@ -109,6 +110,8 @@ class Binder {
   /// The same, while the call before is still running. Null, with nothing changed, if the call needs more
   /// than a known plan: the tuner's attention, say.
   virtual const Binding* bind_early(const Call& /*call*/) { return nullptr; }
+  /// Throws what `bind` would, if the settings name an algorithm that cannot serve. It needs no lock.
+  virtual void check_rule(const Shape& /*shape*/) {}
   /// A timed call has had to wait for the program's own work.
   virtual void restart_clock() {}
   virtual void finish() = 0;
@@ -140,6 +143,7 @@ struct Call {
   double scale = 1;
   UserFunction function = nullptr;
   void* function_context = nullptr;
+  bool needs_unlocking = false;     ///< The function may take long, or wait.
   DeviceContext* device = nullptr;  ///< Null for host memory.
   MpiSemantics mpi_semantics;
 
@@ -160,11 +164,28 @@ struct Call {
   std::size_t buffers = 1;
   std::vector<Piece> pieces;  ///< By share, then by buffer. A point-to-point call has one share.
   std::uint64_t longest_share = 0;
+  /// One side of a piece that is not one run. Its pointer is then the base of the layout.
+  struct PieceLayout {
+    const BufferLayout* layout = nullptr;
+    std::uint64_t first = 0;
+  };
+  struct PieceLayouts {
+    PieceLayout in;
+    PieceLayout out;
+  };
+  std::vector<PieceLayouts> layouts;  ///< By share, if the shape is strided.
   /// Output that is zeroed at the end.
   std::vector<std::span<std::byte>> padding;
 
   [[nodiscard]] std::span<const Piece> pieces_of(int share) const {
     return std::span(pieces).subspan(static_cast<std::size_t>(share) * buffers, buffers);
+  }
+  /// Both are for a strided shape.
+  [[nodiscard]] Strided input_of(int share) const {
+    return {const_cast<std::byte*>(pieces[share].in), layouts[share].in.layout, layouts[share].in.first};
+  }
+  [[nodiscard]] Strided output_of(int share) const {
+    return {pieces[share].out, layouts[share].out.layout, layouts[share].out.first};
   }
   [[nodiscard]] std::uint64_t count_of(int share) const {
     return pieces_of(share).back().start + pieces_of(share).back().count;

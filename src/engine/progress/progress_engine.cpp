@@ -226,6 +226,7 @@ void ProgressEngine::drive(Lock& lock, CommunicatorState& comm, Request& request
   if (request.call.stands_by) end_stall(request, scheduler_.peers());
   ++drivers_;
   ++comm.drivers;
+  ++comm.waiters;
   unsigned passes = 0;
   Duration longest_sleep = first_sleep;
   const auto poll = [&] {
@@ -244,6 +245,7 @@ void ProgressEngine::drive(Lock& lock, CommunicatorState& comm, Request& request
     if (how != Backoff::spin) rest(lock, comm, request, how, longest_sleep);
     if (how == Backoff::sleep) longest_sleep = std::min(2 * longest_sleep, tick);
   });
+  --comm.waiters;
   --comm.drivers;
   --drivers_;
 }
@@ -346,7 +348,6 @@ void ProgressEngine::hand_over() {
 }
 
 SleepPlan ProgressEngine::serve() {
-  if (!network().thread_safe()) return serve_without_fabric();
   const Clock::time_point now = Clock::now();
   if (handed_over_.exchange(false, std::memory_order_relaxed)) alert_until_ = now + alert_time;
   const bool stays_alert = now < alert_until_;
@@ -359,7 +360,12 @@ SleepPlan ProgressEngine::serve() {
   if (!lock) return {-1, stays_alert || served_soon_ ? alert_sleep : tick};
   served_soon_ = stays_alert;
   if (scheduler_.departure().has_left()) return {-1, forever};
-  if (drivers_ > 0) return {-1, stays_alert ? alert_sleep : tick};
+  if (is_left_to_program()) return {-1, stays_alert ? alert_sleep : tick};
+  scheduler_.note_background_thread();
+  // Calls within the host advance all the same, and its ranks need not wait for room in a ring.
+  const auto resume = [](Network* suspended) { suspended->suspend_fabric(false); };
+  const std::unique_ptr<Network, decltype(resume)> suspended(network().thread_safe() ? nullptr : &network());
+  if (suspended) suspended->suspend_fabric(true);
   if (scheduler_.has_work()) return serve_work(lock);
 
   const bool moved = scheduler_.progress_and_check();
@@ -369,19 +375,11 @@ SleepPlan ProgressEngine::serve() {
   if (was_watching) quiet_until_ = now + quiet_time;
   if (now < quiet_until_) return {-1, quiet_until_ - now};
   watching_ = true;
-  return {network().descriptor(), network().must_poll() ? quiet_time : forever};
+  return {network().descriptor(), network().must_poll() && !suspended ? quiet_time : forever};
 }
 
-/// Calls advance only in the program's threads then. But ranks of this host must not wait for room in a ring
-/// while the program is elsewhere.
-SleepPlan ProgressEngine::serve_without_fabric() {
-  const Lock lock(mutex_, std::try_to_lock);
-  if (!lock || drivers_ > 0 || scheduler_.has_calls()) return {-1, tick};
-  if (scheduler_.departure().has_left()) return {-1, forever};
-  network().suspend_fabric(true);
-  const bool moved = scheduler_.progress_and_check();
-  network().suspend_fabric(false);
-  return {network().descriptor(), moved ? Duration::zero() : forever};
+bool ProgressEngine::is_left_to_program() {
+  return drivers_ > 0 || (!network().thread_safe() && scheduler_.has_calls_on_fabric());
 }
 
 SleepPlan ProgressEngine::serve_work(Lock& lock) {
@@ -391,14 +389,14 @@ SleepPlan ProgressEngine::serve_work(Lock& lock) {
   bool stalled = false;
   alert_sleep_ = short_sleep;
   const auto poll = [&] {
-    if (stalled || mutex_.is_contended() || drivers_ > 0 || !scheduler_.has_work() || ++passes > most_passes)
+    if (stalled || mutex_.is_contended() || is_left_to_program() || !scheduler_.has_work() || ++passes > most_passes)
       return Progress::done;
     const bool moved = scheduler_.progress();
     run_callbacks(lock);
     return moved ? Progress::some : Progress::none;
   };
   wait_until({.spin = patience_.spin}, poll, [&](Backoff how) { stalled = how != Backoff::spin; });
-  if (mutex_.is_contended() || drivers_ > 0) {
+  if (mutex_.is_contended() || is_left_to_program()) {
     // One may have gone to sleep while this thread had its communicator.
     scheduler_.completions().wake_one();
     served_soon_ = true;

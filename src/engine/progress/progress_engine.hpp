@@ -88,7 +88,8 @@ class ProgressEngine final : BackgroundThread::Client {
   /// Before a thread leaves the engine.
   void hand_over();
   SleepPlan serve_work(Lock& lock);
-  SleepPlan serve_without_fabric();
+  /// A thread of the program is driving, or a call needs a transport that only those threads may use.
+  bool is_left_to_program();
 
   std::shared_ptr<BackgroundThread> background_;
   WaitPolicy patience_;

@@ -79,7 +79,12 @@ bool Scheduler::progress(const CommunicatorState* own) {
   // change the list, but then something has moved, so that another round follows.
   for (std::size_t i = 0; i < active_.size();) {
     CommunicatorState& comm = *active_[i];
-    if (own == nullptr || &comm == own || comm.drivers == 0) moved |= comm.advance();
+    // A thread may have begun to wait during this round. Its call may have an operator that must not leave
+    // the program's threads.
+    const bool is_left_to_waiter =
+        own == nullptr ? comm.waiters > 0 && std::this_thread::get_id() == background_thread_
+                       : &comm != own && comm.drivers > 0;
+    if (!is_left_to_waiter) moved |= comm.advance();
     if (comm.is_idle()) {
       comm.is_active = false;
       *std::ranges::find(active_, &comm) = active_.back();

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <thread>
 #include <unordered_map>
 
 #include "engine/progress/communicator_state.hpp"
@@ -13,6 +14,9 @@ namespace tutti::core {
 class Scheduler final : public FramePoller, CommunicatorState::Owner {
  public:
   Scheduler(ConnectionManager& connections, EngineConfig job, Mutex& lock);
+
+  /// For the background thread to call.
+  void note_background_thread() { background_thread_ = std::this_thread::get_id(); }
 
   Peers& peers() { return peers_; }
   CompletionQueue& completions() { return completions_; }
@@ -38,6 +42,9 @@ class Scheduler final : public FramePoller, CommunicatorState::Owner {
 
   [[nodiscard]] Clock::time_point last_check() const { return last_check_; }
   [[nodiscard]] bool has_calls() const { return !active_.empty(); }
+  [[nodiscard]] bool has_calls_on_fabric() const {
+    return std::ranges::any_of(active_, &CommunicatorState::needs_fabric);
+  }
   /// Whether nothing but that communicator's collectives needs moving on.
   [[nodiscard]] bool has_only_collectives_of(const CommunicatorState& comm) const {
     return active_.size() == 1 && comm.is_active && !comm.has_messages() && !completions_.has_callbacks_due();
@@ -77,6 +84,7 @@ class Scheduler final : public FramePoller, CommunicatorState::Owner {
   CommunicatorState* last_addressed_ = nullptr;
   std::vector<CommunicatorState*> active_;
   Clock::time_point last_check_;
+  std::thread::id background_thread_;
 };
 
 }  // namespace tutti::core

@@ -1,0 +1,266 @@
+#include "completion.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+
+#include "preload.hpp"
+
+namespace tutti::mpi {
+namespace {
+
+Request* find_active(Handle handle) {
+  Request* request = Request::find(handle);
+  return request != nullptr && request->is_active() ? request : nullptr;
+}
+
+Word status_in(Word statuses, int index) {
+  return statuses == pmpi.status_ignore ? statuses
+                                        : statuses + static_cast<Word>(index) * pmpi.status_ints * sizeof(int);
+}
+
+/// A collective's status says nothing.
+void make_empty(Word status) {
+  if (int done = 0; status != pmpi.status_ignore) pmpi.Request_get_status(pmpi.no_request, &done, status);
+}
+
+/// For the functions that end several requests. If one of tutti's has failed, every status says how its request
+/// has fared. `code` is what MPI has returned for its own.
+int with_errors(int code, Word statuses, int count, std::span<const std::pair<int, int>> errors) {
+  if (errors.empty()) [[likely]]
+    return code;
+  const auto set_error = [&](int index, int error) {
+    if (statuses != pmpi.status_ignore) reinterpret_cast<int*>(status_in(statuses, index))[pmpi.status_source + 2] = error;
+  };
+  for (int index = 0; index < count && code == 0; ++index) set_error(index, 0);
+  for (const auto& [index, error] : errors) set_error(index, error);
+  return pmpi.error_in_status;
+}
+
+/// mpi4py uses the functions of MPI 4.1 wherever it finds them, and finds ours over an MPI that has none. There an
+/// inactive request cannot be told from one that has ended.
+int get_statuses_one_by_one(const Invocation& call) {
+  const Call kind = call.entry.call;
+  const bool wants_all = kind == Call::Request_get_status_all;
+  const bool wants_one = kind == Call::Request_get_status_any;
+  const int count = static_cast<int>(call.words[0]);
+  auto* const first = reinterpret_cast<int*>(call.words[2]);
+  auto* const second = reinterpret_cast<int*>(call.words[3]);
+  const Word statuses = call.words[wants_all ? 3 : 4];
+  int active = 0;
+  int ended = 0;
+  for (int index = 0; index < count && !(wants_one && ended > 0); ++index) {
+    const Handle handle = pmpi.handle_in(call.words[1], index);
+    if (!wants_all && (handle == pmpi.no_request || Request::find(handle) != nullptr)) continue;
+    int done = 0;
+    if (const int code = pmpi.Request_get_status(handle, &done, status_in(statuses, wants_all ? index : ended)))
+      return code;
+    ++active;
+    if (done != 0 && !wants_all) (wants_one ? *first : second[ended]) = index;
+    ended += done != 0 ? 1 : 0;
+  }
+  if (wants_all) {
+    *first = ended == active ? 1 : 0;
+  } else if (wants_one) {
+    *second = ended > 0 || active == 0 ? 1 : 0;
+    if (ended == 0) *first = undefined;
+    if (active == 0) make_empty(statuses);
+  } else {
+    *first = active == 0 ? undefined : ended;
+  }
+  return 0;
+}
+
+int ask_mpi(const Invocation& call) {
+  return call.entry.find_next() != nullptr || !pmpi.find() || pmpi.abi == Abi::unknown ? call.pass()
+                                                                                      : get_statuses_one_by_one(call);
+}
+
+int complete_one(const Invocation& call) {
+  const Call kind = call.entry.call;
+  const bool only_looks = kind == Call::Request_get_status;
+  const Word place = call.words[0];
+  auto* const flag = reinterpret_cast<int*>(call.words[1]);
+  if (place == 0 || (kind != Call::Wait && flag == nullptr)) return call.pass();
+  Request* const request = find_active(only_looks ? pmpi.handle(place) : pmpi.handle_in(place, 0));
+  if (request == nullptr) return call.pass();
+  if (kind == Call::Wait) {
+    request->wait();
+  } else if ((*flag = request->test() ? 1 : 0) == 0) {
+    keep_mpi_moving();
+    return 0;
+  }
+  make_empty(call.words[kind == Call::Wait ? 1 : 2]);
+  return only_looks ? request->report() : request->retire(place);
+}
+
+/// The requests of a function that takes several. To MPI, tutti's are inactive.
+class RequestArray {
+ public:
+  explicit RequestArray(const Invocation& call)
+      : call_(call), count_(static_cast<int>(call.words[0])), handles_(call.words[1]) {
+    for (int index = 0; index < count_ && handles_ != 0 && Request::any_is_active(); ++index) {
+      if (Request* request = find_active(pmpi.handle_in(handles_, index))) own_.emplace_back(index, request);
+    }
+  }
+
+  int complete() {
+    if (own_.empty()) return ask_mpi(call_);
+    auto* const first = reinterpret_cast<int*>(call_.words[2]);
+    auto* const second = reinterpret_cast<int*>(call_.words[3]);
+    const auto ask = [&] { return ask_mpi(call_); };
+    int flag = 0;
+    switch (call_.entry.call) {
+      case Call::Waitall:
+        for (const auto& [index, request] : own_) request->wait();
+        return end_all(call_.pass(), call_.words[2]);
+      case Call::Testall:
+      case Call::Request_get_status_all:
+        return test_all(*first, call_.words[3]);
+      case Call::Testany:
+      case Call::Request_get_status_any:
+        return test_any(*first, *second, call_.words[4], ask);
+      case Call::Waitany:
+        return repeat([&] { return flag != 0; }, [&] {
+          return test_any(*first, flag, call_.words[3],
+                          [&] { return pmpi.Testany(count_, handles_, first, &flag, call_.words[3]); });
+        });
+      case Call::Waitsome:
+        return repeat([&] { return *first > 0; }, [&] {
+          return test_some(*first, second, call_.words[4],
+                           [&] { return pmpi.Testsome(count_, handles_, first, second, call_.words[4]); });
+        });
+      default:
+        return test_some(*first, second, call_.words[4], ask);
+    }
+  }
+
+ private:
+  int end(int index, Request& request) const {
+    const Call kind = call_.entry.call;
+    const bool only_looks = kind == Call::Request_get_status_all || kind == Call::Request_get_status_any ||
+                            kind == Call::Request_get_status_some;
+    return only_looks ? request.report() : request.is_active() ? request.retire(pmpi.address_in(handles_, index)) : 0;
+  }
+
+  int end_all(int code, Word statuses) const {
+    std::vector<std::pair<int, int>> errors;
+    for (const auto& [index, request] : own_) {
+      if (const int error = end(index, *request); error != 0) errors.emplace_back(index, error);
+    }
+    return with_errors(code, statuses, count_, errors);
+  }
+
+  int test_all(int& flag, Word statuses) const {
+    flag = 0;
+    if (!std::ranges::all_of(own_, [](const auto& own) { return own.second->test(); })) {
+      keep_mpi_moving();
+      return 0;
+    }
+    const int code = ask_mpi(call_);
+    return flag != 0 ? end_all(code, statuses) : code;
+  }
+
+  int test_any(int& index, int& flag, Word status, const auto& ask) {
+    for (const auto& [place, request] : own_) {
+      if (!request->test()) continue;
+      index = place;
+      flag = 1;
+      make_empty(status);
+      return end(place, *request);
+    }
+    const int code = ask();
+    if (code != 0 || flag == 0 || index != undefined) return code;
+    flag = 0;
+    note_only_own();
+    return 0;
+  }
+
+  int test_some(int& ended, int* indices, Word statuses, const auto& ask) {
+    ended = 0;
+    const int code = ask();
+    if (ended == undefined) {
+      ended = 0;
+      note_only_own();
+    }
+    std::vector<std::pair<int, int>> errors;
+    for (const auto& [index, request] : own_) {
+      if (!request->is_active() || !request->test()) continue;
+      indices[ended] = index;
+      make_empty(status_in(statuses, ended));
+      if (const int error = end(index, *request); error != 0) errors.emplace_back(ended, error);
+      ++ended;
+    }
+    return with_errors(code, statuses, ended, errors);
+  }
+
+  /// MPI has found no active request, and so has moved nothing on.
+  void note_only_own() {
+    has_only_own_ = true;
+    keep_mpi_moving();
+  }
+
+  int repeat(const auto& is_done, const auto& test) {
+    constexpr unsigned tests_per_yield = 64;
+    for (unsigned tests = 1;; ++tests) {
+      if (const int code = test(); code != 0 || is_done()) return code;
+      if (has_only_own_ && own_.size() == 1) own_.front().second->wait();
+      if (tests % tests_per_yield == 0) sched_yield();
+    }
+  }
+
+  const Invocation& call_;
+  int count_;
+  Word handles_;
+  std::vector<std::pair<int, Request*>> own_;
+  bool has_only_own_ = false;
+};
+
+}  // namespace
+
+[[gnu::noinline]] int complete_in_general(const Invocation& call) {
+  return call.entry.call <= Call::Request_get_status ? complete_one(call) : RequestArray(call).complete();
+}
+
+int start_requests(const Invocation& call, int count, Word handles) {
+  if (!Request::any_is_persistent() || handles == 0) [[likely]]
+    return call.pass();
+  const auto own_at = [&](int index) {
+    Request* request = Request::find(pmpi.handle_in(handles, index));
+    return request != nullptr && request->is_persistent() ? request : nullptr;
+  };
+  int index = 0;
+  while (index < count && own_at(index) == nullptr) ++index;
+  if (index >= count) return call.pass();
+  int code = 0;
+  for (index = 0; index < count && code == 0; ++index) {
+    Request* const request = own_at(index);
+    code = request != nullptr ? request->restart() : pmpi.Start(pmpi.address_in(handles, index));
+  }
+  return code;
+}
+
+int free_request(const Invocation& call) {
+  const Word place = call.words[0];
+  Request* const request = (Request::any_is_active() || Request::any_is_persistent()) && place != 0
+                               ? Request::find(pmpi.handle_in(place, 0))
+                               : nullptr;
+  if (request == nullptr) return call.pass();
+  const bool is_persistent = request->is_persistent();
+  // MPI forbids freeing a collective that is active. Waiting keeps its buffers safe.
+  if (request->is_active()) {
+    request->wait();
+    if (const int code = request->retire(place); code != 0) return code;
+  }
+  if (!is_persistent) return 0;
+  request->destroy();
+  return call.pass();
+}
+
+/// No collective can be cancelled, and MPI must not try on a request that it has not started.
+int cancel_request(const Invocation& call) {
+  const Word place = call.words[0];
+  return Request::any_is_active() && place != 0 && find_active(pmpi.handle_in(place, 0)) != nullptr ? 0 : call.pass();
+}
+
+}  // namespace tutti::mpi
