@@ -53,13 +53,18 @@ def mpirun(
     words: Sequence[str],
     ranks_per_host: int = 1,
     oversubscribed: bool = True,
+    prefix: Path | None = None,
     **options: Any,
 ) -> Iterator["subprocess.Popen[str]"]:
-    """`words` follow the launcher's own options. The other options are those of subprocess.Popen."""
+    """`words` follow the launcher's own options. `prefix` is that of another copy of the MPI.
+
+    The other options are those of subprocess.Popen.
+    """
+    programs = (prefix or mpi.prefix) / "bin"
     hosts = {f"host{number}": host for number, host in enumerate(network.hosts)}
     with tempfile.TemporaryDirectory(prefix="tutti-mpi-", ignore_cleanup_errors=True) as folder:
         own, environment = options_for(mpi, list(hosts), ranks_per_host, oversubscribed, Path(folder))
-        command = [str(mpi.prefix / "bin" / "mpiexec"), "-n", str(len(hosts) * ranks_per_host), *own, *words]
+        command = [str(programs / "mpiexec"), "-n", str(len(hosts) * ranks_per_host), *own, *words]
         environment |= {f"TESTNET_{name}": str(host.pid) for name, host in hosts.items()}
-        environment |= {"TMPDIR": folder, "PATH": f"{mpi.prefix / 'bin'}:{os.environ['PATH']}"}
+        environment |= {"TMPDIR": folder, "PATH": f"{programs}:{os.environ['PATH']}"}
         yield network.switch.start(command, env=os.environ | environment, **options)
