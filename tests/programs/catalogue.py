@@ -1,10 +1,12 @@
 """Real MPI programs: installing each, and its command line. The tests and bench/programs run them."""
 
+import contextlib
 import functools
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import unittest
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -37,14 +39,18 @@ class Program:
     def given(self, *arguments):
         return replace(self, command=[*self.command, *arguments])
 
-    def run(self, folder, ranks, before=(), settings=None, crowded=True):
-        """`before` goes between the launcher and the program."""
+    def write_files(self, folder: str | Path) -> None:
         for name, content in self.files.items():
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, name).write_bytes(content)
+
+    def run(self, folder, ranks, before=(), settings=None, crowded=True, timeout=300):
+        """`before` goes between the launcher and the program."""
+        self.write_files(folder)
         launcher, environment = self.mpi.launcher(ranks, crowded=crowded)
         command = [self.mpiexec or launcher[0], *launcher[1:], *before, *self.command]
         environment |= {"OMP_NUM_THREADS": "1", **self.environment, **(settings or {})}
-        return mpis.run(command, environment, timeout=300, cwd=folder)
+        return mpis.run(command, environment, timeout=timeout, cwd=folder)
 
 
 def install_once(prefix, packages, install):
@@ -65,7 +71,7 @@ def from_conda_forge(name, *packages):
     prefix = peers.PREFIXES / name
     command = [mpis.ROOT / "scripts" / "micromamba", "create", "--quiet", "--yes", "--prefix", prefix]
     command += ["--override-channels", "--channel", "conda-forge", *packages]
-    return install_once(prefix, packages, lambda: subprocess.run(command, check=True))
+    return install_once(prefix, packages, lambda: subprocess.run(command, check=True, stdout=sys.stderr))
 
 
 def from_pypi(name, *packages):
@@ -203,3 +209,73 @@ def horovod(framework, steps):
     command = [prefix / "bin" / "python", HERE / "with_horovod.py", framework, steps]
     threads = {"TF_NUM_INTRAOP_THREADS": "1", "TF_NUM_INTEROP_THREADS": "1"}
     return Program(mpis.MPICH, command, threads, mpiexec=prefix / "bin" / "mpiexec")
+
+
+def espresso(cutoff: int, k_points: int) -> Program:
+    """The ground state of silicon. `cutoff` is in Ry, and `k_points` is their number along each axis."""
+    prefix = from_conda_forge("espresso", "qe=7.5", "sssp=1.1.2", "openmpi=5")
+    potential = prefix / "share" / "sssp" / "efficiency" / "Si.pbe-n-rrkjus_psl.1.0.0.UPF"
+    lines = [
+        "&control calculation='scf', pseudo_dir='.', outdir='.', disk_io='none' /",
+        f"&system ibrav=2, celldm(1)=10.26, nat=2, ntyp=1, ecutwfc={cutoff}, ecutrho={8 * cutoff} /",
+        "&electrons conv_thr=1e-8 /",
+        *("ATOMIC_SPECIES", "Si 28.086 Si.upf"),
+        *("ATOMIC_POSITIONS alat", "Si 0 0 0", "Si 0.25 0.25 0.25"),
+        *("K_POINTS automatic", f"{k_points} {k_points} {k_points} 1 1 1"),
+    ]
+    files = {"silicon.in": "".join(f"{line}\n" for line in lines).encode(), "Si.upf": potential.read_bytes()}
+    command = [prefix / "bin" / "pw.x", "-in", "silicon.in"]
+    return Program(mpis.OPEN_MPI, command, files=files, mpiexec=prefix / "bin" / "mpiexec")
+
+
+def files_under(folder: Path) -> dict[Path, bytes]:
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def openfoam(ranks: int, cells: int, steps: int) -> Program:
+    """The cavity of its tutorial, with `cells` along each side, meshed and divided among the ranks."""
+    prefix = from_conda_forge("openfoam", "openfoam=2412", "mpich=4")
+    # The package's MPI layer is not where its programs look, so they would load the one for a single rank.
+    with contextlib.suppress(FileExistsError):
+        (prefix / "lib" / "sys-mpich").symlink_to("mpich-3.3")
+    environment = {"WM_PROJECT_DIR": str(prefix)}
+    # The tutorial's Courant number.
+    step = 0.1 / cells
+    changes = {
+        "blockMeshDict": {"blocks": f"(hex (0 1 2 3 4 5 6 7) ({cells} {cells} 1) simpleGrading (1 1 1))"},
+        "controlDict": {
+            "deltaT": step,
+            "endTime": steps * step,
+            "writeInterval": steps,
+            "writePrecision": 12,
+        },
+        "decomposeParDict": {"numberOfSubdomains": ranks, "coeffs": f"{{ n ({ranks} 1 1); }}"},
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        case = Path(folder, "cavity")
+        shutil.copytree(prefix / "tutorials" / "incompressible" / "icoFoam" / "cavity" / "cavity", case)
+        for name, entries in changes.items():
+            # The last of two equal keys counts.
+            with open(case / "system" / name, "a") as file:
+                for key, value in entries.items():
+                    print(key, value, "" if str(value).endswith("}") else ";", file=file)
+        for tool in "blockMesh", "decomposePar":
+            done = mpis.run([prefix / "bin" / tool], os.environ | environment, cwd=case)
+            assert done.returncode == 0, f"{tool} failed:\n{done.stdout}{done.stderr}"
+        files = files_under(case)
+    command = [prefix / "bin" / "icoFoam", "-parallel"]
+    return Program(mpis.MPICH, command, environment, files, prefix / "bin" / "mpiexec")
+
+
+def numerical_python(script: str, *arguments: int) -> Program:
+    prefix = from_conda_forge("petsc-fft", "petsc=3.26=real*", "petsc4py", "mpi4py-fft=2.0.6", "openmpi=5")
+    command = [prefix / "bin" / "python", "-m", "mpi4py", HERE / script, *arguments]
+    return Program(mpis.OPEN_MPI, command, mpiexec=prefix / "bin" / "mpiexec")
+
+
+def petsc(points: int, solves: int) -> Program:
+    return numerical_python("with_petsc.py", points, solves)
+
+
+def mpi4py_fft(points: int, rounds: int) -> Program:
+    return numerical_python("with_mpi4py_fft.py", points, rounds)
