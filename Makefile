@@ -13,7 +13,7 @@ full_parts := $(addprefix test-full-,library devices mpi project torch asan tsan
 MAKEFLAGS += --no-print-directory
 
 .PHONY: build demo toolkits gpu-bundle test test-torch test-sanitizer-sample test-full $(full_parts) soak fuzz
-.PHONY: wheel install package versus network scale faults figures docs lint format
+.PHONY: wheel install package versus applications network scale faults figures docs lint format
 .NOTPARALLEL:
 
 build:
@@ -105,6 +105,9 @@ wheel:
 
 versus: build
 	@$(provide) build python3 bench/versus/versus.py --build build/$(PRESET) $(ARGS)
+
+applications: build
+	@$(provide) test python3 bench/programs/applications.py --build build/$(PRESET) $(ARGS)
 
 scale: build
 	@$(provide) test python3 bench/network/scale.py --build build/$(PRESET) $(ARGS)

@@ -73,9 +73,13 @@ def time_once(row: Row, program: Any, before: list[str]) -> tuple[float, float]:
     return seconds, row.read_timer(job.stdout) if row.read_timer else 0
 
 
+def ratio(without: list[float], with_tutti: list[float]) -> float:
+    return statistics.median(a / b for a, b in zip(without, with_tutti, strict=True))
+
+
 def columns(without: list[float], with_tutti: list[float]) -> list[str]:
-    ratio = statistics.median(a / b for a, b in zip(without, with_tutti, strict=True))
-    return [f"{statistics.median(without):.3g}", f"{statistics.median(with_tutti):.3g}", f"{ratio:.2f}"]
+    medians = (format(float(f"{statistics.median(side):.3g}"), "g") for side in (without, with_tutti))
+    return [*medians, f"{ratio(without, with_tutti):.2f}"]
 
 
 def measure(row: Row, tutti: Path, seconds: float) -> list[str]:
