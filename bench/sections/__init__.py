@@ -19,6 +19,7 @@ SECTIONS: dict[str, Callable[[Context], list[str]]] = {
     "preload": mpi.preload,
     "preload-network": mpi.preload_network,
     "programs": mpi.programs,
+    "applications": mpi.applications,
     "openmpi": shaped_network.openmpi,
     "reorder": shaped_network.reorder,
     "loops": shaped_network.loops,

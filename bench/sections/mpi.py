@@ -134,3 +134,12 @@ def programs(context: Context) -> list[str]:
     if missing := re.findall(r"^programs: (.* is left out: .*)$", output, re.MULTILINE):
         raise Failure("; ".join(missing))
     return [printed_table(output)]
+
+
+def applications(context: Context) -> list[str]:
+    """Quantum ESPRESSO, OpenFOAM, PETSc and mpi4py-fft with and without `tutti mpi`"""
+    fewer = ["PETSc", "--pairs", "1"] if context.quick else []
+    return [
+        printed_table(context.script("programs/applications.py", *fewer, *words))
+        for words in ([], ["--hosts", "4"])
+    ]
