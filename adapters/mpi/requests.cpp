@@ -55,18 +55,18 @@ void Request::give_back() {
 void Request::destroy_all() {
   RequestTable& table = request_table();
   std::unique_lock lock(table.mutex);
-  const auto all = std::exchange(table.by_handle, {});
+  auto all = std::exchange(table.by_handle, {});
   table.unused.clear();
   active_count = persistent_count = 0;
   lock.unlock();
-  for (const auto& [handle, request] : all) {
+  for (auto& [handle, request] : all) {
     // All ranks have come to their end, so a call that still runs is one that some never started.
     if (request->is_active_ && !request->test()) {
       const Mirror* mirror = request->is_persistent() ? request->own_mirror_ : request->mirror_;
       core.abort(mirror->comm, "MPI has ended with a call still running");
       if (!request->test()) {
         // tutti may go on using its memory.
-        static_cast<void>(const_cast<std::unique_ptr<Request>&>(request).release());
+        static_cast<void>(request.release());
         continue;
       }
     }

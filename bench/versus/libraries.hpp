@@ -9,6 +9,7 @@ namespace versus {
 /// MPI's default error handler ends the job, so its results need no check.
 template <bool preloaded>
 struct MpiCalls {
+  static constexpr bool is_preloaded = preloaded;
   /// In place, reduce_scatter leaves its result at the start of the vector.
   static constexpr bool scatters_to_front = true;
 

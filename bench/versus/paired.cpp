@@ -22,6 +22,7 @@
 #include "barrier.hpp"
 #include "case.hpp"
 #include "libraries.hpp"
+#include "mpi_case.hpp"
 #ifdef VERSUS_ONECCL
 #include "oneccl.hpp"
 #endif
@@ -52,12 +53,15 @@ struct Arguments {
   bool overhead = false;  ///< Those take the peer's place.
   std::string settings;
   std::vector<std::pair<Operation, std::size_t>> cases;
+  std::vector<std::pair<MpiOperation, std::size_t>> mpi_cases;
 };
 
 Arguments parse(std::span<char*> words) {
   Arguments arguments;
   for (const std::string word : words) {
     const auto* name = std::ranges::find(operation_names, word.substr(0, word.find(':')));
+    const auto* mpi_name = std::ranges::find(mpi_operation_names, word.substr(0, word.find(':')));
+    const auto bytes = [&] { return std::stoull(word.substr(word.find(':') + 1)); };
     if (word == "--in-place") {
       arguments.in_place = true;
     } else if (word == "--shared") {
@@ -75,8 +79,9 @@ Arguments parse(std::span<char*> words) {
     } else if (word.starts_with("--settings=")) {
       arguments.settings = word.substr(word.find('=') + 1);
     } else if (name != operation_names.end()) {
-      arguments.cases.emplace_back(static_cast<Operation>(name - operation_names.begin()),
-                                   std::stoull(word.substr(word.find(':') + 1)));
+      arguments.cases.emplace_back(static_cast<Operation>(name - operation_names.begin()), bytes());
+    } else if (mpi_name != mpi_operation_names.end()) {
+      arguments.mpi_cases.emplace_back(static_cast<MpiOperation>(mpi_name - mpi_operation_names.begin()), bytes());
     } else {
       throw std::invalid_argument("unknown argument " + word);
     }
@@ -91,10 +96,10 @@ struct Batch {
 };
 
 /// One library on one case. Both sides of a pair are this same code.
-template <class Library>
+template <class Library, class TestCase>
 class Side {
  public:
-  Side(std::string_view name, Library library, Case& test_case, Barrier& barrier)
+  Side(std::string_view name, Library library, TestCase& test_case, Barrier& barrier)
       : name_(name),
         library_(std::move(library)),
         case_(test_case),
@@ -128,7 +133,7 @@ class Side {
     const auto start = Clock::now();
     for (int i = 0; i < calls; ++i) inside += run_round();
     std::array means{mean(inside) / case_.trips(), mean(Clock::now() - start)};
-    case_.check<Library>(name_);
+    case_.template check<Library>(name_);
     PMPI_Allreduce(MPI_IN_PLACE, means.data(), 2, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     barrier_.wait(Mpi::progress);
     return {means[0], means[1]};
@@ -148,7 +153,7 @@ class Side {
 
   std::string_view name_;
   Library library_;
-  Case& case_;
+  TestCase& case_;
   Barrier& barrier_;
   int calls_;
 };
@@ -183,6 +188,12 @@ tutti::Communicator join(int rank, int ranks, const std::string& settings) {
   return tutti::join(id, rank, ranks, settings.c_str());
 }
 
+void print_pairs(const std::string& name, const std::vector<std::array<double, 2>>& times) {
+  for (const auto& [peer_time, other_time] : times)
+    std::printf("pair %s %.6e %.6e\n", name.c_str(), peer_time, other_time);
+  std::fflush(stdout);
+}
+
 void run(const Arguments& arguments, int rank, int ranks, const auto& peer_for) {
   Barrier barrier(rank, ranks, arguments.oversubscribed);
   std::optional<tutti::Communicator> world;
@@ -207,10 +218,16 @@ void run(const Arguments& arguments, int rank, int ranks, const auto& peer_for) 
                        : arguments.preload    ? alternate(peer, preload)
                        : arguments.self_check ? alternate(peer, peer)
                                               : alternate(peer, native);
-    if (rank != 0) continue;
-    for (const auto& [peer_time, other_time] : times)
-      std::printf("pair %s %.6e %.6e\n", name.c_str(), peer_time, other_time);
-    std::fflush(stdout);
+    if (rank == 0) print_pairs(name, times);
+  }
+  for (const auto& [operation, bytes] : arguments.mpi_cases) {
+    MpiCase test_case(operation, bytes, rank, ranks);
+    const Side peer("the peer", Mpi{}, test_case, barrier);
+    const auto times = arguments.preload
+                           ? time_pairs(peer, Side("the preload", Preload{}, test_case, barrier), arguments.first_calls)
+                           : time_pairs(peer, peer, arguments.first_calls);
+    if (rank == 0)
+      print_pairs(std::string(mpi_operation_names[static_cast<int>(operation)]) + " " + std::to_string(bytes), times);
   }
 }
 

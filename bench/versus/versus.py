@@ -23,16 +23,20 @@ from scores import Case, Run, csv_text, overhead_table, scores_of, table
 from testnet import LAYOUTS, Network, NetworkError
 
 OPERATIONS = ("allreduce", "reduce_scatter", "allgather", "alltoall", "broadcast", "pingpong", "bandwidth")
+MPI_OPERATIONS = (
+    *("iallreduce", "ialltoall", "minloc", "user_operator", "halo", "transpose", "strided", "records", "passed"),
+)
+"""Those of mpi_case.hpp."""
 GRIDS = {"short": "8,1K,16K,256K,4M,64M", "long": "8,200,1K,5000,16K,100000,256K,1500000,4M,64M"}
 SECONDS_PER_CASE = 60
 
 
-def names_from(known: Collection[str]) -> Callable[[str], list[str]]:
+def names_from(known: Collection[str], more: Collection[str] = ()) -> Callable[[str], list[str]]:
     def names(text: str) -> list[str]:
         chosen = list(known) if text == "all" else text.split(",")
         for name in chosen:
-            if name not in known:
-                raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(known)}, all")
+            if name not in known and name not in more:
+                raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join([*known, *more])}, all")
         return list(dict.fromkeys(chosen))
 
     return names
@@ -65,9 +69,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--build", type=Path, default="build/release", help="the folder that holds lib/libtutti.so")
     add(
         "--operations",
-        type=names_from(OPERATIONS),
+        type=names_from(OPERATIONS, MPI_OPERATIONS),
         default="allreduce",
-        help=f"all, or of {', '.join(OPERATIONS)}",
+        help=f"all, or of {', '.join(OPERATIONS)}; with --preload also {', '.join(MPI_OPERATIONS)}",
     )
     add(
         "--sizes",
@@ -96,6 +100,9 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if {"pingpong", "bandwidth"} & set(arguments.operations) and arguments.ranks % 2 != 0:
         parser.error("pingpong and bandwidth need an even number of ranks")
+    only_mpis = [name for name in arguments.operations if name in MPI_OPERATIONS]
+    if only_mpis and (arguments.in_place or not (arguments.preload or arguments.self_check)):
+        parser.error(f"{only_mpis[0]} needs --preload or --self-check, and no --in-place")
     if arguments.self_check and (arguments.shared or arguments.settings):
         parser.error("--self-check does not call tutti, so it takes neither --shared nor --settings")
     if arguments.csv and (arguments.self_check or arguments.overhead):
