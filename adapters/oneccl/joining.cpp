@@ -4,6 +4,7 @@
 #include <cctype>
 #include <future>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string_view>
 
@@ -103,6 +104,49 @@ rendezvous* rendezvous_behind(kvs_interface& store, int rank) {
 void require_rank(const std::string& function, int size, int rank) {
   if (rank < 0 || rank >= size)
     refuse(function + ": there is no rank " + std::to_string(rank) + " in a size of " + std::to_string(size));
+}
+
+/// Making a communicator waits for all its ranks, so all entries but the first need a thread.
+std::vector<communicator> make_together(const auto& entries, const auto& make) {
+  std::vector<std::future<communicator>> making;
+  making.reserve(entries.size());
+  for (const auto& entry : entries) {
+    making.push_back(
+        std::async(making.empty() ? std::launch::deferred : std::launch::async, [&] { return make(entry); }));
+  }
+  std::vector<communicator> made;
+  made.reserve(entries.size());
+  for (auto& one : making) made.push_back(one.get());
+  return made;
+}
+
+std::optional<int> launch_number(const char* name) {
+  const char* value = nullptr;
+  check(tutti_launch_property(name, &value));
+  return *value == '\0' ? std::nullopt : std::optional(std::stoi(value));
+}
+
+/// The lowest of the `own` ranks of this process. A kvs cannot count who comes, so the launcher decides.
+int first_rank(int size, size_t own) {
+  if (own == 0 || std::cmp_less(size, own))
+    refuse("a size of " + std::to_string(size) + " cannot have " + std::to_string(own) +
+           " ranks in this process");
+  if (std::cmp_equal(size, own)) return 0;
+  const std::optional<int> processes = launch_number("size");
+  if (!processes || !std::cmp_equal(size, own * *processes)) {
+    refuse<unsupported>("cannot number " + std::to_string(size) + " ranks, with " + std::to_string(own) +
+                        " in this process, because " +
+                        (processes ? "the launcher started " + std::to_string(*processes) + " processes"
+                                   : "no launcher says which process this is") +
+                        ": give the ranks to ccl::create_communicator or ccl::create_communicators");
+  }
+  return static_cast<int>(own) * launch_number("rank").value();
+}
+
+int color_of(const comm_split_attr& attr) {
+  if (!attr.is_valid<comm_split_attr_id::color>() && !attr.is_valid<comm_split_attr_id::group>())
+    refuse("split: the attribute color or group must be set");
+  return attr.get<comm_split_attr_id::color>();
 }
 
 [[noreturn]] void refuse_keys() {
@@ -215,18 +259,27 @@ vector_class<communicator> create_communicators(int size, const vector_class<pai
     if (!seen.insert(entry.first).second)
       detail::refuse("create_communicators: rank " + std::to_string(entry.first) + " is listed twice");
   }
-  // Joining waits for all ranks, so all but the first need a thread.
-  std::vector<std::future<communicator>> joining;
-  joining.reserve(ranks.size());
-  for (const auto& entry : ranks) {
-    joining.push_back(std::async(joining.empty() ? std::launch::deferred : std::launch::async, [&] {
-      return create_communicator(size, entry.first, entry.second, scope, store, attr);
-    }));
-  }
-  std::vector<communicator> joined;
-  joined.reserve(ranks.size());
-  for (auto& one : joining) joined.push_back(one.get());
-  return joined;
+  return detail::make_together(ranks, [&](const auto& entry) {
+    return create_communicator(size, entry.first, entry.second, scope, store, attr);
+  });
+}
+
+vector_class<communicator> preview::create_communicators(int size, const vector_class<device>& devices,
+                                                         const context& scope,
+                                                         const shared_ptr_class<kvs_interface>& store,
+                                                         const comm_attr& attr) {
+  int rank = detail::first_rank(size, devices.size());
+  vector_class<pair_class<int, device>> ranks;
+  ranks.reserve(devices.size());
+  for (const device& place : devices) ranks.emplace_back(rank++, place);
+  return ccl::create_communicators(size, ranks, scope, store, attr);
+}
+
+vector_class<communicator> preview::split_communicators(
+    const vector_class<pair_class<communicator, comm_split_attr>>& attrs) {
+  // Once one rank has begun to split, a refusal would wait for its timeout.
+  for (const auto& entry : attrs) detail::color_of(entry.second);
+  return detail::make_together(attrs, [](const auto& entry) { return entry.first.split(entry.second); });
 }
 
 communicator preview::create_communicator(const comm_attr& /*attr*/) {
@@ -238,6 +291,10 @@ int communicator::size() const { return tutti_size(handle()); }
 
 communicator communicator::split(int color, int key, bool /*external_use*/) const {
   return communicator(detail::make_handle(tutti_split, handle(), color, key, nullptr), device_, context_);
+}
+
+communicator communicator::split(const comm_split_attr& attr) const {
+  return split(detail::color_of(attr), rank());
 }
 
 }  // namespace ccl

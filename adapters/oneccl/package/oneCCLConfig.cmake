@@ -5,5 +5,5 @@ if(NOT TARGET oneCCL)
   set_target_properties(oneCCL PROPERTIES
     IMPORTED_LOCATION "${oneCCL_ROOT_DIR}/lib/libccl.so"
     INTERFACE_INCLUDE_DIRECTORIES "${oneCCL_ROOT_DIR}/include"
-    INTERFACE_COMPILE_FEATURES cxx_std_14)
+    INTERFACE_COMPILE_FEATURES cxx_std_11)
 endif()

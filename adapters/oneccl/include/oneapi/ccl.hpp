@@ -1,6 +1,6 @@
 // oneCCL's interface, served by tutti. docs/migration.md says what differs.
 //
-// It is C++14. No std::string reaches libccl.so, so programs may use either of libstdc++'s two strings.
+// It is C++11. No std::string reaches libccl.so, so programs may use either of libstdc++'s two strings.
 #pragma once
 
 // Programs count on these.

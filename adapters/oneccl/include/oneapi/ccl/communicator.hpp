@@ -60,6 +60,8 @@ class CCL_API communicator {
   device get_device() const { return device_; }
   context get_context() const { return context_; }
   communicator split(int color, int key, bool external_use = false) const;
+  /// Ranks keep their order. With a group and no color, all stay together.
+  communicator split(const comm_split_attr& attr) const;
 
   /// For tutti's own interface.
   tutti_comm* handle() const { return handle_.get(); }
@@ -99,8 +101,24 @@ inline communicator split_communicator(const communicator& comm, int color, int 
 }
 
 namespace preview {
+
 /// The job of the launcher.
 CCL_API communicator create_communicator(const comm_attr& attr = default_comm_attr);
+
+/// Unless this process has all the ranks, each process of the launcher's job must have as many.
+CCL_API vector_class<communicator> create_communicators(int size, const vector_class<device>& devices,
+                                                        const context& scope,
+                                                        const shared_ptr_class<kvs_interface>& store,
+                                                        const comm_attr& attr = default_comm_attr);
+inline communicator create_communicator(int size, const shared_ptr_class<kvs_interface>& store,
+                                        const comm_attr& attr = default_comm_attr) {
+  return std::move(preview::create_communicators(size, {device()}, context(), store, attr).front());
+}
+
+/// Splits them all at once, so they may be ranks of the same communicator.
+CCL_API vector_class<communicator> split_communicators(
+    const vector_class<pair_class<communicator, comm_split_attr>>& attrs);
+
 }  // namespace preview
 
 }  // namespace ccl

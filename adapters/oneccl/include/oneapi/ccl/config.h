@@ -1,4 +1,4 @@
-/* The release of oneCCL whose interface this follows. */
+/* The release of oneCCL whose interface this follows, and its namespace ccl::v1. */
 #pragma once
 
 #define ONECCL_SPEC_VERSION "1.0"
@@ -14,3 +14,12 @@
 #endif
 
 #define CCL_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+/* Not an inline namespace, which would rename the symbols that compiled programs need. */
+namespace ccl {
+namespace v1 {
+using namespace ccl;
+}
+}  // namespace ccl
+#endif

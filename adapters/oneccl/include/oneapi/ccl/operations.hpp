@@ -2,18 +2,34 @@
 #pragma once
 
 #include "oneapi/ccl/communicator.hpp"
+#include "oneapi/ccl/type_traits.hpp"
 
 namespace ccl {
 namespace detail {
+
 class request;
-}
+
+/// What an event stands for. In a file without SYCL, this is the native event.
+class CCL_API event_state {
+ public:
+  using native_t = event_state;
+
+  native_t& get_native() { return *this; }
+  const native_t& get_native() const { return *this; }
+
+ protected:
+  std::shared_ptr<request> request_;
+  mutable std::shared_ptr<native_event> native_;
+};
+
+}  // namespace detail
 
 /// Destroying one whose operation still runs waits for it, unless that is on a SYCL queue.
-class CCL_API event {
+class CCL_API event : public detail::event_state {
  public:
   event() = default;
-  explicit event(std::shared_ptr<detail::request> request) : request_(std::move(request)) {}
-  explicit event(std::shared_ptr<detail::native_event> native) : native_(std::move(native)) {}
+  explicit event(std::shared_ptr<detail::request> started) { request_ = std::move(started); }
+  explicit event(std::shared_ptr<detail::native_event> given) { native_ = std::move(given); }
   event(event&&) = default;
   event& operator=(event&&) = default;
 
@@ -23,21 +39,39 @@ class CCL_API event {
   bool cancel() const { return false; }
   explicit operator bool() const { return test(); }
 
+  bool operator==(const event& other) const {
+    if (request_ || other.request_) return request_ == other.request_;
+    return this == &other || (native_ && native_ == other.native_);
+  }
+  bool operator!=(const event& other) const { return !(*this == other); }
+
+  /// A second event for the same operation.
+  static event create_from_native(const event_state& given) {
+    event second;
+    static_cast<event_state&>(second) = given;
+    return second;
+  }
+
   /// Null for an operation on the host, or in an open group.
   detail::native_event* native() const;
 #ifdef CCL_ENABLE_SYCL
   using native_t = sycl::event;
   /// For an operation on the host, it waits.
   inline native_t& get_native() const;
+  static inline event create_from_native(const native_t& given);
 #endif
 
  private:
   /// Refuses an operation on a queue.
   void wait_on_host() const;
-
-  std::shared_ptr<detail::request> request_;
-  mutable std::shared_ptr<detail::native_event> native_;
 };
+
+inline event create_event(const detail::event_state& native) { return event::create_from_native(native); }
+
+template <class Native>
+constexpr bool is_event_supported() {
+  return detail::is_native_of<Native, event>::value;
+}
 
 /// Between these, nothing waits. The end waits for the operations that are synchronous, or are on the host
 /// and have lost their event. Only from then on does a queue's later work wait for the group's operations.
@@ -75,12 +109,16 @@ struct side {
 };
 
 struct call {
-  datatype dtype = datatype::int8;
-  side send = {};
-  side receive = {};
-  size_t count = 0;
-  int rank = 0;  ///< The root or the peer.
-  reduction op = reduction::sum;
+  call(datatype type, side from = {}, side to = {}, size_t length = 0, int other = 0,
+       reduction how = reduction::sum)
+      : dtype(type), send(from), receive(to), count(length), rank(other), op(how) {}
+
+  datatype dtype;
+  side send;
+  side receive;
+  size_t count;
+  int rank;  ///< The root or the peer.
+  reduction op;
 };
 
 CCL_API event start(operation what, const call& given, const communicator& comm, const stream& queue,

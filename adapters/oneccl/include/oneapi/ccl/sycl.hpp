@@ -54,8 +54,8 @@ struct sycl_queue final : native_queue {
   sycl::queue object;
 };
 
-template <class Holder, class Native>
-auto& object_in(const place<Native>& given, const char* name) {
+template <class Holder, class Place>
+auto& object_in(const Place& given, const char* name) {
   if (!given.native())
     throw invalid_argument(string("tutti: get_native: this ") + name + " is the host's, and not SYCL's");
   return static_cast<Holder&>(*given.native()).object;
@@ -75,6 +75,7 @@ inline stream create_stream(const sycl::queue& native) {
 inline event create_event(const sycl::event& native) {
   return event(std::make_shared<detail::sycl_event>(native));
 }
+event event::create_from_native(const sycl::event& given) { return create_event(given); }
 
 sycl::device& device::get_native() const { return detail::object_in<detail::sycl_device>(*this, "device"); }
 sycl::context& context::get_native() const {
