@@ -21,6 +21,10 @@ bool starting_waits() {
   return waits;
 }
 
+void require_agreement(const Translation& finished) {
+  if (const char* cause = finished.abort_if_mismatched()) refuse<exception>(cause);
+}
+
 }  // namespace
 
 class request {
@@ -40,9 +44,12 @@ class request {
 
   /// Freeing alone would cancel a receive, which is right only on the way out of an error.
   ~request() {
-    if (!outcome_known_ && std::uncaught_exceptions() == 0 && tutti_request_wait(handle_) != TUTTI_SUCCESS)
-      std::fprintf(stderr, "tutti: an operation failed whose event was not waited for: %s\n",
-                   tutti_last_error());
+    if (!outcome_known_ && std::uncaught_exceptions() == 0) {
+      const char* cause = tutti_request_wait(handle_) != TUTTI_SUCCESS ? tutti_last_error()
+                                                                       : translation_.abort_if_mismatched();
+      if (cause != nullptr)
+        std::fprintf(stderr, "tutti: an operation failed whose event was not waited for: %s\n", cause);
+    }
     tutti_request_free(handle_);
   }
 
@@ -61,6 +68,7 @@ class request {
   void wait() {
     outcome_known_ = true;
     check(tutti_request_wait(handle_));
+    require_agreement(translation_);
     if (!ends_on_queue()) return;
     attach();
     end_->wait();
@@ -71,6 +79,7 @@ class request {
     const tutti_status status = tutti_request_test(handle_, &finished);
     if (finished != 0 || status != TUTTI_SUCCESS) outcome_known_ = true;
     check(status);
+    if (finished != 0) require_agreement(translation_);
     if (finished == 0 || !ends_on_queue()) return finished != 0;
     attach();
     return end_->test();
@@ -145,6 +154,7 @@ event start(operation what, const call& given, const communicator& comm, const s
   if (synchronous && open_group == nullptr) {
     const Translation translation(what, given, comm, queue, attr);
     check(tutti_run(comm.handle(), &translation.result()));
+    require_agreement(translation);
     translation.move_result();
     if (queue.native() && translation.moves_result()) queue.native()->mark()->wait();
     return {};

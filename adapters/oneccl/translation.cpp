@@ -72,8 +72,7 @@ Translation::Translation(operation what, const call& given, const communicator& 
                          const operation_attr& attr)
     : name_(operations.at(static_cast<size_t>(what)).first),
       queue_(queue.native()),
-      buffers_{given.send.data, const_cast<void*>(given.receive.data), given.count},
-      dtype_(given.dtype) {
+      buffers_{given.send.data, const_cast<void*>(given.receive.data), given.count} {
   if (comm.handle() == nullptr) refuse(std::string(name_) + ": the communicator has been moved away");
   const Element element = element_of(given.dtype);
   call_.operation = operations[static_cast<size_t>(what)].second;
@@ -94,11 +93,15 @@ Translation::Translation(operation what, const call& given, const communicator& 
   choose_operator(given.op, attr);
   if (given.receive.block_counts != nullptr || given.receive.listed)
     lay_out_blocks(given, comm.size(), element.size);
-  if (buffers_.send == nullptr || buffers_.send == buffers_.receive)
-    find_in_place(comm.rank(), given.receive.listed ? 1 : element.size);
   if (!queue_) require_host_buffers(comm.get_context());
+  if (call_.op == TUTTI_USER && given.count != 0) {
+    custom_ = std::make_unique<CustomReduction>(name_, given, comm, attr, call_, buffers_, options_);
+  } else if (buffers_.send == nullptr || buffers_.send == buffers_.receive) {
+    find_in_place(comm.rank(), given.receive.listed ? 1 : element.size);
+  }
+  if (moves_result() && !queue_) move_result_on_completion();
   // A plain call goes without options, which is faster.
-  if (call_.type == TUTTI_OPAQUE || function_ != nullptr || front_ != nullptr || options_.stream != nullptr)
+  if (call_.type == TUTTI_OPAQUE || call_.op == TUTTI_USER || front_ != nullptr || options_.stream != nullptr)
     call_.options = &options_;
 }
 
@@ -107,18 +110,13 @@ void Translation::choose_operator(reduction op, const operation_attr& attr) {
     refuse(std::string(name_) + ": there is no reduction " + std::to_string(static_cast<int>(op)));
   call_.op = operators[static_cast<size_t>(op)];
   if (op != reduction::custom) return;
-  function_ = attr.get<allreduce_attr_id::reduction_fn>();
-  if (function_ == nullptr)
+  if (attr.get<allreduce_attr_id::reduction_fn>() == nullptr)
     refuse(std::string(name_) + ": a custom reduction needs the attribute reduction_fn");
-  match_id_ = attr.get<operation_attr_id::match_id>();
+  if (queue_)
+    refuse<unsupported>(std::string(name_) + ": a custom reduction needs host buffers, and no SYCL stream");
   options_.commutative = 1;
-  options_.function_context = this;
-  options_.function = [](const void* left, void* right, uint64_t count, void* own) {
-    const auto& self = *static_cast<const Translation*>(own);
-    const fn_context context{self.match_id_.c_str()};
-    size_t out_count = count;
-    self.function_(left, count, right, &out_count, self.dtype_, &context);
-  };
+  // tutti wants a function even for a call with no elements.
+  options_.function = [](const void*, void*, uint64_t, void*) {};
 }
 
 void Translation::lay_out_blocks(const call& given, int ranks, size_t element_size) {
@@ -155,12 +153,14 @@ void Translation::find_in_place(int rank, size_t element_size) {
     buffers_.send = block_at(buffers_.receive_offsets[rank]);
   } else if (call_.operation == TUTTI_REDUCE_SCATTER && buffers_.send != nullptr && rank != 0) {
     front_ = std::exchange(buffers_.receive, block_at(rank * buffers_.count));
-    if (queue_) return;
-    options_.completion_context = this;
-    options_.completion = [](tutti_status status, const char* /*message*/, void* own) {
-      if (status == TUTTI_SUCCESS) static_cast<const Translation*>(own)->move_result();
-    };
   }
+}
+
+void Translation::move_result_on_completion() {
+  options_.completion_context = this;
+  options_.completion = [](tutti_status status, const char* /*message*/, void* own) {
+    if (status == TUTTI_SUCCESS) static_cast<const Translation*>(own)->move_result();
+  };
 }
 
 void Translation::require_host_buffers(const context& scope) const {
@@ -172,6 +172,7 @@ void Translation::require_host_buffers(const context& scope) const {
 }
 
 void Translation::move_result() const {
+  if (custom_) return custom_->unpack();
   if (front_ == nullptr) return;
   const size_t bytes = buffers_.count * options_.element_size;
   if (queue_) return queue_->copy(front_, buffers_.receive, bytes);

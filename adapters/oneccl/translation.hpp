@@ -3,6 +3,7 @@
 
 #include <tutti/tutti.h>
 
+#include "custom_reduction.hpp"
 #include "oneapi/ccl/operations.hpp"
 
 namespace ccl::detail {
@@ -19,14 +20,20 @@ class Translation {
   /// Null on the host.
   [[nodiscard]] native_queue* queue() const { return queue_.get(); }
 
-  [[nodiscard]] bool moves_result() const { return front_ != nullptr; }
+  [[nodiscard]] bool moves_result() const { return front_ != nullptr || custom_; }
   /// A request on the host does this by itself. On a queue it is later work, which is not waited for.
   void move_result() const;
+  /// Once the call has succeeded: null, or a disagreement that tutti could not see. That fails the
+  /// communicator.
+  [[nodiscard]] const char* abort_if_mismatched() const {
+    return custom_ ? custom_->abort_if_mismatched() : nullptr;
+  }
 
  private:
   void choose_operator(reduction op, const operation_attr& attr);
   void lay_out_blocks(const call& given, int ranks, size_t element_size);
   void find_in_place(int rank, size_t element_size);
+  void move_result_on_completion();
   void require_host_buffers(const context& scope) const;
 
   const char* name_;
@@ -38,9 +45,7 @@ class Translation {
   std::vector<uint64_t> send_blocks_;
   std::vector<uint64_t> receive_blocks_;
 
-  reduction_fn function_ = nullptr;
-  datatype dtype_;
-  string match_id_;
+  std::unique_ptr<CustomReduction> custom_;
 
   /// Where the result of a reduce_scatter must move to, if anywhere.
   void* front_ = nullptr;

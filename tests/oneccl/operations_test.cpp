@@ -11,6 +11,7 @@ using Comm = ccl::communicator;
 using Counts = std::vector<size_t>;
 constexpr auto int32 = ccl::datatype::int32;
 constexpr auto sum = ccl::reduction::sum;
+constexpr auto custom = ccl::reduction::custom;
 
 /// 100 * rank, and counting on.
 Numbers input(int rank, size_t count) {
@@ -131,6 +132,57 @@ TEST(Operations, ACustomReductionOfARegisteredDatatype) {
     Numbers values = input(rank, 4);
     ccl::allreduce(values.data(), values.data(), 2, pair, ccl::reduction::custom, comm, attr).wait();
     EXPECT_THAT(values, ElementsAre(0, 201, 2, 203));
+  });
+}
+
+/// Keeps the larger of two numbers, if both say that they belong where `offset` says.
+void max_in_position(const void* in, size_t count, void* inout, size_t* /*out_count*/,
+                     ccl::datatype /*dtype*/, const ccl::fn_context* context) {
+  const auto* left = static_cast<const int*>(in);
+  auto* right = static_cast<int*>(inout);
+  for (size_t i = 0; i < count; ++i) {
+    const int position = static_cast<int>(context->offset / sizeof(int) + i);
+    right[i] = left[i] / 10 == position && right[i] / 10 == position ? std::max(left[i], right[i]) : -10;
+  }
+}
+
+/// Ten times the position, plus the rank.
+Numbers positions(int rank, size_t count, size_t first = 0) {
+  Numbers values(count);
+  for (size_t i = 0; i < count; ++i) values[i] = static_cast<int>(10 * (first + i)) + rank;
+  return values;
+}
+
+template <class Attr = ccl::allreduce_attr>
+Attr by_position(bool synchronous = false) {
+  return ccl::create_operation_attr<Attr>(
+      ccl::attr_val<ccl::allreduce_attr_id::reduction_fn>(max_in_position),
+      ccl::attr_val<ccl::operation_attr_id::synchronous>(synchronous));
+}
+
+TEST(Operations, ACustomReductionIsToldItsOffset) {
+  on_ranks(3, [](const Comm& comm, int rank) {
+    for (const size_t count : {0, 1, 2, 3, 7, 4080, 4081, 100'003}) {
+      for (const bool synchronous : {false, true}) {
+        SCOPED_TRACE(count);
+        const Numbers in = positions(rank, count);
+        Numbers out(count);
+        ccl::allreduce(in.data(), out.data(), count, custom, comm, by_position(synchronous)).wait();
+        EXPECT_EQ(out, positions(2, count));
+
+        out = in;
+        ccl::event reducing = ccl::reduce(out.data(), rank == 1 ? out.data() : nullptr, count, custom, 1,
+                                          comm, by_position<ccl::reduce_attr>(synchronous));
+        while (!reducing.test()) std::this_thread::yield();
+        EXPECT_EQ(out, rank == 1 ? positions(2, count) : in);
+
+        out = positions(rank, 3 * count);
+        ccl::reduce_scatter(out.data(), out.data(), count, custom, comm,
+                            by_position<ccl::reduce_scatter_attr>(synchronous));
+        out.resize(count);
+        EXPECT_EQ(out, positions(2, count, rank * count));
+      }
+    }
   });
 }
 
@@ -303,6 +355,10 @@ TEST(Errors, ARefusedCallLeavesTheCommunicatorWorking) {
     expect("datatype 999", [&] { ccl::allreduce(at, at, 1, ccl::datatype(999), sum, comm); });
     expect("no reduction 9", [&] { ccl::allreduce(at, at, 1, ccl::reduction(9), comm); });
     expect("reduction_fn", [&] { ccl::allreduce(at, at, 1, ccl::reduction::custom, comm); });
+    int* const null = nullptr;
+    expect("send buffer is null", [&] { ccl::allreduce(null, at, 1, custom, comm, by_position()); });
+    expect("receive buffer is null", [&] { ccl::allreduce(at, null, 1, custom, comm, by_position()); });
+    expect("too large", [&] { ccl::allreduce(at, at, SIZE_MAX / 2, custom, comm, by_position()); });
     expect("peer is -1", [&] { ccl::recv(at, 1, -1, comm); });
     expect("root", [&] { ccl::broadcast(at, 1, 2, comm); });
     EXPECT_EQ(sum_of(1, comm), 2);
@@ -315,6 +371,24 @@ TEST(Errors, AMismatchIsAnExceptionOnEveryRank) {
     const auto differ = [&] { ccl::allreduce(data.data(), data.data(), 1 + rank, sum, comm).wait(); };
     EXPECT_THAT(refusal<ccl::exception>(differ), HasSubstr("allreduce"));
   });
+}
+
+// Both pairs of calls make packets of the same number and size.
+TEST(Errors, SoIsASmallMismatchInACustomReduction) {
+  for (const bool in_count : {false, true}) {
+    on_ranks(2, [&](const Comm& comm, int rank) {
+      Numbers data = positions(rank, 6);
+      const size_t count = in_count ? 4 + 2 * rank : 4;
+      const auto dtype = in_count || rank == 0 ? int32 : ccl::datatype::uint32;
+      const auto differ = [&] {
+        ccl::allreduce(data.data(), data.data(), count, dtype, custom, comm, by_position()).wait();
+      };
+      EXPECT_THAT(refusal<ccl::exception>(differ), HasSubstr("different counts or datatypes"));
+      EXPECT_EQ(data, positions(rank, 6));
+      EXPECT_THAT(refusal<ccl::exception>([&] { sum_of(1, comm); }),
+                  HasSubstr("different counts or datatypes"));
+    });
+  }
 }
 
 #undef FORM

@@ -65,6 +65,7 @@ class CCL_API communicator {
 
   /// For tutti's own interface.
   tutti_comm* handle() const { return handle_.get(); }
+  std::weak_ptr<tutti_comm> weak_handle() const { return handle_; }
   std::weak_ptr<detail::dropped_requests> dropped() const { return dropped_; }
 
  private:

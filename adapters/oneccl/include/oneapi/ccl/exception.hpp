@@ -30,7 +30,7 @@ class CCL_API unsupported : public exception {
   using exception::exception;
 };
 
-/// Programs may catch these two. tutti throws neither.
+/// Programs may catch it. tutti never throws it.
 class CCL_API unimplemented : public exception {
  public:
   using exception::exception;

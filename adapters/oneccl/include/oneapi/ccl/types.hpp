@@ -48,9 +48,9 @@ enum class datatype : int {
 };
 CCL_API size_t get_datatype_size(datatype dtype);
 
-/// It has no `offset`: tutti does not tell an operator where in the buffer it is.
 struct fn_context {
   const char* match_id;
+  size_t offset;  ///< Of the first element, in bytes from the start of the send buffer.
 };
 /// Combines `count` elements of `in` into `inout`, in any order of ranks and on any thread.
 using reduction_fn = void (*)(const void* in, size_t count, void* inout, size_t* out_count, datatype dtype,
