@@ -1,10 +1,19 @@
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
-# In C++14, as oneCCL's programs may be.
+# In C++14, as Horovod is.
 tutti_test(oneccl SOURCES joining_test.cpp operations_test.cpp LIBRARIES tutti_ccl Threads::Threads)
 tutti_compile_as_one(test_oneccl)
 set_target_properties(test_oneccl PROPERTIES CXX_STANDARD 14)
 target_compile_options(test_oneccl PRIVATE -O0)
+
+# With the standard and the warnings of oneCCL's own examples.
+add_executable(test_oneccl_names names.cpp)
+target_link_libraries(test_oneccl_names PRIVATE tutti_ccl)
+set_target_properties(test_oneccl_names PROPERTIES CXX_STANDARD 11)
+target_compile_options(test_oneccl_names PRIVATE -O0 -Wshadow -Wmissing-field-initializers -fvisibility=internal)
+add_dependencies(test_oneccl_names tutti_cli)
+add_test(NAME oneccl_names COMMAND $<TARGET_FILE:tutti_cli> run -n 2 $<TARGET_FILE:test_oneccl_names>)
+set_tests_properties(oneccl_names PROPERTIES ENVIRONMENT TUTTI_INTERFACE=lo TIMEOUT 300)
 
 add_library(oneccl_fault_injector MODULE fault_injector.cpp)
 target_include_directories(oneccl_fault_injector PRIVATE ${PROJECT_SOURCE_DIR}/include)

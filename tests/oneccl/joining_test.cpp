@@ -11,7 +11,6 @@
 namespace oneccl_test {
 namespace {
 
-static_assert(__cplusplus == 201402L, "the header must be valid C++14");
 static_assert(std::is_same<oneapi::ccl::event, ccl::event>::value, "");
 static_assert(std::is_same<ccl::kvs::address_type, std::array<char, 256>>::value, "");
 static_assert(!std::is_copy_constructible<ccl::event>::value, "");

@@ -108,7 +108,7 @@ class Cases {
                                              ccl::default_allreduce_attr, first);
     delay.end();
     copied.wait();
-    second.get_native().wait();
+    ccl::event::create_from_native(second.get_native()).wait();
     expect(seen == Numbers(count, total_) && read(in_) == Numbers(count, total_ * ranks_));
   }
 
@@ -194,6 +194,12 @@ class Cases {
     sycl::buffer<int> buffer(1);
     expect(refuses<ccl::unsupported>("sycl::buffer",
                                      [&] { ccl::allreduce(buffer, buffer, 1, sum, comm_, stream_); }));
+    const auto attr =
+        ccl::create_operation_attr<ccl::allreduce_attr>(ccl::attr_val<ccl::allreduce_attr_id::reduction_fn>(
+            [](const void*, size_t, void*, size_t*, ccl::datatype, const ccl::fn_context*) {}));
+    expect(refuses<ccl::unsupported>("custom reduction", [&] {
+      ccl::allreduce(in_, out_, 1, ccl::reduction::custom, comm_, stream_, attr);
+    }));
     expect(refuses<ccl::invalid_argument>("the host's", [] { ccl::create_stream().get_native(); }));
     ccl::allreduce(in_, out_, 1, sum, comm_, stream_).wait();
     expect(read(out_, 1) == Numbers{-ranks_});
@@ -239,6 +245,9 @@ int main() {
   expect(part.get_device().get_native() == in_order.get_device());
   expect(part.get_context().get_native() == in_order.get_context());
   expect(ccl::create_stream(in_order).get_native() == in_order);
+  expect(ccl::create_stream(in_order).get<ccl::stream_attr_id::native_handle>() == in_order);
+  expect(part.get_device() == comm.get_device() && part.get_device() != ccl::create_device());
+  expect(part.get_context().get<ccl::context_attr_id::cl_backend>() == ccl::cl_backend_type::dpcpp_sycl_l0);
 
   for (const sycl::queue& queue : {in_order, out_of_order}) {
     for (const auto kind : {sycl::usm::alloc::device, sycl::usm::alloc::shared}) {
