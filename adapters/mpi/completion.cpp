@@ -3,16 +3,12 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "preload.hpp"
 
 namespace tutti::mpi {
 namespace {
-
-Request* find_active(Handle handle) {
-  Request* request = Request::find(handle);
-  return request != nullptr && request->is_active() ? request : nullptr;
-}
 
 Word status_in(Word statuses, int index) {
   return statuses == pmpi.status_ignore ? statuses
@@ -51,7 +47,7 @@ int get_statuses_one_by_one(const Invocation& call) {
   int ended = 0;
   for (int index = 0; index < count && !(wants_one && ended > 0); ++index) {
     const Handle handle = pmpi.handle_in(call.words[1], index);
-    if (!wants_all && (handle == pmpi.no_request || Request::find(handle) != nullptr)) continue;
+    if (!wants_all && handle == pmpi.no_request) continue;
     int done = 0;
     if (const int code = pmpi.Request_get_status(handle, &done, status_in(statuses, wants_all ? index : ended)))
       return code;
@@ -82,38 +78,67 @@ int complete_one(const Invocation& call) {
   const Word place = call.words[0];
   auto* const flag = reinterpret_cast<int*>(call.words[1]);
   if (place == 0 || (kind != Call::Wait && flag == nullptr)) return call.pass();
-  Request* const request = find_active(only_looks ? pmpi.handle(place) : pmpi.handle_in(place, 0));
+  Request* const request = Request::find(only_looks ? pmpi.handle(place) : pmpi.handle_in(place, 0));
   if (request == nullptr) return call.pass();
+  const bool is_active = request->is_active();
   if (kind == Call::Wait) {
-    request->wait();
-  } else if ((*flag = request->test() ? 1 : 0) == 0) {
+    if (is_active) request->wait();
+  } else if ((*flag = !is_active || request->test() ? 1 : 0) == 0) {
     keep_mpi_moving();
     return 0;
   }
   make_empty(call.words[kind == Call::Wait ? 1 : 2]);
-  return only_looks ? request->report() : request->retire(place);
+  return !is_active ? 0 : only_looks ? request->report() : request->retire(place);
 }
 
-/// The requests of a function that takes several. To MPI, tutti's are inactive.
+/// The requests of a function that takes several.
 class RequestArray {
  public:
   explicit RequestArray(const Invocation& call)
       : call_(call), count_(static_cast<int>(call.words[0])), handles_(call.words[1]) {
-    for (int index = 0; index < count_ && handles_ != 0 && Request::any_is_active(); ++index) {
-      if (Request* request = find_active(pmpi.handle_in(handles_, index))) own_.emplace_back(index, request);
+    for (int index = 0; index < count_ && handles_ != 0 && Request::any_is_held(); ++index) {
+      Request* request = Request::find(pmpi.handle_in(handles_, index));
+      if (request == nullptr) continue;
+      if (request->is_active()) own_.emplace_back(index, request);
+      if (others_.empty()) {
+        others_.resize(count_);
+        std::memcpy(others_.data(), reinterpret_cast<const void*>(handles_), pmpi.address_in(0, count_));
+      }
+      hidden_.push_back(index);
+      pmpi.set_handle(pmpi.address_in(others(), index), pmpi.no_request);
     }
   }
 
   int complete() {
-    if (own_.empty()) return ask_mpi(call_);
+    if (others_.empty()) return ask_mpi(call_);
+    const int code = complete_with_own();
+    // MPI has set those to null that it has freed.
+    for (int index = 0; index < count_; ++index) {
+      if (pmpi.handle_in(handles_, index) != pmpi.handle_in(others(), index) && !std::ranges::binary_search(hidden_, index))
+        pmpi.set_handle(pmpi.address_in(handles_, index), pmpi.no_request);
+    }
+    return code;
+  }
+
+ private:
+  [[nodiscard]] Word others() const { return reinterpret_cast<Word>(others_.data()); }
+
+  [[nodiscard]] int ask_about_others() const {
+    Invocation call = call_;
+    call.words[1] = others();
+    return ask_mpi(call);
+  }
+
+  int complete_with_own() {
+    if (own_.empty()) return ask_about_others();
     auto* const first = reinterpret_cast<int*>(call_.words[2]);
     auto* const second = reinterpret_cast<int*>(call_.words[3]);
-    const auto ask = [&] { return ask_mpi(call_); };
+    const auto ask = [&] { return ask_about_others(); };
     int flag = 0;
     switch (call_.entry.call) {
       case Call::Waitall:
         for (const auto& [index, request] : own_) request->wait();
-        return end_all(call_.pass(), call_.words[2]);
+        return end_all(ask(), call_.words[2]);
       case Call::Testall:
       case Call::Request_get_status_all:
         return test_all(*first, call_.words[3]);
@@ -123,19 +148,18 @@ class RequestArray {
       case Call::Waitany:
         return repeat([&] { return flag != 0; }, [&] {
           return test_any(*first, flag, call_.words[3],
-                          [&] { return pmpi.Testany(count_, handles_, first, &flag, call_.words[3]); });
+                          [&] { return pmpi.Testany(count_, others(), first, &flag, call_.words[3]); });
         });
       case Call::Waitsome:
         return repeat([&] { return *first > 0; }, [&] {
           return test_some(*first, second, call_.words[4],
-                           [&] { return pmpi.Testsome(count_, handles_, first, second, call_.words[4]); });
+                           [&] { return pmpi.Testsome(count_, others(), first, second, call_.words[4]); });
         });
       default:
         return test_some(*first, second, call_.words[4], ask);
     }
   }
 
- private:
   int end(int index, Request& request) const {
     const Call kind = call_.entry.call;
     const bool only_looks = kind == Call::Request_get_status_all || kind == Call::Request_get_status_any ||
@@ -157,7 +181,7 @@ class RequestArray {
       keep_mpi_moving();
       return 0;
     }
-    const int code = ask_mpi(call_);
+    const int code = ask_about_others();
     return flag != 0 ? end_all(code, statuses) : code;
   }
 
@@ -212,7 +236,11 @@ class RequestArray {
   const Invocation& call_;
   int count_;
   Word handles_;
-  std::vector<std::pair<int, Request*>> own_;
+  std::vector<std::pair<int, Request*>> own_;  ///< Those that are active.
+  std::vector<int> hidden_;                    ///< The indices of all of tutti's.
+  /// What MPI is given, if there are any: a copy in which they are null. MPICH would wait for a persistent
+  /// collective that it has never started.
+  std::vector<Handle> others_;
   bool has_only_own_ = false;
 };
 
@@ -242,7 +270,7 @@ int start_requests(const Invocation& call, int count, Word handles) {
 
 int free_request(const Invocation& call) {
   const Word place = call.words[0];
-  Request* const request = (Request::any_is_active() || Request::any_is_persistent()) && place != 0
+  Request* const request = Request::any_is_held() && place != 0
                                ? Request::find(pmpi.handle_in(place, 0))
                                : nullptr;
   if (request == nullptr) return call.pass();
@@ -260,7 +288,7 @@ int free_request(const Invocation& call) {
 /// No collective can be cancelled, and MPI must not try on a request that it has not started.
 int cancel_request(const Invocation& call) {
   const Word place = call.words[0];
-  return Request::any_is_active() && place != 0 && find_active(pmpi.handle_in(place, 0)) != nullptr ? 0 : call.pass();
+  return Request::any_is_held() && place != 0 && Request::find(pmpi.handle_in(place, 0)) != nullptr ? 0 : call.pass();
 }
 
 }  // namespace tutti::mpi

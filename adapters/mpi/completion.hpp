@@ -12,7 +12,7 @@ inline int complete(const Invocation& call) {
   const Call kind = call.entry.call;
   const bool may_be_lacking = kind == Call::Request_get_status_all || kind == Call::Request_get_status_any ||
                               kind == Call::Request_get_status_some;
-  return Request::any_is_active() || may_be_lacking ? complete_in_general(call) : call.pass();
+  return Request::any_is_held() || may_be_lacking ? complete_in_general(call) : call.pass();
 }
 
 /// MPI_Start or MPI_Startall.

@@ -64,8 +64,12 @@ bool Library::find() {
   int minor = -1;
   if (auto* version = reinterpret_cast<int (*)(int*, int*)>(symbol("PMPI_Abi_get_version")))
     version(&major, &minor);
+  // Intel MPI 2021.17 follows a draft, with other constants, and calls itself MPI 4.1.
+  int standard = 0;
+  if (auto* version = reinterpret_cast<int (*)(int*, int*)>(symbol("PMPI_Get_version")); version && major == 1)
+    version(&standard, &minor);
   const std::string_view name(file);
-  if (major == 1) {
+  if (standard >= 5) {
     abi = Abi::standard;
   } else if (name.find("_abi", name.rfind('/') + 1) == std::string_view::npos) {
     abi = defines("ompi_mpi_comm_world") ? Abi::openmpi : defines("MPIR_Dup_fn") ? Abi::mpich : Abi::unknown;

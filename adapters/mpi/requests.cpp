@@ -57,7 +57,7 @@ void Request::destroy_all() {
   std::unique_lock lock(table.mutex);
   auto all = std::exchange(table.by_handle, {});
   table.unused.clear();
-  active_count = persistent_count = 0;
+  held_count = persistent_count = 0;
   lock.unlock();
   for (auto& [handle, request] : all) {
     // All ranks have come to their end, so a call that still runs is one that some never started.
@@ -122,6 +122,7 @@ int Request::start(const Invocation& call, Mirror& mirror) {
   request->mirror_ = &mirror;
   request->hold_objects(mirror);
   pmpi.set_handle(call.request(), request->handle_);
+  held_count.fetch_add(1, std::memory_order_relaxed);
   request->begin();
   return 0;
 }
@@ -149,6 +150,7 @@ int Request::prepare(const Invocation& call, Mirror& mirror) {
   const Handle handle = request->handle_ = pmpi.handle_in(call.request(), 0);
   const std::scoped_lock lock(request_table().mutex);
   request_table().by_handle[handle] = std::move(request);
+  ++held_count;
   ++persistent_count;
   return 0;
 }
@@ -157,7 +159,6 @@ void Request::begin() {
   translation_.load();
   is_active_.store(true, std::memory_order_release);
   has_ended_ = false;
-  active_count.fetch_add(1, std::memory_order_relaxed);
   if (const tutti_status status = core.request_start(running_); status != TUTTI_SUCCESS) end(status);
 }
 
@@ -200,8 +201,8 @@ int Request::report() {
 int Request::retire(Word place) {
   const int code = report();
   is_active_.store(false, std::memory_order_relaxed);
-  active_count.fetch_sub(1, std::memory_order_relaxed);
   if (is_persistent()) return code;
+  held_count.fetch_sub(1, std::memory_order_relaxed);
   pmpi.set_handle(place, pmpi.no_request);
   release();
   give_back();
@@ -214,6 +215,7 @@ void Request::destroy() {
   const Handle handle = handle_;
   const std::scoped_lock lock(request_table().mutex);
   request_table().by_handle.erase(handle);
+  --held_count;
   --persistent_count;
 }
 

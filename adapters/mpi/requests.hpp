@@ -1,7 +1,7 @@
 // The non-blocking and persistent collectives that tutti runs.
 //
-// The program holds a real request of MPI's, which is never started. So it is valid in every function and
-// language, and MPI passes over it wherever it is mixed with MPI's own. For a non-blocking call it is a
+// The program holds a real request of MPI's, which is never started. So it is valid in every
+// language. For a non-blocking call it is a
 // persistent receive from a pool. For a persistent collective it is the one that MPI has made for the same
 // arguments, since Open MPI's Fortran bindings write into that.
 #pragma once
@@ -19,10 +19,10 @@ class Request {
   /// For this one, MPI has made its own request already.
   static int prepare(const Invocation& call, Mirror& mirror);
 
-  /// Null unless it is one of tutti's that the program holds.
+  /// Null unless it is one of tutti's.
   static Request* find(Handle handle);
-  /// Whether any has started, and has not been retired.
-  static bool any_is_active() { return active_count.load(std::memory_order_relaxed) > 0; }
+  /// Whether the program holds any, and any that is persistent.
+  static bool any_is_held() { return held_count.load(std::memory_order_relaxed) > 0; }
   static bool any_is_persistent() { return persistent_count.load(std::memory_order_relaxed) > 0; }
   /// Before MPI ends.
   static void destroy_all();
@@ -43,7 +43,7 @@ class Request {
   void destroy();
 
  private:
-  static inline constinit std::atomic<int> active_count = 0;
+  static inline constinit std::atomic<int> held_count = 0;
   static inline constinit std::atomic<int> persistent_count = 0;
 
   /// Null if MPI has no request to spare.

@@ -278,6 +278,7 @@ class RandomMixes {
     MPI_Issend(sent.data(), count, MPI_INT, next, 8, MPI_COMM_WORLD, &requests[3]);
     PMPI_Ibarrier(MPI_COMM_WORLD, &requests[4]);
     MPI_Request receive = requests[0];
+    const MPI_Request watched = requests[1];
     std::vector persistent{receive};
     for (const Collective* call : calls) {
       requests.push_back(call->handle);
@@ -294,7 +295,7 @@ class RandomMixes {
     for (std::size_t i = 0; i < given.size(); ++i) {
       const bool stays = std::ranges::count(persistent, given[i]) > 0;
       require(requests[i] == (stays ? given[i] : MPI_REQUEST_NULL), "a handle is wrong after its end");
-      require(given[i] != receive || (statuses[i].MPI_SOURCE == next && statuses[i].MPI_TAG == 7), "a status is wrong");
+      require(given[i] != watched || (statuses[i].MPI_SOURCE == previous && statuses[i].MPI_TAG == 8), "a status is wrong");
     }
     require(received[0] == sent && received[1] == sent, "a message is wrong");
     MPI_Request_free(&receive);

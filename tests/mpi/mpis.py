@@ -74,6 +74,12 @@ def run(command, environment=None, timeout=120, **options):
 class Mpi:
     name: str
     preload: str
+    standard_abi: bool = False
+    """Whether programs use its library with MPI 5's standard binary interface."""
+
+    @property
+    def label(self):
+        return self.name + "_abi" * self.standard_abi
 
     @property
     def peer(self):
@@ -83,7 +89,7 @@ class Mpi:
     @property
     def library(self):
         if self.peer:
-            return self.peer.prefix / "lib" / self.peer.library
+            return self.peer.prefix / "lib" / ("libmpi_abi.so.1" if self.standard_abi else self.peer.library)
         return next(Path("/usr/lib").glob("*/libmpi.so.40"))
 
     @property
@@ -127,8 +133,8 @@ class Mpi:
         source = Path(source)
         folder = BUILD / "tests" / "mpi"
         folder.mkdir(parents=True, exist_ok=True)
-        unit = folder / f"{source.stem}-{'mpich' if self.name == 'intelmpi' else self.name}.o"
-        program = folder / f"{source.stem}-{self.name}"
+        unit = folder / f"{source.stem}-{self.label.replace('intelmpi', 'mpich')}.o"
+        program = folder / f"{source.stem}-{self.label}"
         compiler = [
             *os.environ.get("CXX", "c++").split(),
             "-std=c++20",
@@ -139,7 +145,7 @@ class Mpi:
             compiler = os.environ.get("CC", "cc").split()
         sources = [source, *source.parent.glob("*.hpp"), *(ROOT / "include" / "tutti").iterdir()]
         if not unit.exists() or any(one.stat().st_mtime > unit.stat().st_mtime for one in sources):
-            search = [f"-I{ROOT / 'include'}", "-isystem", self.headers]
+            search = [f"-I{ROOT / 'include'}", "-isystem", self.headers, *["-DMPI_ABI"] * self.standard_abi]
             subprocess.run(
                 [*compiler, "-O1", "-Wall", "-Wextra", *search, "-c", source, "-o", unit], check=True
             )
@@ -155,4 +161,5 @@ OPEN_MPI = Mpi("openmpi", "libtutti_openmpi.so")
 MPICH = Mpi("mpich", "libtutti_mpich.so")
 INTEL_MPI = Mpi("intelmpi", "libtutti_mpich.so")
 DEBIAN_OPEN_MPI = Mpi("debian", "libtutti_openmpi.so")
+MPICH_ABI = Mpi("mpich", "libtutti_mpich.so", standard_abi=True)
 ALL = (OPEN_MPI, MPICH, INTEL_MPI, DEBIAN_OPEN_MPI)

@@ -7,6 +7,7 @@
 #include <array>
 #include <numeric>
 #include <random>
+#include <string>
 #include <vector>
 
 inline int pick(std::minstd_rand& source, int choices) { return static_cast<int>(source() / 7 % choices); }
@@ -37,6 +38,14 @@ class RandomTypes {
   }
 
  private:
+  /// Intel MPI 2021.17 packs the wrong bytes of an array that is cyclic in blocks.
+  static bool is_intels() {
+    std::string version(MPI_MAX_LIBRARY_VERSION_STRING, '\0');
+    int length = 0;
+    MPI_Get_library_version(version.data(), &length);
+    return version.starts_with("Intel");
+  }
+
   int any(int choices) { return pick(source_, choices); }
 
   RandomType nested(int depth) {
@@ -142,7 +151,7 @@ class RandomTypes {
       lengths[i] = 1 + any(sizes[i]);
       starts[i] = any(sizes[i] - lengths[i] + 1);
       kinds[i] = std::array<int, 3>{MPI_DISTRIBUTE_NONE, MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_CYCLIC}[any(3)];
-      blocks[i] = kinds[i] == MPI_DISTRIBUTE_CYCLIC && any(2) == 0 ? 1 + any(3) : MPI_DISTRIBUTE_DFLT_DARG;
+      blocks[i] = kinds[i] == MPI_DISTRIBUTE_CYCLIC && !is_intels() && any(2) == 0 ? 1 + any(3) : MPI_DISTRIBUTE_DFLT_DARG;
       ranks *= grid[i] = kinds[i] == MPI_DISTRIBUTE_NONE ? 1 : 1 + any(3);
     }
     MPI_Datatype type{};

@@ -51,8 +51,8 @@ class Case(unittest.TestCase):
         return {(one["call"], one["reason"]): one["calls"] for one in self.report()["passed_on"]}
 
 
-def for_each_mpi(tests, names, sample):
+def for_each_mpi(tests, names, sample, every=mpis.ALL):
     """Adds to `names` a test case of `tests` for each MPI; outside a full run, for those of the sample."""
-    for mpi in mpis.ALL if mpis.FULL else sample:
-        name = f"{tests.__name__}_{mpi.name}"
+    for mpi in every if mpis.FULL else sample:
+        name = f"{tests.__name__}_{mpi.label}"
         names[name] = type(name, (tests, Case), {"mpi": mpi, "__module__": names["__name__"]})
