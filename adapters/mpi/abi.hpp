@@ -1,4 +1,5 @@
-// The three binary interfaces of MPI, as far as they differ in constants. The numbers are those of each mpi.h.
+// The three binary interfaces of MPI, as far as they differ in constants. The numbers are those of each
+// mpi.h.
 #pragma once
 
 #include <array>
@@ -36,7 +37,7 @@ struct Constants {
   Word handle_bits = 0;
   Word in_place = 0;
   Word status_ignore = 0;
-  int status_ints = 0;   ///< The size of an MPI_Status.
+  int status_ints = 0;    ///< The size of an MPI_Status.
   int status_source = 0;  ///< The index of that field. The tag and the error follow it.
   int any_source = 0;
   int any_tag = 0;

@@ -1,6 +1,7 @@
 #include "buffer.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <mutex>
 #include <utility>
 
@@ -18,6 +19,14 @@ SpareScratch& spare_scratch() {
 }
 
 void convert_region(const Region& region, std::byte* packed, bool packs) {
+  // For a few runs, the call would take longer than the copy.
+  if (region.bytes == 0 || (region.type.is_run && region.count <= 4)) {
+    for (std::int64_t i = 0; i < region.count && region.bytes > 0; ++i, packed += region.type.size) {
+      std::byte* const run = region.start() + i * region.type.extent;
+      std::memcpy(packs ? packed : run, packs ? run : packed, region.type.size);
+    }
+    return;
+  }
   packs ? core.layout_copy(packed, nullptr, region.start(), region.layout(), region.bytes)
         : core.layout_copy(region.start(), region.layout(), packed, nullptr, region.bytes);
 }
@@ -27,7 +36,8 @@ bool has_gaps(const std::vector<Region>& regions) { return !std::ranges::all_of(
 std::pair<Word, Word> reach_of(const std::vector<Region>& regions) {
   std::pair<Word, Word> all{UINTPTR_MAX, 0};
   for (const Region& region : regions) {
-    if (region.bytes > 0) all = {std::min(all.first, region.reach().first), std::max(all.second, region.reach().second)};
+    if (region.bytes > 0)
+      all = {std::min(all.first, region.reach().first), std::max(all.second, region.reach().second)};
   }
   return all;
 }
@@ -68,8 +78,8 @@ bool Buffer::is_valid() const {
 }
 
 bool Buffer::is_readable() const {
-  return std::ranges::all_of(regions,
-                             [](const Region& region) { return region.is_run() || region.type.layout != nullptr; });
+  return std::ranges::all_of(
+      regions, [](const Region& region) { return region.is_run() || region.type.layout != nullptr; });
 }
 
 bool Buffer::interleaves(const Buffer& other) const {
@@ -81,7 +91,7 @@ bool Buffer::interleaves(const Buffer& other) const {
 
 bool Buffer::place(bool copies) {
   // A contiguous call of this size has a flat plan, which saves more than the copy costs.
-  constexpr std::uint64_t most_packed = 2048;
+  constexpr std::uint64_t most_packed = 4096;
   Word lowest = UINTPTR_MAX;
   std::uint64_t total = 0;
   for (const Region& region : regions) {
@@ -89,7 +99,7 @@ bool Buffer::place(bool copies) {
     if (region.bytes > 0) lowest = std::min(lowest, reinterpret_cast<Word>(region.start()));
   }
   has_layouts_ = has_gaps(regions);
-  is_copied_ = total > 0 && (copies || (has_layouts_ && !has_blocks_ && total <= most_packed));
+  is_copied_ = total > 0 && (copies || (has_layouts_ && total <= most_packed));
   has_layouts_ &= !is_copied_;
   if (is_copied_ && !copy_.reserve(total)) return false;
   data_ = is_copied_ ? copy_.data() : total == 0 ? nullptr : reinterpret_cast<std::byte*>(lowest);
@@ -102,7 +112,9 @@ bool Buffer::place(bool copies) {
   offsets_.resize(regions.size());
   for (std::uint64_t i = 0, packed = 0; i < regions.size(); packed += regions[i++].bytes) {
     counts_[i] = regions[i].bytes;
-    offsets_[i] = counts_[i] == 0 ? 0 : is_copied_ ? packed : reinterpret_cast<Word>(regions[i].start()) - lowest;
+    offsets_[i] = counts_[i] == 0 ? 0
+                  : is_copied_    ? packed
+                                  : reinterpret_cast<Word>(regions[i].start()) - lowest;
   }
   return true;
 }
@@ -126,7 +138,8 @@ void Buffer::convert_block(int rank, int ranks, bool packs) const {
 void Buffer::convert(bool packs) const {
   if (!is_copied_) return;
   std::byte* packed = data_;
-  for (const Region& region : regions) convert_region(region, std::exchange(packed, packed + region.bytes), packs);
+  for (const Region& region : regions)
+    convert_region(region, std::exchange(packed, packed + region.bytes), packs);
 }
 
 }  // namespace tutti::mpi

@@ -1,5 +1,5 @@
-// One side of a collective, as bytes: in the program's memory, with layouts where they have gaps, or in a packed
-// copy. Ranks may differ in which, since their peers see only the bytes.
+// One side of a collective, as bytes: in the program's memory, with layouts where they have gaps, or in a
+// packed copy. Ranks may differ in which, since their peers see only the bytes.
 #pragma once
 
 #include <cstdlib>
@@ -25,9 +25,12 @@ class Scratch {
  public:
   /// False if memory is short. What it held is lost.
   bool reserve(std::uint64_t bytes) { return (memory_ && bytes <= capacity_) || grow(bytes); }
-  /// Once a call has ended. The process keeps only one large block, for whoever needs it next.
-  void trim() {
-    if (capacity_ > most_kept) exchange_with_spare();
+  /// Once a call has ended. The process keeps only one large block, for whoever needs it next. True if the
+  /// memory is gone.
+  bool trim() {
+    const bool is_large = capacity_ > most_kept;
+    if (is_large) exchange_with_spare();
+    return is_large;
   }
   [[nodiscard]] std::byte* data() const { return memory_.get(); }
 
@@ -43,7 +46,9 @@ class Scratch {
 
 /// Elements of one type.
 struct Region {
-  [[nodiscard]] bool is_run() const { return bytes == 0 || (type.is_run && count == 1) || type.is_contiguous(); }
+  [[nodiscard]] bool is_run() const {
+    return bytes == 0 || (type.is_run && count == 1) || type.is_contiguous();
+  }
   [[nodiscard]] std::byte* start() const { return reinterpret_cast<std::byte*>(address + type.start); }
   [[nodiscard]] const tutti_layout* layout() const { return is_run() ? nullptr : type.layout; }
   /// Of `blocks` equal ones.
@@ -93,7 +98,8 @@ class Buffer {
     has_blocks_ = false;
   }
   void set(const Region& whole) {
-    regions.assign(1, whole);
+    regions.clear();
+    regions.push_back(whole);
     has_blocks_ = false;
   }
   /// For a call with counts. The caller fills in a region for each rank.
@@ -122,7 +128,7 @@ class Buffer {
   void unpack() const { convert(false); }
   void pack_block(int rank, int ranks) const { convert_block(rank, ranks, true); }
   void unpack_block(int rank, int ranks) const { convert_block(rank, ranks, false); }
-  void trim() { copy_.trim(); }
+  bool trim() { return copy_.trim(); }
 
   std::vector<Region> regions;
 

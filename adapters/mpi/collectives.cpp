@@ -46,17 +46,22 @@ Reason translate(const Invocation& call, Mirror& mirror, Translation& translatio
 
 [[gnu::noinline]] int run_in_general(const Invocation& call, Mirror& mirror) {
   Translation& translation = mirror.blocking;
-  if (const Reason reason = translate(call, mirror, translation); reason != Reason::none)
+  const bool repeats = translation.record.matches(call);
+  if (const Reason reason = repeats ? Reason::none : translate(call, mirror, translation);
+      reason != Reason::none)
     return pass(call, mirror, reason);
   translation.ran_direct = false;
+  translation.reduced_bytes = translation.agreed_bytes;
   tutti_status status = TUTTI_ERROR_ARGUMENT;
   // MPI forbids buffers that overlap, but few check, so programs that get away with it must here too.
   for (const bool copies : {false, true}) {
-    if (const char* why_not = translation.place(copies)) return fail(call, mirror, TUTTI_ERROR_SYSTEM, why_not);
+    if (const char* why_not = repeats && !copies ? nullptr : translation.place(copies))
+      return fail(call, mirror, TUTTI_ERROR_SYSTEM, why_not);
     translation.load();
     status = run(call, mirror, translation.call);
     if (status != TUTTI_ERROR_ARGUMENT || translation.ran_direct) break;
   }
+  if (!repeats && status == TUTTI_SUCCESS) translation.record.finish(call);
   const int error = status != TUTTI_SUCCESS || translation.ran_direct ? 0 : translation.store();
   translation.trim();
   return status != TUTTI_SUCCESS ? fail(call, mirror, status) : error != 0 ? raise(mirror.handle, error) : 0;
@@ -77,16 +82,20 @@ Reason translate(const Invocation& call, Mirror& mirror, Translation& translatio
   print_log("error", text);
   // What follows a death is for MPI to say: its launcher ends the job with that rank's status, or it gives
   // its own error. If all ranks live, each fails and comes here.
-  if (const int code = status == TUTTI_ERROR_PEER && comm != 0 ? pmpi.Barrier(comm) : 0; code != 0) return code;
+  if (const int code = status == TUTTI_ERROR_PEER && comm != 0 ? pmpi.Barrier(comm) : 0; code != 0)
+    return code;
   return raise(comm != 0 ? comm : pmpi.self, text);
 }
 
 [[gnu::noinline]] int fail(const Invocation& call, Mirror& mirror, tutti_status status, const char* why) {
   Translation& translation = mirror.blocking;
   translation.redirected.clear();
+  translation.record.forget();
   if (translation.ran_direct && translation.direct_code != 0) return translation.direct_code;
-  if (status != TUTTI_ERROR_SETTING) return fail(call.entry, mirror.rank, &mirror, mirror.handle, status, why);
-  warn_at_the_end("MPI kept " + (call.entry.title() + (" on rank " + std::to_string(mirror.rank))) + ": " + why);
+  if (status != TUTTI_ERROR_SETTING)
+    return fail(call.entry, mirror.rank, &mirror, mirror.handle, status, why);
+  warn_at_the_end("MPI kept " + (call.entry.title() + (" on rank " + std::to_string(mirror.rank))) + ": " +
+                  why);
   return pass(call, Reason::unfit_rule);
 }
 

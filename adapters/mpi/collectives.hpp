@@ -1,5 +1,5 @@
-// MPI's collectives, translated. Whether one is taken over depends only on what MPI makes all ranks agree on: the
-// communicator, the number of bytes, and a reduction's type and operator.
+// MPI's collectives, translated. Whether one is taken over depends only on what MPI makes all ranks agree on:
+// the communicator, the number of bytes, and a reduction's type and operator.
 #pragma once
 
 #include "core.hpp"
@@ -18,6 +18,10 @@ Reason translate(const Invocation& call, Mirror& mirror, Translation& translatio
 Reason translate_movement(const Invocation& call, const Mirror& mirror, Translation& translation);
 Reason translate_among_neighbours(const Invocation& call, Mirror& mirror, Translation& translation);
 Reason translate_reduction(const Invocation& call, const Mirror& mirror, Translation& translation);
+
+/// MPI_Alltoallw on one rank, which a parallel FFT makes along each axis that is not divided. False if it is
+/// left to MPI.
+bool copy_on_one_rank(const Invocation& call, Mirror& mirror);
 
 /// For a call in which `direct` cannot compete: whether MPI is likely to be as fast.
 bool is_as_fast_in_mpi(Call kind, const Mirror& mirror, std::uint64_t bytes);
@@ -39,8 +43,8 @@ inline tutti_status run(const Invocation& call, Mirror& mirror, const tutti_call
   return status;
 }
 
-/// Fails the mirror on all ranks, so that none waits for this one, and tells the handler of `comm`. Either may
-/// be gone, and is then null.
+/// Fails the mirror on all ranks, so that none waits for this one, and tells the handler of `comm`. Either
+/// may be gone, and is then null.
 int fail(const Entry& entry, int rank, Mirror* mirror, Handle comm, tutti_status status, const char* why);
 /// The same after `run`. But a call that MPI has refused as `direct`, or that a setting has, fails nothing.
 int fail(const Invocation& call, Mirror& mirror, tutti_status status, const char* why = core.last_error());

@@ -11,8 +11,9 @@ namespace tutti::mpi {
 namespace {
 
 Word status_in(Word statuses, int index) {
-  return statuses == pmpi.status_ignore ? statuses
-                                        : statuses + static_cast<Word>(index) * pmpi.status_ints * sizeof(int);
+  return statuses == pmpi.status_ignore
+             ? statuses
+             : statuses + static_cast<Word>(index) * pmpi.status_ints * sizeof(int);
 }
 
 /// A collective's status says nothing.
@@ -20,21 +21,22 @@ void make_empty(Word status) {
   if (int done = 0; status != pmpi.status_ignore) pmpi.Request_get_status(pmpi.no_request, &done, status);
 }
 
-/// For the functions that end several requests. If one of tutti's has failed, every status says how its request
-/// has fared. `code` is what MPI has returned for its own.
+/// For the functions that end several requests. If one of tutti's has failed, every status says how its
+/// request has fared. `code` is what MPI has returned for its own.
 int with_errors(int code, Word statuses, int count, std::span<const std::pair<int, int>> errors) {
   if (errors.empty()) [[likely]]
     return code;
   const auto set_error = [&](int index, int error) {
-    if (statuses != pmpi.status_ignore) reinterpret_cast<int*>(status_in(statuses, index))[pmpi.status_source + 2] = error;
+    if (statuses != pmpi.status_ignore)
+      reinterpret_cast<int*>(status_in(statuses, index))[pmpi.status_source + 2] = error;
   };
   for (int index = 0; index < count && code == 0; ++index) set_error(index, 0);
   for (const auto& [index, error] : errors) set_error(index, error);
   return pmpi.error_in_status;
 }
 
-/// mpi4py uses the functions of MPI 4.1 wherever it finds them, and finds ours over an MPI that has none. There an
-/// inactive request cannot be told from one that has ended.
+/// mpi4py uses the functions of MPI 4.1 wherever it finds them, and finds ours over an MPI that has none.
+/// There an inactive request cannot be told from one that has ended.
 int get_statuses_one_by_one(const Invocation& call) {
   const Call kind = call.entry.call;
   const bool wants_all = kind == Call::Request_get_status_all;
@@ -49,7 +51,8 @@ int get_statuses_one_by_one(const Invocation& call) {
     const Handle handle = pmpi.handle_in(call.words[1], index);
     if (!wants_all && handle == pmpi.no_request) continue;
     int done = 0;
-    if (const int code = pmpi.Request_get_status(handle, &done, status_in(statuses, wants_all ? index : ended)))
+    if (const int code =
+            pmpi.Request_get_status(handle, &done, status_in(statuses, wants_all ? index : ended)))
       return code;
     ++active;
     if (done != 0 && !wants_all) (wants_one ? *first : second[ended]) = index;
@@ -68,8 +71,9 @@ int get_statuses_one_by_one(const Invocation& call) {
 }
 
 int ask_mpi(const Invocation& call) {
-  return call.entry.find_next() != nullptr || !pmpi.find() || pmpi.abi == Abi::unknown ? call.pass()
-                                                                                      : get_statuses_one_by_one(call);
+  return call.entry.find_next() != nullptr || !pmpi.find() || pmpi.abi == Abi::unknown
+             ? call.pass()
+             : get_statuses_one_by_one(call);
 }
 
 int complete_one(const Invocation& call) {
@@ -114,7 +118,8 @@ class RequestArray {
     const int code = complete_with_own();
     // MPI has set those to null that it has freed.
     for (int index = 0; index < count_; ++index) {
-      if (pmpi.handle_in(handles_, index) != pmpi.handle_in(others(), index) && !std::ranges::binary_search(hidden_, index))
+      if (pmpi.handle_in(handles_, index) != pmpi.handle_in(others(), index) &&
+          !std::ranges::binary_search(hidden_, index))
         pmpi.set_handle(pmpi.address_in(handles_, index), pmpi.no_request);
     }
     return code;
@@ -146,15 +151,19 @@ class RequestArray {
       case Call::Request_get_status_any:
         return test_any(*first, *second, call_.words[4], ask);
       case Call::Waitany:
-        return repeat([&] { return flag != 0; }, [&] {
-          return test_any(*first, flag, call_.words[3],
-                          [&] { return pmpi.Testany(count_, others(), first, &flag, call_.words[3]); });
-        });
+        return repeat([&] { return flag != 0; },
+                      [&] {
+                        return test_any(*first, flag, call_.words[3], [&] {
+                          return pmpi.Testany(count_, others(), first, &flag, call_.words[3]);
+                        });
+                      });
       case Call::Waitsome:
-        return repeat([&] { return *first > 0; }, [&] {
-          return test_some(*first, second, call_.words[4],
-                           [&] { return pmpi.Testsome(count_, others(), first, second, call_.words[4]); });
-        });
+        return repeat([&] { return *first > 0; },
+                      [&] {
+                        return test_some(*first, second, call_.words[4], [&] {
+                          return pmpi.Testsome(count_, others(), first, second, call_.words[4]);
+                        });
+                      });
       default:
         return test_some(*first, second, call_.words[4], ask);
     }
@@ -164,7 +173,9 @@ class RequestArray {
     const Call kind = call_.entry.call;
     const bool only_looks = kind == Call::Request_get_status_all || kind == Call::Request_get_status_any ||
                             kind == Call::Request_get_status_some;
-    return only_looks ? request.report() : request.is_active() ? request.retire(pmpi.address_in(handles_, index)) : 0;
+    return only_looks            ? request.report()
+           : request.is_active() ? request.retire(pmpi.address_in(handles_, index))
+                                 : 0;
   }
 
   int end_all(int code, Word statuses) const {
@@ -270,9 +281,8 @@ int start_requests(const Invocation& call, int count, Word handles) {
 
 int free_request(const Invocation& call) {
   const Word place = call.words[0];
-  Request* const request = Request::any_is_held() && place != 0
-                               ? Request::find(pmpi.handle_in(place, 0))
-                               : nullptr;
+  Request* const request =
+      Request::any_is_held() && place != 0 ? Request::find(pmpi.handle_in(place, 0)) : nullptr;
   if (request == nullptr) return call.pass();
   const bool is_persistent = request->is_persistent();
   // MPI forbids freeing a collective that is active. Waiting keeps its buffers safe.
@@ -288,7 +298,9 @@ int free_request(const Invocation& call) {
 /// No collective can be cancelled, and MPI must not try on a request that it has not started.
 int cancel_request(const Invocation& call) {
   const Word place = call.words[0];
-  return Request::any_is_held() && place != 0 && Request::find(pmpi.handle_in(place, 0)) != nullptr ? 0 : call.pass();
+  return Request::any_is_held() && place != 0 && Request::find(pmpi.handle_in(place, 0)) != nullptr
+             ? 0
+             : call.pass();
 }
 
 }  // namespace tutti::mpi

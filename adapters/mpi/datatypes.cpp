@@ -6,6 +6,8 @@
 #include <mutex>
 #include <vector>
 
+#include "call_record.hpp"
+
 namespace tutti::mpi {
 namespace {
 
@@ -121,8 +123,8 @@ struct TypeRecord {
 };
 
 struct TypeRecords {
-  std::mutex describing;  ///< Or one thread's attribute could replace the record that another is using.
-  std::mutex mutex;       ///< For the two lists. No call to MPI is made under it.
+  std::mutex describing;       ///< Or one thread's attribute could replace the record that another is using.
+  std::mutex mutex;            ///< For the two lists. No call to MPI is made under it.
   std::deque<TypeRecord> all;  ///< None is ever freed, so `recent_records` needs no lock.
   std::vector<TypeRecord*> unused;
   int key = 0;
@@ -147,6 +149,7 @@ TypeRecord& take_record() {
 int delete_record(Handle /*type*/, int /*key*/, void* value, void* /*context*/) {
   auto* record = static_cast<TypeRecord*>(value);
   record->handle = 0;
+  ++freed_objects;
   core.layout_free(const_cast<tutti_layout*>(record->type.layout));
   const std::scoped_lock lock(type_records().mutex);
   type_records().unused.push_back(record);

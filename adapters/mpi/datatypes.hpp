@@ -26,7 +26,8 @@ struct Datatype : Bounds {
   [[nodiscard]] bool is_contiguous() const { return is_run && extent == size; }
 
   Handle handle = 0;
-  /// From `start` on. It lives as long as the type. Null if there are no bytes, or tutti cannot read the type.
+  /// From `start` on. It lives as long as the type. Null if there are no bytes, or tutti cannot read the
+  /// type.
   const tutti_layout* layout = nullptr;
   bool is_run = false;  ///< An element is one run of bytes, in the order in which MPI sends them.
   bool is_committed = true;

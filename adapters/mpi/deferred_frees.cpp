@@ -3,6 +3,8 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "call_record.hpp"
+
 namespace tutti::mpi {
 namespace {
 
@@ -44,6 +46,7 @@ void let_go(Handle object) {
 
 int free_unless_held(const Invocation& call) {
   const Word place = call.words[0];
+  if (call.entry.call == Call::Op_free) ++freed_objects;
   if (all_holds.load(std::memory_order_relaxed) > 0 && place != 0) [[unlikely]] {
     const std::scoped_lock lock(held_mutex);
     if (const auto found = held_objects().find(pmpi.handle_in(place, 0)); found != held_objects().end()) {

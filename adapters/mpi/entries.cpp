@@ -51,26 +51,26 @@ bool is_fortran_binding(void* caller) {
 #define TUTTI_WORDS_11(type) TUTTI_WORDS_10(type), type w11
 
 /// What follows `result` is the rest of its Entry.
-#define TUTTI_ENTRY(function, name, arity, result, ...)                    \
-  extern "C" TUTTI_API int function(TUTTI_WORDS_##arity(Word)) {           \
+#define TUTTI_ENTRY(function, name, arity, result, ...)                     \
+  extern "C" TUTTI_API int function(TUTTI_WORDS_##arity(Word)) {            \
     static constinit const Entry entry{Call::name, #function, __VA_ARGS__}; \
-    const Invocation call{entry, {TUTTI_WORDS_##arity()}};                 \
-    return result;                                                         \
+    const Invocation call{entry, {TUTTI_WORDS_##arity()}};                  \
+    return result;                                                          \
   }
 /// For the program and its language bindings.
-#define TUTTI_FOR_PROGRAM(function, name, arity, result, ...)  \
+#define TUTTI_FOR_PROGRAM(function, name, arity, result, ...)   \
   TUTTI_ENTRY(MPI_##function, name, arity, result, __VA_ARGS__) \
-  TUTTI_ENTRY(PMPI_##function, name, arity,                    \
+  TUTTI_ENTRY(PMPI_##function, name, arity,                     \
               is_fortran_binding(__builtin_return_address(0)) ? result : call.pass(), __VA_ARGS__)
 /// Also for a profiler, which may pass on a request of tutti's without having seen it begin.
 #define TUTTI_FOR_ALL(name, arity, result)                      \
   TUTTI_ENTRY(MPI_##name, name, arity, result, Style::blocking) \
   TUTTI_ENTRY(PMPI_##name, name, arity, result, Style::blocking)
 
-#define TUTTI_STYLES(name, lower, suffix, arity, arity_i, arity_init, ...)                                  \
-  TUTTI_FOR_PROGRAM(name##suffix, name, arity, intercept(call, w##arity), Style::blocking, __VA_ARGS__)     \
+#define TUTTI_STYLES(name, lower, suffix, arity, arity_i, arity_init, ...)                                   \
+  TUTTI_FOR_PROGRAM(name##suffix, name, arity, intercept(call, w##arity), Style::blocking, __VA_ARGS__)      \
   TUTTI_FOR_PROGRAM(I##lower##suffix, name, arity_i, intercept_start(call), Style::nonblocking, __VA_ARGS__) \
-  TUTTI_FOR_PROGRAM(name##_init##suffix, name, arity_init, intercept_init(call), Style::persistent,         \
+  TUTTI_FOR_PROGRAM(name##_init##suffix, name, arity_init, intercept_init(call), Style::persistent,          \
                     __VA_ARGS__)
 #define TUTTI_COLLECTIVE(name, lower, arity, arity_i, arity_init, counts) \
   TUTTI_STYLES(name, lower, , arity, arity_i, arity_init, false, counts)  \

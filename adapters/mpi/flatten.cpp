@@ -26,13 +26,15 @@ enum class Combiner : std::uint8_t {
 Combiner combiner_named(int number) {
   using enum Combiner;
   // MPICH counts the same from 1. Three of them once had a second number, for Fortran.
-  constexpr std::array open_mpi{predefined, dup,        contiguous, vector,   hvector,        hvector,   indexed,
-                                hindexed,   hindexed,   indexed_block, structure, structure,  subarray,  darray,
-                                predefined, predefined, predefined, resized,  hindexed_block, predefined};
-  constexpr std::array standard{predefined, dup,           contiguous,     vector,     hvector,  indexed,
-                                hindexed,   indexed_block, hindexed_block, structure,  subarray, darray,
-                                predefined, predefined,    predefined,     resized,    predefined};
-  const std::span<const Combiner> all = pmpi.abi == Abi::standard ? std::span<const Combiner>(standard) : open_mpi;
+  constexpr std::array open_mpi{predefined, dup,        contiguous, vector,         hvector,
+                                hvector,    indexed,    hindexed,   hindexed,       indexed_block,
+                                structure,  structure,  subarray,   darray,         predefined,
+                                predefined, predefined, resized,    hindexed_block, predefined};
+  constexpr std::array standard{predefined, dup,           contiguous,     vector,    hvector,   indexed,
+                                hindexed,   indexed_block, hindexed_block, structure, subarray,  darray,
+                                predefined, predefined,    predefined,     resized,   predefined};
+  const std::span<const Combiner> all =
+      pmpi.abi == Abi::standard ? std::span<const Combiner>(standard) : open_mpi;
   const int index = number - (pmpi.abi == Abi::standard ? 101 : pmpi.abi == Abi::mpich ? 1 : 0);
   return index >= 0 && index < std::ssize(all) ? all[index] : unknown;
 }
@@ -192,9 +194,10 @@ Element subarray_of(const Element& inner, Contents& contents) {
   const std::vector<Count> sizes = contents.counts(dimensions);
   const std::vector<Count> lengths = contents.counts(dimensions);
   const std::vector<Count> starts = contents.counts(dimensions);
-  return by_dimension(inner, sizes, contents.ints(1)[0], [&](const Element& row, std::size_t i, Count stride) {
-    return repeated(row, starts[i] * stride, lengths[i], stride);
-  });
+  return by_dimension(inner, sizes, contents.ints(1)[0],
+                      [&](const Element& row, std::size_t i, Count stride) {
+                        return repeated(row, starts[i] * stride, lengths[i], stride);
+                      });
 }
 
 Element darray_of(const Element& inner, Contents& contents) {
@@ -206,25 +209,28 @@ Element darray_of(const Element& inner, Contents& contents) {
   // The grid of ranks has C's order, whatever the array's is.
   std::vector<Count> coordinates(ranks.size());
   for (Count i = head[2] - 1, rest = head[1]; i >= 0; rest /= ranks[i--]) coordinates[i] = rest % ranks[i];
-  return by_dimension(inner, sizes, contents.ints(1)[0], [&](const Element& row, std::size_t i, Count stride) {
-    const bool is_cyclic = kinds[i] == pmpi.distribute_cyclic;
-    const bool is_given = (is_cyclic || kinds[i] == pmpi.distribute_block) && blocks[i] != pmpi.default_darg;
-    const Count block = is_given ? blocks[i] : is_cyclic ? 1 : (sizes[i] + ranks[i] - 1) / ranks[i];
-    const Count first = coordinates[i] * block;
-    const Count period = ranks[i] * block;
-    const Count whole = first + block <= sizes[i] ? (sizes[i] - first - block) / period + 1 : 0;
-    const Count last = first + whole * period;
-    return Assembly()
-        .add(repeated(row, 0, block, stride), first * stride, whole, period * stride)
-        .add(row, last * stride, sizes[i] - last, stride)
-        .finish();
-  });
+  return by_dimension(
+      inner, sizes, contents.ints(1)[0], [&](const Element& row, std::size_t i, Count stride) {
+        const bool is_cyclic = kinds[i] == pmpi.distribute_cyclic;
+        const bool is_given =
+            (is_cyclic || kinds[i] == pmpi.distribute_block) && blocks[i] != pmpi.default_darg;
+        const Count block = is_given ? blocks[i] : is_cyclic ? 1 : (sizes[i] + ranks[i] - 1) / ranks[i];
+        const Count first = coordinates[i] * block;
+        const Count period = ranks[i] * block;
+        const Count whole = first + block <= sizes[i] ? (sizes[i] - first - block) / period + 1 : 0;
+        const Count last = first + whole * period;
+        return Assembly()
+            .add(repeated(row, 0, block, stride), first * stride, whole, period * stride)
+            .add(row, last * stride, sizes[i] - last, stride)
+            .finish();
+      });
 }
 
 /// Only a value with an index has a gap, where the index is aligned further.
 Element predefined_element(Handle type, const Bounds& bounds, const Envelope& envelope) {
   if (bounds.span == bounds.size) return {bounds.size, bounds.start};
-  const Count index = envelope.types == 2 ? bounds_of(Contents(type, envelope).type(1)).size : Count{sizeof(int)};
+  const Count index =
+      envelope.types == 2 ? bounds_of(Contents(type, envelope).type(1)).size : Count{sizeof(int)};
   return Assembly().add({bounds.size - index}, 0, 1, 0).add({index}, bounds.span - index, 1, 0).finish();
 }
 

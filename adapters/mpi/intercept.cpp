@@ -11,7 +11,8 @@ namespace {
 
 constinit std::atomic<bool> has_intercepted = false;
 
-/// The mirror for a collective. Null if the call is for MPI, for `reason`, or after an error, which sets `code`.
+/// The mirror for a collective. Null if the call is for MPI, for `reason`, or after an error, which sets
+/// `code`.
 Mirror* mirror_for(Call kind, Handle comm, Reason& reason, int& code) {
   if (!has_intercepted.load(std::memory_order_relaxed) && !has_intercepted.exchange(true)) [[unlikely]]
     notify_monitor("intercepted");
@@ -39,9 +40,10 @@ int serve(const Invocation& call, Mirror& mirror) {
 /// A blocking call on a communicator that tutti does not serve, or not yet.
 [[gnu::noinline]] int intercept_unserved(const Invocation& call, Mirror& given) {
   const Call kind = call.entry.call;
+  if (kind == Call::Alltoallw && given.passes == Reason::one_rank && copy_on_one_rank(call, given)) return 0;
   // deterministic=true promises one order of summing, whatever that costs.
-  const bool sets_up =
-      given.passes == Reason::not_set_up && (waits_for_all(call) || (policy.deterministic && is_reduction(kind)));
+  const bool sets_up = given.passes == Reason::not_set_up &&
+                       (waits_for_all(call) || (policy.deterministic && is_reduction(kind)));
   int code = 0;
   Mirror& mirror = sets_up ? set_up(given, true, code) : given;
   if (code != 0) return code;
@@ -89,7 +91,8 @@ int construct(const Invocation& call, Word made) {
   int code = call.pass();
   if (code == 0 && call.entry.call == Call::Comm_create_from_group && pmpi.abi != Abi::unknown)
     code = start_in_session(pmpi.handle_in(made, 0));
-  if (code != 0 || !serving.load(std::memory_order_acquire) || policy.always_passed[0] == Reason::device_buffers)
+  if (code != 0 || !serving.load(std::memory_order_acquire) ||
+      policy.always_passed[0] == Reason::device_buffers)
     return code;
   Mirror* mirror = mirror_of(pmpi.handle_in(made, 0), code);
   if (mirror != nullptr && mirror->passes == Reason::not_set_up) set_up(*mirror, policy.deterministic, code);

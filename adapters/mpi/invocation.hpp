@@ -127,6 +127,7 @@ struct Invocation {
   [[nodiscard]] std::int64_t count(Word word) const {
     return entry.large ? static_cast<std::int64_t>(word) : static_cast<int>(word);
   }
+  [[nodiscard]] std::size_t count_size() const { return entry.large ? sizeof(std::int64_t) : sizeof(int); }
   [[nodiscard]] std::int64_t count_in(Word array, int index) const {
     return entry.large ? reinterpret_cast<const std::int64_t*>(array)[index]
                        : reinterpret_cast<const int*>(array)[index];

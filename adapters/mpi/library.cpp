@@ -66,7 +66,8 @@ bool Library::find() {
     version(&major, &minor);
   // Intel MPI 2021.17 follows a draft, with other constants, and calls itself MPI 4.1.
   int standard = 0;
-  if (auto* version = reinterpret_cast<int (*)(int*, int*)>(symbol("PMPI_Get_version")); version && major == 1)
+  if (auto* version = reinterpret_cast<int (*)(int*, int*)>(symbol("PMPI_Get_version"));
+      version && major == 1)
     version(&standard, &minor);
   const std::string_view name(file);
   if (standard >= 5) {

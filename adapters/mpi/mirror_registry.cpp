@@ -52,6 +52,7 @@ void release(Mirror& mirror) {
   // It may be behind the other members.
   if (!mirror.refusals.empty()) mirror.id = 0;
   mirror.refusals.clear();
+  ++freed_objects;
   mirror.topology.reset();
   mirror.handle = 0;
   // It holds the job.
@@ -177,7 +178,7 @@ void make_comm(Mirror& mirror, Handle comm, const Proposal& proposal) {
 
   mirror = &take_unused();
   mirror->passes = find_members(comm, mirror->members);
-  mirror->size = static_cast<int>(mirror->members.size());
+  pmpi.Comm_size(comm, &mirror->size);
   mirror->leaves_floats = false;
   pmpi.Comm_rank(comm, &mirror->rank);
   attach(*mirror, comm);
@@ -186,8 +187,8 @@ void make_comm(Mirror& mirror, Handle comm, const Proposal& proposal) {
 
 enum class Wish : std::uint8_t { declined, unless_many, needed };
 
-/// Collective on `comm`. Returns a cached mirror of the same members, or else `mirror`, which it sets up if all
-/// wish that.
+/// Collective on `comm`. Returns a cached mirror of the same members, or else `mirror`, which it sets up if
+/// all wish that.
 Mirror& agree_on_mirror(Mirror& mirror, Handle comm, Wish wish, int& code) {
   Mirror* cached = wish == Wish::declined ? nullptr : take_cached(mirror.members);
   const Proposal own = proposal_for(mirror, cached, wish == Wish::declined);

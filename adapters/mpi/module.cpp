@@ -84,7 +84,8 @@ std::string prepare(const tutti_config& config, bool may_start) {
     if (std::string why = load_an_mpi(core.value_of(config, "mpi_library")); !why.empty()) return why;
   }
   if (pmpi.abi == Abi::unknown)
-    return std::string(pmpi.path) + " has neither Open MPI's binary interface, nor MPICH's, nor the standard one";
+    return std::string(pmpi.path) +
+           " has neither Open MPI's binary interface, nor MPICH's, nor the standard one";
   int started = 0;
   int finalized = 0;
   pmpi.Initialized(&started);

@@ -60,7 +60,8 @@ class Movement {
     const bool empty = has_counts ? !has_root && std::ranges::all_of(all_side.regions, is_empty)
                                   : is_empty(by_block ? block : own_region) || (!has_root && is_empty(block));
     if (const Reason reason = why_not(empty); reason != Reason::none) return reason;
-    if (kind_ == Call::Allgatherv && !policy.is_named(kind_) && std::ranges::any_of(all_side.regions, is_empty))
+    if (kind_ == Call::Allgatherv && !policy.is_named(kind_) &&
+        std::ranges::any_of(all_side.regions, is_empty))
       return Reason::empty_block;
     if (has_all && !in_place && checks.refuses_alias(call_, mirror_.rank)) return Reason::invalid;
     if (!in_place && own_region.bytes != block.bytes) [[unlikely]] {
@@ -131,8 +132,8 @@ class Movement {
   return error == 0 ? 0 : raise(mirror.handle, error);
 }
 
-/// Zero unless the three arguments at `first` are a buffer of a contiguous, predefined type, with an int's worth of
-/// elements.
+/// Zero unless the three arguments at `first` are a buffer of a contiguous, predefined type, with an int's
+/// worth of elements.
 std::int64_t plain_bytes(const Invocation& call, int first) {
   const std::int64_t count = call.count(call.words[first + 1]);
   const bool is_buffer = call.words[first] != 0 && call.words[first] != pmpi.in_place;
@@ -185,6 +186,17 @@ Reason translate_movement(const Invocation& call, const Mirror& mirror, Translat
   }
 }
 
+bool copy_on_one_rank(const Invocation& call, Mirror& mirror) {
+  Translation& translation = mirror.blocking;
+  if (translate(call, mirror, translation) != Reason::none || translation.own != Translation::Own::apart)
+    return false;
+  const Region& from = translation.send.regions[0];
+  const Region& to = translation.receive.regions[0];
+  return !(from.is_run() && to.is_run()) && translation.send.is_readable() &&
+         translation.receive.is_readable() && !translation.send.interleaves(translation.receive) &&
+         core.layout_copy(to.start(), to.layout(), from.start(), from.layout(), to.bytes) == TUTTI_SUCCESS;
+}
+
 int move_data(const Invocation& call, Mirror& mirror) {
   int root = 0;
   const tutti_buffers buffers = read_plainly(call, mirror, root);
@@ -197,7 +209,7 @@ int move_data(const Invocation& call, Mirror& mirror) {
   if (status == TUTTI_SUCCESS) [[likely]]
     return mirror.blocking.redirected.empty() ? 0 : finish_plainly(call, mirror);
   return status == TUTTI_ERROR_ARGUMENT && !mirror.blocking.ran_direct ? run_in_general(call, mirror)
-                                                              : fail(call, mirror, status);
+                                                                       : fail(call, mirror, status);
 }
 
 }  // namespace tutti::mpi

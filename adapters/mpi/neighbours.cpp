@@ -1,4 +1,5 @@
-// The neighbourhood collectives. Each is an alltoallv whose other blocks are empty, and nobody waits for those.
+// The neighbourhood collectives. Each is an alltoallv whose other blocks are empty, and nobody waits for
+// those.
 #include <algorithm>
 #include <cstring>
 #include <utility>
@@ -10,8 +11,8 @@
 namespace tutti::mpi {
 namespace {
 
-/// An alltoallv spends some 30 ns on each empty block, and a neighbour's block gains about 300.
-constexpr int most_ranks = 16;
+/// An alltoallv spends some 15 ns on each empty block, and a neighbour's block gains about 300.
+constexpr int most_ranks = 32;
 
 /// One block that holds those of several edges, in their order. Its type has no handle.
 Region join_blocks(std::span<const Region* const> regions, JoinedBlocks& joined) {
@@ -38,8 +39,8 @@ Region join_blocks(std::span<const Region* const> regions, JoinedBlocks& joined)
     if (!region.is_run() && region.layout() == nullptr) return {begin, 1, type, type.size};
     const tutti_layout_part part =
         region.is_run() ? tutti_layout_part{offset, 1, 0, static_cast<std::uint64_t>(region.bytes)}
-                        : tutti_layout_part{offset, static_cast<std::uint64_t>(region.count), region.type.extent, 0,
-                                            region.layout()};
+                        : tutti_layout_part{offset, static_cast<std::uint64_t>(region.count),
+                                            region.type.extent, 0, region.layout()};
     // Another type's layout may have come to lie at the same address.
     is_known &= part.inner == nullptr && std::memcmp(&part, &joined.parts[i], sizeof part) == 0;
     joined.parts[i] = part;
@@ -69,9 +70,10 @@ class NeighbourReader {
         if (edge.bytes < 0) return false;
         if (edge.bytes > 0) to_.edges_of_rank.push_back(&edge);
       }
-      blocks[rank] = to_.edges_of_rank.empty()       ? Region()
-                     : to_.edges_of_rank.size() == 1 ? *to_.edges_of_rank.front()
-                                                     : join_blocks(to_.edges_of_rank, to_.joined[2 * rank + (sends ? 1 : 0)]);
+      blocks[rank] = to_.edges_of_rank.empty() ? Region()
+                     : to_.edges_of_rank.size() == 1
+                         ? *to_.edges_of_rank.front()
+                         : join_blocks(to_.edges_of_rank, to_.joined[2 * rank + (sends ? 1 : 0)]);
     }
     return true;
   }
@@ -82,7 +84,8 @@ class NeighbourReader {
     const bool has_arrays = kind >= Call::Neighbor_alltoallv;
     const int first = sends ? 0 : has_arrays ? 4 : 3;
     const RegionReader reader(call_, to_);
-    if (has_arrays || (!sends && kind == Call::Neighbor_allgatherv)) return reader.blocks(to_.edges, count, first, sends);
+    if (has_arrays || (!sends && kind == Call::Neighbor_allgatherv))
+      return reader.blocks(to_.edges, count, first, sends);
     const bool is_shared = sends && kind != Call::Neighbor_alltoall;
     const Region whole = reader.whole(first, sends, is_shared ? 1 : count);
     to_.edges.assign(count, whole);
@@ -111,7 +114,8 @@ Reason translate_among_neighbours(const Invocation& call, Mirror& mirror, Transl
   const EdgeOrder order = edge_order_of(call.entry, topology.is_cartesian);
   if (order == EdgeOrder::unknown) return Reason::edge_order;
   NeighbourReader reader(call, topology, translation);
-  if (!reader.read(true, false) || !reader.read(false, order == EdgeOrder::by_direction)) return Reason::invalid;
+  if (!reader.read(true, false) || !reader.read(false, order == EdgeOrder::by_direction))
+    return Reason::invalid;
   Region& sent = translation.send.regions[mirror.rank];
   Region& received = translation.receive.regions[mirror.rank];
   if (sent.bytes != received.bytes) [[unlikely]]

@@ -69,7 +69,8 @@ void locate(const void* left, void* right, std::uint64_t count, void* /*context*
   for (; count > 0; --count, from += size, to += size) {
     const auto [a, i] = read(from);
     const auto [b, j] = read(to);
-    const std::size_t left_wins = std::size_t{wants_least ? a < b : a > b} | (std::size_t{a == b} & std::size_t{i < j});
+    const std::size_t left_wins =
+        std::size_t{wants_least ? a < b : a > b} | (std::size_t{a == b} & std::size_t{i < j});
     const std::array<const std::byte*, 2> operands{to, from};
     std::memmove(to, operands[left_wins], size);
   }
@@ -77,7 +78,8 @@ void locate(const void* left, void* right, std::uint64_t count, void* /*context*
 
 template <class Value>
 tutti_function locator_for(Family family, tutti_operator op) {
-  if (family == Family::with_int) return op == TUTTI_MIN ? locate<Value, int, true> : locate<Value, int, false>;
+  if (family == Family::with_int)
+    return op == TUTTI_MIN ? locate<Value, int, true> : locate<Value, int, false>;
   return op == TUTTI_MIN ? locate<Value, Value, true> : locate<Value, Value, false>;
 }
 

@@ -24,7 +24,7 @@ class ProgramOperator {
   /// One of tutti's elements stands for `width` of MPI's, which the operator then always gets together. False
   /// if memory is short.
   bool prepare(Handle op, const Datatype& type, std::int64_t width);
-  void trim() { scratch_.trim(); }
+  bool trim() { return scratch_.trim(); }
 
   static void apply(const void* left, void* right, std::uint64_t count, void* context);
 

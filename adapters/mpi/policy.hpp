@@ -28,7 +28,7 @@ struct Policy {
   std::array<bool, collective_count> inherited{};
   bool deterministic = false;
   bool host_buffers = false;
-  bool has_rdma = false;       ///< This rank's host.
+  bool has_rdma = false;        ///< This rank's host.
   bool has_any_thread = false;  ///< All ranks have MPI_THREAD_MULTIPLE.
   bool has_one_thread = false;  ///< This rank is known not to.
   bool uses_mpi_between_hosts = false;

@@ -143,14 +143,16 @@ int start_if_first(Handle comm) {
     Handle request = 0;
     pmpi.Iallreduce(&mine, &all, 1, pmpi.int64, pmpi.max, comm, &request);
     await(request, 10,
-          comm == pmpi.world ? "MPI_Init is waiting for other ranks to start tutti; every rank needs the preload"
-                             : "a new communicator is waiting for other ranks; every rank needs the preload");
+          comm == pmpi.world
+              ? "MPI_Init is waiting for other ranks to start tutti; every rank needs the preload"
+              : "a new communicator is waiting for other ranks; every rank needs the preload");
     return static_cast<Stage>(all);
   };
   Stage latest = latest_stage();
   const int code = latest == Stage::untried ? start(comm) : 0;
   if (may_start) stage = Stage::tried;
-  // Another thread is starting. Until it has finished on all members, they would disagree on who takes a call.
+  // Another thread is starting. Until it has finished on all members, they would disagree on who takes a
+  // call.
   while (latest == Stage::starting) {
     own = stage;
     latest = latest_stage();
@@ -177,8 +179,9 @@ int initialise(const Invocation& call) {
   if (code != 0 || !is_first) return code;
   ++open_sessions;
   if (pmpi.abi != Abi::unknown) return start_if_first(pmpi.world);
-  print_log("warning", std::string(pmpi.path) + " has neither Open MPI's binary interface, nor MPICH's, nor the "
-                                                "standard one, so it keeps every call");
+  print_log("warning", std::string(pmpi.path) +
+                           " has neither Open MPI's binary interface, nor MPICH's, nor the "
+                           "standard one, so it keeps every call");
   notify_monitor("started");
   return stay_inactive();
 }

@@ -1,5 +1,5 @@
-// The preload's life: from MPI_Init to MPI_Finalize, or from a session's first communicator to the end of the last
-// session. Each function that takes a call passes it on, and returns MPI's error code.
+// The preload's life: from MPI_Init to MPI_Finalize, or from a session's first communicator to the end of the
+// last session. Each function that takes a call passes it on, and returns MPI's error code.
 #pragma once
 
 #include "invocation.hpp"
@@ -14,7 +14,8 @@ int initialise(const Invocation& call);
 int finalize(const Invocation& call);
 int begin_session(const Invocation& call);
 int end_session(const Invocation& call);
-/// Collective, for a communicator that was made from a group. Without MPI_Init, the first becomes tutti's job.
+/// Collective, for a communicator that was made from a group. Without MPI_Init, the first becomes tutti's
+/// job.
 int start_in_session(Handle comm);
 
 /// Lets MPI move its own traffic on.

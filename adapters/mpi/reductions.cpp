@@ -28,7 +28,9 @@ std::int64_t numbers_in(const Datatype& type, const Operator& op) {
   return type.family == Family::complex && op.function == nullptr ? 2 : 1;
 }
 
-constexpr bool scatters(Call kind) { return kind == Call::Reduce_scatter || kind == Call::Reduce_scatter_block; }
+constexpr bool scatters(Call kind) {
+  return kind == Call::Reduce_scatter || kind == Call::Reduce_scatter_block;
+}
 
 /// The input is negative if MPI would refuse the counts.
 [[gnu::noinline]] Extents read_counts(const Invocation& call, const Mirror& mirror) {
@@ -54,7 +56,8 @@ Reason why_mpi_keeps(Call kind, const Mirror& mirror, const Datatype& type, cons
   }
   // Where a result has one input, MPI leaves that as it is, and tutti would make it 0 or 1.
   const bool is_logical = reduction.op.op >= TUTTI_LOGICAL_AND && reduction.op.op <= TUTTI_LOGICAL_XOR;
-  return kind >= Call::Scan && is_logical && type.family != Family::boolean ? Reason::arithmetic : Reason::none;
+  return kind >= Call::Scan && is_logical && type.family != Family::boolean ? Reason::arithmetic
+                                                                            : Reason::none;
 }
 
 Reason read_reduction(const Invocation& call, const Mirror& mirror, const Datatype& type, Reduction& found) {
@@ -70,20 +73,26 @@ Reason read_reduction(const Invocation& call, const Mirror& mirror, const Dataty
   } else if (kind == Call::Reduce) {
     found.root = static_cast<int>(root_word);
   }
-  found.has_result = kind == Call::Reduce ? mirror.rank == found.root : kind != Call::Exscan || mirror.rank > 0;
+  found.has_result =
+      kind == Call::Reduce ? mirror.rank == found.root : kind != Call::Exscan || mirror.rank > 0;
   const bool has_output = found.has_result || (kind == Call::Exscan && checks.exscan_output);
   const bool in_place = send == pmpi.in_place;
   found.input = in_place ? receive : send;
   found.output = receive;
   if (extents.input == 0 || type.size == 0) return Reason::empty;
-  const bool overflows = __builtin_mul_overflow(extents.input, type.size, &found.bytes) || found.bytes > INT64_MAX;
+  const bool overflows =
+      __builtin_mul_overflow(extents.input, type.size, &found.bytes) || found.bytes > INT64_MAX;
   const bool waits = kind == Call::Allreduce || kind == Call::Reduce_scatter_block;
-  if (const Reason reason = waits ? Reason::none : why_mpi_keeps(kind, mirror, type, found); reason != Reason::none)
+  if (const Reason reason = waits ? Reason::none : why_mpi_keeps(kind, mirror, type, found);
+      reason != Reason::none)
     return reason;
-  const auto is_no_buffer = [&](Word address) { return address + type.start == 0 || address == pmpi.in_place; };
+  const auto is_no_buffer = [&](Word address) {
+    return address + type.start == 0 || address == pmpi.in_place;
+  };
   if (overflows || found.root < 0 || found.root >= mirror.size || is_no_buffer(found.input) ||
       (has_output && extents.output > 0 && is_no_buffer(receive)) ||
-      (send == receive && (has_output || kind == Call::Exscan) && checks.refuses_alias(kind, extents.input)) ||
+      (send == receive && (has_output || kind == Call::Exscan) &&
+       checks.refuses_alias(kind, extents.input)) ||
       (in_place && kind == Call::Reduce && !has_output && pmpi.vendor == Vendor::openmpi)) [[unlikely]]
     return Reason::invalid;
   return Reason::none;
@@ -99,7 +108,8 @@ Reason translate_reduction(const Invocation& call, const Mirror& mirror, Transla
   const bool is_programs = is_programs_operator(call.words[4]);
   const Datatype type = is_programs ? datatype_of(call.words[3]) : predefined_type(call.words[3]);
   Reduction reduction;
-  if (const Reason reason = read_reduction(call, mirror, type, reduction); reason != Reason::none) return reason;
+  if (const Reason reason = read_reduction(call, mirror, type, reduction); reason != Reason::none)
+    return reason;
   const bool rounds = is_float(type) || is_programs;
   if (rounds && mirror.leaves_floats && call.entry.style == Style::nonblocking) return Reason::summed_before;
   if (type.size > largest_element) return Reason::large_element;
@@ -115,8 +125,9 @@ Reason translate_reduction(const Invocation& call, const Mirror& mirror, Transla
   translation.call.op = reduction.op.op;
   translation.call.rank = reduction.root;
   translation.buffers.count = output * numbers / translation.width;
-  translation.reduced_bytes = translation.agreed_bytes = reduction.bytes;
+  translation.agreed_bytes = reduction.bytes;
   if (kind == Call::Reduce_scatter) {
+    translation.record.add_array(call.words[2], call.count_size() * mirror.size);
     translation.reduced_counts.resize(mirror.size);
     for (int rank = 0; rank < mirror.size; ++rank)
       translation.reduced_counts[rank] = call.count_in(call.words[2], rank) * numbers;
@@ -134,16 +145,18 @@ int reduce(const Invocation& call, Mirror& mirror) {
   const Call kind = call.entry.call;
   const Datatype& type = predefined_type(call.words[3]);
   Reduction reduction;
-  if (kind == Call::Reduce_scatter || read_reduction(call, mirror, type, reduction) != Reason::none ||
-      reduction.op.function != nullptr || (scatters(kind) && reduction.input == reduction.output)) [[unlikely]]
+  if (kind == Call::Reduce_scatter || mirror.blocking.record.matches(call) ||
+      read_reduction(call, mirror, type, reduction) != Reason::none || reduction.op.function != nullptr ||
+      (scatters(kind) && reduction.input == reduction.output)) [[unlikely]]
     return run_in_general(call, mirror);
 
   mirror.blocking.reduced_bytes = reduction.bytes;
-  const tutti_buffers buffers{reinterpret_cast<void*>(reduction.input), reinterpret_cast<void*>(reduction.output),
-                              static_cast<std::uint64_t>(reduction.extents.output * numbers_in(type, reduction.op))};
-  const tutti_status status =
-      run(call, mirror,
-          {sizeof(tutti_call), operation_of(kind), type.numbers, reduction.op.op, reduction.root, 0, &buffers, 1});
+  const tutti_buffers buffers{
+      reinterpret_cast<void*>(reduction.input), reinterpret_cast<void*>(reduction.output),
+      static_cast<std::uint64_t>(reduction.extents.output * numbers_in(type, reduction.op))};
+  const tutti_status status = run(call, mirror,
+                                  {sizeof(tutti_call), operation_of(kind), type.numbers, reduction.op.op,
+                                   reduction.root, 0, &buffers, 1});
   if (status == TUTTI_SUCCESS) [[likely]]
     return 0;
   return status == TUTTI_ERROR_ARGUMENT && !mirror.blocking.ran_direct ? run_in_general(call, mirror)

@@ -31,7 +31,15 @@ void RegionReader::blocks(std::vector<Region>& regions, int count, int first, bo
   const bool mixes = has_types(kind);
   regions.resize(count);
   int index = 0;
-  const bool has_arrays = counts != 0 && displacements != 0 && address != pmpi.in_place && (!mixes || types != 0);
+  const bool has_arrays =
+      counts != 0 && displacements != 0 && address != pmpi.in_place && (!mixes || types != 0);
+  if (has_arrays) {
+    const std::size_t bytes = call_.count_size() * count;
+    translation_.record.add_array(counts, bytes);
+    translation_.record.add_array(displacements,
+                                  kind == Call::Neighbor_alltoallw ? sizeof(Word) * count : bytes);
+    if (mixes) translation_.record.add_array(types, pmpi.address_in(0, count));
+  }
   for (Datatype type; has_arrays && index < count; ++index) {
     const std::int64_t elements = call_.count_in(counts, index);
     if (elements != 0 || checks.needs_type_for_nothing(kind)) {
@@ -39,10 +47,11 @@ void RegionReader::blocks(std::vector<Region>& regions, int count, int first, bo
       if (handle != type.handle) type = type_of(handle, sends);
       if (type.size < 0) break;
     }
-    const auto displacement =
-        static_cast<Word>(kind == Call::Neighbor_alltoallw ? reinterpret_cast<const std::int64_t*>(displacements)[index]
-                                                           : call_.count_in(displacements, index));
-    regions[index] = region_of(address + displacement * static_cast<Word>(mixes ? 1 : type.extent), elements, type);
+    const auto displacement = static_cast<Word>(
+        kind == Call::Neighbor_alltoallw ? reinterpret_cast<const std::int64_t*>(displacements)[index]
+                                         : call_.count_in(displacements, index));
+    regions[index] =
+        region_of(address + displacement * static_cast<Word>(mixes ? 1 : type.extent), elements, type);
   }
   for (; index < count; ++index) regions[index] = {.bytes = -1};
 }

@@ -70,7 +70,8 @@ void Request::destroy_all() {
         continue;
       }
     }
-    if (request->running_ != nullptr) request->release();
+    if (request->is_active_ || request->is_persistent()) request->let_objects_go();
+    core.request_free(request->running_);
     if (!request->is_persistent()) pmpi.Request_free(&request->handle_);
   }
 }
@@ -96,8 +97,7 @@ void Request::hold_objects(const Mirror& mirror) {
   if (translation_.op.programs != 0) hold(translation_.op.programs);
 }
 
-void Request::release() {
-  core.request_free(std::exchange(running_, nullptr));
+void Request::let_objects_go() {
   for (const Handle type : translation_.derived_types) let_go(type);
   if (translation_.op.programs != 0) let_go(translation_.op.programs);
 }
@@ -106,16 +106,21 @@ int Request::start(const Invocation& call, Mirror& mirror) {
   if (call.request() == 0) return pass(call, mirror, Reason::invalid);
   Request* const request = take();
   if (request == nullptr)
-    return fail(call.entry, mirror.rank, &mirror, mirror.handle, TUTTI_ERROR_SYSTEM, "MPI has no request to spare");
-  if (const Reason reason = translate(call, mirror, request->translation_); reason != Reason::none) {
-    request->give_back();
-    return pass(call, mirror, reason);
-  }
-  if (const tutti_status status = request->prepare_on(mirror.comm); status != TUTTI_SUCCESS) [[unlikely]] {
-    const std::string why = request->why_;
-    request->give_back();
-    mirror.blocking.ran_direct = false;
-    return fail(call, mirror, status, why.c_str());
+    return fail(call.entry, mirror.rank, &mirror, mirror.handle, TUTTI_ERROR_SYSTEM,
+                "MPI has no request to spare");
+  if (Translation& translation = request->translation_; !translation.record.matches(call)) {
+    core.request_free(std::exchange(request->running_, nullptr));
+    if (const Reason reason = translate(call, mirror, translation); reason != Reason::none) {
+      request->give_back();
+      return pass(call, mirror, reason);
+    }
+    if (const tutti_status status = request->prepare_on(mirror.comm); status != TUTTI_SUCCESS) [[unlikely]] {
+      const std::string why = request->why_;
+      request->give_back();
+      mirror.blocking.ran_direct = false;
+      return fail(call, mirror, status, why.c_str());
+    }
+    translation.record.finish(call);
   }
   if (!mirror.refusals.empty()) [[unlikely]]
     catch_up(mirror, request->translation_.call);
@@ -140,7 +145,8 @@ int Request::prepare(const Invocation& call, Mirror& mirror) {
   if (reason == Reason::none || reason == Reason::invalid)
     request->own_mirror_ = make_request_mirror(mirror, reason != Reason::none, code);
   if (request->own_mirror_ == nullptr) {
-    count_passed(call.entry, reason == Reason::none || reason == Reason::invalid ? Reason::no_mirror : reason);
+    count_passed(call.entry,
+                 reason == Reason::none || reason == Reason::invalid ? Reason::no_mirror : reason);
     return code;
   }
   if (const tutti_status status = request->prepare_on(request->own_mirror_->comm); status != TUTTI_SUCCESS)
@@ -180,7 +186,8 @@ void Request::end(tutti_status status) {
 bool Request::test() {
   int finished = 0;
   if (has_ended_) return true;
-  if (const tutti_status status = core.request_test(running_, &finished); finished != 0 || status != TUTTI_SUCCESS)
+  if (const tutti_status status = core.request_test(running_, &finished);
+      finished != 0 || status != TUTTI_SUCCESS)
     end(status);
   return has_ended_;
 }
@@ -204,13 +211,15 @@ int Request::retire(Word place) {
   if (is_persistent()) return code;
   held_count.fetch_sub(1, std::memory_order_relaxed);
   pmpi.set_handle(place, pmpi.no_request);
-  release();
+  if (status_ != TUTTI_SUCCESS) translation_.record.forget();
+  let_objects_go();
   give_back();
   return code;
 }
 
 void Request::destroy() {
-  release();
+  core.request_free(running_);
+  let_objects_go();
   release_request_mirror(*own_mirror_);
   const Handle handle = handle_;
   const std::scoped_lock lock(request_table().mutex);

@@ -53,12 +53,12 @@ class Request {
   void begin();
   void end(tutti_status status);
   void hold_objects(const Mirror& mirror);
-  void release();
+  void let_objects_go();
 
   Handle handle_ = 0;
   Translation translation_;
-  tutti_request* running_ = nullptr;
-  Mirror* mirror_ = nullptr;  ///< That of `comm_`, until the program frees that.
+  tutti_request* running_ = nullptr;  ///< It stays in the pool too, since the next call may be the same.
+  Mirror* mirror_ = nullptr;          ///< That of `comm_`, until the program frees that.
   Handle comm_ = 0;
   Mirror* own_mirror_ = nullptr;
   std::atomic<bool> is_active_ = false;

@@ -13,9 +13,10 @@ Handle make_loops(bool is_cartesian) {
   std::array<int, edges> ones{1, 1, 1, 1};
   std::array<int, edges> zeros{};
   Handle comm = 0;
-  const int code = is_cartesian ? pmpi.Cart_create(pmpi.alone, edges / 2, ones.data(), ones.data(), 0, &comm)
-                                : pmpi.Dist_graph_create_adjacent(pmpi.alone, edges, zeros.data(), ones.data(), edges,
-                                                                  zeros.data(), ones.data(), pmpi.no_info, 0, &comm);
+  const int code = is_cartesian
+                       ? pmpi.Cart_create(pmpi.alone, edges / 2, ones.data(), ones.data(), 0, &comm)
+                       : pmpi.Dist_graph_create_adjacent(pmpi.alone, edges, zeros.data(), ones.data(), edges,
+                                                         zeros.data(), ones.data(), pmpi.no_info, 0, &comm);
   return code == 0 ? comm : 0;
 }
 
@@ -34,7 +35,8 @@ Edges try_edges(const Entry& entry, Handle comm) {
   if (entry.call != Call::Neighbor_alltoall) {
     const Word displacements = has_types(entry.call) ? word(offsets) : word(places);
     const Word type = has_types(entry.call) ? word(types) : pmpi.int64;
-    call.words = {word(sent), word(ones), displacements, type, word(received), word(ones), displacements, type, comm};
+    call.words = {word(sent), word(ones),    displacements, type, word(received),
+                  word(ones), displacements, type,          comm};
   }
   Handle request = 0;
   const auto place = reinterpret_cast<Word>(&request);
@@ -90,8 +92,8 @@ Topology read_topology(Handle comm) {
     topology.sources.resize(in + 1);
     topology.destinations.resize(out + 1);
     std::vector<int> weights(in + out + 2);
-    pmpi.Dist_graph_neighbors(comm, in, topology.sources.data(), weights.data(), out, topology.destinations.data(),
-                              &weights[in + 1]);
+    pmpi.Dist_graph_neighbors(comm, in, topology.sources.data(), weights.data(), out,
+                              topology.destinations.data(), &weights[in + 1]);
     topology.sources.pop_back();
     topology.destinations.pop_back();
   }
@@ -102,8 +104,9 @@ EdgeOrder edge_order_of(const Entry& entry, bool is_cartesian) {
   // An allgather sends the same along every edge.
   if (entry.call < Call::Neighbor_alltoall) return EdgeOrder::as_listed;
   static constinit std::array<std::array<std::array<std::atomic<EdgeOrder>, 2>, 3>, 3> known{};
-  std::atomic<EdgeOrder>& order = known[static_cast<int>(entry.call) - static_cast<int>(Call::Neighbor_alltoall)]
-                                       [static_cast<std::size_t>(entry.style)][is_cartesian ? 1 : 0];
+  std::atomic<EdgeOrder>& order =
+      known[static_cast<int>(entry.call) - static_cast<int>(Call::Neighbor_alltoall)]
+           [static_cast<std::size_t>(entry.style)][is_cartesian ? 1 : 0];
   if (order == EdgeOrder::untried) order = find_edge_order(entry, is_cartesian);
   return order;
 }

@@ -20,7 +20,8 @@ Topology read_topology(Handle comm);
 enum class EdgeOrder : std::uint8_t {
   untried,
   as_listed,
-  by_direction,  ///< What is sent up a dimension is received from below, as the standard has said since MPI 4.
+  by_direction,  ///< What is sent up a dimension is received from below, as the standard has said since
+                 ///< MPI 4.
   unknown,
 };
 

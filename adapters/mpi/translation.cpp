@@ -9,6 +9,7 @@
 namespace tutti::mpi {
 
 void Translation::reset(const Entry& given, int own_rank, int all_ranks) {
+  record.clear();
   entry = &given;
   rank = own_rank;
   ranks = all_ranks;
@@ -27,7 +28,8 @@ void Translation::reset(const Entry& given, int own_rank, int all_ranks) {
 /// As in a halo, whose ghost cells lie round what is sent. tutti cannot tell that from an overlap.
 bool Translation::sides_interleave() const {
   if (own != Own::apart || !send.interleaves(receive)) return false;
-  const bool reduces_in_place = is_reduction(entry->call) && send.regions[0].address == receive.regions[0].address &&
+  const bool reduces_in_place = is_reduction(entry->call) &&
+                                send.regions[0].address == receive.regions[0].address &&
                                 send.regions[0].count == receive.regions[0].count;
   return !reduces_in_place;
 }
@@ -55,7 +57,9 @@ const char* Translation::place(bool copies) {
   const Side input = own == Own::in_receive       ? receive.side_of_block(rank, ranks)
                      : own == Own::all_in_receive ? receive.side()
                                                   : send.side();
-  const Side output = own != Own::in_send ? receive.side() : is_whole ? input : send.side_of_block(rank, ranks);
+  const Side output = own != Own::in_send ? receive.side()
+                      : is_whole          ? input
+                                          : send.side_of_block(rank, ranks);
   buffers.send = input.data;
   buffers.receive = output.data;
   if (!is_reduction(entry->call)) buffers.send_counts = input.counts;
@@ -80,7 +84,8 @@ void Translation::load() {
   error_ = 0;
   if (uneven_block) [[unlikely]]
     deliver(uneven_block->first, uneven_block->second);
-  own == Own::in_receive ? receive.pack_block(rank, ranks) : (own == Own::all_in_receive ? receive : send).pack();
+  own == Own::in_receive ? receive.pack_block(rank, ranks)
+                         : (own == Own::all_in_receive ? receive : send).pack();
 }
 
 /// A block whose two ends differ in size. As for a message, the receiver's count is an upper bound.
@@ -104,7 +109,8 @@ int Translation::store() {
   }
   const int blocks = sides_of(entry->call).own == 0 ? ranks : 1;
   for (int index = 0; index < blocks; ++index) {
-    const auto found = blocks == 1 ? redirected.begin() : std::ranges::find(redirected, index, &Redirected::source);
+    const auto found =
+        blocks == 1 ? redirected.begin() : std::ranges::find(redirected, index, &Redirected::source);
     if (found == redirected.end()) {
       receive.unpack_block(index, blocks);
     } else {
@@ -117,9 +123,9 @@ int Translation::store() {
 }
 
 void Translation::trim() {
-  send.trim();
-  receive.trim();
-  program_operator_.trim();
+  if (send.trim()) record.forget();
+  if (receive.trim()) record.forget();
+  if (program_operator_.trim()) record.forget();
 }
 
 }  // namespace tutti::mpi

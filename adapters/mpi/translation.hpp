@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "call_record.hpp"
 #include "operators.hpp"
 
 namespace tutti::mpi {
@@ -38,6 +39,7 @@ class Translation {
   /// After the last run.
   void trim();
 
+  CallRecord record;  ///< A call that matches it needs only `load` and `store`.
   const Entry* entry = nullptr;
   int rank = 0;
   int ranks = 0;

@@ -51,6 +51,12 @@ bool is_wide(tutti_type type) { return type > TUTTI_UINT8 && type < TUTTI_BOOL; 
 
 std::byte* start_of(const at::Tensor& tensor) { return static_cast<std::byte*>(tensor.data_ptr()); }
 
+std::byte* end_of(const at::Tensor& tensor) {
+  std::int64_t last = 0;
+  for (std::int64_t i = 0; i < tensor.dim(); ++i) last += (tensor.size(i) - 1) * tensor.stride(i);
+  return start_of(tensor) + (last + 1) * tensor.element_size();
+}
+
 }  // namespace
 
 Call::Call(c10d::OpType kind, const char* title, tutti_operation operation, std::int64_t rank, int tag)
@@ -158,14 +164,27 @@ bool Call::is_multiple(const at::Tensor& whole, const at::Tensor& part, int time
 
 bool Call::is_usable(const at::Tensor& tensor) const {
   // Blocks are addressed in whole elements, so they must be aligned alike.
-  return tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg() && !tensor._is_zerotensor() &&
-         (!reduces_ || elements_.carried == elements_.given) &&
+  return (tensor.is_contiguous() || suits_a_layout(tensor)) && !tensor.is_conj() && !tensor.is_neg() &&
+         !tensor._is_zerotensor() && (!reduces_ || elements_.carried == elements_.given) &&
          reinterpret_cast<std::uintptr_t>(tensor.data_ptr()) % elements_.size == 0;
 }
 
+/// Such as some columns of a matrix. PyTorch is better at transposing, and ranks must agree on what is fused.
+bool Call::suits_a_layout(const at::Tensor& tensor) const {
+  if (!tensor.is_cpu() || has_lists_ || operation >= TUTTI_SEND || tensor.nbytes() <= most_fused_bytes)
+    return false;
+  std::int64_t span = 1;
+  for (std::int64_t i = tensor.dim() - 1; i >= 0; --i) {
+    if (tensor.size(i) > 1 && tensor.stride(i) < span) return false;
+    span += (tensor.size(i) - 1) * tensor.stride(i);
+  }
+  return true;
+}
+
 bool Call::is_written(const at::Tensor& tensor) const {
-  const auto after = written_.lower_bound(start_of(tensor) + tensor.nbytes());
-  return tensor.numel() > 0 && after != written_.begin() && std::prev(after)->second > start_of(tensor);
+  if (tensor.numel() == 0 || written_.empty()) return false;
+  const auto after = written_.lower_bound(end_of(tensor));
+  return after != written_.begin() && std::prev(after)->second > start_of(tensor);
 }
 
 at::Tensor Call::stage(const at::Tensor& tensor, bool with_values) const {
@@ -176,15 +195,22 @@ at::Tensor Call::stage(const at::Tensor& tensor, bool with_values) const {
   return copy;
 }
 
-Side Call::side_of(const at::Tensor& tensor) const {
-  return {start_of(tensor), reduces_ ? tensor.numel() * elements_.per_value : tensor.nbytes()};
+Side Call::side_of(const at::Tensor& tensor) {
+  Side side{start_of(tensor), reduces_ ? tensor.numel() * elements_.per_value : tensor.nbytes()};
+  if (!tensor.is_contiguous()) {
+    side.layout =
+        layouts_
+            .emplace_back(tutti::Layout::of_array(tensor.element_size(), tensor.sizes(), tensor.strides()))
+            .handle();
+  }
+  return side;
 }
 
 Side Call::place_output(const at::Tensor& tensor, bool with_values) {
   admit(tensor);
   results.push_back(tensor);
   if (is_usable(tensor) && !is_written(tensor)) {
-    if (tensor.numel() > 0) written_.emplace(start_of(tensor), start_of(tensor) + tensor.nbytes());
+    if (tensor.numel() > 0) written_.emplace(start_of(tensor), end_of(tensor));
     return side_of(tensor);
   }
   staged_outputs_.push_back({tensor.detach(), stage(tensor, with_values)});
@@ -194,6 +220,8 @@ Side Call::place_output(const at::Tensor& tensor, bool with_values) {
 Side Call::read(const at::Tensor& tensor, bool in_place) {
   admit(tensor);
   inputs.push_back(tensor);
+  // The caller has seen only where a contiguous tensor would lie.
+  in_place &= tensor.is_contiguous() && layouts_.empty();
   if (is_usable(tensor) && (in_place || !is_written(tensor))) return side_of(tensor);
   return side_of(staged_inputs_.emplace_back(stage(tensor, true)));
 }
@@ -201,6 +229,7 @@ Side Call::read(const at::Tensor& tensor, bool in_place) {
 Side Call::place_blocks(at::TensorList blocks, int ranks, auto&& place_block) {
   if (std::ssize(blocks) != ranks)
     refuse("the list has ", blocks.size(), " tensors, but the group has ", ranks, " ranks");
+  has_lists_ = true;
   std::vector<std::uint64_t>& counts = arrays_.emplace_front();
   std::vector<std::uint64_t>& offsets = arrays_.emplace_front();
   std::uintptr_t lowest = UINTPTR_MAX;
@@ -251,6 +280,8 @@ void Call::end_entry(Side send, Side receive, std::uint64_t count) {
     return is_small && other.is_open && other.elements.carried == elements_.carried;
   });
   if (step == steps_.end()) step = &steps_.emplace_back(Step{elements_, {}, is_small});
+  step->send_layout = send.layout;
+  step->receive_layout = receive.layout;
   step->buffers.push_back(
       {send.data, receive.data, count, send.counts, send.offsets, receive.counts, receive.offsets});
 }
@@ -263,6 +294,8 @@ tutti_call Call::describe(std::size_t step, tutti_options& options, tutti_receiv
   options.content = own.elements.content;
   // As with Gloo, the timeout of a send runs while someone waits for it.
   options.stands_by = 1;
+  options.send_layouts = own.send_layout != nullptr ? &own.send_layout : nullptr;
+  options.receive_layouts = own.receive_layout != nullptr ? &own.receive_layout : nullptr;
   place.describe(options);
   return {sizeof(tutti_call), operation,          own.elements.type, op_,     rank_, tag_,
           own.buffers.data(), own.buffers.size(), &received,         &options};

@@ -1,7 +1,7 @@
 // One operation of PyTorch, as calls of tutti. Tensors that tutti cannot use where they lie are staged.
 #pragma once
 
-#include <tutti/tutti.h>
+#include <tutti/tutti.hpp>
 
 #include <forward_list>
 #include <map>
@@ -23,6 +23,7 @@ struct Side {
   std::uint64_t count = 0;
   const std::uint64_t* counts = nullptr;
   const std::uint64_t* offsets = nullptr;
+  const tutti_layout* layout = nullptr;
 };
 
 class Call {
@@ -83,6 +84,8 @@ class Call {
     Elements elements;
     c10::SmallVector<tutti_buffers, 1> buffers;
     bool is_open = false;
+    const tutti_layout* send_layout = nullptr;
+    const tutti_layout* receive_layout = nullptr;
   };
   struct Staged {
     at::Tensor tensor;
@@ -91,9 +94,10 @@ class Call {
 
   void admit(const at::Tensor& tensor);
   [[nodiscard]] bool is_usable(const at::Tensor& tensor) const;
+  [[nodiscard]] bool suits_a_layout(const at::Tensor& tensor) const;
   [[nodiscard]] bool is_written(const at::Tensor& tensor) const;
   [[nodiscard]] at::Tensor stage(const at::Tensor& tensor, bool with_values) const;
-  [[nodiscard]] Side side_of(const at::Tensor& tensor) const;
+  Side side_of(const at::Tensor& tensor);
   Side place_output(const at::Tensor& tensor, bool with_values);
   Side place_blocks(at::TensorList blocks, int ranks, auto&& place_block);
 
@@ -101,6 +105,7 @@ class Call {
   int tag_;
   bool is_placed_ = false;
   bool reduces_ = false;
+  bool has_lists_ = false;
   tutti_operator op_ = TUTTI_SUM;
   double scale_ = 1;
   std::string settings_;
@@ -112,6 +117,7 @@ class Call {
   /// Not the tensors, which `tensor.data = other` parts from their memory.
   c10::SmallVector<c10::Storage, 2> storages_;
   std::forward_list<std::vector<std::uint64_t>> arrays_;
+  std::vector<tutti::Layout> layouts_;
 };
 
 }  // namespace tutti::pytorch

@@ -1,4 +1,5 @@
-// The calls that only MPI's interface has, for timing the preload: requests, operators, datatypes and neighbours.
+// The calls that only MPI's interface has, for timing the preload: requests, operators, datatypes and
+// neighbours.
 #pragma once
 
 #include <dlfcn.h>
@@ -23,8 +24,9 @@ enum class MpiOperation : std::uint8_t {
   records,    ///< An allgather of structs with a gap.
   passed,     ///< A sum on one rank, which the preload passes on.
 };
-inline constexpr auto mpi_operation_names = std::to_array<std::string_view>(
-    {"iallreduce", "ialltoall", "minloc", "user_operator", "halo", "transpose", "strided", "records", "passed"});
+inline constexpr auto mpi_operation_names =
+    std::to_array<std::string_view>({"iallreduce", "ialltoall", "minloc", "user_operator", "halo",
+                                     "transpose", "strided", "records", "passed"});
 
 /// The result is checked against that of the MPI alone.
 class MpiCase {
@@ -49,7 +51,8 @@ class MpiCase {
     ++round_;
     float* in = in_.data();
     for (std::uint32_t i = 0; i < floats_; ++i)
-      in[i] = static_cast<float>(static_cast<int>((i * 0x9e3779b1 + rank_ * 0x85ebca6b + round_ * 0xc2b2ae35) >> 20));
+      in[i] = static_cast<float>(
+          static_cast<int>((i * 0x9e3779b1 + rank_ * 0x85ebca6b + round_ * 0xc2b2ae35) >> 20));
   }
 
   template <class Library>
@@ -85,7 +88,9 @@ class MpiCase {
 
   /// Returns the floats in a buffer.
   std::size_t lay_out(std::size_t bytes) {
-    const auto elements_of = [&](std::size_t size) { return count_ = std::max(1, static_cast<int>(bytes / size)); };
+    const auto elements_of = [&](std::size_t size) {
+      return count_ = std::max(1, static_cast<int>(bytes / size));
+    };
     MPI_Datatype type{};
     switch (operation_) {
       case MpiOperation::user_operator:
@@ -117,7 +122,8 @@ class MpiCase {
   }
 
   std::size_t lay_out_cube(std::size_t bytes) {
-    const int part = std::max(1, static_cast<int>(std::lround(std::cbrt(static_cast<double>(bytes) / 16))) / ranks_);
+    const int part =
+        std::max(1, static_cast<int>(std::lround(std::cbrt(static_cast<double>(bytes) / 16))) / ranks_);
     const int side = part * ranks_;
     for (const int dimension : {1, 0}) {
       for (int rank = 0; rank < ranks_; ++rank) {
@@ -126,8 +132,8 @@ class MpiCase {
         sizes[dimension] = side;
         starts[dimension] = rank * part;
         MPI_Datatype type{};
-        MPI_Type_create_subarray(3, sizes.data(), std::array{part, part, side}.data(), starts.data(), MPI_ORDER_C,
-                                 MPI_C_DOUBLE_COMPLEX, &type);
+        MPI_Type_create_subarray(3, sizes.data(), std::array{part, part, side}.data(), starts.data(),
+                                 MPI_ORDER_C, MPI_C_DOUBLE_COMPLEX, &type);
         keep(type);
       }
     }
@@ -148,7 +154,8 @@ class MpiCase {
         (preloaded ? MPI_Wait : PMPI_Wait)(&request, MPI_STATUS_IGNORE);
         break;
       case MpiOperation::ialltoall:
-        (preloaded ? MPI_Ialltoall : PMPI_Ialltoall)(in, count_, MPI_FLOAT, out, count_, MPI_FLOAT, comm_, &request);
+        (preloaded ? MPI_Ialltoall : PMPI_Ialltoall)(in, count_, MPI_FLOAT, out, count_, MPI_FLOAT, comm_,
+                                                     &request);
         (preloaded ? MPI_Wait : PMPI_Wait)(&request, MPI_STATUS_IGNORE);
         break;
       case MpiOperation::minloc:
@@ -158,8 +165,9 @@ class MpiCase {
         (preloaded ? MPI_Allreduce : PMPI_Allreduce)(in, out, count_, MPI_FLOAT, op_, comm_);
         break;
       case MpiOperation::halo:
-        (preloaded ? MPI_Neighbor_alltoallv : PMPI_Neighbor_alltoallv)(
-            in, counts_.data(), places_.data(), MPI_FLOAT, out, counts_.data(), places_.data(), MPI_FLOAT, comm_);
+        (preloaded ? MPI_Neighbor_alltoallv : PMPI_Neighbor_alltoallv)(in, counts_.data(), places_.data(),
+                                                                       MPI_FLOAT, out, counts_.data(),
+                                                                       places_.data(), MPI_FLOAT, comm_);
         break;
       case MpiOperation::transpose:
         (preloaded ? MPI_Alltoallw : PMPI_Alltoallw)(in, counts_.data(), places_.data(), types_.data(), out,

@@ -81,7 +81,8 @@ Arguments parse(std::span<char*> words) {
     } else if (name != operation_names.end()) {
       arguments.cases.emplace_back(static_cast<Operation>(name - operation_names.begin()), bytes());
     } else if (mpi_name != mpi_operation_names.end()) {
-      arguments.mpi_cases.emplace_back(static_cast<MpiOperation>(mpi_name - mpi_operation_names.begin()), bytes());
+      arguments.mpi_cases.emplace_back(static_cast<MpiOperation>(mpi_name - mpi_operation_names.begin()),
+                                       bytes());
     } else {
       throw std::invalid_argument("unknown argument " + word);
     }
@@ -223,11 +224,13 @@ void run(const Arguments& arguments, int rank, int ranks, const auto& peer_for) 
   for (const auto& [operation, bytes] : arguments.mpi_cases) {
     MpiCase test_case(operation, bytes, rank, ranks);
     const Side peer("the peer", Mpi{}, test_case, barrier);
-    const auto times = arguments.preload
-                           ? time_pairs(peer, Side("the preload", Preload{}, test_case, barrier), arguments.first_calls)
-                           : time_pairs(peer, peer, arguments.first_calls);
+    const auto times =
+        arguments.preload
+            ? time_pairs(peer, Side("the preload", Preload{}, test_case, barrier), arguments.first_calls)
+            : time_pairs(peer, peer, arguments.first_calls);
     if (rank == 0)
-      print_pairs(std::string(mpi_operation_names[static_cast<int>(operation)]) + " " + std::to_string(bytes), times);
+      print_pairs(std::string(mpi_operation_names[static_cast<int>(operation)]) + " " + std::to_string(bytes),
+                  times);
   }
 }
 

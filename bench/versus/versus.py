@@ -24,7 +24,17 @@ from testnet import LAYOUTS, Network, NetworkError
 
 OPERATIONS = ("allreduce", "reduce_scatter", "allgather", "alltoall", "broadcast", "pingpong", "bandwidth")
 MPI_OPERATIONS = (
-    *("iallreduce", "ialltoall", "minloc", "user_operator", "halo", "transpose", "strided", "records", "passed"),
+    *(
+        "iallreduce",
+        "ialltoall",
+        "minloc",
+        "user_operator",
+        "halo",
+        "transpose",
+        "strided",
+        "records",
+        "passed",
+    ),
 )
 """Those of mpi_case.hpp."""
 GRIDS = {"short": "8,1K,16K,256K,4M,64M", "long": "8,200,1K,5000,16K,100000,256K,1500000,4M,64M"}

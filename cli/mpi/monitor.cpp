@@ -79,8 +79,7 @@ void watch(const Descriptor& receiver, const Watched& watched, const std::string
     const bool ended = events[1].revents != 0 || !watched.runs();
     while (const auto word = receive_word(receiver)) {
       if (word == "intercepted" || word == cancellation) return;
-      if (word == "started")
-        cause = core::in_quotes(program) + " started MPI, but made no blocking collective call";
+      if (word == "started") cause = core::in_quotes(program) + " started MPI, but made no collective call";
     }
     if (ended) break;
   }

@@ -381,12 +381,13 @@ typedef struct tutti_options {
   tutti_type content;
   /* Non-zero: like a receive, a send that nothing has matched times out only while a thread blocks on it. */
   int stands_by;
-  /* Non-zero: `function` is quick, waits for nothing and needs no more than 16 bytes of alignment. Small calls
-   * then run it under tutti's lock, which is faster, and perhaps beside another call's function. */
+  /* Non-zero: `function` is quick, waits for nothing and needs no more than 16 bytes of alignment. Small
+   * calls then run it under tutti's lock, which is faster, and perhaps beside another call's function. */
   int function_is_brief;
   /* Where the data of `send` and of `receive` lies; counts still say how much there is. Each list has one
    * entry for its whole buffer or, if that side has offsets, one for each rank's block, which then starts at
-   * its offset. A NULL list or entry is contiguous. Ranks may differ. Not for fused calls or device memory. */
+   * its offset. A NULL list or entry is contiguous. Ranks may differ. Not for fused calls or device memory.
+   */
   const tutti_layout* const* send_layouts;
   const tutti_layout* const* receive_layouts;
   /* If not NULL, the candidate's `redirect` gets this in place of its comm_context. */
@@ -410,8 +411,8 @@ struct tutti_call {
 TUTTI_API tutti_status tutti_run(tutti_comm* comm, const tutti_call* call);
 /* The call advances while the caller does other work. */
 TUTTI_API tutti_status tutti_start(tutti_comm* comm, const tutti_call* call, tutti_request** request);
-/* Checks the call and starts nothing. With a candidate, it also refuses a call that the settings give to that,
- * or to an algorithm that cannot serve it. */
+/* Checks the call and starts nothing. With a candidate, it also refuses a call that the settings give to
+ * that, or to an algorithm that cannot serve it. */
 TUTTI_API tutti_status tutti_prepare(tutti_comm* comm, const tutti_call* call, tutti_request** request);
 
 /* Starts a prepared or finished request (again). */

@@ -28,8 +28,8 @@ void cut_into_runs(Call& call, std::size_t most_runs) {
     if (call.pieces.size() + runs.count > most_runs)
       fail(Status::argument, "a message's layout may cut it into {} runs at most", most_runs);
     for (; runs.count > 0; --runs.count, runs.address += runs.stride, runs.packed += runs.packed_stride) {
-      call.pieces.push_back(
-          {sends ? runs.address : nullptr, sends ? nullptr : runs.address, runs.packed / size, runs.length / size});
+      call.pieces.push_back({sends ? runs.address : nullptr, sends ? nullptr : runs.address,
+                             runs.packed / size, runs.length / size});
     }
   });
   std::ranges::sort(call.pieces, {}, &Piece::start);
@@ -61,8 +61,9 @@ void Arguments::apply_layouts(const tutti_buffers& given, const tutti_options& o
       const tutti_layout* layout = layouts[has_offsets ? share % role.ranks : 0];
       if (layout == nullptr) return;
       auto* const start = const_cast<std::byte*>(has_offsets ? data : static_cast<const std::byte*>(buffer));
-      const Strided bytes = simplified({start, layout->shared.get(), static_cast<std::uint64_t>(data - start)},
-                                       piece.count * call.shape.element_size, name);
+      const Strided bytes =
+          simplified({start, layout->shared.get(), static_cast<std::uint64_t>(data - start)},
+                     piece.count * call.shape.element_size, name);
       data = bytes.base;
       own = {bytes.layout, bytes.first};
       if (bytes.layout == nullptr) return;

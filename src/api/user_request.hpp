@@ -55,8 +55,9 @@ struct UserRequest : Request {
   void read_rest(Communicator& own, const tutti_call& given, const tutti_options& options, bool blocking) {
     call.binder = selector ? selector.get() : &own.selector();
     const tutti_candidate& candidate = own.dispatcher().candidate;
-    call.mpi_semantics = {candidate.adds_no_waits != 0, candidate.redirect,
-                          options.redirect_context != nullptr ? options.redirect_context : candidate.comm_context};
+    call.mpi_semantics = {
+        candidate.adds_no_waits != 0, candidate.redirect,
+        options.redirect_context != nullptr ? options.redirect_context : candidate.comm_context};
     received = call.shape.operation == Operation::receive ? given.received : nullptr;
     has_callback = !blocking && options.completion != nullptr;
     completion = options.completion;

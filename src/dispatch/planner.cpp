@@ -115,12 +115,13 @@ void Planner::bind_data(const Shape& shape, const Problem& problem, const Choice
   // Ranks that share a last-level cache are rarely more than eight.
   const std::uint64_t neighbours =
       std::clamp(problem.where.layout.ranks() / problem.where.layout.hosts(), 1, 8);
-  // A sum in place has just read its output, so the lines are in the cache already. A strided one writes to scratch.
+  // A sum in place has just read its output, so the lines are in the cache already. A strided one writes to
+  // scratch.
   binding.stream = !binding.copied && !shape.fused &&
                    !((shape.in_place || shape.strided) && reduces(shape.operation)) &&
                    overflows_cache(2 * problem.bytes * neighbours);
   if (uses_board(choice, problem)) binding.least_posting_bytes = least_posting_bytes(shape.operation);
-  if (is_fit_for_flat(shape, choice, binding)) binding.flat = &*binding.plan->flat;
+  bind_flat(shape, choice, binding);
   const bool copies_once = settings.single_copy == Switch::automatic ? prefers_single_copy(problem)
                                                                      : settings.single_copy == Switch::on;
   binding.lending = copies_once ? Lending::any : Lending::shared;
@@ -128,17 +129,18 @@ void Planner::bind_data(const Shape& shape, const Problem& problem, const Choice
       info_.workers.for_call_of(has_private_counts(shape.operation) ? UINT64_MAX : problem.bytes);
 }
 
-bool Planner::is_fit_for_flat(const Shape& shape, const Choice& choice, const Binding& binding) const {
+void Planner::bind_flat(const Shape& shape, const Choice& choice, Binding& binding) const {
   const Plan& plan = *binding.plan;
   // Larger messages are worth writing once for all readers, or pipelining.
   const std::uint64_t largest =
       std::min({short_limit, info_.buffer_size,
                 plan.posting_sends.empty() ? SIZE_MAX : binding.least_posting_bytes - 1});
-  const bool has_equal_shares =
-      !has_counts(shape.operation) && shape.operation != Operation::reduce_scatter_padded;
-  return plan.flat && info_.shared_memory && choice.reach == 0 && !binding.copied && !shape.fused &&
-         !shape.strided && has_equal_shares &&
-         shape.count <= binding.slice_elements && shape.count * shape.element_size <= largest;
+  if (!plan.flat || !info_.shared_memory || choice.reach != 0 || binding.copied || shape.fused ||
+      shape.strided || shape.operation == Operation::reduce_scatter_padded)
+    return;
+  binding.longest_flat_share = std::min(binding.slice_elements, largest / shape.element_size);
+  if (has_counts(shape.operation) ? plan.flat->moves_whole_shares : shape.count <= binding.longest_flat_share)
+    binding.flat = &*plan.flat;
 }
 
 void Planner::write_graph(const FlowSpec& spec, const std::string& folder) {

@@ -53,7 +53,7 @@ class Planner {
   [[nodiscard]] Grouping grouping_of(const Shape& shape) const;
   std::shared_ptr<const Plan> plan_for(const FlowSpec& spec);
   void write_graph(const FlowSpec& spec, const std::string& folder);
-  [[nodiscard]] bool is_fit_for_flat(const Shape& shape, const Choice& choice, const Binding& binding) const;
+  void bind_flat(const Shape& shape, const Choice& choice, Binding& binding) const;
   void bind_data(const Shape& shape, const Problem& problem, const Choice& choice, const Settings& settings,
                  Binding& binding) const;
 

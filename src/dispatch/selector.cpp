@@ -83,7 +83,7 @@ const Binding& Selector::bind(const Call& call) {
 const Binding* Selector::bind_early(const Call& call) {
   const Memo* memo = find_quiet(call.shape);
   // A flat plan is quicker, even though it must wait.
-  return memo == nullptr || !memo->binding.plan || memo->binding.flat != nullptr ? nullptr : &repeat(*memo);
+  return memo == nullptr || !memo->binding.plan || memo->binding.runs_flat(call) ? nullptr : &repeat(*memo);
 }
 
 bool Selector::can_candidate_serve(const Shape& shape) const {
@@ -141,7 +141,8 @@ Selector::Memo& Selector::add(const Shape& shape) {
   if (leaves_sum) fresh.first = {.reason = "it takes all sums of floats between hosts, so that they repeat"};
   fresh.first_reason =
       fresh.first.forced
-          ? dispatcher_.reasons.insert(explain(fresh.problem, settings(), candidate_for(shape))).first->c_str()
+          ? dispatcher_.reasons.insert(explain(fresh.problem, settings(), candidate_for(shape)))
+                .first->c_str()
           : fresh.first.reason.data();
   find_size_class(fresh);
   memos_.resize(1 << memo_bits);

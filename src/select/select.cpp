@@ -339,7 +339,8 @@ Choice tune(const Algorithm& algorithm, const Problem& problem, const Settings& 
 }
 
 bool has_rule(Operation operation, const Settings& settings) {
-  return !settings.rules.at(index_of(ruling_operation(operation, settings))).empty() || reach_of(settings) > 0;
+  return !settings.rules.at(index_of(ruling_operation(operation, settings))).empty() ||
+         reach_of(settings) > 0;
 }
 
 Choice choose(const Problem& problem, const Settings& settings, std::string_view candidate) {

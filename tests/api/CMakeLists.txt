@@ -1,6 +1,6 @@
 tutti_test(operations
-  SOURCES arguments.cpp collectives.cpp communicators.cpp contents.cpp floats.cpp huge.cpp point_to_point.cpp
-          requests.cpp wrapper.cpp
+  SOURCES arguments.cpp collectives.cpp communicators.cpp contents.cpp floats.cpp huge.cpp layouts.cpp
+          point_to_point.cpp requests.cpp wrapper.cpp
   LIBRARIES tutti_test_support)
 tutti_compile_as_one(test_operations)
 

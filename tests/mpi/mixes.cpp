@@ -1,8 +1,9 @@
-// mixes SEED ROUNDS single|multiple: starts random collectives on random datatypes, in all three styles, beside
-// requests of MPI's own, and completes them in random ways. Each result must be what the MPI alone gives.
+// mixes SEED ROUNDS single|multiple: starts random collectives on random datatypes, in all three styles,
+// beside requests of MPI's own, and completes them in random ways. Each result must be what the MPI alone
+// gives.
 //
-// MPIs get some calls wrong whose ranks use different datatypes. So the MPI is given the data as bytes, which it
-// has packed itself.
+// MPIs get some calls wrong whose ranks use different datatypes. So the MPI is given the data as bytes, which
+// it has packed itself.
 #include <cstdio>
 #include <deque>
 #include <string>
@@ -18,8 +19,8 @@ constexpr int styles = 2;
 #endif
 
 /// In the style `style`, with the handle at `request`.
-#define ISSUE_BY(prefix, name, lower, ...)                                  \
-  (style == Style::blocking      ? prefix##name(__VA_ARGS__)                \
+#define ISSUE_BY(prefix, name, lower, ...)                                \
+  (style == Style::blocking      ? prefix##name(__VA_ARGS__)              \
    : style == Style::nonblocking ? prefix##I##lower(__VA_ARGS__, request) \
                                  : INIT(prefix, name, __VA_ARGS__))
 #define ISSUE(...) (preloaded ? ISSUE_BY(MPI_, __VA_ARGS__) : ISSUE_BY(PMPI_, __VA_ARGS__))
@@ -80,8 +81,8 @@ struct Side {
     Side plain(std::vector(types.size(), RandomType{MPI_BYTE, 1, 0, 1}), bytes);
     for (std::size_t i = 0; i < types.size(); ++i) {
       int position = 0;
-      MPI_Pack(memory.data() + offsets[i], counts[i], types[i], &plain.memory[plain.offsets[i]], bytes, &position,
-               MPI_COMM_SELF);
+      MPI_Pack(memory.data() + offsets[i], counts[i], types[i], &plain.memory[plain.offsets[i]], bytes,
+               &position, MPI_COMM_SELF);
     }
     return plain;
   }
@@ -89,8 +90,8 @@ struct Side {
   void unpack(const Side& plain) {
     for (std::size_t i = 0; i < types.size(); ++i) {
       int position = 0;
-      MPI_Unpack(&plain.memory[plain.offsets[i]], bytes, &position, memory.data() + offsets[i], counts[i], types[i],
-                 MPI_COMM_SELF);
+      MPI_Unpack(&plain.memory[plain.offsets[i]], bytes, &position, memory.data() + offsets[i], counts[i],
+                 types[i], MPI_COMM_SELF);
     }
   }
 
@@ -119,15 +120,17 @@ struct Collective {
       case Kind::alltoall:
         return void(ISSUE(Alltoall, alltoall, in, sc, st, r.first(), rc, rt, comm));
       case Kind::alltoallw:
-        return void(ISSUE(Alltoallw, alltoallw, s.memory.data(), s.counts.data(), s.int_offsets.data(), s.types.data(),
-                          r.memory.data(), r.counts.data(), r.int_offsets.data(), r.types.data(), comm));
+        return void(ISSUE(Alltoallw, alltoallw, s.memory.data(), s.counts.data(), s.int_offsets.data(),
+                          s.types.data(), r.memory.data(), r.counts.data(), r.int_offsets.data(),
+                          r.types.data(), comm));
       case Kind::neighbor_allgather:
         return void(ISSUE(Neighbor_allgather, neighbor_allgather, in, sc, st, r.first(), rc, rt, comm));
       case Kind::neighbor_alltoall:
         return void(ISSUE(Neighbor_alltoall, neighbor_alltoall, in, sc, st, r.first(), rc, rt, comm));
       case Kind::neighbor_alltoallw:
-        return void(ISSUE(Neighbor_alltoallw, neighbor_alltoallw, s.memory.data(), s.counts.data(), s.offsets.data(),
-                          s.types.data(), r.memory.data(), r.counts.data(), r.offsets.data(), r.types.data(), comm));
+        return void(ISSUE(Neighbor_alltoallw, neighbor_alltoallw, s.memory.data(), s.counts.data(),
+                          s.offsets.data(), s.types.data(), r.memory.data(), r.counts.data(),
+                          r.offsets.data(), r.types.data(), comm));
       case Kind::allreduce:
         return void(ISSUE(Allreduce, allreduce, in, r.first(), rc, rt, op, comm));
       case Kind::scan:
@@ -166,8 +169,8 @@ class RandomMixes {
     const int previous = (rank_ + size_ - 1) % size_;
     const std::array weights{1, 1, 1, 1};
     MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, edges, std::array{previous, rank_, next, previous}.data(),
-                                   weights.data(), edges, std::array{next, next, previous, rank_}.data(), weights.data(),
-                                   MPI_INFO_NULL, 0, &comms_.emplace_back());
+                                   weights.data(), edges, std::array{next, next, previous, rank_}.data(),
+                                   weights.data(), MPI_INFO_NULL, 0, &comms_.emplace_back());
   }
   RandomMixes(const RandomMixes&) = delete;
   RandomMixes& operator=(const RandomMixes&) = delete;
@@ -218,8 +221,13 @@ class RandomMixes {
     const bool receives_blocks = kind != Kind::bcast && kind != Kind::scatter && !reduces;
     const bool in_place = (kind == Kind::allgather || kind == Kind::alltoall || kind == Kind::allreduce) &&
                           pick(shared_, 3) == 0;
-    return {kind,     style, comms_[pick(shared_, std::ssize(comms_))], pick(shared_, size_),
-            in_place, side(sends_blocks ? blocks : 1), side(receives_blocks ? blocks : 1)};
+    return {kind,
+            style,
+            comms_[pick(shared_, std::ssize(comms_))],
+            pick(shared_, size_),
+            in_place,
+            side(sends_blocks ? blocks : 1),
+            side(receives_blocks ? blocks : 1)};
   }
 
   void refill(Collective& call) {
@@ -295,7 +303,8 @@ class RandomMixes {
     for (std::size_t i = 0; i < given.size(); ++i) {
       const bool stays = std::ranges::count(persistent, given[i]) > 0;
       require(requests[i] == (stays ? given[i] : MPI_REQUEST_NULL), "a handle is wrong after its end");
-      require(given[i] != watched || (statuses[i].MPI_SOURCE == previous && statuses[i].MPI_TAG == 8), "a status is wrong");
+      require(given[i] != watched || (statuses[i].MPI_SOURCE == previous && statuses[i].MPI_TAG == 8),
+              "a status is wrong");
     }
     require(received[0] == sent && received[1] == sent, "a message is wrong");
     MPI_Request_free(&receive);
@@ -321,7 +330,8 @@ class RandomMixes {
   }
 
   /// Like MPI_Testsome.
-  int complete_some(std::vector<MPI_Request>& requests, std::vector<int>& indices, std::vector<MPI_Status>& found) {
+  int complete_some(std::vector<MPI_Request>& requests, std::vector<int>& indices,
+                    std::vector<MPI_Status>& found) {
     const int count = static_cast<int>(requests.size());
     int flag = 1;
     int ended = 0;
@@ -338,7 +348,8 @@ class RandomMixes {
         return flag != 0 && indices[0] == MPI_UNDEFINED ? MPI_UNDEFINED : flag;
       case 3:
       case 4:
-        (way % 2 == 0 ? MPI_Waitsome : MPI_Testsome)(count, requests.data(), &ended, indices.data(), found.data());
+        (way % 2 == 0 ? MPI_Waitsome : MPI_Testsome)(count, requests.data(), &ended, indices.data(),
+                                                     found.data());
         require(way % 2 == 1 || ended != 0, "MPI_Waitsome has ended nothing");
         return ended;
       case 5:
@@ -347,7 +358,8 @@ class RandomMixes {
         require(ended == flag, "MPI_Test denies what MPI_Request_get_status has said");
         return ended;
       default:
-        way % 2 == 0 ? MPI_Wait(&requests[indices[0]], found.data()) : MPI_Test(&requests[indices[0]], &flag, found.data());
+        way % 2 == 0 ? MPI_Wait(&requests[indices[0]], found.data())
+                     : MPI_Test(&requests[indices[0]], &flag, found.data());
         return flag;
     }
   }
@@ -361,8 +373,14 @@ class RandomMixes {
     Side plain_send = call.send.packed();
     Side plain_receive = expected.packed();
     // Only among neighbours do the styles of some MPIs differ in their results.
-    Collective alone{call.kind, call.kind >= Kind::neighbor_alltoall && call.kind < Kind::allreduce ? call.style : Style::blocking,
-                     call.comm, call.root, call.in_place, plain_send, plain_receive};
+    Collective alone{
+        call.kind,
+        call.kind >= Kind::neighbor_alltoall && call.kind < Kind::allreduce ? call.style : Style::blocking,
+        call.comm,
+        call.root,
+        call.in_place,
+        plain_send,
+        plain_receive};
     alone.issue(false, alone.send, alone.receive, op_, &alone.handle);
     if (alone.style == Style::persistent) PMPI_Start(&alone.handle);
     PMPI_Wait(&alone.handle, MPI_STATUS_IGNORE);

@@ -49,7 +49,8 @@ class RandomTypes {
   int any(int choices) { return pick(source_, choices); }
 
   RandomType nested(int depth) {
-    const std::array<MPI_Datatype, 6> named{MPI_INT, MPI_DOUBLE, MPI_CHAR, MPI_SHORT, MPI_SHORT_INT, MPI_DOUBLE_INT};
+    const std::array<MPI_Datatype, 6> named{MPI_INT,   MPI_DOUBLE,    MPI_CHAR,
+                                            MPI_SHORT, MPI_SHORT_INT, MPI_DOUBLE_INT};
     RandomType type{named[any(named.size())]};
     if (depth > 0) made_.push_back(type.handle = construct(depth));
     MPI_Aint span = 0;
@@ -132,12 +133,14 @@ class RandomTypes {
     MPI_Datatype type{};
 #if MPI_VERSION >= 4
     if (const std::vector<MPI_Count> large(lengths.begin(), lengths.end()); any(2) == 0) {
-      MPI_Type_create_struct_c(std::ssize(large), large.data(), std::vector<MPI_Count>(offsets.begin(), offsets.end()).data(),
-                               types.data(), &type);
+      MPI_Type_create_struct_c(std::ssize(large), large.data(),
+                               std::vector<MPI_Count>(offsets.begin(), offsets.end()).data(), types.data(),
+                               &type);
       return type;
     }
 #endif
-    MPI_Type_create_struct(static_cast<int>(lengths.size()), lengths.data(), offsets.data(), types.data(), &type);
+    MPI_Type_create_struct(static_cast<int>(lengths.size()), lengths.data(), offsets.data(), types.data(),
+                           &type);
     return type;
   }
 
@@ -151,22 +154,23 @@ class RandomTypes {
       lengths[i] = 1 + any(sizes[i]);
       starts[i] = any(sizes[i] - lengths[i] + 1);
       kinds[i] = std::array<int, 3>{MPI_DISTRIBUTE_NONE, MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_CYCLIC}[any(3)];
-      blocks[i] = kinds[i] == MPI_DISTRIBUTE_CYCLIC && !is_intels() && any(2) == 0 ? 1 + any(3) : MPI_DISTRIBUTE_DFLT_DARG;
+      blocks[i] = kinds[i] == MPI_DISTRIBUTE_CYCLIC && !is_intels() && any(2) == 0 ? 1 + any(3)
+                                                                                   : MPI_DISTRIBUTE_DFLT_DARG;
       ranks *= grid[i] = kinds[i] == MPI_DISTRIBUTE_NONE ? 1 : 1 + any(3);
     }
     MPI_Datatype type{};
     // MPIs disagree with each other on arrays of elements whose lower bound is not zero.
     MPI_Datatype element = inner.start == 0 ? inner.handle : MPI_INT;
     if (any(2) == 0) {
-      MPI_Type_create_darray(ranks, any(ranks), dimensions, sizes.data(), kinds.data(), blocks.data(), grid.data(),
-                             order, element, &type);
+      MPI_Type_create_darray(ranks, any(ranks), dimensions, sizes.data(), kinds.data(), blocks.data(),
+                             grid.data(), order, element, &type);
       return type;
     }
 #if MPI_VERSION >= 4
     if (any(2) == 0) {
       const auto large = [](const auto& ints) { return std::array<MPI_Count, 3>{ints[0], ints[1], ints[2]}; };
-      MPI_Type_create_subarray_c(dimensions, large(sizes).data(), large(lengths).data(), large(starts).data(), order,
-                                 element, &type);
+      MPI_Type_create_subarray_c(dimensions, large(sizes).data(), large(lengths).data(), large(starts).data(),
+                                 order, element, &type);
       return type;
     }
 #endif

@@ -16,31 +16,9 @@
 #include <thread>
 #include <vector>
 
-#define CHECK(...) check((__VA_ARGS__), #__VA_ARGS__)
+#include "check.hpp"
 
 namespace {
-
-int rank = 0;
-int size = 0;
-
-void check(bool holds, const char* what) {
-  if (holds) return;
-  std::fprintf(stderr, "rank %d: wrong: %s\n", rank, what);
-  MPI_Abort(MPI_COMM_WORLD, 1);
-}
-
-int sum_of_ranks(MPI_Comm comm = MPI_COMM_WORLD) {
-  int sum = -1;
-  MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, comm);
-  return sum;
-}
-bool sums_right(MPI_Comm comm = MPI_COMM_WORLD) { return sum_of_ranks(comm) == size * (size - 1) / 2; }
-
-int class_of(int code) {
-  int error_class = MPI_SUCCESS;
-  MPI_Error_class(code, &error_class);
-  return error_class;
-}
 
 int handled = 0;
 void count_error(MPI_Comm* /*comm*/, int* /*code*/, ...) { ++handled; }

@@ -12,7 +12,7 @@ OPERATIONS = 16
 class Differential:
     def play(self, ranks, calls, threads, types, **settings):
         # MPICH only spins, so it crawls when ranks outnumber cores.
-        if self.mpi is mpis.MPICH and ranks * threads > 2:
+        if self.mpi.name == "mpich" and ranks * threads > 2:
             calls //= 4
         for seed in SEEDS:
             with self.subTest(seed=seed):
@@ -30,7 +30,7 @@ class Differential:
         # The MPIs themselves can hang here, so none may get a call, not even one with an empty block.
         settings = {"tuner": "off", "allgatherv": "one_shot"}
         self.play(2, 2000, 1, "mixed", **settings)
-        self.play(5 if self.mpi is not mpis.MPICH else 3, 1000, 1, "mixed", **settings)
+        self.play(5 if self.mpi.name != "mpich" else 3, 1000, 1, "mixed", **settings)
 
     def test_direct_takes_turns_with_tutti(self):
         self.play(2, 2000, 1, self.alike, tuner="star", tuner_trials=1)
@@ -48,7 +48,9 @@ class Differential:
         self.play(3, 1000, 2, self.alike, transport="mpi")
 
 
-for_each_mpi(Differential, globals(), sample=[mpis.OPEN_MPI, mpis.INTEL_MPI])
+for_each_mpi(
+    Differential, globals(), sample=[mpis.OPEN_MPI, mpis.INTEL_MPI], every=(*mpis.ALL, mpis.MPICH_ABI)
+)
 
 if __name__ == "__main__":
     unittest.main()

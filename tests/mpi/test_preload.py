@@ -25,7 +25,7 @@ class OnEveryMpi:
         self.assertNotIn("tutti", job.stderr)
         passed = self.passed_on()
         self.assertEqual(passed["MPI_Allreduce", "it is on an inter-communicator"], 1)
-        self.assertEqual(passed["MPI_Iallreduce", "it does not block"], 1)
+        self.assertNotIn("MPI_Iallreduce", [call for call, _ in passed])
         self.assertEqual(
             sum(
                 size_class["calls"]

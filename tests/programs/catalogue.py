@@ -188,6 +188,7 @@ def fortran(mpi, binding):
         "-w",
         "-fallow-argument-mismatch",
         f"-D{BINDINGS[binding]}",
+        *["-DHAS_PERSISTENT"] * (mpi is not mpis.DEBIAN_OPEN_MPI),
     ]
     names = (
         ["mpi_usempif08", "mpi_usempi_ignore_tkr", "mpi_mpifh"] if "openmpi" in mpi.preload else ["mpifort"]

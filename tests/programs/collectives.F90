@@ -1,5 +1,6 @@
-! Calls every blocking collective from Fortran, and checks each result against arithmetic.
-! Define MPIF_H, USE_MPI or MPI_F08. Its arguments: "init" or "threads" (for MPI_Init_thread), and the rounds.
+! Calls every blocking collective, and some requests, from Fortran, and checks each result against arithmetic.
+! Define MPIF_H, USE_MPI or MPI_F08, and HAS_PERSISTENT if the MPI has persistent collectives.
+! Its arguments: "init" or "threads" (for MPI_Init_thread), and the rounds.
 
 #ifdef MPI_F08
 #define HANDLE(kind) type(kind)
@@ -228,6 +229,42 @@ contains
     call MPI_Op_free(op, ierror)
   end subroutine
 
+  ! Collectives beside a message round the ring.
+  subroutine requests()
+    integer, asynchronous, save :: mine(n), total(n), got(n), whole(n)
+    integer, asynchronous :: ones(ranks), starts(ranks)
+    integer :: r, index
+    logical :: done
+    HANDLE(MPI_Request) :: open(4)
+    HANDLE(MPI_Datatype), asynchronous :: types(ranks)
+    mine = data_of(me, n)
+    ones = 1
+    starts = [(4 * r, r = 0, ranks - 1)]
+    types = MPI_INTEGER
+    call MPI_Irecv(got, n, MPI_INTEGER, modulo(me - 1, ranks), 0, comm, open(1), ierror)
+    call MPI_Iallreduce(mine, total, n, MPI_INTEGER, MPI_SUM, comm, open(2), ierror)
+    call MPI_Isend(mine, n, MPI_INTEGER, modulo(me + 1, ranks), 0, comm, open(3), ierror)
+    call MPI_Ialltoallw(mine, ones, starts, types, whole, ones, starts, types, comm, open(4), ierror)
+    call MPI_Waitany(4, open, index, MPI_STATUS_IGNORE, ierror)
+    call expect('waitany', count([(open(r) == MPI_REQUEST_NULL, r = 1, 4)]) == 1)
+    call MPI_Waitall(4, open, MPI_STATUSES_IGNORE, ierror)
+    call expect('waitall', all(total == sum_below(ranks, n)) .and. all(got == data_of(modulo(me - 1, ranks), n)) &
+                .and. whole(ranks) == 10000 * ranks + me + 1 .and. open(2) == MPI_REQUEST_NULL)
+#ifdef HAS_PERSISTENT
+    call MPI_Alltoallw_init(mine, ones, starts, types, whole, ones, starts, types, comm, MPI_INFO_NULL, open(1), ierror)
+    do r = 1, 2
+      mine = r
+      call MPI_Start(open(1), ierror)
+      done = .false.
+      do while (.not. done)
+        call MPI_Test(open(1), done, MPI_STATUS_IGNORE, ierror)
+      end do
+      call expect('persistent', all(whole(:ranks) == r) .and. open(1) /= MPI_REQUEST_NULL)
+    end do
+    call MPI_Request_free(open(1), ierror)
+#endif
+  end subroutine
+
   subroutine check_on(communicator)
     HANDLE(MPI_Comm), intent(in) :: communicator
     comm = communicator
@@ -240,6 +277,7 @@ contains
       call unequal_blocks()
       call sections()
       call user_operator()
+      call requests()
     end do
 #ifdef MPI_F08
     ! Here ierror is optional.

@@ -209,7 +209,7 @@ class Warnings(CommandTest):
                 job = mpi.run(2, *TUTTI_MPI, keeping, program, "barrier")
                 self.assertEqual(job.returncode, 0, job.stderr)
                 self.assertNotIn("tutti", job.stderr)
-                self.assert_warns_once(mpi.run(2, *TUTTI_MPI, program), "made no blocking collective call")
+                self.assert_warns_once(mpi.run(2, *TUTTI_MPI, program), "made no collective call")
                 self.assert_warns_once(
                     mpi.run(2, *TUTTI_MPI, resetting, program, "barrier"), "resets LD_PRELOAD"
                 )

@@ -350,3 +350,47 @@ def test_polling_and_futures_race_with_the_completion_worker():
                 work.is_completed()
             work.get_future().wait()
             assert out.tolist() == [[0] * 3, [1] * 3]
+
+
+def test_large_tensors_with_gaps_are_used_where_they_lie():
+    rows = RANKS * 200
+
+    @on_ranks(RANKS)
+    def _(rank):
+        def columns(tensor):
+            """A view of a wider matrix, whose other columns must stay as they are."""
+            wide = torch.full((tensor.size(0), tensor.size(1) + 5), -7.0)
+            return wide[:, 2:-3].copy_(tensor)
+
+        def check(view, expected):
+            same(view, expected)
+            assert int((view._base == -7).sum()) == 5 * view.size(0)
+
+        inputs = [values(r, rows, columns=300) for r in range(RANKS)]
+        own = inputs[rank]
+        # Ranks need not agree on which of their tensors have gaps.
+        summed = columns(own)
+        dist.all_reduce(summed if rank > 0 else own.clone())
+        check(summed, sum(inputs) if rank > 0 else own)
+
+        with torch.profiler.profile() as profile:
+            copied, whole, swapped = columns(own), columns(torch.cat(inputs) * 0), columns(own * 0)
+            source, part = columns(own), columns(own[:200] * 0)
+            with torch.profiler.record_function("calls"):
+                dist.broadcast(copied, 1)
+                dist.all_gather_into_tensor(whole, source)
+                dist.all_to_all_single(swapped, source)
+                dist.reduce_scatter_tensor(part, source)
+        start = next(event.time_range.start for event in profile.events() if event.name == "calls")
+        assert "aten::copy_" not in [
+            event.name for event in profile.events() if event.time_range.start > start
+        ]
+        check(copied, inputs[1])
+        check(whole, torch.cat(inputs))
+        check(swapped, torch.cat([one.chunk(RANKS)[rank] for one in inputs]))
+        check(part, sum(inputs).chunk(RANKS)[rank])
+
+        # The input lies within the output.
+        whole = columns(torch.cat([own] * RANKS))
+        dist.all_gather_into_tensor(whole, whole.chunk(RANKS)[rank])
+        check(whole, torch.cat(inputs))

@@ -101,7 +101,7 @@ bool Collectives::begin() {
   }
   first_->call = &call;
   first_->binding = binding;
-  if (binding->flat == nullptr || call.device != nullptr || call.needs_unlocking) {
+  if (!binding->runs_flat(call)) {
     prepare_slices(*first_, request);
     return true;
   }

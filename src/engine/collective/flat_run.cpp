@@ -32,6 +32,7 @@ void FlatRun::start(const Call& call, const Binding& binding, std::uint32_t sequ
   first_ = next_ = plan.operations.data();
   end_ = first_ + plan.operations.size();
   messages_found_ = 0;
+  has_counts_ = has_counts(call.shape.operation);
   call_ = &call;
   pieces_ = call.pieces.data();
   kernel_ = binding.kernel;
@@ -43,6 +44,8 @@ void FlatRun::start(const Call& call, const Binding& binding, std::uint32_t sequ
 Attempt FlatRun::advance(std::uint64_t& progress) {
   for (; next_ != end_; ++next_, ++progress) {
     const FlatPlan::Operation& operation = *next_;
+    if (has_counts_ && !enter_share(operation)) [[unlikely]]
+      continue;
     if (operation.action == Flow::Action::send) {
       if (!send(operation)) return Attempt::unusual;
       continue;
@@ -56,6 +59,18 @@ Attempt FlatRun::advance(std::uint64_t& progress) {
     messages_found_ = 0;
   }
   return Attempt::done;
+}
+
+/// As in a Slice.
+bool FlatRun::is_skipped(const FlatPlan::Operation& operation) const {
+  return has_private_counts(call_->shape.operation) && call_->mpi_semantics.adds_no_waits &&
+         pieces_[operation.place.index].count == 0;
+}
+
+bool FlatRun::enter_share(const FlatPlan::Operation& operation) {
+  count_ = pieces_[operation.place.index].count;
+  if (has_private_counts(call_->shape.operation)) extent_ = Signature{0, extent_}.with_count(count_).extent;
+  return !is_skipped(operation);
 }
 
 inline bool FlatRun::send(const FlatPlan::Operation& send) {
@@ -131,6 +146,7 @@ inline void FlatRun::consume(const FlatPlan::Receive& receive) {
 
 void FlatRun::add_blockers(std::vector<Rank>& ranks) const {
   for (const FlatPlan::Operation& operation : std::span(next_, end_)) {
+    if (is_skipped(operation)) continue;
     for (const FlatPlan::Receive& receive : operation.receives) {
       const auto is_it = [&](const Unexpected& early) {
         return early.header.sequence == sequence_ && early.header.tag == receive.ordinal;

@@ -41,6 +41,9 @@ class FlatRun {
   [[nodiscard]] Header header_for(std::uint32_t context_id, std::uint32_t ordinal, std::size_t bytes) const {
     return {kind_and_call_, extent_, context_id, sequence_, ordinal, static_cast<std::uint32_t>(bytes)};
   }
+  [[nodiscard]] bool is_skipped(const FlatPlan::Operation& operation) const;
+  /// In a call with counts, takes on that of the operation's share. False if there is nothing to do.
+  bool enter_share(const FlatPlan::Operation& operation);
   bool send(const FlatPlan::Operation& send);
   Attempt find(const FlatPlan::Receive& receive, const std::byte*& data);
   void compute(const FlatPlan::Operation& operation);
@@ -51,6 +54,7 @@ class FlatRun {
   FramePoller& frames_;
   const std::uint32_t context_id_ = members_[members_.self()].context_id;
   bool is_running_ = false;
+  bool has_counts_ = false;
   CopyStrategy::Direction direction_{};
   const FlatPlan::Operation* first_ = nullptr;
   const FlatPlan::Operation* next_ = nullptr;
@@ -59,7 +63,7 @@ class FlatRun {
 
   const Call* call_ = nullptr;
   const Piece* pieces_ = nullptr;
-  std::uint64_t count_ = 0;  ///< Of each share.
+  std::uint64_t count_ = 0;  ///< Of each share, or of the present one.
   std::size_t element_size_ = 0;
   std::size_t scratch_parts_ = 0;
   FoldKernel kernel_ = nullptr;

@@ -38,8 +38,8 @@ struct Footprint {
 /// A barrier is there to keep calls apart. The others have an order or counts of their own to keep.
 bool is_plain_collective(const Call& call) {
   return call.shape.operation != Operation::barrier && call.device == nullptr && call.function == nullptr &&
-         !call.shape.strided && !has_private_counts(call.shape.operation) && !call.mpi_semantics.adds_no_waits &&
-         call.mpi_semantics.redirect == nullptr;
+         !call.shape.strided && !has_private_counts(call.shape.operation) &&
+         !call.mpi_semantics.adds_no_waits && call.mpi_semantics.redirect == nullptr;
 }
 
 }  // namespace

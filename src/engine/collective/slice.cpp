@@ -73,7 +73,8 @@ void Slice::take_over(const FlatRun& begun) {
   };
   for (const FlatPlan::Operation& operation : begun.operations_done()) {
     for (const FlatPlan::Receive& receive : operation.receives) {
-      --running_->expected[plan_->steps[receive.step].source];
+      const Plan::Step& step = plan_->steps[receive.step];
+      if (!is_skipped(step)) --running_->expected[step.source];
       skip(receive.step);
     }
     if (operation.step < 0) continue;

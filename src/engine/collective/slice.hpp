@@ -68,7 +68,7 @@ class Slice {
     std::uint32_t moved;
     bool begun;
     bool sent;
-    bool lent;  ///< The payload is the sender's own memory.
+    bool lent;        ///< The payload is the sender's own memory.
     Payload payload;  ///< A received message, or a packed one that waits for its link.
     Ticket ticket;
   };

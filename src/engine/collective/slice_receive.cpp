@@ -109,8 +109,7 @@ void Slice::begin_receive(int index, Arrival& arrival) {
       (step.lands && state.waits == 1 && !staging_.is_in_runs() && !has_strided_operand(step)))
     return;
   // Lent bytes would be on their way before anyone could check them.
-  if (arrival.can_keep() && arrival.size() == state.size &&
-      !(arrival.is_lent() && step.forwarded)) {
+  if (arrival.can_keep() && arrival.size() == state.size && !(arrival.is_lent() && step.forwarded)) {
     state.lent = arrival.is_lent();
     state.payload = arrival.keep();
     state.moved = state.size;

@@ -77,9 +77,9 @@ bool Slice::send(int index) {
   do {
     const std::size_t count = posting.empty() && !packs ? list_pieces(step, state.moved) : 0;
     const Sent sent = !posting.empty() ? link->send(header, {&posting, 1}, Lending::posting)
-                      : packs ? send_packed(index, *link, header)
-                          : members_->peers().copier().send(member.job_rank, *link, header,
-                                                            std::span(pieces_).first(count), options);
+                      : packs          ? send_packed(index, *link, header)
+                                       : members_->peers().copier().send(member.job_rank, *link, header,
+                                                                         std::span(pieces_).first(count), options);
     // Again, since another thread may have flushed meanwhile.
     members_->peers().touch(member.job_rank);
     if (!sent.accepted) return false;

@@ -42,7 +42,8 @@ Sent Slice::send_packed(int index, Link& link, const Header& header) {
   const Plan::Step& step = plan_->steps[index];
   if (state.payload.data == nullptr && link.shares_memory()) {
     Loan none = 0;
-    const SendBuffer room = as_shared(link).claim(std::min<std::size_t>(header.size, link.frame_limit()), none);
+    const SendBuffer room =
+        as_shared(link).claim(std::min<std::size_t>(header.size, link.frame_limit()), none);
     if (room.data != nullptr) {
       {
         const auto claim = as_shared(link).keep_claim();

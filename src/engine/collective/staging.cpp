@@ -46,8 +46,8 @@ std::byte* Staging::take(Pool& pool, std::size_t bytes, int output_share, bool i
   return buffers_.emplace_back(Buffer{data, bytes, output_share, is_packed}).data;
 }
 
-void Staging::pack_share(const Call& call, const Role& role, int share, std::uint64_t first, std::size_t count,
-                         Pool& pool) {
+void Staging::pack_share(const Call& call, const Role& role, int share, std::uint64_t first,
+                         std::size_t count, Pool& pool) {
   if (std::ssize(packed_) <= share) packed_.resize(role.shares());
   Piece& packed = packed_[share] = {nullptr, nullptr, first, count};
   if (count == 0) return;

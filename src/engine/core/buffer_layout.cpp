@@ -38,8 +38,8 @@ bool absorb(BufferLayout::Part& part, const BufferLayout::Part& only) {
 void gather_runs(std::byte* to, Strided from, std::size_t bytes) {
   from.layout->walk(from.base, from.first, bytes, [to](const BufferLayout::RunSeries& runs) {
     if (runs.count == 1) return copy_bytes(to + runs.packed, runs.address, runs.length);
-    copy_strided({to + runs.packed, static_cast<std::ptrdiff_t>(runs.packed_stride), runs.address, runs.stride,
-                  runs.length, runs.count});
+    copy_strided({to + runs.packed, static_cast<std::ptrdiff_t>(runs.packed_stride), runs.address,
+                  runs.stride, runs.length, runs.count});
   });
 }
 
@@ -90,7 +90,8 @@ void BufferLayout::add(Part part) {
   highest_ = std::max(highest_, checked(offset + std::max<Wide>(last, 0) +
                                         (part.inner != nullptr ? part.inner->highest_ : Wide{part.bytes})));
 
-  while (part.inner != nullptr && part.inner->parts_.size() == 1 && absorb(part, part.inner->parts_.front())) {
+  while (part.inner != nullptr && part.inner->parts_.size() == 1 &&
+         absorb(part, part.inner->parts_.front())) {
   }
   if (part.inner == nullptr && std::cmp_equal(part.stride, part.bytes))
     part.bytes *= std::exchange(part.count, 1);
@@ -115,7 +116,8 @@ const BufferLayout::Part& BufferLayout::part_at(std::uint64_t position) const {
 
 std::optional<std::int64_t> BufferLayout::find_run(std::uint64_t first, std::uint64_t bytes) const {
   const Part& run = endless_;
-  if (run.inner != nullptr || (!std::cmp_equal(run.stride, run.bytes) && first % run.bytes + bytes > run.bytes))
+  if (run.inner != nullptr ||
+      (!std::cmp_equal(run.stride, run.bytes) && first % run.bytes + bytes > run.bytes))
     return std::nullopt;
   return run.offset + static_cast<std::int64_t>(first / run.bytes) * run.stride +
          static_cast<std::int64_t>(first % run.bytes);

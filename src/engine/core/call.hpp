@@ -70,6 +70,8 @@ class DeviceContext;
 
 /// How a collective will run.
 struct Binding {
+  [[nodiscard]] bool runs_flat(const Call& call) const;
+
   std::shared_ptr<const Plan> plan;  ///< Null: the program's own candidate runs instead.
   Signature signature;
   std::uint64_t slice_elements = 1;
@@ -87,9 +89,10 @@ struct Binding {
   Lending lending = Lending::shared;
   std::size_t least_posting_bytes = SIZE_MAX;  ///< From this size, a message for several goes over the board.
   Workers workers;
-  const FlatPlan* flat = nullptr;  ///< The plan's, if the data is fit for it.
-  bool timed = false;              ///< The binder is told when it is over.
-  bool shadow = false;             ///< The candidate only shadows the call, and then the call is bound again.
+  const FlatPlan* flat = nullptr;        ///< The plan's, if the data is fit for it.
+  std::uint64_t longest_flat_share = 0;  ///< A shape with counts does not tell its shares' lengths.
+  bool timed = false;                    ///< The binder is told when it is over.
+  bool shadow = false;  ///< The candidate only shadows the call, and then the call is bound again.
   /// tutti's own collective. It runs in the call's place, and then the call is bound again.
   const Call* internal_call = nullptr;
   Clock::time_point* arrivals = nullptr;  ///< By step: where to note when each receive ends.
@@ -191,5 +194,10 @@ struct Call {
     return pieces_of(share).back().start + pieces_of(share).back().count;
   }
 };
+
+inline bool Binding::runs_flat(const Call& call) const {
+  return flat != nullptr && call.longest_share <= longest_flat_share && call.device == nullptr &&
+         !call.needs_unlocking;
+}
 
 }  // namespace tutti::core

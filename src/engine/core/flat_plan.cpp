@@ -22,7 +22,14 @@ class Flattener {
     for (int step = 0; step < steps(); ++step) {
       if (!translate(step)) return std::nullopt;
     }
-    return put_in_order() ? std::optional(std::move(plan_)) : std::nullopt;
+    if (!put_in_order()) return std::nullopt;
+    plan_.moves_whole_shares =
+        std::ranges::all_of(plan_.operations, [](const FlatPlan::Operation& operation) {
+          return is_one_of(operation.action, Action::send, Action::copy) &&
+                 operation.place.storage <= Storage::output &&
+                 operation.place.end - operation.place.begin == ticks_per_share;
+        });
+    return std::move(plan_);
   }
 
  private:

@@ -44,6 +44,8 @@ struct FlatPlan {
   std::vector<Operation> operations;
   int scratch_parts = 0;
   std::size_t most_inputs = 0;
+  /// Each operation moves one whole share of the caller's, so shares may differ in their counts.
+  bool moves_whole_shares = false;
 };
 
 }  // namespace tutti::core

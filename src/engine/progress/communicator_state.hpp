@@ -84,10 +84,10 @@ class CommunicatorState {
   /// Lets go of all memory.
   void abandon(const Error& error);
 
-  int drivers = 0;         ///< Threads that wait for its calls, and are awake.
-  int waiters = 0;  ///< Like `drivers`, but also while they sleep.
+  int drivers = 0;           ///< Threads that wait for its calls, and are awake.
+  int waiters = 0;           ///< Like `drivers`, but also while they sleep.
   bool needs_fabric = true;  ///< Some of its members share no memory. Set before its first call.
-  bool is_active = false;  ///< On its owner's list of communicators to advance.
+  bool is_active = false;    ///< On its owner's list of communicators to advance.
 
  private:
   void guarded(auto&& work);

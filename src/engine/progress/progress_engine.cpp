@@ -389,7 +389,8 @@ SleepPlan ProgressEngine::serve_work(Lock& lock) {
   bool stalled = false;
   alert_sleep_ = short_sleep;
   const auto poll = [&] {
-    if (stalled || mutex_.is_contended() || is_left_to_program() || !scheduler_.has_work() || ++passes > most_passes)
+    if (stalled || mutex_.is_contended() || is_left_to_program() || !scheduler_.has_work() ||
+        ++passes > most_passes)
       return Progress::done;
     const bool moved = scheduler_.progress();
     run_callbacks(lock);

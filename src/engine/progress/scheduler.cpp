@@ -81,9 +81,9 @@ bool Scheduler::progress(const CommunicatorState* own) {
     CommunicatorState& comm = *active_[i];
     // A thread may have begun to wait during this round. Its call may have an operator that must not leave
     // the program's threads.
-    const bool is_left_to_waiter =
-        own == nullptr ? comm.waiters > 0 && std::this_thread::get_id() == background_thread_
-                       : &comm != own && comm.drivers > 0;
+    const bool is_left_to_waiter = own == nullptr
+                                       ? comm.waiters > 0 && std::this_thread::get_id() == background_thread_
+                                       : &comm != own && comm.drivers > 0;
     if (!is_left_to_waiter) moved |= comm.advance();
     if (comm.is_idle()) {
       comm.is_active = false;

@@ -1,0 +1,111 @@
+"""Non-blocking and persistent collectives, operators, neighbours, sessions and the standard binary interface."""
+
+import subprocess
+import sys
+import unittest
+
+import mpis
+from served import HERE, Case, for_each_mpi
+
+sys.path.insert(0, str(mpis.ROOT / "bench" / "network"))
+
+from mpirun import mpirun
+from testnet import Network, Unavailable
+
+EVERY_MPI = (*mpis.ALL, mpis.MPICH_ABI)
+
+
+class Requests:
+    @property
+    def ranks(self):
+        # MPICH only spins, so it crawls when ranks outnumber cores.
+        return 2 if self.mpi.name == "mpich" else 3
+
+    def calls(self):
+        return sum(size_class["calls"] for size_class in self.size_classes())
+
+    def test_random_datatypes_and_request_mixes(self):
+        for seed in range(1, 6 if mpis.FULL else 2):
+            for ranks, level in ((2, "multiple"), (self.ranks + 2 * mpis.FULL, "single")):
+                rounds = 10 if self.mpi.name == "mpich" and ranks > 2 else 200 if mpis.FULL else 60
+                with self.subTest(seed=seed, ranks=ranks):
+                    # The MPIs themselves can hang where ranks use different datatypes, so none may get a call.
+                    self.serve(ranks, "mixes", seed * 10 + ranks, rounds, level, tuner="off")
+                    self.assertEqual(self.passed_on(), {})
+                    self.assertGreater(self.calls(), 2 * rounds)
+
+    def test_they_advance_whatever_the_program_does(self):
+        scenarios = (
+            "starting_waits_for_nobody advances_in_a_receive advances_while_computing testing_moves_mpi_on"
+        )
+        job = self.serve(
+            self.ranks, "requests", "single", *scenarios.split(), "outlives_its_communicator", timeout="60s"
+        )
+        self.assertEqual((job.stderr, self.passed_on()), ("", {}))
+
+    def test_operators_and_datatypes_in_corners(self):
+        scenarios = "changes_behind_the_same_arguments operator_on_a_whole_vector minloc_keeps_the_gaps"
+        self.serve(
+            self.ranks, "requests", "single", *scenarios.split(), "halo_in_one_array", "later_functions"
+        )
+        reason = "tutti's own thread may not run the program's operator without MPI_THREAD_MULTIPLE"
+        self.assertEqual(
+            self.passed_on(),
+            {("MPI_Iallreduce", reason): 1, ("MPI_Iallgatherv", "the communicator has one rank"): 1},
+        )
+
+    def test_a_mismatch_shows_in_the_status(self):
+        job = self.serve(2, "requests", "single", "mismatch_in_waitall")
+        self.assertRegex(job.stderr, r"tutti error .*MPI_Iallreduce on rank 0: .*5 x int32")
+
+    def test_sessions(self):
+        if self.mpi is mpis.DEBIAN_OPEN_MPI:
+            self.skipTest("Open MPI 4.1 has no sessions")
+        for way, ranks, calls in (
+            ("only", 2, 4),
+            ("then_init", 2, 5),
+            ("after_init", 2, 5),
+            ("some_ranks", 3, 2),
+        ):
+            with self.subTest(way):
+                job = self.serve(ranks, "sessions", way)
+                self.assertEqual((job.stderr, self.calls()), ("", calls))
+
+
+for_each_mpi(Requests, globals(), sample=[mpis.OPEN_MPI, mpis.MPICH_ABI], every=EVERY_MPI)
+
+
+class OnOneMpi(Case):
+    def test_a_setting_that_cannot_serve_leaves_the_call_to_the_mpi(self):
+        for rule in ("direct:1K-max", "quad_directional_ring"):
+            self.serve(3, "requests", "single", "sum", allreduce=rule)
+            reason = "the algorithm that a setting names cannot serve it"
+            self.assertEqual(self.passed_on(), {("MPI_Iallreduce", reason): 1})
+
+    def between_hosts(self, level, *scenarios):
+        try:
+            network = Network(2, rate=2_000_000_000)
+        except Unavailable as why:
+            self.skipTest(str(why))
+        words = list(map(str, self.words("requests", level, *scenarios, timeout="60s")))
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with network, mpirun(self.mpi.peer, network, words, 2, **pipes) as job:
+            output = job.communicate(timeout=120)[0]
+        self.assertEqual(job.returncode, 0, output)
+
+    def test_between_hosts_they_need_a_thread_that_may_call_mpi(self):
+        self.between_hosts("single", "advances_in_a_receive", "advances_while_computing")
+        reason = "it must advance over MPI's messages, which tutti's own thread may not send here"
+        self.assertEqual(self.passed_on(), {("MPI_Iallreduce", reason): 1})
+        self.between_hosts("multiple", "advances_in_a_receive", "advances_while_computing")
+        self.assertEqual(self.passed_on(), {})
+
+    def test_a_draft_of_the_standard_interface_is_left_alone(self):
+        draft = mpis.Mpi("intelmpi", "libtutti_mpich.so", standard_abi=True)
+        job = draft.run(2, mpis.TUTTI, "mpi", draft.compile(HERE / "requests.cpp"), "single", "sum")
+        self.assertEqual(job.returncode, 0, job.stderr)
+        self.assertIn("so it keeps every call", job.stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()
