@@ -64,13 +64,8 @@ bool Library::find() {
   int minor = -1;
   if (auto* version = reinterpret_cast<int (*)(int*, int*)>(symbol("PMPI_Abi_get_version")))
     version(&major, &minor);
-  // Intel MPI 2021.17 follows a draft, with other constants, and calls itself MPI 4.1.
-  int standard = 0;
-  if (auto* version = reinterpret_cast<int (*)(int*, int*)>(symbol("PMPI_Get_version"));
-      version && major == 1)
-    version(&standard, &minor);
   const std::string_view name(file);
-  if (standard >= 5) {
+  if (major == 1) {
     abi = Abi::standard;
   } else if (name.find("_abi", name.rfind('/') + 1) == std::string_view::npos) {
     abi = defines("ompi_mpi_comm_world") ? Abi::openmpi : defines("MPIR_Dup_fn") ? Abi::mpich : Abi::unknown;
@@ -106,7 +101,10 @@ bool Library::read_interface() {
   std::string version(abi == Abi::standard ? 8192 : 0, '\0');  // MPI_MAX_LIBRARY_VERSION_STRING
   if (int length = 0; !version.empty()) Get_library_version(version.data(), &length);
   vendor = abi == Abi::openmpi || version.starts_with("Open MPI") ? Vendor::openmpi : Vendor::mpich;
-  return true;
+  // Intel MPI 2021.17 has two error handlers the other way round. With the wrong one, tutti would end the job.
+  if (!version.starts_with("Intel")) return true;
+  errors_return = 0x142;
+  return version.starts_with("Intel(R) MPI Library 2021.17");
 }
 
 Handle private_copy(Handle comm) {

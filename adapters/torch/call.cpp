@@ -198,10 +198,10 @@ at::Tensor Call::stage(const at::Tensor& tensor, bool with_values) const {
 Side Call::side_of(const at::Tensor& tensor) {
   Side side{start_of(tensor), reduces_ ? tensor.numel() * elements_.per_value : tensor.nbytes()};
   if (!tensor.is_contiguous()) {
-    side.layout =
-        layouts_
-            .emplace_back(tutti::Layout::of_array(tensor.element_size(), tensor.sizes(), tensor.strides()))
-            .handle();
+    side.layout = layouts_
+                      .emplace_back(tutti::BufferLayout::of_array(tensor.element_size(), tensor.sizes(),
+                                                                  tensor.strides()))
+                      .handle();
   }
   return side;
 }

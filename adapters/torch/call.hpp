@@ -117,7 +117,7 @@ class Call {
   /// Not the tensors, which `tensor.data = other` parts from their memory.
   c10::SmallVector<c10::Storage, 2> storages_;
   std::forward_list<std::vector<std::uint64_t>> arrays_;
-  std::vector<tutti::Layout> layouts_;
+  std::vector<tutti::BufferLayout> layouts_;
 };
 
 }  // namespace tutti::pytorch

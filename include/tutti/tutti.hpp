@@ -57,23 +57,23 @@ Stream sycl_stream(auto& queue)
 }
 
 /// Says where the data of a buffer that is not contiguous lies. See tutti_layout_create.
-class Layout {
+class BufferLayout {
  public:
-  Layout(std::span<const tutti_layout_part> parts, std::int64_t extent) {
+  BufferLayout(std::span<const tutti_layout_part> parts, std::int64_t extent) {
     check(tutti_layout_create(parts.data(), parts.size(), extent, &handle_));
   }
-  Layout(Layout&& other) noexcept : handle_(std::exchange(other.handle_, nullptr)) {}
-  Layout& operator=(Layout&& other) noexcept {
+  BufferLayout(BufferLayout&& other) noexcept : handle_(std::exchange(other.handle_, nullptr)) {}
+  BufferLayout& operator=(BufferLayout&& other) noexcept {
     std::swap(handle_, other.handle_);
     return *this;
   }
-  Layout(const Layout&) = delete;
-  Layout& operator=(const Layout&) = delete;
-  ~Layout() { tutti_layout_free(handle_); }
+  BufferLayout(const BufferLayout&) = delete;
+  BufferLayout& operator=(const BufferLayout&) = delete;
+  ~BufferLayout() { tutti_layout_free(handle_); }
 
   /// An array of these sizes, with the last dimension fastest. Strides and the extent are in elements.
-  [[nodiscard]] static Layout of_array(std::size_t element_size, std::span<const std::int64_t> sizes,
-                                       std::span<const std::int64_t> strides, std::int64_t extent = 0) {
+  [[nodiscard]] static BufferLayout of_array(std::size_t element_size, std::span<const std::int64_t> sizes,
+                                             std::span<const std::int64_t> strides, std::int64_t extent = 0) {
     if (sizes.size() != strides.size())
       throw Error(TUTTI_ERROR_ARGUMENT, "an array needs as many strides as sizes");
     const auto in_bytes = [&](std::int64_t elements) {
@@ -81,10 +81,10 @@ class Layout {
       return __builtin_mul_overflow(elements, element_size, &bytes) ? INT64_MAX : bytes;
     };
     tutti_layout_part part{0, 1, 0, element_size, nullptr};
-    Layout layout({&part, 1}, in_bytes(extent));
+    BufferLayout layout({&part, 1}, in_bytes(extent));
     for (std::size_t i = sizes.size(); i > 0; --i) {
       part = {0, static_cast<std::uint64_t>(sizes[i - 1]), in_bytes(strides[i - 1]), 0, layout.handle_};
-      layout = Layout({&part, 1}, in_bytes(extent));
+      layout = BufferLayout({&part, 1}, in_bytes(extent));
     }
     return layout;
   }
@@ -103,8 +103,8 @@ struct Options {
   int group_stride = 1;
   Stream stream{};  ///< By default, that of `on`.
   /// Of the whole input and the whole output. A range then gives only the start and the count of its data.
-  const Layout* send_layout = nullptr;
-  const Layout* receive_layout = nullptr;
+  const BufferLayout* send_layout = nullptr;
+  const BufferLayout* receive_layout = nullptr;
 };
 
 enum class Timing { blocking, nonblocking, persistent };

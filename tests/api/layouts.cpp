@@ -17,7 +17,7 @@ struct Modelled {
     return places[index % places.size()] + static_cast<std::int64_t>(index / places.size()) * extent;
   }
 
-  std::shared_ptr<Layout> layout;
+  std::shared_ptr<BufferLayout> layout;
   std::vector<std::int64_t> places;
   std::int64_t extent = 0;  ///< All places lie below it.
 };
@@ -48,7 +48,7 @@ Modelled random_layout(std::minstd_rand& random, int depth) {
     }
     made.extent += count * step + any(2);
   }
-  made.layout = std::make_shared<Layout>(parts, made.extent * width);
+  made.layout = std::make_shared<BufferLayout>(parts, made.extent * width);
   return made;
 }
 
@@ -95,8 +95,8 @@ TEST(Layouts, CopiesGoBetweenAnyTwo) {
 
 TEST(Layouts, RunsOfEveryLengthAreCopiedWhole) {
   for (std::int64_t length = 1; length <= 140; ++length) {
-    const Layout layout =
-        Layout::of_array(1, std::array{std::int64_t{9}, length}, std::array<std::int64_t, 2>{length + 1, 1});
+    const BufferLayout layout = BufferLayout::of_array(1, std::array{std::int64_t{9}, length},
+                                                       std::array<std::int64_t, 2>{length + 1, 1});
     std::vector<char> expected;
     for (int run = 0; run < 9; ++run) {
       expected.insert(expected.end(), length, 'x');
@@ -163,8 +163,8 @@ TEST(Layouts, EachBlockWithAnOffsetHasItsOwnAndTheCallKeepsThem) {
               {input.data(), output.data(), 0, counts.data(), nullptr, counts.data(), offsets.data()}};
     OwnedRequest request;
     {
-      const Layout forwards = Layout::of_array(sizeof(int), {}, {}, 2);
-      const Layout backwards = Layout::of_array(sizeof(int), {}, {}, -2);
+      const BufferLayout forwards = BufferLayout::of_array(sizeof(int), {}, {}, 2);
+      const BufferLayout backwards = BufferLayout::of_array(sizeof(int), {}, {}, -2);
       const std::array layouts{forwards.handle(), backwards.handle()};
       call.options.receive_layouts = layouts.data();
       request = call.prepare(me.comm);
@@ -193,8 +193,8 @@ TEST(Layouts, MessagesHaveThemToo) {
 TEST(Layouts, AColumnIsSummedInPlaceFromCpp) {
   run({}, [](Member& me) {
     std::array matrix{1, me.rank, 2, 3, 10 + me.rank, 4};
-    const Layout column =
-        Layout::of_array(sizeof(int), std::array<std::int64_t, 1>{2}, std::array<std::int64_t, 1>{3});
+    const BufferLayout column =
+        BufferLayout::of_array(sizeof(int), std::array<std::int64_t, 1>{2}, std::array<std::int64_t, 1>{3});
     Calls<Timing::blocking>(me.comm, {.send_layout = &column, .receive_layout = &column})
         .allreduce(std::span(&matrix[1], 2));
     EXPECT_EQ(matrix, (std::array{1, 1, 2, 3, 21, 4}));
@@ -208,15 +208,16 @@ TEST(Layouts, BadOnesAreRefused) {
     tutti_layout_free(layout);
     return status;
   };
-  const Layout apart = Layout::of_array(sizeof(int), {}, {}, 2);
+  const BufferLayout apart = BufferLayout::of_array(sizeof(int), {}, {}, 2);
   EXPECT_ERROR(create({0, 0, 4, 4}), TUTTI_ERROR_ARGUMENT, "no bytes");
   EXPECT_ERROR(create({0, 1, 0, 4, apart.handle()}), TUTTI_ERROR_ARGUMENT, "both");
   EXPECT_ERROR(create({0, UINT64_MAX, 4, 4}), TUTTI_ERROR_ARGUMENT, "overflow");
   EXPECT_ERROR(create({0, 1 << 30, std::int64_t{1} << 40, 4}), TUTTI_ERROR_ARGUMENT, "overflow");
   EXPECT_ERROR(create({0, 1, 0, 4}, INT64_MIN), TUTTI_ERROR_ARGUMENT, "overflow");
   EXPECT_THROW(
-      for (Layout layout = Layout::of_array(1, {}, {});;) {
-        layout = Layout(std::array<tutti_layout_part, 2>{{{0, 1, 0, 1}, {2, 1, 0, 0, layout.handle()}}}, 0);
+      for (BufferLayout layout = BufferLayout::of_array(1, {}, {});;) {
+        layout =
+            BufferLayout(std::array<tutti_layout_part, 2>{{{0, 1, 0, 1}, {2, 1, 0, 0, layout.handle()}}}, 0);
       },
       Error);
 

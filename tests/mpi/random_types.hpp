@@ -72,7 +72,8 @@ class RandomTypes {
     const RandomType inner = nested(depth - 1);
     const int count = 1 + any(5);
     const int length = 1 + any(any(4) == 0 ? 40 : 3);
-    const int stride = (length + any(3)) * (any(4) == 0 ? -1 : 1);
+    // Open MPI takes a stride of -1 byte for +1.
+    const int stride = (length + any(3)) * (any(4) == 0 && length * inner.extent > 1 ? -1 : 1);
     // Blocks in any order, some of them empty and some below the origin.
     std::vector<int> lengths(count);
     std::vector<int> places(count);

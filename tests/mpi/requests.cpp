@@ -102,10 +102,15 @@ void outlives_its_communicator() {
   }
 }
 
+void ignore_error(MPI_Comm* /*comm*/, int* /*code*/, ...) {}
+
 void mismatch_in_waitall() {
   MPI_Comm comm{};
   MPI_Comm_dup(MPI_COMM_WORLD, &comm);
-  MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+  MPI_Errhandler handler{};
+  MPI_Comm_create_errhandler(ignore_error, &handler);
+  MPI_Comm_set_errhandler(comm, handler);
+  MPI_Errhandler_free(&handler);
   Sum good;
   Sum bad(comm, 4 + rank);
   std::array requests{good.request, bad.request};

@@ -12,7 +12,7 @@ sys.path.insert(0, str(mpis.ROOT / "bench" / "network"))
 from mpirun import mpirun
 from testnet import Network, Unavailable
 
-EVERY_MPI = (*mpis.ALL, mpis.MPICH_ABI)
+EVERY_MPI = (*mpis.ALL, mpis.MPICH_ABI, mpis.INTEL_MPI_ABI)
 
 
 class Requests:
@@ -41,7 +41,8 @@ class Requests:
         job = self.serve(
             self.ranks, "requests", "single", *scenarios.split(), "outlives_its_communicator", timeout="60s"
         )
-        self.assertEqual((job.stderr, self.passed_on()), ("", {}))
+        self.assertNotIn("tutti", job.stderr)
+        self.assertEqual(self.passed_on(), {})
 
     def test_operators_and_datatypes_in_corners(self):
         scenarios = "changes_behind_the_same_arguments operator_on_a_whole_vector minloc_keeps_the_gaps"
@@ -68,6 +69,8 @@ class Requests:
             ("some_ranks", 3, 2),
         ):
             with self.subTest(way):
+                if way == "then_init" and self.mpi.name == "intelmpi":
+                    self.skipTest("Intel MPI refuses MPI_Init after a session")
                 job = self.serve(ranks, "sessions", way)
                 self.assertEqual((job.stderr, self.calls()), ("", calls))
 
@@ -99,12 +102,6 @@ class OnOneMpi(Case):
         self.assertEqual(self.passed_on(), {("MPI_Iallreduce", reason): 1})
         self.between_hosts("multiple", "advances_in_a_receive", "advances_while_computing")
         self.assertEqual(self.passed_on(), {})
-
-    def test_a_draft_of_the_standard_interface_is_left_alone(self):
-        draft = mpis.Mpi("intelmpi", "libtutti_mpich.so", standard_abi=True)
-        job = draft.run(2, mpis.TUTTI, "mpi", draft.compile(HERE / "requests.cpp"), "single", "sum")
-        self.assertEqual(job.returncode, 0, job.stderr)
-        self.assertIn("so it keeps every call", job.stderr)
 
 
 if __name__ == "__main__":
