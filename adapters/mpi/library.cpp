@@ -101,7 +101,8 @@ bool Library::read_interface() {
   std::string version(abi == Abi::standard ? 8192 : 0, '\0');  // MPI_MAX_LIBRARY_VERSION_STRING
   if (int length = 0; !version.empty()) Get_library_version(version.data(), &length);
   vendor = abi == Abi::openmpi || version.starts_with("Open MPI") ? Vendor::openmpi : Vendor::mpich;
-  // Intel MPI 2021.17 has two error handlers the other way round. With the wrong one, tutti would end the job.
+  // Intel MPI 2021.17 has two error handlers the other way round. With the wrong one, tutti would end the
+  // job.
   if (!version.starts_with("Intel")) return true;
   errors_return = 0x142;
   return version.starts_with("Intel(R) MPI Library 2021.17");

@@ -31,6 +31,7 @@ void FlatRun::start(const Call& call, const Binding& binding, std::uint32_t sequ
       binding.plan->sources.empty() ? CopyStrategy::Direction::one_way : CopyStrategy::Direction::exchange;
   first_ = next_ = plan.operations.data();
   end_ = first_ + plan.operations.size();
+  sends_end_ = first_ + plan.sends_end;
   messages_found_ = 0;
   has_counts_ = has_counts(call.shape.operation);
   call_ = &call;

@@ -18,6 +18,7 @@ class FlatRun {
   Attempt advance(std::uint64_t& progress);
   void stop() { is_running_ = false; }
   [[nodiscard]] bool is_running() const { return is_running_; }
+  [[nodiscard]] bool has_only_receives_left() const { return is_running_ && next_ >= sends_end_; }
   /// Frames have been taken from the links and put aside.
   void look_again() { messages_found_ = 0; }
 
@@ -59,6 +60,7 @@ class FlatRun {
   const FlatPlan::Operation* first_ = nullptr;
   const FlatPlan::Operation* next_ = nullptr;
   const FlatPlan::Operation* end_ = nullptr;
+  const FlatPlan::Operation* sends_end_ = nullptr;
   std::size_t messages_found_ = 0;  ///< Of the next operation.
 
   const Call* call_ = nullptr;

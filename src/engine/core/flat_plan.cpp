@@ -136,7 +136,7 @@ class Flattener {
     while (!ready.empty()) {
       const int index = ready.extract(ready.begin()).value().second;
       const FlatPlan::Operation& operation = plan_.operations.emplace_back(operations_[index]);
-      if (operation.action == Action::send) --sends_left_;
+      if (operation.action == Action::send && --sends_left_ == 0) plan_.sends_end = plan_.operations.size();
       if (!operation.receives.empty() && sends_left_ > 0 && sends_after(index) < sends_left_) return false;
       for_each_successor(index, [&](int successor) {
         --waits_[successor];

@@ -49,6 +49,9 @@ class CommunicatorState {
   [[nodiscard]] bool runs_flat() const { return collectives_.runs_flat(); }
   [[nodiscard]] bool has_messages() const { return !messages_.is_idle(); }
   /// A thread works on its collectives without the lock.
+  [[nodiscard]] bool only_receives_for(const Request& request) const {
+    return collectives_.only_receives_for(request);
+  }
   [[nodiscard]] bool is_unlocked() const { return collectives_.is_unlocked(); }
   [[nodiscard]] bool has_deferred_frames() const { return collectives_.has_deferred_frames(); }
   /// True if anything moved. It may let go of the lock for a while.

@@ -175,8 +175,11 @@ bool ProgressEngine::start(CommunicatorState& comm, Request& request, StreamOrde
   if (!has_callback && request.state == Request::State::idle)
     request.is_settled.store(true, std::memory_order_release);
   const bool wakes = !is_small && can_overlap_ && !is_receive && !comm.is_idle() && note_large_start();
+  // The rest of such a call is quicker than waking a thread for it, which may take the program's core.
+  const bool can_be_left = !has_callback && comm.only_receives_for(request) &&
+                           scheduler_.has_only_collectives_of(comm) && !scheduler_.peers().holds_back();
   run_callbacks(lock);
-  hand_over();
+  if (!can_be_left) hand_over();
   lock.unlock();
   if (wakes) {
     background_->wake();
