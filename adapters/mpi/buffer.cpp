@@ -18,19 +18,6 @@ SpareScratch& spare_scratch() {
   return *own;
 }
 
-void convert_region(const Region& region, std::byte* packed, bool packs) {
-  // For a few runs, the call would take longer than the copy.
-  if (region.bytes == 0 || (region.type.is_run && region.count <= 4)) {
-    for (std::int64_t i = 0; i < region.count && region.bytes > 0; ++i, packed += region.type.size) {
-      std::byte* const run = region.start() + i * region.type.extent;
-      std::memcpy(packs ? packed : run, packs ? run : packed, region.type.size);
-    }
-    return;
-  }
-  packs ? core.layout_copy(packed, nullptr, region.start(), region.layout(), region.bytes)
-        : core.layout_copy(region.start(), region.layout(), packed, nullptr, region.bytes);
-}
-
 bool has_gaps(const std::vector<Region>& regions) { return !std::ranges::all_of(regions, &Region::is_run); }
 
 std::pair<Word, Word> reach_of(const std::vector<Region>& regions) {
@@ -63,13 +50,41 @@ void Scratch::exchange_with_spare() {
   if (own.capacity_ > spare_scratch().block.capacity_) std::swap(own, spare_scratch().block);
 }
 
+void convert_region(const Region& region, std::byte* packed, bool packs) {
+  // For a few runs, a call would take longer than the copy.
+  if (region.bytes == 0 || (region.type.is_run && region.count <= 4)) {
+    for (std::int64_t i = 0; i < region.count && region.bytes > 0; ++i, packed += region.type.size) {
+      std::byte* const run = region.start() + i * region.type.extent;
+      std::memcpy(packs ? packed : run, packs ? run : packed, region.type.size);
+    }
+  } else if (int position = 0; region.needs_mpi()) {
+    void* const spread = reinterpret_cast<void*>(region.address);
+    const int count = static_cast<int>(region.count);
+    const int bytes = static_cast<int>(region.bytes);
+    packs ? pmpi.Pack(spread, count, region.type.handle, packed, bytes, &position, pmpi.alone)
+          : pmpi.Unpack(packed, bytes, &position, spread, count, region.type.handle, pmpi.alone);
+  } else {
+    packs ? core.layout_copy(packed, nullptr, region.start(), region.layout(), region.bytes)
+          : core.layout_copy(region.start(), region.layout(), packed, nullptr, region.bytes);
+  }
+}
+
 bool copy_region(const Region& from, const Region& to) {
   const std::int64_t bytes = std::min(from.bytes, to.bytes);
-  // The two may overlap.
-  const Memory packed = allocate(bytes);
+  if (bytes == 0) return true;
+  // Only the elements that the bytes reach: an upper bound may be more than the buffer holds.
+  const auto reached = [&](const Region& all) {
+    return region_of(all.address, (bytes - 1) / all.type.size + 1, all.type);
+  };
+  const Region source = reached(from);
+  const Region target = reached(to);
+  const Memory packed = allocate(source.bytes + target.bytes);
   if (!packed) return false;
-  core.layout_copy(packed.get(), nullptr, from.start(), from.layout(), bytes);
-  core.layout_copy(to.start(), to.layout(), packed.get(), nullptr, bytes);
+  std::byte* const result = packed.get() + source.bytes;
+  convert_region(source, packed.get(), true);
+  if (target.bytes > bytes) convert_region(target, result, true);
+  std::memcpy(result, packed.get(), bytes);
+  convert_region(target, result, false);
   return true;
 }
 
@@ -77,9 +92,12 @@ bool Buffer::is_valid() const {
   return std::ranges::all_of(regions, [](const Region& region) { return region.bytes >= 0; });
 }
 
+bool Buffer::needs_mpi() const { return std::ranges::any_of(regions, &Region::needs_mpi); }
+
 bool Buffer::is_readable() const {
-  return std::ranges::all_of(
-      regions, [](const Region& region) { return region.is_run() || region.type.layout != nullptr; });
+  return std::ranges::all_of(regions, [](const Region& region) {
+    return !region.needs_mpi() || (region.type.handle != 0 && region.bytes <= INT32_MAX);
+  });
 }
 
 bool Buffer::interleaves(const Buffer& other) const {
@@ -99,7 +117,7 @@ bool Buffer::place(bool copies) {
     if (region.bytes > 0) lowest = std::min(lowest, reinterpret_cast<Word>(region.start()));
   }
   has_layouts_ = has_gaps(regions);
-  is_copied_ = total > 0 && (copies || (has_layouts_ && total <= most_packed));
+  is_copied_ = total > 0 && (copies || (has_layouts_ && (total <= most_packed || needs_mpi())));
   has_layouts_ &= !is_copied_;
   if (is_copied_ && !copy_.reserve(total)) return false;
   data_ = is_copied_ ? copy_.data() : total == 0 ? nullptr : reinterpret_cast<std::byte*>(lowest);

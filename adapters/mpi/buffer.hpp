@@ -51,6 +51,8 @@ struct Region {
   }
   [[nodiscard]] std::byte* start() const { return reinterpret_cast<std::byte*>(address + type.start); }
   [[nodiscard]] const tutti_layout* layout() const { return is_run() ? nullptr : type.layout; }
+  /// Whether only MPI can pack it, since tutti cannot read its type.
+  [[nodiscard]] bool needs_mpi() const { return !is_run() && type.layout == nullptr; }
   /// Of `blocks` equal ones.
   [[nodiscard]] Region block(int index, int blocks) const {
     return {address + static_cast<Word>(count / blocks * index * type.extent), count / blocks, type,
@@ -79,6 +81,8 @@ inline Region region_of(Word address, std::int64_t count, const Datatype& type) 
   return region;
 }
 
+/// Packs it, or unpacks into it.
+void convert_region(const Region& region, std::byte* packed, bool packs);
 /// As many bytes as both have. The rest of `to` stays as it is. False if memory is short.
 bool copy_region(const Region& from, const Region& to);
 
@@ -109,7 +113,8 @@ class Buffer {
   }
 
   [[nodiscard]] bool is_valid() const;
-  /// Whether tutti has a layout for each type that needs one.
+  [[nodiscard]] bool needs_mpi() const;
+  /// False if a region needs MPI, and is more than that can pack.
   [[nodiscard]] bool is_readable() const;
   /// Whether its bytes lie among the other's, as far as their first and last addresses tell.
   [[nodiscard]] bool interleaves(const Buffer& other) const;

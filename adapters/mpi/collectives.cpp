@@ -35,6 +35,7 @@ Reason translate(const Invocation& call, Mirror& mirror, Translation& translatio
                         : is_among_neighbours(kind) ? translate_among_neighbours(call, mirror, translation)
                                                     : translate_movement(call, mirror, translation);
   if (reason != Reason::none || call.entry.style == Style::blocking) return reason;
+  if (mirror.outlives_job) return Reason::session;
   // The program may be anywhere while the call runs, so tutti's own thread must be able to do all of it.
   const bool uses_mpi = mirror.spans_hosts ? policy.uses_mpi_between_hosts : policy.uses_mpi_within_hosts;
   if (uses_mpi && !policy.advances_over_mpi) return Reason::transport_thread;

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 
 #include "preload.hpp"
@@ -16,6 +17,10 @@ Word status_in(Word statuses, int index) {
              : statuses + static_cast<Word>(index) * pmpi.status_ints * sizeof(int);
 }
 
+void set_error(Word status, int error) {
+  if (status != pmpi.status_ignore) reinterpret_cast<int*>(status)[pmpi.status_source + 2] = error;
+}
+
 /// A collective's status says nothing.
 void make_empty(Word status) {
   if (int done = 0; status != pmpi.status_ignore) pmpi.Request_get_status(pmpi.no_request, &done, status);
@@ -26,12 +31,8 @@ void make_empty(Word status) {
 int with_errors(int code, Word statuses, int count, std::span<const std::pair<int, int>> errors) {
   if (errors.empty()) [[likely]]
     return code;
-  const auto set_error = [&](int index, int error) {
-    if (statuses != pmpi.status_ignore)
-      reinterpret_cast<int*>(status_in(statuses, index))[pmpi.status_source + 2] = error;
-  };
-  for (int index = 0; index < count && code == 0; ++index) set_error(index, 0);
-  for (const auto& [index, error] : errors) set_error(index, error);
+  for (int index = 0; index < count && code == 0; ++index) set_error(status_in(statuses, index), 0);
+  for (const auto& [index, error] : errors) set_error(status_in(statuses, index), error);
   return pmpi.error_in_status;
 }
 
@@ -142,8 +143,7 @@ class RequestArray {
     int flag = 0;
     switch (call_.entry.call) {
       case Call::Waitall:
-        for (const auto& [index, request] : own_) request->wait();
-        return end_all(ask(), call_.words[2]);
+        return wait_all(call_.words[2]);
       case Call::Testall:
       case Call::Request_get_status_all:
         return test_all(*first, call_.words[3]);
@@ -181,15 +181,55 @@ class RequestArray {
   int end_all(int code, Word statuses) const {
     std::vector<std::pair<int, int>> errors;
     for (const auto& [index, request] : own_) {
+      if (code != 0) set_error(status_in(statuses, index), 0);
       if (const int error = end(index, *request); error != 0) errors.emplace_back(index, error);
     }
     return with_errors(code, statuses, count_, errors);
   }
 
-  int test_all(int& flag, Word statuses) const {
+  [[nodiscard]] bool has_others() const {
+    for (int index = 0; index < count_; ++index) {
+      if (pmpi.handle_in(others(), index) != pmpi.no_request) return true;
+    }
+    return false;
+  }
+
+  [[nodiscard]] bool test_own() const {
+    bool all = true;
+    for (const auto& [index, request] : own_) all &= request->test();
+    return all;
+  }
+
+  /// Some of MPI's requests, such as MPICH's for files, advance only while they are waited for. So this
+  /// thread soon goes to those, and leaves tutti's to the background thread meanwhile.
+  int wait_all(Word statuses) const {
+    if (has_others()) {
+      const auto limit = std::chrono::steady_clock::now() + std::chrono::milliseconds(1);
+      while (!test_own() && std::chrono::steady_clock::now() < limit) keep_mpi_moving();
+    }
+    const int code = ask_about_others();
+    for (const auto& [index, request] : own_) request->wait();
+    return end_all(code, statuses);
+  }
+
+  /// Likewise for a test, which must end none of them. So it includes a receive that nothing matches.
+  void advance_others() {
+    Handle receive = 0;
+    if (call_.entry.call != Call::Testall || !has_others() ||
+        pmpi.Irecv(nullptr, 0, pmpi.byte, 0, 0, pmpi.alone, &receive) != 0)
+      return keep_mpi_moving();
+    int flag = 0;
+    Status status;
+    pmpi.set_handle(pmpi.address_in(others(), hidden_.front()), receive);
+    pmpi.Testall(count_, others(), &flag, pmpi.status_ignore);
+    pmpi.Cancel(&receive);
+    pmpi.Wait(&receive, &status);
+  }
+
+  int test_all(int& flag, Word statuses) {
     flag = 0;
-    if (!std::ranges::all_of(own_, [](const auto& own) { return own.second->test(); })) {
-      keep_mpi_moving();
+    if (!test_own()) {
+      advance_others();
       return 0;
     }
     const int code = ask_about_others();
@@ -223,6 +263,7 @@ class RequestArray {
       if (!request->is_active() || !request->test()) continue;
       indices[ended] = index;
       make_empty(status_in(statuses, ended));
+      if (code != 0) set_error(status_in(statuses, ended), 0);
       if (const int error = end(index, *request); error != 0) errors.emplace_back(ended, error);
       ++ended;
     }

@@ -37,7 +37,6 @@ bool is_fortran_binding(void* caller) {
 }  // namespace
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define TUTTI_WORDS_0(type)
 #define TUTTI_WORDS_1(type) type w1
 #define TUTTI_WORDS_2(type) TUTTI_WORDS_1(type), type w2
 #define TUTTI_WORDS_3(type) TUTTI_WORDS_2(type), type w3
@@ -83,7 +82,6 @@ bool is_fortran_binding(void* caller) {
 // clang-format off
 TUTTI_FOR_ALL(Init, 2, initialise(call))
 TUTTI_FOR_ALL(Init_thread, 4, initialise(call))
-TUTTI_FOR_ALL(Finalize, 0, finalize(call))
 TUTTI_FOR_PROGRAM(Session_init, Session_init, 3, begin_session(call), Style::blocking)
 TUTTI_FOR_PROGRAM(Session_finalize, Session_finalize, 1, end_session(call), Style::blocking)
 

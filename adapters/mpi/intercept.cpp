@@ -5,6 +5,7 @@
 #include "policy.hpp"
 #include "preload.hpp"
 #include "requests.hpp"
+#include "sessions.hpp"
 
 namespace tutti::mpi {
 namespace {
@@ -95,7 +96,11 @@ int construct(const Invocation& call, Word made) {
       policy.always_passed[0] == Reason::device_buffers)
     return code;
   Mirror* mirror = mirror_of(pmpi.handle_in(made, 0), code);
-  if (mirror != nullptr && mirror->passes == Reason::not_set_up) set_up(*mirror, policy.deterministic, code);
+  if (mirror == nullptr || mirror->passes != Reason::not_set_up) return code;
+  const Mirror* parent =
+      call.entry.call == Call::Comm_create_from_group ? nullptr : mirror_of(pmpi.handle(call.words[0]), code);
+  mirror->outlives_job = parent != nullptr ? parent->outlives_job : !has_own_session();
+  set_up(*mirror, policy.deterministic, code);
   return code;
 }
 

@@ -52,7 +52,7 @@ namespace tutti::mpi {
 #define TUTTI_ENUMERATE(name, ...) name,
 enum class Call : std::uint8_t {
   Barrier, TUTTI_COLLECTIVES(TUTTI_ENUMERATE) TUTTI_COMPLETIONS(TUTTI_ENUMERATE) TUTTI_CONSTRUCTORS(TUTTI_ENUMERATE)
-  Comm_create_from_group, Init, Init_thread, Finalize, Session_init, Session_finalize, Comm_free, Comm_disconnect,
+  Comm_create_from_group, Init, Init_thread, Session_init, Session_finalize, Comm_free, Comm_disconnect,
   Start, Startall, Request_free, Cancel, Type_free, Op_free
 };
 #undef TUTTI_ENUMERATE

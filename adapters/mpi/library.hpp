@@ -76,6 +76,7 @@ using DeleteAttribute = int(Handle object, int key, void* value, void* context);
   X(Request_free, Handle*)                                                                        \
   X(Request_get_status, Handle, int*, Word)                                                       \
   X(Start, Word)                                                                                  \
+  X(Testall, int, Word, int*, Word)                                                               \
   X(Test, Handle*, int*, Status*)                                                                 \
   X(Testany, int, Word, int*, int*, Word)                                                         \
   X(Testsome, int, Word, int*, int*, Word)                                                        \
@@ -89,6 +90,7 @@ using DeleteAttribute = int(Handle object, int key, void* value, void* context);
   X(Type_get_true_extent_x, Handle, std::int64_t*, std::int64_t*)                                 \
   X(Type_set_attr, Handle, int, void*)                                                            \
   X(Type_size_x, Handle, std::int64_t*)                                                           \
+  X(Unpack, const void*, int, int*, void*, int, Handle, Handle)                                   \
   X(Wait, Handle*, Status*)
 
 /// Those of MPI 4, which are null if the library lacks them.

@@ -32,6 +32,7 @@ struct Mirror {
   int size = 0;
   bool spans_hosts = false;
   bool has_rdma = false;       ///< All of its hosts.
+  bool outlives_job = false;   ///< Its communicator is of a session, and MPI_Finalize ends the job.
   bool leaves_floats = false;  ///< MPI has reduced floats, in a call that need not wait for all ranks.
   std::vector<int> members;    ///< Their ranks in the world.
   std::int64_t id = 0;  ///< The same on all members, and on no other mirror. Zero if it must not serve again.

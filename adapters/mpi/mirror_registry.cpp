@@ -53,6 +53,7 @@ void release(Mirror& mirror) {
   if (!mirror.refusals.empty()) mirror.id = 0;
   mirror.refusals.clear();
   ++freed_objects;
+  mirror.outlives_job = false;
   mirror.topology.reset();
   mirror.handle = 0;
   // It holds the job.
@@ -215,6 +216,7 @@ Mirror& agree_on_mirror(Mirror& mirror, Handle comm, Wish wish, int& code) {
 Mirror& set_up(Mirror& mirror, bool needed, int& code) {
   const Handle comm = mirror.handle;
   Mirror& agreed = agree_on_mirror(mirror, comm, needed ? Wish::needed : Wish::unless_many, code);
+  agreed.outlives_job = mirror.outlives_job;
   if (&agreed != &mirror) attach(agreed, comm);
   return agreed;
 }

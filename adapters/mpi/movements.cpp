@@ -192,8 +192,8 @@ bool copy_on_one_rank(const Invocation& call, Mirror& mirror) {
     return false;
   const Region& from = translation.send.regions[0];
   const Region& to = translation.receive.regions[0];
-  return !(from.is_run() && to.is_run()) && translation.send.is_readable() &&
-         translation.receive.is_readable() && !translation.send.interleaves(translation.receive) &&
+  return !(from.is_run() && to.is_run()) && !from.needs_mpi() && !to.needs_mpi() &&
+         !translation.send.interleaves(translation.receive) &&
          core.layout_copy(to.start(), to.layout(), from.start(), from.layout(), to.bytes) == TUTTI_SUCCESS;
 }
 

@@ -56,7 +56,8 @@ class NeighbourReader {
       : call_(call), topology_(topology), to_(translation) {}
 
   /// False if MPI would refuse it.
-  bool read(bool sends, bool by_direction) {
+  bool read(bool sends, EdgeOrder order) {
+    const bool by_direction = order == EdgeOrder::by_direction;
     const std::vector<int>& peers = sends ? topology_.destinations : topology_.sources;
     read_edges(sends, static_cast<int>(peers.size()));
     std::vector<Region>& blocks = (sends ? to_.send : to_.receive).set_blocks();
@@ -70,6 +71,7 @@ class NeighbourReader {
         if (edge.bytes < 0) return false;
         if (edge.bytes > 0) to_.edges_of_rank.push_back(&edge);
       }
+      if (order == EdgeOrder::reversed) std::ranges::reverse(to_.edges_of_rank);
       blocks[rank] = to_.edges_of_rank.empty() ? Region()
                      : to_.edges_of_rank.size() == 1
                          ? *to_.edges_of_rank.front()
@@ -114,8 +116,7 @@ Reason translate_among_neighbours(const Invocation& call, Mirror& mirror, Transl
   const EdgeOrder order = edge_order_of(call.entry, topology.is_cartesian);
   if (order == EdgeOrder::unknown) return Reason::edge_order;
   NeighbourReader reader(call, topology, translation);
-  if (!reader.read(true, false) || !reader.read(false, order == EdgeOrder::by_direction))
-    return Reason::invalid;
+  if (!reader.read(true, EdgeOrder::as_listed) || !reader.read(false, order)) return Reason::invalid;
   Region& sent = translation.send.regions[mirror.rank];
   Region& received = translation.receive.regions[mirror.rank];
   if (sent.bytes != received.bytes) [[unlikely]]

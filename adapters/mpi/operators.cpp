@@ -184,13 +184,15 @@ void ProgramOperator::apply(const void* left, void* right, std::uint64_t count, 
   if (type.is_contiguous()) return reduce(left, right, total);
   for (std::int64_t done = 0; done < total; done += own.batch_) {
     const std::int64_t elements = std::min(own.batch_, total - done);
-    const std::int64_t bytes = elements * type.size;
+    const auto operand = [&](int index) {
+      return Region{reinterpret_cast<Word>(own.operands_[index]) - type.start, elements, type,
+                    elements * type.size};
+    };
     std::byte* const result = static_cast<std::byte*>(right) + done * type.size;
-    core.layout_copy(own.operands_[0], type.layout, static_cast<const std::byte*>(left) + done * type.size,
-                     nullptr, bytes);
-    core.layout_copy(own.operands_[1], type.layout, result, nullptr, bytes);
+    convert_region(operand(0), static_cast<std::byte*>(const_cast<void*>(left)) + done * type.size, false);
+    convert_region(operand(1), result, false);
     reduce(own.operands_[0], own.operands_[1], elements);
-    core.layout_copy(result, nullptr, own.operands_[1], type.layout, bytes);
+    convert_region(operand(1), result, true);
   }
 }
 

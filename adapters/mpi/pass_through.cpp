@@ -22,6 +22,7 @@ constexpr std::array reason_texts{
     "a setting forces direct",
     "it has no data",
     "some blocks are empty, and MPI does not wait for them",
+    "its session may outlast MPI_Finalize, which ends tutti",
     "it must advance over MPI's messages, which tutti's own thread may not send here",
     "tutti's own thread may not run the program's operator without MPI_THREAD_MULTIPLE",
     "between these hosts, tutti is no faster at such a call",

@@ -25,6 +25,7 @@ enum class Reason : std::uint8_t {
   forced,
   empty,
   empty_block,
+  session,
   transport_thread,
   operator_thread,
   no_gain,

@@ -1,5 +1,9 @@
 #include "preload.hpp"
 
+#include <unistd.h>
+
+#include <cstdlib>
+
 #include "checks.hpp"
 #include "collectives.hpp"
 #include "job.hpp"
@@ -15,7 +19,7 @@ namespace {
 enum class Stage : std::uint8_t { untried, tried, starting };
 constinit std::atomic<Stage> stage = Stage::untried;
 constinit std::atomic<bool> has_world = false;
-constinit std::atomic<int> open_sessions = 0;  ///< The program's. MPI_Init opens one too.
+constinit std::atomic<int> open_sessions = 0;  ///< The program's.
 constinit Handle probed = 0;  ///< A private communicator of the job, on which nothing is sent.
 
 bool on_any_rank(bool condition) {
@@ -34,6 +38,13 @@ void finish(void* /*context*/) {
   destroy_mirrors();
   pmpi.Comm_free(&pmpi.alone);
   pmpi.Comm_free(&probed);
+}
+
+/// A rank's last session may end long before another's, and it may open more. So the job lasts as long as the
+/// process. After a failure it is for the launcher to end the other ranks.
+void finish_at_exit(int status, void* parent) {
+  if (status == 0 && open_sessions == 0 && reinterpret_cast<std::intptr_t>(parent) == getpid())
+    close_own_session();
 }
 
 /// The user has been told why, so `tutti mpi` need not guess.
@@ -128,6 +139,8 @@ int start(Handle comm) {
         "TUTTI_MPI_HOST_BUFFERS=1");
   }
   at_finalize(finish, nullptr);
+  if (has_own_session())
+    on_exit(finish_at_exit, reinterpret_cast<void*>(static_cast<std::intptr_t>(getpid())));
   serving = true;
   return 0;
 }
@@ -160,10 +173,6 @@ int start_if_first(Handle comm) {
   return code;
 }
 
-void close_session() {
-  if (--open_sessions == 0 && has_own_session()) close_own_session();
-}
-
 }  // namespace
 
 void keep_mpi_moving() {
@@ -177,20 +186,12 @@ int initialise(const Invocation& call) {
   const bool is_first = !has_world.exchange(true);
   const int code = call.pass();
   if (code != 0 || !is_first) return code;
-  ++open_sessions;
   if (pmpi.abi != Abi::unknown) return start_if_first(pmpi.world);
   print_log("warning", std::string(pmpi.path) +
                            " has neither Open MPI's binary interface, nor MPICH's, nor the "
                            "standard one, so it keeps every call");
   notify_monitor("started");
   return stay_inactive();
-}
-
-int finalize(const Invocation& call) {
-  // A profiler behind this library calls it again.
-  static constinit std::atomic<bool> has_begun = false;
-  if (has_world && !has_begun.exchange(true)) close_session();
-  return call.pass();
 }
 
 int begin_session(const Invocation& call) {
@@ -200,8 +201,9 @@ int begin_session(const Invocation& call) {
 }
 
 int end_session(const Invocation& call) {
-  if (call.words[0] != 0) close_session();
-  return call.pass();
+  const int code = call.pass();
+  if (code == 0) --open_sessions;
+  return code;
 }
 
 int start_in_session(Handle comm) {

@@ -1,5 +1,5 @@
 // The preload's life: from MPI_Init to MPI_Finalize, or from a session's first communicator to the end of the
-// last session. Each function that takes a call passes it on, and returns MPI's error code.
+// process. Each function that takes a call passes it on, and returns MPI's error code.
 #pragma once
 
 #include "invocation.hpp"
@@ -11,7 +11,6 @@ inline constinit std::atomic<bool> serving = false;
 
 /// MPI_Init or MPI_Init_thread.
 int initialise(const Invocation& call);
-int finalize(const Invocation& call);
 int begin_session(const Invocation& call);
 int end_session(const Invocation& call);
 /// Collective, for a communicator that was made from a group. Without MPI_Init, the first becomes tutti's

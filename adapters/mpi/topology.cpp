@@ -61,6 +61,7 @@ Edges try_edges(const Entry& entry, Handle comm) {
   pmpi.Comm_free(&comm);
   return received == Edges{0, 1, 2, 3}                   ? EdgeOrder::as_listed
          : received == Edges{1, 0, 3, 2} && is_cartesian ? EdgeOrder::by_direction
+         : received == Edges{3, 2, 1, 0}                 ? EdgeOrder::reversed
                                                          : EdgeOrder::unknown;
 }
 

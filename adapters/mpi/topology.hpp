@@ -22,6 +22,7 @@ enum class EdgeOrder : std::uint8_t {
   as_listed,
   by_direction,  ///< What is sent up a dimension is received from below, as the standard has said since
                  ///< MPI 4.
+  reversed,
   unknown,
 };
 

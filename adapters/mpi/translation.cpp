@@ -49,9 +49,9 @@ bool Translation::describe_function() {
 
 const char* Translation::place(bool copies) {
   constexpr const char* no_memory = "there is no memory for a packed copy of the data";
-  if (!send.is_readable() || !receive.is_readable() ||
-      (op.programs != 0 && send.regions[0].type.layout == nullptr))
-    return "a datatype is nested over 1,000 deep, or was made in a way that tutti does not know";
+  if (!send.is_readable() || !receive.is_readable())
+    return "a datatype is nested over 1,000 deep, and its block has over 2 GiB or shares a neighbour with "
+           "another";
   if (!send.place(copies || sides_interleave()) || !receive.place(copies || copies_output)) return no_memory;
   const bool is_whole = entry->call == Call::Bcast;
   const Side input = own == Own::in_receive       ? receive.side_of_block(rank, ranks)

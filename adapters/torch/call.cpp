@@ -229,7 +229,7 @@ Side Call::read(const at::Tensor& tensor, bool in_place) {
 Side Call::place_blocks(at::TensorList blocks, int ranks, auto&& place_block) {
   if (std::ssize(blocks) != ranks)
     refuse("the list has ", blocks.size(), " tensors, but the group has ", ranks, " ranks");
-  has_lists_ = true;
+  expect_lists();
   std::vector<std::uint64_t>& counts = arrays_.emplace_front();
   std::vector<std::uint64_t>& offsets = arrays_.emplace_front();
   std::uintptr_t lowest = UINTPTR_MAX;

@@ -43,6 +43,9 @@ class Call {
   Side update(const at::Tensor& tensor) { return place_output(tensor, true); }
   /// With `in_place`, the caller has seen that the overlap with the output is one that tutti accepts.
   Side read(const at::Tensor& tensor, bool in_place = false);
+  /// Before any tensor of a call that has a list. Its tensors lie anywhere, so no layout can be told apart
+  /// from them.
+  void expect_lists() { has_lists_ = true; }
   Side write_blocks(at::TensorList blocks, int ranks);
   Side read_blocks(at::TensorList blocks, int ranks);
   /// Cuts a side along the tensor's first dimension; evenly if there are no `lengths`.

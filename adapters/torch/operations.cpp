@@ -51,6 +51,7 @@ void collect(Call& call, std::optional<at::TensorList> blocks, const at::Tensor&
 /// For reduce_scatter, and for scatter, where only the root has `blocks`.
 void spread(Call& call, const at::Tensor& own, std::optional<at::TensorList> blocks, int rank, int ranks) {
   call.begin_entry(own);
+  if (blocks) call.expect_lists();
   const Side receive = call.write(own);
   const Side send = blocks ? call.read_blocks(*blocks, ranks) : Side();
   if (blocks) check_own_block(call, *blocks, own, rank);

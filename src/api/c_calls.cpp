@@ -84,7 +84,7 @@ tutti_status tutti_request_start(tutti_request* request) {
     const std::shared_ptr<Communicator> kept = request->has_callback ? request->communicator : nullptr;
     if (!request->started) request->started = true;
     bool waits = !request->has_callback && request->call.binder->settings().synchronous &&
-                 is_collective(request->call.shape.operation);
+                 !request->call.mpi_semantics.adds_no_waits && is_collective(request->call.shape.operation);
     StreamOrder order;
     if (request->call.device != nullptr) [[unlikely]] {
       order = request->take_place_in_stream();

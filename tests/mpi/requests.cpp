@@ -228,6 +228,46 @@ void halo_in_one_array() {
   MPI_Comm_free(&line);
 }
 
+/// Too deep for a layout.
+void deeply_nested_type() {
+  constexpr int depth = 1100;
+  MPI_Datatype type = MPI_INT;
+  for (MPI_Aint i = 1; i < depth; ++i) {
+    MPI_Datatype inner = type;
+    MPI_Type_create_struct(2, std::array{1, 1}.data(), std::array<MPI_Aint, 2>{0, 8 * i}.data(),
+                           std::array<MPI_Datatype, 2>{inner, MPI_INT}.data(), &type);
+    if (i > 1) MPI_Type_free(&inner);
+  }
+  MPI_Type_commit(&type);
+  std::vector<int> data(std::size_t{2} * depth, rank);
+  MPI_Bcast(data.data(), 1, type, 1, MPI_COMM_WORLD);
+  CHECK(data[2 * depth - 2] == 1 && data[1] == rank);
+  MPI_Type_free(&type);
+}
+
+/// MPICH advances a file's request only while that is tested or waited for.
+void beside_a_file() {
+  MPI_File file{};
+  MPI_File_open(MPI_COMM_WORLD, "written", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+  for (const bool waits : {true, false}) {
+    MPI_Datatype spread{};
+    MPI_Type_create_resized(MPI_INT, 0, size * static_cast<MPI_Aint>(sizeof(int)), &spread);
+    MPI_Type_commit(&spread);
+    MPI_File_set_view(file, rank * static_cast<MPI_Offset>(sizeof(int)), MPI_INT, spread, "native",
+                      MPI_INFO_NULL);
+    MPI_Type_free(&spread);
+    const std::vector<int> data(100, rank);
+    std::array<MPI_Request, 2> requests{};
+    MPI_File_iwrite_all(file, data.data(), 100, MPI_INT, requests.data());
+    if (rank > 0) MPI_Wait(requests.data(), MPI_STATUS_IGNORE);
+    MPI_Ibarrier(MPI_COMM_WORLD, &requests[1]);
+    for (int done = waits ? 1 : 0; done == 0;) MPI_Testall(2, requests.data(), &done, MPI_STATUSES_IGNORE);
+    MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE);
+    CHECK(requests[0] == MPI_REQUEST_NULL && requests[1] == MPI_REQUEST_NULL);
+  }
+  MPI_File_close(&file);
+}
+
 /// The preload has these whether or not the MPI does.
 void later_functions() {
   const auto find = [](const char* name) { return dlsym(RTLD_DEFAULT, name); };
@@ -271,6 +311,8 @@ int main(int argc, char** argv) {
       {"operator_on_a_whole_vector", operator_on_a_whole_vector},
       {"minloc_keeps_the_gaps", minloc_keeps_the_gaps},
       {"halo_in_one_array", halo_in_one_array},
+      {"deeply_nested_type", deeply_nested_type},
+      {"beside_a_file", beside_a_file},
       {"later_functions", later_functions}};
   int level = 0;
   main_thread = std::this_thread::get_id();

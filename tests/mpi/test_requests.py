@@ -47,13 +47,23 @@ class Requests:
     def test_operators_and_datatypes_in_corners(self):
         scenarios = "changes_behind_the_same_arguments operator_on_a_whole_vector minloc_keeps_the_gaps"
         self.serve(
-            self.ranks, "requests", "single", *scenarios.split(), "halo_in_one_array", "later_functions"
+            self.ranks,
+            "requests",
+            "single",
+            *scenarios.split(),
+            "halo_in_one_array",
+            "deeply_nested_type",
+            "later_functions",
         )
         reason = "tutti's own thread may not run the program's operator without MPI_THREAD_MULTIPLE"
         self.assertEqual(
             self.passed_on(),
             {("MPI_Iallreduce", reason): 1, ("MPI_Iallgatherv", "the communicator has one rank"): 1},
         )
+
+    def test_they_mix_with_the_requests_of_a_file(self):
+        job = self.mpi.run(2, *self.words("requests", "single", "beside_a_file"), cwd=self.folder)
+        self.assertEqual((job.returncode, self.calls()), (0, 2), job.stderr)
 
     def test_a_mismatch_shows_in_the_status(self):
         job = self.serve(2, "requests", "single", "mismatch_in_waitall")
@@ -65,7 +75,7 @@ class Requests:
         for way, ranks, calls in (
             ("only", 2, 4),
             ("then_init", 2, 5),
-            ("after_init", 2, 5),
+            ("after_init", 2, 3),
             ("some_ranks", 3, 2),
         ):
             with self.subTest(way):
@@ -84,6 +94,11 @@ class OnOneMpi(Case):
             self.serve(3, "requests", "single", "sum", allreduce=rule)
             reason = "the algorithm that a setting names cannot serve it"
             self.assertEqual(self.passed_on(), {("MPI_Iallreduce", reason): 1})
+
+    def test_starting_does_not_wait_even_if_oneccl_is_told_to(self):
+        words = self.words("requests", "single", "starting_waits_for_nobody", timeout="20s")
+        job = self.mpi.run(2, *words, settings={"CCL_OP_SYNC": "1"})
+        self.assertEqual(job.returncode, 0, job.stderr)
 
     def between_hosts(self, level, *scenarios):
         try:

@@ -390,6 +390,14 @@ def test_large_tensors_with_gaps_are_used_where_they_lie():
         check(swapped, torch.cat([one.chunk(RANKS)[rank] for one in inputs]))
         check(part, sum(inputs).chunk(RANKS)[rank])
 
+        # The output lies between the tensors of a list.
+        wide = torch.full((200 * (RANKS + 1), 305), -7.0)
+        parts = [wide[200 * at :].view(-1)[: 200 * 300].view(200, 300) for at in (0, 2, 3)]
+        for one, rows_of_rank in zip(parts, own.chunk(RANKS), strict=True):
+            one.copy_(rows_of_rank)
+        dist.reduce_scatter(wide[200:400, 2:-3], parts)
+        same(wide[200:400, 2:-3], sum(inputs).chunk(RANKS)[rank])
+
         # The input lies within the output.
         whole = columns(torch.cat([own] * RANKS))
         dist.all_gather_into_tensor(whole, whole.chunk(RANKS)[rank])
