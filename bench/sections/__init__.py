@@ -17,6 +17,7 @@ SECTIONS: dict[str, Callable[[Context], list[str]]] = {
     "ddp": pytorch.ddp,
     "training-network": pytorch.training_network,
     "preload": mpi.preload,
+    "preload-calls": mpi.preload_calls,
     "preload-network": mpi.preload_network,
     "programs": mpi.programs,
     "applications": mpi.applications,

@@ -117,6 +117,32 @@ def preload(context: Context) -> list[str]:
     ]
 
 
+def preload_calls(context: Context) -> list[str]:
+    """the same for requests, other operators, neighbours and derived datatypes"""
+
+    def measure(operations: str, sizes: str) -> Comparison:
+        words = [
+            "--operations",
+            operations,
+            "--sizes",
+            sizes,
+            "--preload",
+            "--peers",
+            "openmpi,mpich,intelmpi",
+        ]
+        return read_comparison(versus(context, *words))
+
+    calls = measure("iallreduce,ialltoall,minloc,user_operator,halo,strided,records", "8,1K,16K,256K,4M")
+    cubes = measure("transpose", "512K,4M,32M,256M")
+    output = versus(context, "--operations", "passed", "--sizes", "8", "--preload", "--peers", "openmpi")
+    alone, passed = map(float, matches(r"^ +8 B +\S+ +\S+ +\S+ +(\S+) +(\S+)", output)[0])
+    return [
+        table(["2 ranks", "Geometric mean", *calls.sizes], calls.rows_with_means()),
+        table(["2 ranks", "Geometric mean", *cubes.sizes], cubes.rows_with_means()),
+        f"A call that is passed on takes {(passed - alone) * 1000:.0f} ns more.",
+    ]
+
+
 def preload_network(context: Context) -> list[str]:
     """the same on the test network"""
     even = compare(context, COLLECTIVES, "8,1K,16K", "--preload", "--network", "even")

@@ -52,6 +52,12 @@ class Models(unittest.TestCase):
     def test_threads_that_share_the_work(self):
         self.check("driving.pml")
 
+    def test_work_without_the_lock(self):
+        self.check("unlocking.pml")
+
+    def test_two_calls_under_way(self):
+        self.check("window.pml")
+
 
 if __name__ == "__main__":
     unittest.main()
