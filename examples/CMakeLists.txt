@@ -1,4 +1,4 @@
-foreach(source first.cpp first.c uneven.c demo.cpp overlap.cpp recover.cpp from_gcl.cpp)
+foreach(source first.cpp first.c uneven.c demo.cpp overlap.cpp column.cpp recover.cpp from_gcl.cpp)
   string(REGEX REPLACE "\\.cpp$" "" name ${source})
   string(REPLACE "." "_" name ${name})
   add_executable(example_${name} ${source})

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "collectives.hpp"
+#include "edge_order.hpp"
 #include "policy.hpp"
 #include "regions.hpp"
 
