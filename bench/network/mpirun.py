@@ -53,6 +53,7 @@ def mpirun(
     words: Sequence[str],
     ranks_per_host: int = 1,
     oversubscribed: bool = True,
+    *,
     prefix: Path | None = None,
     **options: Any,
 ) -> Iterator["subprocess.Popen[str]"]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from grid import KIB, Case, Record
 from mpirun import mpirun
@@ -48,7 +49,7 @@ def mpi_job(network: Network, program: Path, case: Case, forcing: bool) -> Itera
     with ExitStack() as job:
 
         def start(shared_file: str) -> Processes:
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             return [
                 job.enter_context(
                     mpirun(OPEN_MPI, network, [*words, str(program), shared_file], 1, True, **pipes)

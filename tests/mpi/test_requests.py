@@ -1,11 +1,11 @@
-"""Non-blocking and persistent collectives, operators, neighbours, sessions and the standard binary interface."""
+"""Requests, operators, neighbours, sessions and the standard binary interface, through the preload."""
 
 import subprocess
 import sys
 import unittest
 
 import mpis
-from served import HERE, Case, for_each_mpi
+from served import Case, for_each_mpi
 
 sys.path.insert(0, str(mpis.ROOT / "bench" / "network"))
 
@@ -29,7 +29,7 @@ class Requests:
             for ranks, level in ((2, "multiple"), (self.ranks + 2 * mpis.FULL, "single")):
                 rounds = 10 if self.mpi.name == "mpich" and ranks > 2 else 200 if mpis.FULL else 60
                 with self.subTest(seed=seed, ranks=ranks):
-                    # The MPIs themselves can hang where ranks use different datatypes, so none may get a call.
+                    # The MPIs can hang where ranks use different datatypes, so none may get a call.
                     self.serve(ranks, "mixes", seed * 10 + ranks, rounds, level, tuner="off")
                     self.assertEqual(self.passed_on(), {})
                     self.assertGreater(self.calls(), 2 * rounds)
