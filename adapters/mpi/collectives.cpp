@@ -36,9 +36,8 @@ Reason translate(const Invocation& call, Mirror& mirror, Translation& translatio
                                                     : translate_movement(call, mirror, translation);
   if (reason != Reason::none || call.entry.style == Style::blocking) return reason;
   if (mirror.outlives_job) return Reason::session;
-  // The program may be anywhere while the call runs, so tutti's own thread must be able to do all of it.
-  const bool uses_mpi = mirror.spans_hosts ? policy.uses_mpi_between_hosts : policy.uses_mpi_within_hosts;
-  if (uses_mpi && !policy.advances_over_mpi) return Reason::transport_thread;
+  if (!mirror.advances_in_background()) return Reason::transport_thread;
+  if (call.entry.style == Style::nonblocking && mirror.nonblocking_comm == nullptr) return Reason::no_mirror;
   if (translation.op.programs != 0 && !policy.has_any_thread) return Reason::operator_thread;
   const bool must_repeat = is_reduction(kind) && policy.deterministic;
   return !must_repeat && is_as_fast_in_mpi(kind, mirror, translation.agreed_bytes) ? Reason::no_gain
@@ -72,7 +71,7 @@ Reason translate(const Invocation& call, Mirror& mirror, Translation& translatio
                            const char* why) {
   std::string text = entry.title() + (" on rank " + std::to_string(rank)) + ": " + why;
   if (mirror != nullptr) {
-    core.abort(mirror->comm, text.c_str());
+    core.abort(entry.style == Style::nonblocking ? mirror->nonblocking_comm : mirror->comm, text.c_str());
     mirror->id = 0;
   }
   if (status == TUTTI_ERROR_MISMATCH || status == TUTTI_ERROR_ARGUMENT) {

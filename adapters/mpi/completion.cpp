@@ -64,7 +64,10 @@ int get_statuses_one_by_one(const Invocation& call) {
   } else if (wants_one) {
     *second = ended > 0 || active == 0 ? 1 : 0;
     if (ended == 0) *first = undefined;
-    if (active == 0) make_empty(statuses);
+    if (active == 0) {
+      make_empty(statuses);
+      set_error(statuses, 0);
+    }
   } else {
     *first = active == 0 ? undefined : ended;
   }

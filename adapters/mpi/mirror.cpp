@@ -4,6 +4,11 @@
 
 namespace tutti::mpi {
 
+bool Mirror::advances_in_background() const {
+  return policy.advances_over_mpi ||
+         !(spans_hosts ? policy.uses_mpi_between_hosts : policy.uses_mpi_within_hosts);
+}
+
 tutti_candidate Mirror::direct() {
   const auto run = [](void* context, const tutti_call*) {
     Translation& call = *static_cast<Translation*>(context);

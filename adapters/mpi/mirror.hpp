@@ -25,9 +25,15 @@ struct Mirror {
   /// MPI's own collective, which runs `blocking.current`.
   [[nodiscard]] tutti_candidate direct();
 
+  /// Whether tutti's own thread can do all of a call, while the program is elsewhere.
+  [[nodiscard]] bool advances_in_background() const;
+
   std::atomic<Handle> handle = 0;  ///< Zero while it serves no communicator.
   Reason passes = Reason::none;    ///< Why it has no `comm`.
   tutti_comm* comm = nullptr;
+  /// For non-blocking calls. MPIs match those apart from blocking ones, and programs such as mpi4py rely on
+  /// that. Null if tutti's thread could not advance any.
+  tutti_comm* nonblocking_comm = nullptr;
   int rank = 0;
   int size = 0;
   bool spans_hosts = false;

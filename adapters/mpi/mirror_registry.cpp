@@ -82,8 +82,13 @@ Mirror* take_cached(const std::vector<int>& members) {
   return best;
 }
 
-void discard(Mirror& mirror) {
+void destroy_comms(Mirror& mirror) {
+  core.destroy(std::exchange(mirror.nonblocking_comm, nullptr));
   core.destroy(std::exchange(mirror.comm, nullptr));
+}
+
+void discard(Mirror& mirror) {
+  destroy_comms(mirror);
   release(mirror);
 }
 
@@ -149,15 +154,30 @@ Proposal proposal_for(const Mirror& mirror, const Mirror* cached, bool declines)
           declines ? 1 : 0};
 }
 
-void make_comm(Mirror& mirror, Handle comm, const Proposal& proposal) {
-  mirror.has_rdma = proposal.lacks_rdma == 0;
+/// Collective on `comm`. Null on failure.
+tutti_comm* make_subset(Mirror& mirror, Handle comm) {
   const tutti_candidate direct = mirror.direct();
   const tutti_config config{.size = sizeof config, .candidate = &direct};
   const tutti_exchange exchange = exchange_on(&comm);
-  if (core.subset(world_mirror().comm, mirror.members.data(), mirror.size, &exchange, &config,
-                  &mirror.comm) != TUTTI_SUCCESS) {
+  tutti_comm* made = nullptr;
+  if (core.subset(world_mirror().comm, mirror.members.data(), mirror.size, &exchange, &config, &made) !=
+      TUTTI_SUCCESS)
+    warn_at_the_end(std::string("MPI kept the calls of a communicator: ") + core.last_error());
+  return made;
+}
+
+/// Collective too. It cannot be left to the first such call, which may not wait.
+void add_nonblocking_comm(Mirror& mirror, Handle comm) {
+  if (mirror.passes == Reason::none && mirror.nonblocking_comm == nullptr && mirror.advances_in_background())
+    mirror.nonblocking_comm = make_subset(mirror, comm);
+}
+
+void make_comm(Mirror& mirror, Handle comm, const Proposal& proposal) {
+  mirror.has_rdma = proposal.lacks_rdma == 0;
+  mirror.comm = make_subset(mirror, comm);
+  if (mirror.comm == nullptr) {
     mirror.passes = Reason::set_up_failed;
-    return warn_at_the_end(std::string("MPI kept the calls of a communicator: ") + core.last_error());
+    return;
   }
   mirror.passes = Reason::none;
   mirror.id = proposal.fresh_id;
@@ -216,6 +236,7 @@ Mirror& agree_on_mirror(Mirror& mirror, Handle comm, Wish wish, int& code) {
 Mirror& set_up(Mirror& mirror, bool needed, int& code) {
   const Handle comm = mirror.handle;
   Mirror& agreed = agree_on_mirror(mirror, comm, needed ? Wish::needed : Wish::unless_many, code);
+  add_nonblocking_comm(agreed, comm);
   agreed.outlives_job = mirror.outlives_job;
   if (&agreed != &mirror) attach(agreed, comm);
   return agreed;
@@ -251,6 +272,7 @@ void start_mirrors(Handle comm, Handle private_comm) {
   world.spans_hosts = core.hosts(world.comm) > 1;
   expect_first_calls(world);
   if (world.size == 1) world.passes = Reason::one_rank;
+  add_nonblocking_comm(world, private_comm);
   pmpi.Comm_group(private_comm, &registry().world_group);
   const auto on_free = [](Handle, int, void* mirror, void*) {
     release(*static_cast<Mirror*>(mirror));
@@ -262,7 +284,7 @@ void start_mirrors(Handle comm, Handle private_comm) {
 }
 
 void destroy_mirrors() {
-  for (Mirror& mirror : registry().mirrors) core.destroy(std::exchange(mirror.comm, nullptr));
+  for (Mirror& mirror : registry().mirrors) destroy_comms(mirror);
   pmpi.Group_free(&registry().world_group);
 }
 

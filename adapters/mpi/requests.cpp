@@ -62,8 +62,8 @@ void Request::destroy_all() {
   for (auto& [handle, request] : all) {
     // All ranks have come to their end, so a call that still runs is one that some never started.
     if (request->is_active_ && !request->test()) {
-      const Mirror* mirror = request->is_persistent() ? request->own_mirror_ : request->mirror_;
-      core.abort(mirror->comm, "MPI has ended with a call still running");
+      core.abort(request->is_persistent() ? request->own_mirror_->comm : request->mirror_->nonblocking_comm,
+                 "MPI has ended with a call still running");
       if (!request->test()) {
         // tutti may go on using its memory.
         static_cast<void>(request.release());
@@ -103,7 +103,7 @@ void Request::let_objects_go() {
 }
 
 int Request::start(const Invocation& call, Mirror& mirror) {
-  if (call.request() == 0) return pass(call, mirror, Reason::invalid);
+  if (call.request() == 0) return pass(call, Reason::invalid);
   Request* const request = take();
   if (request == nullptr)
     return fail(call.entry, mirror.rank, &mirror, mirror.handle, TUTTI_ERROR_SYSTEM,
@@ -112,9 +112,10 @@ int Request::start(const Invocation& call, Mirror& mirror) {
     core.request_free(std::exchange(request->running_, nullptr));
     if (const Reason reason = translate(call, mirror, translation); reason != Reason::none) {
       request->give_back();
-      return pass(call, mirror, reason);
+      return pass(call, reason);
     }
-    if (const tutti_status status = request->prepare_on(mirror.comm); status != TUTTI_SUCCESS) [[unlikely]] {
+    if (const tutti_status status = request->prepare_on(mirror.nonblocking_comm); status != TUTTI_SUCCESS)
+        [[unlikely]] {
       const std::string why = request->why_;
       request->give_back();
       mirror.blocking.ran_direct = false;
@@ -122,8 +123,6 @@ int Request::start(const Invocation& call, Mirror& mirror) {
     }
     translation.record.finish(call);
   }
-  if (!mirror.refusals.empty()) [[unlikely]]
-    catch_up(mirror, request->translation_.call);
   request->mirror_ = &mirror;
   request->hold_objects(mirror);
   pmpi.set_handle(call.request(), request->handle_);

@@ -253,17 +253,19 @@ Recorder recorder;
 // mpi4py calls such a function wherever it finds one, so it is defined only if the next library has it. tutti
 // does, even over an MPI that does not.
 #ifdef WITH_LARGE_COUNTS
-#define LARGE_COUNT_FORM(Name, arity, ...)                       \
-  WRAP(MPI_##Name##_c, (WORDS_##arity(Word)), (WORDS_##arity()), \
-       RECORD("MPI_" #Name, arity, large_counts, MPI_REQUEST_NULL, __VA_ARGS__))
+#define LARGE_COUNT_FORMS(Name, name, arity, ...)                                                 \
+  WRAP(MPI_##Name##_c, (WORDS_##arity(Word)), (WORDS_##arity()),                                  \
+       RECORD("MPI_" #Name, arity, large_counts, MPI_REQUEST_NULL, __VA_ARGS__))                  \
+  WRAP(MPI_I##name##_c, (WORDS_##arity(Word), MPI_Request * request), (WORDS_##arity(), request), \
+       RECORD("MPI_I" #name, arity, large_counts, *request, __VA_ARGS__))
 #else
-#define LARGE_COUNT_FORM(Name, arity, ...)
+#define LARGE_COUNT_FORMS(Name, name, arity, ...)
 #endif
 
 // The blocking and the non-blocking form, for C and for Fortran's mpif.h and `use mpi`. The rest of the
 // arguments are the Signature.
 #define COLLECTIVE(Name, name, arity, ...)                                                    \
-  LARGE_COUNT_FORM(Name, arity, __VA_ARGS__)                                                  \
+  LARGE_COUNT_FORMS(Name, name, arity, __VA_ARGS__)                                           \
   WRAP(MPI_##Name, (WORDS_##arity(Word)), (WORDS_##arity()),                                  \
        RECORD("MPI_" #Name, arity, c, MPI_REQUEST_NULL, __VA_ARGS__))                         \
   WRAP(MPI_I##name, (WORDS_##arity(Word), MPI_Request * request), (WORDS_##arity(), request), \

@@ -43,6 +43,14 @@ void starting_waits_for_nobody() {
   for (Sum& sum : sums) sum.finish();
 }
 
+/// The standard forbids it, but MPIs allow it, and mpi4py's `Iagree` is tested so.
+void in_another_order_than_a_blocking_call() {
+  if (rank > 0) MPI_Barrier(MPI_COMM_WORLD);
+  Sum sum;
+  if (rank == 0) MPI_Barrier(MPI_COMM_WORLD);
+  sum.finish();
+}
+
 void advances_in_a_receive() {
   Sum sum;
   if (rank == 0) receive_word(1);
@@ -302,6 +310,7 @@ int main(int argc, char** argv) {
   const std::map<std::string, void (*)()> scenarios{
       {"sum", [] { Sum().finish(); }},
       {"starting_waits_for_nobody", starting_waits_for_nobody},
+      {"in_another_order_than_a_blocking_call", in_another_order_than_a_blocking_call},
       {"advances_in_a_receive", advances_in_a_receive},
       {"advances_while_computing", advances_while_computing},
       {"testing_moves_mpi_on", testing_moves_mpi_on},

@@ -39,7 +39,13 @@ class Requests:
             "starting_waits_for_nobody advances_in_a_receive advances_while_computing testing_moves_mpi_on"
         )
         job = self.serve(
-            self.ranks, "requests", "single", *scenarios.split(), "outlives_its_communicator", timeout="60s"
+            self.ranks,
+            "requests",
+            "single",
+            *scenarios.split(),
+            "outlives_its_communicator",
+            "in_another_order_than_a_blocking_call",
+            timeout="60s",
         )
         self.assertNotIn("tutti", job.stderr)
         self.assertEqual(self.passed_on(), {})
