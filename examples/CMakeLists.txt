@@ -8,6 +8,10 @@ foreach(source first.cpp first.c uneven.c demo.cpp overlap.cpp column.cpp recove
   set_tests_properties(example_${name} PROPERTIES TIMEOUT 300)
 endforeach()
 
+# tests/faults runs it, and kills its workers.
+add_executable(example_elastic elastic.cpp)
+target_link_libraries(example_elastic PRIVATE tutti)
+
 if(TUTTI_SYCL_COMPILER)
   set(program ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/example_device)
   file(GLOB headers ${PROJECT_SOURCE_DIR}/include/tutti/*)

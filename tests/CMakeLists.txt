@@ -23,7 +23,7 @@ add_subdirectory(support)
 # Tests that start no job.
 tutti_test(units
   SOURCES base/text.cpp engine/flat_plans.cpp kernels/worker_pool.cpp memory/heap.cpp net/tls.cpp select/select.cpp settings/settings.cpp
-          topology/topology.cpp transport/links.cpp
+          topology/topology.cpp transport/links.cpp transport/resuming.cpp
   LIBRARIES tutti_engine tutti_select rapidcheck)
 tutti_compile_as_one(test_units)
 set_tests_properties(units PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
@@ -34,7 +34,8 @@ tutti_test(jobs
           engine/backlog.cpp engine/callbacks.cpp engine/failures.cpp engine/leaving.cpp engine/lending.cpp
           engine/mismatches.cpp engine/mpi_semantics.cpp engine/overlap.cpp engine/resources.cpp engine/shrinking.cpp
           engine/small_calls.cpp engine/stalls.cpp engine/timeouts.cpp report/reports.cpp runtime/adapters.cpp runtime/extensions.cpp
-          runtime/hosts.cpp runtime/joining.cpp runtime/nested_jobs.cpp transport/ofi.cpp
+          runtime/growing.cpp runtime/hosts.cpp runtime/joining.cpp runtime/nested_jobs.cpp transport/ofi.cpp
+          transport/resets.cpp
   LIBRARIES tutti_test_support tutti_algorithms nlohmann_json::nlohmann_json fmt::fmt)
 tutti_compile_as_one(test_jobs)
 

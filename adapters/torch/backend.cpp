@@ -2,6 +2,9 @@
 
 #include <ATen/EmptyTensor.h>
 
+#include <iomanip>
+#include <random>
+
 #include "allocator.hpp"
 
 namespace tutti::pytorch {
@@ -9,13 +12,12 @@ namespace {
 
 constexpr std::size_t most_listed_ranks = 16;
 
-std::string timeout_text(std::chrono::milliseconds timeout) {
-  return timeout.count() <= 0 || timeout > std::chrono::years(1) ? "none"
-                                                                 : std::to_string(timeout.count()) + "ms";
-}
-
-std::string with_timeout(const c10d::Backend::Options& options, const std::string& settings) {
-  return "timeout=" + timeout_text(options.timeout) + "\n" + settings;
+std::string new_handle(int rank) {
+  std::random_device random;
+  std::ostringstream text;
+  text << "tutti:" << std::setfill('0') << std::setw(5) << rank << ':' << std::hex << random() << random()
+       << random();
+  return text.str();
 }
 
 /// tutti's messages count ranks within the group, so the reader needs the key to them.
@@ -29,10 +31,22 @@ std::string label_for(const c10d::Backend::Options& options) {
 
 }  // namespace
 
-Backend::Backend(c10d::Store& store, int rank, int size, const Options& options, const std::string& settings)
-    : Backend(Group::join(store, rank, size, with_timeout(options, settings), options.group_name,
-                          label_for(options)),
-              size, options, settings) {}
+Backend::Backend(const Origin& origin, const Options& options, std::string settings)
+    : c10d::Backend(origin.rank, origin.size),
+      settings_(std::move(settings)),
+      label_(origin.stands_alone ? "a group that was made from a store" : label_for(options)),
+      first_timeout_(options.timeout),
+      options_(c10::make_intrusive<Options>(options)),
+      group_(origin.is_reconfigurable
+                 ? std::make_shared<Group>(origin.rank, label_)
+                 : Group::join(*origin.store, origin.rank, origin.size,
+                               {settings_with_timeout(options), options.group_name, label_,
+                                origin.replaced != nullptr ? origin.replaced->group_.get() : nullptr})),
+      store_(origin.is_reconfigurable ? origin.store : nullptr),
+      handle_(origin.is_reconfigurable ? new_handle(origin.rank) : ""),
+      is_configured_(!origin.is_reconfigurable) {
+  init();
+}
 
 Backend::Backend(std::shared_ptr<Group> group, int size, const Options& options, std::string settings)
     : c10d::Backend(group->communicator.rank(), size),
@@ -43,7 +57,17 @@ Backend::Backend(std::shared_ptr<Group> group, int size, const Options& options,
   init();
 }
 
+std::string Backend::timeout_text(std::chrono::milliseconds timeout) {
+  return timeout.count() <= 0 || timeout > std::chrono::years(1) ? "none"
+                                                                 : std::to_string(timeout.count()) + "ms";
+}
+
+std::string Backend::settings_with_timeout(const Options& options) const {
+  return "timeout=" + timeout_text(options.timeout) + "\n" + settings_;
+}
+
 WorkPtr Backend::submit(Call& call, std::chrono::milliseconds timeout, bool blocking) {
+  if (!is_configured_) fail("the process group has no members until its first reconfigure");
   if (timeout == c10d::kUnsetTimeout) timeout = options_->timeout;
   if (timeout != first_timeout_) call.set("timeout", timeout_text(timeout));
   WorkPtr work = group_->submit(std::move(call), timeout, blocking);
@@ -59,7 +83,10 @@ WorkPtr Backend::endCoalescing() {
 }
 
 c10d::ErrorType Backend::getError() {
-  switch (group_->communicator.failure()) {
+  const tutti_status failure = current_group()->communicator.failure();
+  // There, an abort is only the first step of a change.
+  if (failure == TUTTI_ERROR_ABORTED && is_reconfigurable()) return c10d::ErrorType::SUCCESS;
+  switch (failure) {
     case TUTTI_SUCCESS:
       return c10d::ErrorType::SUCCESS;
     case TUTTI_ERROR_TIMEOUT:
@@ -95,7 +122,7 @@ c10::intrusive_ptr<c10d::Backend> Backend::merge(const c10::intrusive_ptr<c10d::
     if (auto backend = made->backend.lock()) return backend;
   }
   c10::intrusive_ptr<c10d::Backend> backend =
-      c10::make_intrusive<Backend>(*store, rank, size, *options, settings_);
+      c10::make_intrusive<Backend>(Origin{store, rank, size}, *options, settings_);
   latest_made_ =
       Made{c10::weak_intrusive_ptr<c10d::Store>(store), c10::weak_intrusive_ptr<c10d::Backend>(backend)};
   return backend;
@@ -113,7 +140,8 @@ c10::intrusive_ptr<c10d::Backend> Backend::shrink(const std::vector<std::int64_t
   }
   return c10::make_intrusive<Backend>(
       group_->shrink({excluded.begin(), excluded.end()},
-                     rest.timeout == first_timeout_ ? "" : with_timeout(rest, {}), label_for(rest)),
+                     rest.timeout == first_timeout_ ? "" : "timeout=" + timeout_text(rest.timeout),
+                     label_for(rest)),
       getSize() - static_cast<int>(excluded.size()), rest, settings_);
 }
 

@@ -1,7 +1,10 @@
-// tutti as a c10d backend. backend.cpp has the group's life, and operations.cpp what it communicates.
+// tutti as a c10d backend. backend.cpp and reconfiguring.cpp have the group's life, and operations.cpp what
+// it communicates.
 #pragma once
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
+
+#include <unordered_set>
 
 #include "group.hpp"
 
@@ -12,8 +15,19 @@ using WorkPtr = c10::intrusive_ptr<c10d::Work>;
 
 class Backend final : public c10d::Backend {
  public:
+  struct Origin {
+    c10::intrusive_ptr<c10d::Store> store;
+    int rank;
+    int size;
+    /// It is none of torch.distributed's groups, so it has no global ranks.
+    bool stands_alone = false;
+    /// It meets nobody before the first `reconfigure`.
+    bool is_reconfigurable = false;
+    Backend* replaced = nullptr;
+  };
+
   /// `options` gives the timeout, and the group's name and global ranks for errors.
-  Backend(c10d::Store& store, int rank, int size, const Options& options, const std::string& settings);
+  Backend(const Origin& origin, const Options& options, std::string settings);
   Backend(std::shared_ptr<Group> group, int size, const Options& options, std::string settings);
 
   const std::string getBackendName() const override { return "tutti"; }
@@ -22,7 +36,7 @@ class Backend final : public c10d::Backend {
   void setSequenceNumberForGroup() override {}
   std::uint64_t getSequenceNumberForGroup() override { return group_->collectives(); }
   c10d::ErrorType getError() override;
-  void abort() override { group_->communicator.abort("the process group was aborted"); }
+  void abort() override { current_group()->communicator.abort("the process group was aborted"); }
   void shutdown() override { group_->shut_down(); }
 
   bool supportsSplitting() const override { return true; }
@@ -36,6 +50,12 @@ class Backend final : public c10d::Backend {
   bool supportsShrinking() const override { return true; }
   c10::intrusive_ptr<c10d::Backend> shrink(const std::vector<std::int64_t>& excluded, int flags,
                                            const c10::intrusive_ptr<Options>& options) override;
+
+#ifdef C10D_BACKEND_HAS_RECONFIGURE
+  bool supportsReconfigure() const override { return is_reconfigurable(); }
+  c10d::ReconfigureHandle get_reconfigure_handle() const override;
+  WorkPtr reconfigure(const c10d::ReconfigureOptions& options) override;
+#endif
 
   bool supportsTensorAlloc(c10::DeviceIndex /*index*/) override { return true; }
   at::Tensor allocateTensor(long size, at::TensorOptions options) override;
@@ -82,6 +102,15 @@ class Backend final : public c10d::Backend {
     c10::weak_intrusive_ptr<c10d::Backend> backend;
   };
 
+  static std::string timeout_text(std::chrono::milliseconds timeout);
+  [[nodiscard]] std::string settings_with_timeout(const Options& options) const;
+  [[nodiscard]] bool is_reconfigurable() const { return !handle_.empty(); }
+  /// For what other threads may do during a `reconfigure`.
+  std::shared_ptr<Group> current_group() {
+    const std::scoped_lock lock(replacing_);
+    return group_;
+  }
+
   /// `options` is any of c10d's structs for one operation.
   WorkPtr submit(Call& call, const auto& options);
   WorkPtr submit(Call& call, std::chrono::milliseconds timeout, bool blocking);
@@ -93,11 +122,19 @@ class Backend final : public c10d::Backend {
   WorkPtr receive(Call call, const Tensors& tensors);
 
   const std::string settings_;
-  const std::chrono::milliseconds first_timeout_;
+  const std::string label_;
+  std::chrono::milliseconds first_timeout_;  ///< The communicator's own.
   const c10::intrusive_ptr<Options> options_;
-  const std::shared_ptr<Group> group_;
+  std::shared_ptr<Group> group_;
   std::optional<std::vector<WorkPtr>> coalesced_;
   std::optional<Made> latest_made_;  ///< By a split or a merge.
+
+  // Only for a group that can be reconfigured.
+  const c10::intrusive_ptr<c10d::Store> store_;
+  const std::string handle_;
+  std::unordered_set<std::int64_t> used_uuids_;
+  bool is_configured_ = true;
+  std::mutex replacing_;
 };
 
 }  // namespace tutti::pytorch

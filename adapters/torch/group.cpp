@@ -74,24 +74,25 @@ std::string communicator_name(const std::string& group_name) {
 std::shared_ptr<tutti_comm> default_communicator() {
   for (const auto& group : per_process<Registry>().all()) {
     Communicator& own = group->communicator;
-    if (auto handle = own.is_default() && own.failure() == TUTTI_SUCCESS ? own.handle_if_any() : nullptr)
-      return handle;
+    if (auto handle = own.is_default() ? own.handle_if_any() : nullptr) return handle;
   }
   return nullptr;
 }
 
 }  // namespace
 
-std::shared_ptr<Group> Group::join(c10d::Store& store, int rank, int size, const std::string& settings,
-                                   const std::string& name, std::string label) {
-  const std::string fit_name = label.empty() ? "world" : communicator_name(name);
-  auto group = std::make_shared<Group>(rank, std::move(label));
+std::shared_ptr<Group> Group::join(c10d::Store& store, int rank, int size, const Terms& terms) {
+  const std::string fit_name = terms.label.empty() ? "world" : communicator_name(terms.name);
+  auto group = std::make_shared<Group>(rank, terms.label);
   StoreAdapter adapter{store, nullptr};
   const tutti_store hooks{sizeof hooks, &adapter, StoreAdapter::set, StoreAdapter::get};
-  const std::shared_ptr<tutti_comm> within =
-      group->communicator.is_default() ? nullptr : default_communicator();
+  Group* const replaced = terms.replaced;
+  if (replaced != nullptr) replaced->drain(Clock::now(), "the process group has been replaced");
+  const std::shared_ptr<tutti_comm> within = replaced != nullptr   ? replaced->communicator.handle_if_any()
+                                             : terms.label.empty() ? nullptr
+                                                                   : default_communicator();
   const tutti_config config{.size = sizeof config,
-                            .settings = settings.c_str(),
+                            .settings = terms.settings.c_str(),
                             .idle = Wait::idle,
                             .name = fit_name.c_str(),
                             .within = within.get()};
@@ -102,6 +103,7 @@ std::shared_ptr<Group> Group::join(c10d::Store& store, int rank, int size, const
   wait.pass_on_interruption();
   if (adapter.error) std::rethrow_exception(adapter.error);
   if (status != TUTTI_SUCCESS) group->communicator.raise("joining", status, tutti_last_error());
+  if (replaced != nullptr) replaced->communicator.release();
   per_process<Registry>().add(group);
   return group;
 }

@@ -10,9 +10,15 @@ namespace tutti::pytorch {
 
 class Group : public GroupState, public std::enable_shared_from_this<Group> {
  public:
-  /// `label` explains the group's ranks in errors; it is empty for the default group.
-  static std::shared_ptr<Group> join(c10d::Store& store, int rank, int size, const std::string& settings,
-                                     const std::string& name, std::string label);
+  struct Terms {
+    std::string settings;
+    std::string name;
+    std::string label;  ///< Explains the group's ranks in errors. It is empty for the default group.
+    /// Its links serve the new group. Its unfinished work fails, and it ends once the new one has been made.
+    Group* replaced = nullptr;
+  };
+
+  static std::shared_ptr<Group> join(c10d::Store& store, int rank, int size, const Terms& terms);
   Group(int rank, std::string label) : GroupState(rank, std::move(label)) {}
 
   c10::intrusive_ptr<Work> submit(Call call, std::chrono::milliseconds timeout, bool blocking);

@@ -26,6 +26,8 @@ SECTIONS: dict[str, Callable[[Context], list[str]]] = {
     "loops": shaped_network.loops,
     "tuner": shaped_network.tuner,
     "simulated": shaped_network.simulated,
+    "recovery": pytorch.recovery,
+    "long-links": pytorch.long_links,
     "scale": links.scale,
     "transports": links.transports,
     "streams": links.streams,

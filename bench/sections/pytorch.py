@@ -26,6 +26,12 @@ def launch(context: Context, ranks: int, script: str, words: Command, variables:
     return context.run(command, {**LOOPBACK, **(variables or {})})
 
 
+def on_hosts(context: Context, network: Command, script: str, words: Command) -> str:
+    command = [*on_test_network(*network), context.torch_bin / "python", BENCH / "torch" / script, *words]
+    # Gloo does not encrypt either.
+    return context.run(command, {"TUTTI_ENCRYPT": "off"})
+
+
 def time_all_reduce(
     context: Context, ranks: int, words: Command, variables: Variables
 ) -> dict[tuple[str, int], Timing]:
@@ -85,12 +91,32 @@ def ddp(context: Context) -> list[str]:
 def training_network(context: Context) -> list[str]:
     """steps of DDP and FSDP2 on the test network"""
     hosts, each, rounds = (2, 1, ["--rounds", "1"]) if context.quick else (4, 2, [])
-    command = [*on_test_network("--hosts", hosts, "--ranks-per-host", each), context.torch_bin / "python"]
-    command += [BENCH / "torch" / "steps.py", "ddp", "fsdp", "--layers", "4", "--width", "256", *rounds]
-    # Gloo does not encrypt either.
-    output = context.run(command, {"TUTTI_ENCRYPT": "off"})
+    words = ["ddp", "fsdp", "--layers", "4", "--width", "256", *rounds]
+    output = on_hosts(context, ["--hosts", hosts, "--ranks-per-host", each], "steps.py", words)
     rows = []
     for kind, lines in matches(r"^(DDP|FSDP2)\n((?:.* ms a step.*\n)+)", output):
         times = {variant: float(milliseconds) for variant, milliseconds in matches(STEP, lines)}
         rows.append([kind, f"{times['gloo']:.0f} ms", f"{times['tutti']:.0f} ms"])
     return [table(["Step", "Gloo", "tutti"], rows)]
+
+
+def recovery(context: Context) -> list[str]:
+    """from the kill of a rank to the next allreduce, with a newcomer"""
+    words = ["--ranks", "4", "--rounds", "1"] if context.quick else []
+    output = on_hosts(
+        context, ["--hosts", 2 if context.quick else 4, "--rate", "10gbit"], "recovery.py", words
+    )
+    times = {backend: time for backend, time in matches(r"^(gloo|tutti): (.*)$", output)}
+    return [table(["", "tutti", "Gloo"], [["Median (range)", times["tutti"], times["gloo"]]])]
+
+
+def long_links(context: Context) -> list[str]:
+    """a large allreduce between two sites"""
+    words = ["--mebibytes", "0.1", "--rounds", "1", "--warm-up", "1"] if context.quick else []
+    rows = []
+    for round_trip in (20,) if context.quick else (50, 150):
+        network = ["--hosts", "2" if context.quick else "6", "--layout", "sites", "--rate", "400mbit"]
+        output = on_hosts(context, [*network, "--round-trip", f"{round_trip}ms"], "long_links.py", words)
+        times = {backend: time for backend, time in matches(r"^(gloo|tutti): (.*) of the links", output)}
+        rows.append([f"{round_trip} ms", times["tutti"], times["gloo"]])
+    return [table(["Round trip", "tutti", "Gloo"], rows)]

@@ -155,10 +155,10 @@ typedef struct tutti_config {
   void* progress_context;
   /* What messages call the communicator, in place of "world": up to 48 letters, digits, spaces and "_-.:". */
   const char* name;
-  /* If every rank gives a communicator of one and the same job, the new job uses that one's connections and
-   * shared memory. It makes its own if a setting that is fixed on joining differs, if the earlier job has
-   * lost a rank or the communicator has failed, or with a transport, candidate or `progress` here. Either way
-   * the two fail and end apart. */
+  /* Ranks that give communicators of one and the same job keep their connections and shared memory with each
+   * other, even if those communicators have failed, and bring along what the tuner has learnt. They make new
+   * ones if a setting that is fixed on joining differs, or with a transport, candidate or `progress` here.
+   * Either way the two jobs fail and end apart. */
   tutti_comm* within;
 } tutti_config;
 
@@ -213,6 +213,12 @@ TUTTI_API tutti_status tutti_join_exchange(const tutti_exchange* exchange, int r
 /* A job of the ranks of an MPI intra-communicator, given as (uintptr_t)MPI_COMM_WORLD. See docs/mpi.md. */
 TUTTI_API tutti_status tutti_join_mpi(uintptr_t mpi_comm, const tutti_config* config, tutti_comm** comm);
 
+#define TUTTI_ANY_RANK (-1)
+/* Waits, for up to join_timeout, until a running job admits this process with tutti_grow. It gets `rank` if
+ * the grown communicator has that rank and no other newcomer has taken it; otherwise one of the last. */
+TUTTI_API tutti_status tutti_join_running(const char* addresses, int rank, const tutti_config* config,
+                                          tutti_comm** comm);
+
 #define TUTTI_NO_COLOR (-1)
 /* Ranks of one color form a communicator, ordered by key, then rank. TUTTI_NO_COLOR gives NULL. */
 TUTTI_API tutti_status tutti_split(tutti_comm* comm, int color, int key, const tutti_config* config,
@@ -227,6 +233,12 @@ TUTTI_API tutti_status tutti_subset(tutti_comm* comm, const int* ranks, int coun
  * `excluded` lists. All of them call it, once, whether or not `comm` has failed. See docs/api.md. */
 TUTTI_API tutti_status tutti_shrink(tutti_comm* comm, const int* excluded, int count,
                                     const tutti_config* config, tutti_comm** rest);
+/* A collective that admits up to `count` newcomers, and waits up to `seconds` for that many. `addresses`
+ * lists HOST:PORT or @NAME, with commas: from the first call on, the members listen at those that are their
+ * hosts'. `grown` has all members, in their order, and the newcomers. It is NULL if nobody was admitted.
+ * `comm` still works either way. See docs/elastic.md. */
+TUTTI_API tutti_status tutti_grow(tutti_comm* comm, const char* addresses, int count, double seconds,
+                                  const tutti_config* config, tutti_comm** grown);
 /* Fails the communicator on every rank. Any thread may call it. */
 TUTTI_API tutti_status tutti_abort(tutti_comm* comm, const char* reason);
 /* Local. Requests that are still running keep the communicator alive until they are freed. */

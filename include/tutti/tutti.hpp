@@ -276,6 +276,15 @@ class Communicator : public Calls<Timing::blocking> {
     return make(tutti_shrink, settings, comm_, excluded.data(), static_cast<int>(excluded.size()));
   }
 
+  /// These ranks and up to `count` newcomers, for which it waits up to `seconds`. None if nobody has come.
+  [[nodiscard]] std::optional<Communicator> grow(const char* addresses,
+                                                 int count = std::numeric_limits<int>::max(),
+                                                 double seconds = 0, const char* settings = nullptr) {
+    Communicator grown = make(tutti_grow, settings, comm_, addresses, count, seconds);
+    if (grown.comm_ == nullptr) return std::nullopt;
+    return grown;
+  }
+
   void abort(const char* reason) { check(tutti_abort(comm_, reason)); }
 
   /// The algorithm of the latest collective, and why it ran.
@@ -297,6 +306,7 @@ class Communicator : public Calls<Timing::blocking> {
   friend Communicator join(const char*);
   friend Communicator join(const Id&, int, int, const char*);
   friend Communicator join(const tutti_store&, int, int, const char*);
+  friend Communicator join_running(const char*, int, const char*);
   friend Communicator join_mpi(auto, const char*);
   friend Id make_id(const char*);
 
@@ -325,6 +335,11 @@ class Communicator : public Calls<Timing::blocking> {
 [[nodiscard]] inline Communicator join(const tutti_store& store, int rank, int size,
                                        const char* settings = nullptr) {
   return Communicator::make(tutti_join_store, settings, &store, rank, size);
+}
+/// Waits until a job that listens at one of the addresses admits this process with `grow`.
+[[nodiscard]] inline Communicator join_running(const char* addresses, int rank = TUTTI_ANY_RANK,
+                                               const char* settings = nullptr) {
+  return Communicator::make(tutti_join_running, settings, addresses, rank);
 }
 /// A job of the ranks of an MPI_Comm.
 [[nodiscard]] Communicator join_mpi(auto mpi_comm, const char* settings) {

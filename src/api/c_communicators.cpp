@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "engine/progress/background_thread.hpp"
 #include "memory/host/heap.hpp"
+#include "runtime/growth.hpp"
 #include "runtime/join.hpp"
 
 using namespace tutti::core;
@@ -29,8 +30,8 @@ Place checked_place(int rank, int size) {
   return {rank, size};
 }
 
-/// `meet(settings, deadline)` gives the exchange.
-tutti_comm* meet_and_join(Config config, auto&& meet) {
+/// `start(config)` gives the communicator.
+tutti_comm* start_job(Config config, auto&& start) {
   const Settings& settings = config.settings;
   set_log_level(settings.log_level);
   try {
@@ -38,9 +39,16 @@ tutti_comm* meet_and_join(Config config, auto&& meet) {
   } catch (const Error& error) {
     config.fault.emplace(error.status(), settings.as_given("log_file") + ": " + error.what());
   }
-  auto world = join(*meet(settings, Deadline(settings.time_to_join(), config.idle)), config);
+  std::shared_ptr<Communicator> world = start(config);
   if (config.progress.callback != nullptr) world->engine().set_progress(config.progress);
   return handle_for(std::move(world));
+}
+
+/// `meet(settings, deadline)` gives the exchange.
+tutti_comm* meet_and_join(Config given, auto&& meet) {
+  return start_job(std::move(given), [&](const Config& config) {
+    return join(*meet(config.settings, Deadline(config.settings.time_to_join(), config.idle)), config);
+  });
 }
 
 tutti_status join_through(const tutti_config* given, tutti_comm** comm, auto&& meet) {
@@ -166,6 +174,18 @@ tutti_status tutti_join_store(const tutti_store* store, int rank, int size, cons
   });
 }
 
+tutti_status tutti_join_running(const char* addresses, int rank, const tutti_config* config,
+                                tutti_comm** comm) {
+  return guarded([&] {
+    required(comm, "comm") = nullptr;
+    if (rank < TUTTI_ANY_RANK || rank >= max_ranks)
+      fail(Status::argument, "rank is {}, but must be from 0 to {}, or TUTTI_ANY_RANK", rank, max_ranks - 1);
+    *comm = start_job(read_config(config, true), [&](const Config& checked) {
+      return join_running(text_of(addresses), rank < 0 ? std::nullopt : std::optional(rank), checked);
+    });
+  });
+}
+
 tutti_status tutti_split(tutti_comm* comm, int color, int key, const tutti_config* config,
                          tutti_comm** part) {
   return guarded([&] {
@@ -205,6 +225,21 @@ tutti_status tutti_shrink(tutti_comm* comm, const int* excluded, int count, cons
       fail(Status::argument, "count is {}, but must be from 0 to {}", count, own.size() - 1);
     const std::span ranks(count == 0 ? nullptr : &required(excluded, "excluded"), count);
     *rest = handle_for(own.shrink({ranks.begin(), ranks.end()}, read_config(config, own)));
+  });
+}
+
+tutti_status tutti_grow(tutti_comm* comm, const char* addresses, int count, double seconds,
+                        const tutti_config* config, tutti_comm** grown) {
+  return guarded([&] {
+    required(grown, "grown") = nullptr;
+    const Communicator& own = communicator_of(comm);
+    if (count < 0) fail(Status::argument, "count is {}, but must be at least 0", count);
+    if (!(seconds >= 0)) fail(Status::argument, "seconds is {}, but must be at least 0", seconds);
+    const auto time =
+        std::min<std::chrono::duration<double>>(std::chrono::duration<double>(seconds), forever);
+    *grown =
+        handle_for(grow(comm->communicator, {text_of(addresses), count, std::chrono::ceil<Duration>(time)},
+                        read_config(config, own)));
   });
 }
 

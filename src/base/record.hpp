@@ -12,7 +12,7 @@ namespace tutti::core {
 using Record = std::vector<std::string>;
 
 /// Changes whenever ranks of two builds could not work together.
-inline constexpr std::string_view protocol_name = "tutti-2";
+inline constexpr std::string_view protocol_name = "tutti-3";
 
 /// Each field as "<length>:<bytes>".
 std::string pack(const Record& fields);

@@ -27,6 +27,14 @@ bool send_record(TlsSocket& socket, const Record& record, const Deadline& deadli
   return true;
 }
 
+std::optional<Record> receive_record(TlsSocket& socket, std::size_t longest, const Deadline& deadline) {
+  RecordReader reader;
+  for (;;) {
+    if (auto record = reader.read(socket, longest)) return record;
+    if (reader.broken() || !deadline.await(socket.fd().get(), POLLIN)) return std::nullopt;
+  }
+}
+
 std::optional<Record> RecordReader::read(TlsSocket& socket, std::size_t longest) {
   while (!broken_) {
     std::size_t wanted = length_digits;

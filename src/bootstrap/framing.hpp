@@ -13,6 +13,9 @@ namespace tutti::core {
 /// False if the socket has closed, or the deadline passes first.
 bool send_record(TlsSocket& socket, const Record& record, const Deadline& deadline);
 
+/// Nothing if the socket has closed or carried junk, or the deadline passes first.
+std::optional<Record> receive_record(TlsSocket& socket, std::size_t longest, const Deadline& deadline);
+
 /// Collects a record from a socket that never blocks.
 class RecordReader {
  public:

@@ -21,14 +21,6 @@ Deadline warning_of_silence(const Deadline& deadline) {
       "of the id) has named the missing ranks, unless it is stopped or cut off");
 }
 
-std::optional<Record> receive_record(TlsSocket& socket, std::size_t longest, const Deadline& deadline) {
-  RecordReader reader;
-  for (;;) {
-    if (auto record = reader.read(socket, longest)) return record;
-    if (reader.broken() || !deadline.await(socket.fd().get(), POLLIN)) return std::nullopt;
-  }
-}
-
 }  // namespace
 
 bool HubClient::connect(const std::vector<Address>& addresses, const HubCredentials& auth,
@@ -109,6 +101,10 @@ bool HubClient::start_tls(const HubCredentials& auth, const std::string& secret,
 std::optional<Record> HubClient::ask(const Record& record, std::size_t longest, const Deadline& deadline) {
   // Even if this fails, the hub may have left its reason behind.
   send_record(socket_, record, deadline);
+  return hear(longest, deadline);
+}
+
+std::optional<Record> HubClient::hear(std::size_t longest, const Deadline& deadline) {
   const auto answer = receive_record(socket_, longest, deadline);
   if (!answer) return std::nullopt;
   if (answer->front() == "ok") return Record(answer->begin() + 1, answer->end());

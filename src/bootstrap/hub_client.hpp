@@ -42,6 +42,10 @@ class HubClient final : public Exchange {
   [[nodiscard]] bool is_private() const override { return true; }
   [[nodiscard]] std::optional<Address> route() const override { return route_; }
 
+  /// The fields of the hub's next answer; nothing if it gives none. Throws if it is a refusal.
+  std::optional<Record> hear(std::size_t longest, const Deadline& deadline);
+  std::optional<Record> ask(const Record& record, std::size_t longest, const Deadline& deadline);
+
   // These last as long as the start-up.
   Fd claim;  ///< On the job's name.
   std::unique_ptr<LauncherStore> store;
@@ -53,8 +57,6 @@ class HubClient final : public Exchange {
   /// Whether the hub is on this host and this user's, and has opened in the same way there.
   bool move_to_local_socket(const Record& opening, const Deadline& deadline);
   bool start_tls(const HubCredentials& auth, const std::string& secret, const Deadline& deadline);
-  /// The fields of the hub's answer; nothing if it gave none.
-  std::optional<Record> ask(const Record& record, std::size_t longest, const Deadline& deadline);
 
   Deadline deadline_;
   TlsSocket socket_;

@@ -12,7 +12,10 @@ void write_probe(Schedule& s, const Group& ends, const Probe& probe, Rank target
   if (target >= 0) s.signal(target);
   if (source >= 0) s.await(source);
   s.fence();
-  dissemination_barrier(s, ends);
+  std::vector<Rank> together;
+  for (const int end : probe.together) together.push_back(ends.at(end));
+  const Group starting = together.empty() ? ends : Group(std::move(together), ends.at(ends.index()));
+  if (starting.has_self()) dissemination_barrier(s, starting);
   s.fence();
   const Block data({0, 0});
   for (int message = 0; message < probe.messages; ++message) {

@@ -42,10 +42,10 @@ void warning_if_it_fails(const char* topic, auto&& work) noexcept {
 
 }  // namespace
 
-JobRecords::JobRecords(const Settings& settings, Rank job_rank, const JobRecords* outer)
+JobRecords::JobRecords(const Settings& settings, Rank job_rank, const JobRecords* outer, bool replaces)
     : store(job_rank == 0 ? with_checked_files(settings) : settings, job_rank,
             outer != nullptr ? &outer->store : nullptr),
-      report(settings, job_rank, outer != nullptr ? &outer->report : nullptr) {}
+      report(settings, job_rank, outer != nullptr && !replaces ? &outer->report : nullptr) {}
 
 void JobRecords::write_files(Clock::time_point now, Duration lock_timeout) {
   writing_interval_ = std::min(2 * writing_interval_, longest_writing_interval);

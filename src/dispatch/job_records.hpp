@@ -7,8 +7,9 @@ namespace tutti::core {
 
 class JobRecords {
  public:
-  /// `outer` is of another live job of the process, if there is one. Throws if the settings name unfit files.
-  JobRecords(const Settings& settings, Rank job_rank, const JobRecords* outer);
+  /// `outer` is of another live job of the process, if there is one. Unless this job `replaces` that, its
+  /// files go by the ranks there. Throws if the settings name unfit files.
+  JobRecords(const Settings& settings, Rank job_rank, const JobRecords* outer, bool replaces);
 
   /// Keeps the files fresh, so that a job that is killed leaves them.
   void tick(Clock::time_point now) {

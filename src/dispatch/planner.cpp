@@ -106,6 +106,8 @@ void Planner::bind_data(const Shape& shape, const Problem& problem, const Choice
   binding.slice_elements =
       std::max<std::uint64_t>(std::min(choice.slice_bytes, GiB / shares) / binding.element_size, 1);
   binding.slices_in_flight = choice.slices_in_flight;
+  if (settings.slices_in_flight == 0 && !problem.where.shared_memory)
+    binding.slice_bytes = binding.slice_elements * binding.element_size * shares;
   // A device answers late, so more must be under way.
   binding.slices_on_device =
       settings.slices_in_flight != 0

@@ -20,10 +20,12 @@ struct JobInfo {
   bool watched = false;  ///< Some rank wants a report or a timeline, so all time every call.
   bool has_tuning_file = false;
   bool frozen = false;
-  std::vector<std::uint64_t> hosts;  ///< Hashes of their names.
-  std::string fabric = "tcp";        ///< What carries all that shared memory does not.
-  Workers workers{};                 ///< This rank's own.
+  std::vector<std::uint64_t> hosts;   ///< Hashes of their names.
+  std::string fabric = "tcp";         ///< What carries all that shared memory does not.
+  Workers workers{};                  ///< This rank's own.
+  std::vector<std::uint64_t> ages{};  ///< By rank, as on the cards.
 
+  [[nodiscard]] std::uint64_t age_of(Rank rank) const { return ages.empty() ? 0 : ages[rank]; }
   [[nodiscard]] Locality locality_of(const Layout& ranks) const {
     return {ranks, shared_memory && ranks.hosts() == 1, ranks_per_core, buffer_size, pool_size};
   }

@@ -235,7 +235,13 @@ Binding Selector::bind_choice(const Memo& memo, Choice choice) {
   std::shared_ptr<const RankMap> rank_map = model == nullptr ? nullptr : model->rank_map(choice.arrangement);
   Problem problem = memo.problem;
   problem.racks = memo.size_class->problem.racks;
-  return dispatcher_.planner.bind(memo.shape, problem, choice, std::move(rank_map), settings());
+  Binding binding = dispatcher_.planner.bind(memo.shape, problem, choice, std::move(rank_map), settings());
+  // The engine would find this out only by and by, and with small slices never.
+  if (model != nullptr && model->topology().site_latency > 0) {
+    binding.slices_in_flight =
+        slices_to_cover(model->topology().bandwidth_delay(), binding.slice_bytes, binding.slices_in_flight);
+  }
+  return binding;
 }
 
 }  // namespace tutti::core

@@ -26,26 +26,40 @@ Instant find_epoch() {
 }
 
 /// Links are made when ranks first talk, so some members have none.
-std::vector<LinkGroup> links_to(const std::vector<Rank>& job_ranks, const JobView& job) {
+std::vector<LinkGroup> links_to(const std::vector<Rank>& job_ranks, Rank self, const JobView& job) {
   const Network& network = job.network;
   std::vector<LinkGroup> groups;
   for (Rank rank = 0; rank < std::ssize(job_ranks); ++rank) {
-    const Rank peer = job_ranks[rank];
-    const Link* link = network.link(peer);
-    if (link == nullptr || peer == network.rank()) continue;
+    Link* link = network.link(job.peers[job_ranks[rank]]);
+    if (link == nullptr || rank == self) continue;
+    const Layout& layout = job.info.layout;
     const bool is_local =
-        job.info.shared_memory && job.info.layout.host_of(peer) == job.info.layout.host_of(network.rank());
+        job.info.shared_memory && layout.host_of(job_ranks[rank]) == layout.host_of(job_ranks[self]);
+    const StreamLink* stream = as_stream(link);
     const LinkGroup kind{link->shares_memory() ? "shm"
                          : is_local            ? "socket"
                                                : job.info.fabric,
-                         link->stream() != nullptr && link->stream()->is_encrypted()};
+                         stream != nullptr && stream->is_encrypted()};
     const auto group = std::ranges::find_if(groups, [&](const LinkGroup& other) {
       return other.transport == kind.transport && other.is_encrypted == kind.is_encrypted;
     });
-    (group != groups.end() ? *group : groups.emplace_back(kind)).ranks.push_back(rank);
+    LinkGroup& alike = group != groups.end() ? *group : groups.emplace_back(kind);
+    alike.ranks.push_back(rank);
+    if (stream == nullptr) continue;
+    alike.repairs += stream->repairs();
+    alike.most_connections = std::max(alike.most_connections, stream->socket().outgoing_in_use());
   }
   return groups;
 }
+
+Rank oldest_of(const Membership& membership, const JobInfo& info) {
+  const auto age_of = [&](Rank job_rank) { return info.age_of(job_rank); };
+  return static_cast<Rank>(std::ranges::max_element(membership.job_ranks, {}, age_of) -
+                           membership.job_ranks.begin());
+}
+
+/// The words of an end's reading.
+enum ReadingWord : std::uint8_t { whole, gap, round_trip, reading_words };
 
 }  // namespace
 
@@ -53,7 +67,9 @@ TuningDriver::TuningDriver(Planner& planner, const JobView& job, const Membershi
                            bool leaves_sums)
     : records_(job.records),
       rank_(membership.rank),
+      is_oldest_(oldest_of(membership, job.info) == rank_),
       watches_(job.info.watched),
+      network_(job.network),
       tuner_(planner.layout(), job.info.has_tuning_file, job.info.frozen),
       internal_calls_(planner),
       measurements_(rank_, planner.layout().hosts() == 1),
@@ -68,7 +84,10 @@ TuningDriver::TuningDriver(Planner& planner, const JobView& job, const Membershi
   for (Rank rank = 0; rank < layout.ranks(); ++rank)
     record_.hosts[layout.host_of(rank)] = info.hosts[info.layout.host_of(membership.job_ranks[rank])];
   record_.leaves_sums = leaves_sums;
-  record_.links = [job, job_ranks = membership.job_ranks] { return links_to(job_ranks, job); };
+  record_.links = [job, job_ranks = membership.job_ranks, self = rank_] {
+    return links_to(job_ranks, self, job);
+  };
+  for (const Rank job_rank : membership.job_ranks) peers_.push_back(job.peers[job_rank]);
 }
 
 void TuningDriver::open(const Settings& settings) {
@@ -123,7 +142,7 @@ const Binding* TuningDriver::internal_call_before(SizeClass& size_class, const S
 const Binding& TuningDriver::begin(Task task, Signature cause) {
   if (task == Task::probe) return internal_calls_.probe(*survey_->next(), cause);
   if (task != Task::tuning_round) return internal_calls_.agree(words_, cause);
-  if (rank_ == 0 && std::exchange(has_update_, false)) update_ = records_.store.update_for(record_).text();
+  if (is_oldest_ && std::exchange(has_update_, false)) update_ = records_.store.update_for(record_).text();
   return internal_calls_.agree(measurements_.open(now(), update_.size()), cause);
 }
 
@@ -149,21 +168,30 @@ void TuningDriver::finish() {
       return finish_round(ended);
     case Task::cache_update:
       return finish_update();
-    case Task::probe: {
-      const Reading reading = internal_calls_.take_reading();
-      words_.assign(2 * internal_calls_.ends().size() + 1, 0);
-      if (const int end = internal_calls_.ends().index(); end >= 0) {
-        words_[2 * end] = in_nanoseconds(reading.whole);
-        words_[2 * end + 1] = in_nanoseconds(reading.gap);
-      }
-      // Rank 0's, since the others' include their wait for it.
-      if (rank_ == 0) words_.back() = ended - survey_started_;
-      due_ = Task::readings;
-      return;
-    }
+    case Task::probe:
+      return finish_probe(ended);
     default:
       return finish_readings(ended);
   }
+}
+
+void TuningDriver::finish_probe(Instant ended) {
+  const Reading reading = internal_calls_.take_reading();
+  const Group& ends = internal_calls_.ends();
+  words_.assign(reading_words * ends.size() + 1, 0);
+  if (ends.has_self()) {
+    const auto own = std::span(words_).subspan(std::size_t{reading_words} * ends.index());
+    own[ReadingWord::whole] = in_nanoseconds(reading.whole);
+    own[ReadingWord::gap] = in_nanoseconds(reading.gap);
+    const std::vector<int>& targets = survey_->next()->targets;
+    const auto source = static_cast<int>(std::ranges::find(targets, ends.index()) - targets.begin());
+    if (const StreamLink* tcp =
+            source < ends.size() ? as_tcp(network_.link(peers_[ends.at(source)])) : nullptr)
+      own[ReadingWord::round_trip] = least_round_trip(tcp->socket().first().fd()).count();
+  }
+  // Rank 0's, since the others' include their wait for it.
+  if (rank_ == 0) words_.back() = ended - survey_started_;
+  due_ = Task::readings;
 }
 
 void TuningDriver::finish_call(Instant ended) {
@@ -191,10 +219,10 @@ void TuningDriver::finish_round(Instant ended) {
     due_ = Task::tuning_round;
   } else if (const std::uint64_t length = measurements_.offer(); length > 0) {
     if (length > longest_update)
-      fail(Status::internal, "rank 0 offers {} bytes of what it has learnt", length);
+      fail(Status::internal, "a rank offers {} bytes of what it has learnt", length);
     update_.resize(length);
     words_.assign((length + 7) / 8, 0);
-    if (rank_ == 0) std::memcpy(words_.data(), update_.data(), length);
+    if (is_oldest_) std::memcpy(words_.data(), update_.data(), length);
     due_ = Task::cache_update;
   }
 }
@@ -208,10 +236,13 @@ void TuningDriver::finish_update() {
 }
 
 void TuningDriver::finish_readings(Instant ended) {
-  std::vector<Reading> readings(words_.size() / 2);
+  std::vector<Reading> readings(words_.size() / reading_words);
   for (std::size_t end = 0; end < readings.size(); ++end) {
-    readings[end] = {in_seconds(static_cast<Instant>(words_[2 * end])),
-                     in_seconds(static_cast<Instant>(words_[2 * end + 1]))};
+    const auto seconds = [&](ReadingWord word) {
+      return in_seconds(static_cast<Instant>(words_[reading_words * end + word]));
+    };
+    readings[end] = {seconds(ReadingWord::whole), seconds(ReadingWord::gap),
+                     seconds(ReadingWord::round_trip)};
     if (const Probe& probe = *survey_->next(); rank_ == 0 && std::ranges::count(probe.targets, end) > 0) {
       log(LogLevel::debug,
           "survey of {}: end {} took {} messages of {} bytes from end {} in {:.0f} us, {:.0f} us apart",
@@ -226,7 +257,7 @@ void TuningDriver::finish_readings(Instant ended) {
   ++record_.surveys;
   record_.survey_seconds += in_seconds(ended - survey_started_);
   trace("survey", survey_started_, ended);
-  // Lessons are filed by the topology, so only now can rank 0 look for any.
+  // Lessons are filed by the topology, so only now can any be looked for.
   has_update_ = !tuner_.is_surveyed();
   due_ = has_update_ ? Task::tuning_round : Task::none;
   tuner_.set_topology(survey_->result(), in_seconds(static_cast<Instant>(words_.back())));

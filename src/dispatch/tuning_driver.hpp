@@ -14,6 +14,7 @@ struct JobView {
   const JobInfo& info;
   JobRecords& records;
   const Network& network;
+  std::span<const Rank> peers;  ///< The network's numbers, by rank in the job.
 };
 
 class TuningDriver {
@@ -55,13 +56,17 @@ class TuningDriver {
   void finish_call(Instant ended);
   void finish_round(Instant ended);
   void finish_update();
+  void finish_probe(Instant ended);
   void finish_readings(Instant ended);
   void trace(std::string_view name, Instant begin, Instant end, std::string_view algorithm = {},
              std::uint64_t bytes = 0);
 
   JobRecords& records_;
   Rank rank_;
+  bool is_oldest_;  ///< It tells the others what it has learnt elsewhere.
   bool watches_;
+  const Network& network_;
+  std::vector<Rank> peers_;  ///< By member.
   Tuner tuner_;
   CommunicatorRecord record_;
   InternalCollectives internal_calls_;
@@ -78,7 +83,7 @@ class TuningDriver {
   Measurements::Entry entry_{};
   const char* algorithm_ = "";
 
-  bool has_update_ = true;         ///< Rank 0 may know something that the others lack.
+  bool has_update_ = true;         ///< The oldest member may know something that the others lack.
   bool has_shared_racks_ = false;  ///< The cache has those that sums follow.
   std::string update_;
   std::vector<std::uint64_t> words_;

@@ -162,6 +162,13 @@ std::vector<Address> Address::of_interfaces(std::string_view filter) {
 
 bool Address::is_loopback() const { return !is_local() && (host().starts_with("127.") || host() == "::1"); }
 
+bool Address::is_of_this_host() const {
+  if (is_local()) return true;
+  const Fd probe = open_socket(storage_.ss_family);
+  const Address any_port = with_port(0);
+  return bind(probe.get(), any_port.raw(), any_port.length()) == 0 || errno != EADDRNOTAVAIL;
+}
+
 bool Address::is_private() const {
   if (is_local()) return true;
   std::uint32_t ipv4 = reinterpret_cast<const sockaddr_in*>(&storage_)->sin_addr.s_addr;
@@ -247,15 +254,6 @@ int connect_error(const Fd& socket) {
 bool was_rejected_by_icmp(const Fd& socket) {
   msghdr message{};
   return !Address::bound_to(socket).is_local() && recvmsg(socket.get(), &message, MSG_ERRQUEUE) >= 0;
-}
-
-Reachability reachability_on(const Fd& socket) {
-  tcp_info info{};
-  socklen_t length = sizeof info;
-  // A local socket has no such thing, and no network to lose.
-  if (getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &length) != 0) return Reachability::heard;
-  // Any acknowledgement clears both counts. Probes go to a full window, or where there is no route.
-  return info.tcpi_retransmits > 0 || info.tcpi_probes > 1 ? Reachability::lost : Reachability::heard;
 }
 
 bool leads_to_own_user(const Fd& socket) {

@@ -36,6 +36,8 @@ class Address {
 
   [[nodiscard]] bool is_local() const { return storage_.ss_family == AF_UNIX; }
   [[nodiscard]] bool is_loopback() const;
+  /// Whether a process of this host could listen on it, if its port were free.
+  [[nodiscard]] bool is_of_this_host() const;
   /// Whether it is local, loopback, link-local or in a private range, so that the internet does not route it.
   [[nodiscard]] bool is_private() const;
   [[nodiscard]] std::uint16_t port() const;
@@ -75,12 +77,6 @@ int connect_error(const Fd& socket);
 /// After a connect has been refused: whether that was by ICMP. A firewall answers so; a host with no listener
 /// answers with a reset.
 bool was_rejected_by_icmp(const Fd& socket);
-
-/// Whether a peer's kernel acknowledges what is sent. That tells a stopped process from a host that is cut
-/// off.
-enum class Reachability : std::uint8_t { unknown, heard, lost };
-/// For a connected socket on which something has been sent a while ago.
-Reachability reachability_on(const Fd& socket);
 
 /// For a local socket: whether its other end is a process of this one's user.
 bool leads_to_own_user(const Fd& socket);

@@ -58,7 +58,7 @@ class TlsSocket {
     msghdr message{};
     message.msg_iov = const_cast<iovec*>(parts.data());
     message.msg_iovlen = parts.size();
-    return counted(sendmsg(socket_.get(), &message, MSG_NOSIGNAL | MSG_DONTWAIT));
+    return sendmsg(socket_.get(), &message, MSG_NOSIGNAL | MSG_DONTWAIT);
   }
   ssize_t send(Bytes bytes) {
     const iovec part{const_cast<std::byte*>(bytes.data()), bytes.size()};
@@ -69,19 +69,14 @@ class TlsSocket {
     return tls_ ? receive_encrypted(to) : recv(socket_.get(), to.data(), to.size(), MSG_DONTWAIT);
   }
 
-  // These count bytes as they are on the wire.
-  [[nodiscard]] std::uint64_t bytes_taken() const { return sent_ + bytes_unsent(); }
+  /// Those that wait for `flush`, as they will be on the wire.
   [[nodiscard]] std::size_t bytes_unsent() const;
 
  private:
   class Tls;
 
-  ssize_t counted(ssize_t sent) {
-    if (sent > 0) sent_ += static_cast<std::uint64_t>(sent);
-    return sent;
-  }
   ssize_t send_raw(Bytes bytes) {
-    return counted(::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT));
+    return ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
   }
   ssize_t send_encrypted(std::span<const iovec> parts);
   bool flush_encrypted();
@@ -90,7 +85,6 @@ class TlsSocket {
 
   Fd socket_;
   std::unique_ptr<Tls> tls_;
-  std::uint64_t sent_ = 0;
 };
 
 }  // namespace tutti::core

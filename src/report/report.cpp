@@ -95,9 +95,15 @@ Json links_of(const CommunicatorRecord& record) {
   for (const LinkGroup& group : record.links()) {
     links.push_back({{"ranks", group.ranks},
                      {"transport", group.transport},
-                     {"encryption", group.is_encrypted ? Json("TLS 1.3") : Json()}});
+                     {"encryption", group.is_encrypted ? Json("TLS 1.3") : Json()},
+                     {"repairs", group.repairs},
+                     {"most_connections", group.most_connections}});
   }
   return links;
+}
+
+std::string counted(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string links_text(const Json& links) {
@@ -112,13 +118,13 @@ std::string links_text(const Json& links) {
     } else if (!is_one_of(transport, "shm", "socket")) {
       text += ", not encrypted";
     }
+    if (const std::uint64_t most = group["most_connections"]; most > 1)
+      text += fmt::format(", over up to {} connections each", most);
+    if (group["repairs"] != 0) text += ", " + counted(group["repairs"], "repair");
   }
   return text + "\n";
 }
 
-std::string counted(std::uint64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 std::string time_text(const Json& seconds) { return seconds.is_null() ? "-" : seconds_text(seconds); }
 
 std::string rate_text(double bytes_per_second) {
@@ -151,7 +157,11 @@ std::string network_text(const Json& network, bool one_host) {
           : fmt::format("{} took {}", counted(network["surveys"], "survey"), time_text(network["seconds"])));
   if (network["doubtful"]) text += "    the hosts were busy meanwhile, so this may be wrong\n";
   for (const Json& rack : network["racks"]) {
-    text += fmt::format("    {} to the rest: {}\n", hosts_text(rack["hosts"]), rate_text(rack["bandwidth"]));
+    text += network["site_latency"] != 0
+                ? fmt::format("    a site of {}: latency up to {} to the rest\n", hosts_text(rack["hosts"]),
+                              time_text(network["site_latency"]))
+                : fmt::format("    {} to the rest: {}\n", hosts_text(rack["hosts"]),
+                              rate_text(rack["bandwidth"]));
   }
   return text;
 }

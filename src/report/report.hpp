@@ -12,7 +12,9 @@ namespace tutti::core {
 struct LinkGroup {
   std::string transport;
   bool is_encrypted = false;
-  std::vector<Rank> ranks;
+  std::vector<Rank> ranks{};
+  std::uint64_t repairs = 0;         ///< Of connections that had broken or stalled.
+  std::size_t most_connections = 1;  ///< Over which this rank sends to one of them.
 };
 
 struct CommunicatorRecord : TunedCommunicator {

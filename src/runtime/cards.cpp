@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/text.hpp"
+#include "runtime/nested_job.hpp"
 #include "topology/cores.hpp"
 
 namespace tutti::core {
@@ -39,6 +40,15 @@ Record introduce(const Exchange& exchange, const Config& config, ConnectionManag
   if (!settings.tuning_file.empty()) own[card::tuning_file] = "yes";
   own[card::warnings] = std::to_string(hash_text(pack(config.imported.warnings)));
   if (settings.entry("transport").source == Source::inherited) own[card::inherits_transport] = "yes";
+  if (const Communicator* outer = config.within.get(); outer != nullptr && !outer->is_inherited()) {
+    // A fabric reaches only the ranks that it was made for.
+    if (outer->job().info.fabric == "tcp" && settings.transport != TransportChoice::ofi)
+      own[card::earlier_job] = earlier_job_of(config);
+    if (!own[card::earlier_job].empty())
+      own[card::context_id] = std::to_string(outer->engine().new_context_id());
+    own[card::age] =
+        std::to_string(outer->job().info.age_of(outer->state().members()[outer->rank()].job_rank) + 1);
+  }
   own[card::user_transport] = config.user_transport ? std::to_string(config.user_transport->max_bytes) : "";
   for (std::size_t i = 0; i < all_settings().size(); ++i)
     own.push_back(all_settings()[i].agreed ? settings.entries()[i].text : "");

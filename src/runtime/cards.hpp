@@ -25,6 +25,9 @@ enum Field : std::uint8_t {
   tuning_file,
   warnings,  ///< A hash of those about other libraries' settings.
   inherits_transport,
+  earlier_job,  ///< See nested_job.hpp.
+  context_id,   ///< For the first communicator, if that may open on the earlier job's engine.
+  age,          ///< How many jobs before this one the process has been joined within, one after another.
   user_transport,
   first_setting
 };

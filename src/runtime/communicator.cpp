@@ -59,10 +59,10 @@ Communicator::Communicator(std::shared_ptr<JobState> job, const Membership& memb
       size_(static_cast<int>(membership.job_ranks.size())),
       job_(std::move(job)),
       engine_(*job_->engine),
-      dispatcher_({job_->info, job_->records, engine_.network()}, membership, config.candidate_name,
-                  config.candidate),
+      dispatcher_({job_->info, job_->records, engine_.network(), job_->peers->numbers}, membership,
+                  config.candidate_name, config.candidate),
       selector_(dispatcher_, config.settings),
-      state_(engine_.open(membership, config.idle)) {
+      state_(engine_.open(*job_->peers, membership, config.idle)) {
   const auto lock = engine_.lock();
   state_.needs_fabric = !job_->info.locality_of(dispatcher_.planner.layout()).shared_memory;
   dispatcher_.tuning.open(settings());
@@ -139,7 +139,7 @@ std::shared_ptr<Communicator> Communicator::split(int color, int key, const Conf
     fail(Status::argument, "color is {}, but must be at least 0, or TUTTI_NO_COLOR", color);
   const SplitRequest own = request_for(color, key, engine().new_context_id(), config.settings);
   std::vector<SplitRequest> all(size_);
-  run_own(Operation::allgather, &own, all.data(), sizeof own);
+  allgather(&own, all.data(), sizeof own);
 
   std::vector<Rank> members(size_);
   std::iota(members.begin(), members.end(), 0);
@@ -159,7 +159,7 @@ std::shared_ptr<Communicator> Communicator::split(int color, int key, const Conf
 }
 
 std::shared_ptr<Communicator> Communicator::subset(const std::vector<Rank>& members,
-                                                   const Allgather& allgather, const Config& config) {
+                                                   const Allgather& exchange, const Config& config) {
   std::vector<Rank> sorted = members;
   std::ranges::sort(sorted);
   if (sorted.front() < 0 || sorted.back() >= size_ || std::ranges::adjacent_find(sorted) != sorted.end() ||
@@ -172,7 +172,7 @@ std::shared_ptr<Communicator> Communicator::subset(const std::vector<Rank>& memb
   const SplitRequest own =
       request_for(static_cast<std::int32_t>(hash >> 32), rank_, engine().new_context_id(), config.settings);
   std::vector<SplitRequest> heard(members.size());
-  allgather(&own, heard.data(), sizeof own);
+  exchange(&own, heard.data(), sizeof own);
 
   std::vector<Rank> places(members.size());
   std::iota(places.begin(), places.end(), 0);
@@ -182,7 +182,7 @@ std::shared_ptr<Communicator> Communicator::subset(const std::vector<Rank>& memb
   if (const std::string disagreement = differing_settings(heard, places); !disagreement.empty())
     throw Error(Status::setting, disagreement);
   auto part = make_part(ranks_text(sorted), members, context_ids_of(heard, places), config);
-  allgather(&own, heard.data(), 1);  // As in a split.
+  exchange(&own, heard.data(), 1);  // As in a split.
   return part;
 }
 
@@ -204,6 +204,12 @@ std::shared_ptr<Communicator> Communicator::shrink(std::vector<Rank> excluded, c
          *result.other_settings);
   }
   return rest;
+}
+
+bool Communicator::are_all_there(Duration timeout) {
+  const ShrinkAgreement::Result result = engine().agree_to_shrink(state_, {{}, 0, 0, timeout});
+  engine().finish_shrink(state_);
+  return std::ssize(result.survivors) == size_;
 }
 
 }  // namespace tutti::core

@@ -22,7 +22,7 @@ class Communicator {
   [[nodiscard]] Rank rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] CommunicatorState& state() const { return state_; }
-  [[nodiscard]] const JobState& job() const { return *job_; }
+  [[nodiscard]] JobState& job() const { return *job_; }
   [[nodiscard]] const Dispatcher& dispatcher() const { return dispatcher_; }
   [[nodiscard]] const Settings& settings() const { return selector_.settings(); }
 
@@ -46,10 +46,17 @@ class Communicator {
 
   /// Null for a negative color.
   std::shared_ptr<Communicator> split(int color, int key, const Config& config, bool duplicates);
-  /// Its members talk through `allgather`, so this communicator's calls go on undisturbed.
-  std::shared_ptr<Communicator> subset(const std::vector<Rank>& members, const Allgather& allgather,
+  /// Its members talk through `exchange`, so this communicator's calls go on undisturbed.
+  std::shared_ptr<Communicator> subset(const std::vector<Rank>& members, const Allgather& exchange,
                                        const Config& config);
   std::shared_ptr<Communicator> shrink(std::vector<Rank> excluded, const Config& config);
+  /// Whether all members call this, by an agreement like a shrink's and in its place. All that are still
+  /// there get the same answer, or an error.
+  bool are_all_there(Duration timeout);
+  /// For tutti's own use.
+  void allgather(const void* own, void* all, std::size_t bytes) {
+    run_own(Operation::allgather, own, all, bytes);
+  }
 
  private:
   /// `context_ids` has the members' numbers for it.

@@ -1,6 +1,7 @@
 #include "runtime/job_state.hpp"
 
-#include <mutex>
+#include "bootstrap/admission.hpp"
+#include "runtime/communicator.hpp"
 
 namespace tutti::core {
 namespace {
@@ -12,26 +13,42 @@ struct JobStates {
 
 }  // namespace
 
-std::shared_ptr<JobState> JobState::make(std::shared_ptr<ProgressEngine> engine, JobInfo info,
-                                         const Settings& settings, Rank rank, std::string id) {
+std::shared_ptr<const JobPeers> JobLinks::hold(const std::shared_ptr<ProgressEngine>& engine,
+                                               const JobPeers& peers) {
+  return {&peers, [engine](const JobPeers* held) { engine->remove_job(*held); }};
+}
+
+std::shared_ptr<JobState> JobState::make(const JobLinks& links, const Config& config, Rank rank) {
+  JobState* within = config.within && !config.within->is_inherited() ? &config.within->job() : nullptr;
+  // A job with the same name takes the other's place, and so its ranks name the files from now on.
+  const bool replaces = within != nullptr && within->name == config.name;
+  if (replaces) {
+    const auto lock = within->engine->lock();
+    within->records.store.take_lessons();
+  }
   auto& jobs = per_process<JobStates>();
   const std::scoped_lock lock(jobs.mutex);
   // Ranks that are threads share a job.
-  const auto outer = std::ranges::find_if(jobs.live, [&](const JobState* job) { return job->id != id; });
-  JobRecords records(settings, rank, outer == jobs.live.end() ? nullptr : &(*outer)->records);
-  std::shared_ptr<JobState> job(
-      new JobState(std::move(engine), std::move(info), std::move(id), std::move(records)));
+  const auto oldest =
+      std::ranges::find_if(jobs.live, [&](const JobState* job) { return job->id != links.id; });
+  const JobState* outer = within != nullptr ? within : oldest != jobs.live.end() ? *oldest : nullptr;
+  JobRecords records(config.settings, rank, outer != nullptr ? &outer->records : nullptr, replaces);
+  std::shared_ptr<JobState> job(new JobState(links, config.name, std::move(records)));
   jobs.live.push_back(job.get());
   return job;
 }
 
-std::shared_ptr<JobState> JobState::make_within(const JobState& outer, const Settings& settings, Rank rank) {
-  auto& jobs = per_process<JobStates>();
-  const std::scoped_lock lock(jobs.mutex);
-  std::shared_ptr<JobState> job(
-      new JobState(outer.engine, outer.info, outer.id, JobRecords(settings, rank, &outer.records)));
-  jobs.live.push_back(job.get());
-  return job;
+std::shared_ptr<AdmissionServer> JobState::admission_server(std::string_view addresses,
+                                                            const Settings& settings) {
+  const std::scoped_lock lock(mutex_);
+  if (!admission_server_ || admission_server_->addresses() != addresses)
+    admission_server_ = std::make_shared<AdmissionServer>(std::string(addresses), settings);
+  return admission_server_;
+}
+
+void JobState::adopt(std::shared_ptr<AdmissionServer> server) {
+  const std::scoped_lock lock(mutex_);
+  admission_server_ = std::move(server);
 }
 
 JobState::~JobState() {

@@ -2,20 +2,32 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 
 #include "dispatch/job_records.hpp"
 #include "dispatch/planner.hpp"
 #include "engine/progress/progress_engine.hpp"
+#include "runtime/config.hpp"
 
 namespace tutti::core {
 
-class JobState {
+class AdmissionServer;
+
+/// What a job has in common with those that are nested in it.
+struct JobLinks {
+  /// They leave the engine when the result goes.
+  static std::shared_ptr<const JobPeers> hold(const std::shared_ptr<ProgressEngine>& engine,
+                                              const JobPeers& peers);
+
+  const std::shared_ptr<ProgressEngine> engine;
+  const std::shared_ptr<const JobPeers> peers;
+  const JobInfo info;
+  const std::string id;
+};
+
+class JobState : public JobLinks {
  public:
-  /// `id` tells jobs apart.
-  static std::shared_ptr<JobState> make(std::shared_ptr<ProgressEngine> engine, JobInfo info,
-                                        const Settings& settings, Rank rank, std::string id);
-  /// On the outer job's engine.
-  static std::shared_ptr<JobState> make_within(const JobState& outer, const Settings& settings, Rank rank);
+  static std::shared_ptr<JobState> make(const JobLinks& links, const Config& config, Rank rank);
   /// A program need not destroy its communicators to get its report.
   static void finish_all_at_exit();
 
@@ -23,14 +35,19 @@ class JobState {
   JobState& operator=(const JobState&) = delete;
   ~JobState();
 
-  const std::shared_ptr<ProgressEngine> engine;
-  const JobInfo info;
-  const std::string id;  ///< Of the job that has made the engine.
+  /// Made on first use, and again if the addresses change. The job that grows from this one adopts it.
+  std::shared_ptr<AdmissionServer> admission_server(std::string_view addresses, const Settings& settings);
+  void adopt(std::shared_ptr<AdmissionServer> server);
+
+  const std::string name;  ///< Of its first communicator.
   JobRecords records;
 
  private:
-  JobState(std::shared_ptr<ProgressEngine> own, JobInfo known, std::string its_id, JobRecords fresh)
-      : engine(std::move(own)), info(std::move(known)), id(std::move(its_id)), records(std::move(fresh)) {}
+  JobState(const JobLinks& links, std::string own_name, JobRecords fresh)
+      : JobLinks(links), name(std::move(own_name)), records(std::move(fresh)) {}
+
+  std::mutex mutex_;
+  std::shared_ptr<AdmissionServer> admission_server_;
 };
 
 }  // namespace tutti::core

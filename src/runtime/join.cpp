@@ -61,6 +61,15 @@ void tell_of(const ImportResult& imported, const Cards& cards, Rank self) {
   for (const std::string& warning : imported.warnings) warn_once(warning, warning);
 }
 
+/// If all ranks come from one job and have not nested in it, something is amiss there, and they start afresh.
+std::vector<EarlierPlace> places_to_keep(const Cards& cards) {
+  Record texts;
+  for (const Record& own : cards) texts.push_back(own[card::earlier_job]);
+  const std::vector<EarlierPlace> places = earlier_places(texts);
+  const auto is_as_first = [&](const EarlierPlace& place) { return place.job == places.front().job; };
+  return std::ranges::all_of(places, is_as_first) ? std::vector<EarlierPlace>(places.size()) : places;
+}
+
 /// One rank's way from the cards to its first communicator. All ranks make the same rounds.
 class StartUp {
  public:
@@ -69,7 +78,8 @@ class StartUp {
         config_(std::move(config)),
         cards_(settle_cards(exchange, config_, connections_, std::move(first_round))),
         hosts_(find_hosts(cards_)),
-        machines_(find_machines(cards_)) {}
+        machines_(find_machines(cards_)),
+        earlier_(places_to_keep(cards_)) {}
 
   std::shared_ptr<Communicator> finish() {
     tell_of(config_.imported, cards_, self_);
@@ -82,12 +92,12 @@ class StartUp {
     std::shared_ptr<Communicator> world;
     agree(exchange_, 0, [&] {
       world = make_world();
-      share_memory(world->engine(), true);
+      share_memory(world->job(), true);
       return Record();
     });
     if (settings_.shared_memory && hosts_.hosts() < hosts_.ranks()) {
       agree(exchange_, 0, [&] {
-        share_memory(world->engine(), false);
+        share_memory(world->job(), false);
         return Record();
       });
     }
@@ -219,16 +229,47 @@ class StartUp {
   }
 
   /// In one round each host's first rank makes the memory, and in the next the others fetch it.
-  void share_memory(ProgressEngine& engine, bool is_for_first) const {
+  void share_memory(const JobState& job, bool is_for_first) const {
     ShmTransport::Options options{{}, self_, frame_limit(), settings_.single_copy != Switch::off};
     for (Rank rank = 0; rank < hosts_.ranks(); ++rank) {
       if (shares_memory_with(rank)) options.ranks.push_back(rank);
     }
-    if (options.ranks.size() < 2 || (options.ranks.front() == self_) != is_for_first) return;
-    auto shm = engine.network().open_shared_memory(std::move(options),
-                                                   Deadline(settings_.time_to_join(), config_.idle));
-    const auto lock = engine.lock();
-    engine.network().use(std::move(shm));
+    const bool has_new_pair =
+        std::ranges::any_of(options.ranks, [&](Rank rank) { return rank != self_ && !keeps_link_to(rank); });
+    if (!has_new_pair || (options.ranks.front() == self_) != is_for_first) return;
+    Network::Job& links = *job.peers->links;
+    auto shm = Network::open_shared_memory(links, std::move(options),
+                                           Deadline(settings_.time_to_join(), config_.idle));
+    const auto lock = job.engine->lock();
+    job.engine->network().use(links, std::move(shm));
+  }
+
+  [[nodiscard]] bool keeps_link_to(Rank rank) const {
+    return config_.within && !earlier_[self_].job.empty() && earlier_[rank].job == earlier_[self_].job;
+  }
+
+  [[nodiscard]] std::uint32_t context_id_of(Rank rank) const {
+    return static_cast<std::uint32_t>(parse_number(cards_[rank][card::context_id]).value_or(0));
+  }
+
+  /// The earlier job's engine if this rank keeps a link of that.
+  JobLinks open_links(EngineConfig job, JobInfo info, int cores) {
+    std::vector<Rank> peers(cards_.size(), -1);
+    for (Rank rank = 0; rank < hosts_.ranks(); ++rank) {
+      if (keeps_link_to(rank)) peers[rank] = config_.within->job().peers->numbers.at(earlier_[rank].rank);
+    }
+    const std::string& id = cards_.front()[card::job];
+    if (std::ranges::count(peers, -1) < hosts_.ranks() - 1) {
+      const JobState& earlier = config_.within->job();
+      info.workers = earlier.info.workers;
+      return {earlier.engine,
+              JobLinks::hold(earlier.engine, earlier.engine->add_job(std::move(job), std::move(peers))),
+              std::move(info), id};
+    }
+    info.workers = job.workers = start_workers(*background_, settings_, hosts_, self_, cores);
+    job.first_context_id = context_id_of(self_) + 1;
+    const auto engine = std::make_shared<ProgressEngine>(background_, std::move(job));
+    return {engine, JobLinks::hold(engine, engine->first_job()), std::move(info), id};
   }
 
   /// Where to look for a rank; nowhere if the program's transport reaches it.
@@ -252,9 +293,11 @@ class StartUp {
 
   [[nodiscard]] JobInfo make_info(int sharing) const {
     Record domains;
+    std::vector<std::uint64_t> ages;
     std::vector<std::uint64_t> host_hashes(hosts_.hosts());
     for (Rank rank = 0; rank < hosts_.ranks(); ++rank) {
       domains.push_back(offers_[rank][offer::domains]);
+      ages.push_back(parse_number(cards_[rank][card::age]).value_or(0));
       host_hashes[hosts_.host_of(rank)] = hash_text(cards_[rank][card::machine] + cards_[rank][card::host]);
     }
     return {with_domains(hosts_, domains),
@@ -266,7 +309,9 @@ class StartUp {
             any_has(cards_, card::tuning_file),
             settings_.tuning_mode == TuningMode::freeze,
             host_hashes,
-            fabric_name(config_, ofi_.get())};
+            fabric_name(config_, ofi_.get()),
+            {},
+            std::move(ages)};
   }
 
   EngineConfig make_job(bool is_crowded) {
@@ -286,7 +331,7 @@ class StartUp {
                            job.addresses.emplace_back(addresses_of(rank))});
       job.whereabouts.push_back(locations.back().text());
     }
-    job.recorder = FlightRecorder(job.credentials.job, job.credentials.key, self_, locations);
+    job.directory = FlightRecorder::directory_of(job.credentials.job, job.credentials.key, self_, locations);
     if (ofi_) hand_to_ofi(job);
     return job;
   }
@@ -302,14 +347,11 @@ class StartUp {
     EngineConfig job = make_job(is_crowded);
     const int cores = share_of_cores(cards_, kernels, self_);
     job.can_overlap = cores > 1 || !settings_.worker_affinity.empty() || hosts_.hosts() > 1;
-    info.workers = job.workers = start_workers(*background_, settings_, hosts_, self_, cores);
-    auto engine = std::make_shared<ProgressEngine>(background_, std::move(job));
-    Membership membership{config_.name, self_, std::vector<Rank>(cards_.size()),
-                          std::vector(cards_.size(), engine->new_context_id())};
+    const JobLinks links = open_links(std::move(job), std::move(info), cores);
+    Membership membership{config_.name, self_, std::vector<Rank>(cards_.size())};
     std::iota(membership.job_ranks.begin(), membership.job_ranks.end(), 0);
-    return std::make_shared<Communicator>(
-        JobState::make(std::move(engine), info, settings_, self_, cards_.front()[card::job]), membership,
-        config_);
+    for (const Rank rank : membership.job_ranks) membership.context_ids.push_back(context_id_of(rank));
+    return std::make_shared<Communicator>(JobState::make(links, config_, self_), membership, config_);
   }
 
   Exchange& exchange_;
@@ -321,6 +363,7 @@ class StartUp {
   Cards cards_;
   Layout hosts_;
   Layout machines_;
+  std::vector<EarlierPlace> earlier_;
   std::vector<Record> offers_;
   std::optional<KeyAgreement> agreement_;
   std::string key_;

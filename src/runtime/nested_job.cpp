@@ -1,5 +1,6 @@
 #include "runtime/nested_job.hpp"
 
+#include <map>
 #include <set>
 
 #include "base/text.hpp"
@@ -8,62 +9,90 @@ namespace tutti::core {
 namespace {
 
 namespace nesting {
-/// The first two must be equal on all ranks.
-enum Field : std::uint8_t { outer_job, settings, job_rank, context_id, fields };
+enum Field : std::uint8_t { earlier_job, settings, context_id, fields };
 }  // namespace nesting
 
 bool have_same_job_settings(const Settings& a, const Settings& b) {
   for (std::size_t i = 0; i < all_settings().size(); ++i) {
-    if (all_settings()[i].scope == Scope::job && a.entries()[i].text != b.entries()[i].text) return false;
+    const Setting& setting = all_settings()[i];
+    if (setting.scope == Scope::job && setting.name != "join_timeout" &&
+        a.entries()[i].text != b.entries()[i].text)
+      return false;
   }
   return true;
 }
 
-/// New connections might work where the old ones do not.
-bool is_intact(const Communicator& outer) {
-  const auto lock = outer.engine().lock();
-  const Network& network = outer.engine().network();
-  return !outer.state().has_failed() &&
-         std::ranges::all_of(network.known(), [&](Rank peer) { return network.fault(peer).empty(); });
+Rank rank_in(const std::string& text) {
+  return static_cast<Rank>(std::min<std::uint64_t>(parse_number(text).value_or(max_ranks), max_ranks));
 }
 
 }  // namespace
 
-Record offer_to_nest(const Config& config) {
+std::string earlier_job_of(const Config& config) {
   const Communicator* outer = config.within.get();
   if (outer == nullptr || outer->is_inherited() || config.fault || config.user_transport ||
       config.progress.callback != nullptr || config.candidate.run != nullptr ||
-      !have_same_job_settings(config.settings, outer->settings()) || !is_intact(*outer))
+      !have_same_job_settings(config.settings, outer->settings()))
     return {};
-  return {outer->job().id, std::to_string(config.settings.agreed_hash()),
-          std::to_string(outer->engine().network().rank()), std::to_string(outer->engine().new_context_id())};
+  Record fields{outer->job().id, std::to_string(outer->state().members()[outer->rank()].job_rank)};
+  const auto lock = outer->engine().lock();
+  const std::vector<Rank>& peers = outer->job().peers->numbers;
+  for (Rank rank = 0; rank < std::ssize(peers); ++rank) {
+    if (outer->engine().peers().is_gone(peers[rank])) fields.push_back(std::to_string(rank));
+  }
+  return pack(fields);
+}
+
+std::vector<EarlierPlace> earlier_places(const Record& texts) {
+  std::vector<EarlierPlace> places;
+  // A rank that another has lost needs new links, and so does a process that is several ranks of the new job.
+  std::map<std::pair<std::string, Rank>, int> claims;
+  for (const std::string& text : texts) {
+    const Record fields = unpack(text).value_or(Record());
+    if (fields.size() < 2) {
+      places.emplace_back();
+      continue;
+    }
+    places.push_back({fields[0], rank_in(fields[1])});
+    for (const std::string& rank : std::span(fields).subspan(1)) ++claims[{fields[0], rank_in(rank)}];
+  }
+  for (EarlierPlace& place : places) {
+    if (claims[{place.job, place.rank}] != 1) place = {};
+  }
+  return places;
+}
+
+Record offer_to_nest(const Config& config) {
+  std::string earlier_job = earlier_job_of(config);
+  if (earlier_job.empty()) return {};
+  return {std::move(earlier_job), std::to_string(config.settings.agreed_hash()),
+          std::to_string(config.within->engine().new_context_id())};
 }
 
 std::shared_ptr<Communicator> join_nested(Exchange& exchange, const Config& config, const Cards& offers) {
   const Rank self = exchange.place().rank;
   const auto fits = [&](const Record& offer) {
-    return offer.size() == nesting::fields &&
-           std::equal(offer.begin(), offer.begin() + nesting::job_rank, offers.front().begin());
+    return offer.size() == nesting::fields && offer[nesting::settings] == offers.front()[nesting::settings];
   };
   if (!config.within || !std::ranges::all_of(offers, fits)) return nullptr;
   const JobState& outer = config.within->job();
   Membership membership{config.name, self};
+  Record earlier_jobs;
   for (const Record& offer : offers) {
-    const std::uint64_t job_rank = parse_number(offer[nesting::job_rank]).value_or(max_ranks);
-    if (std::cmp_greater_equal(job_rank, outer.info.layout.ranks())) return nullptr;
-    membership.job_ranks.push_back(static_cast<Rank>(job_rank));
+    earlier_jobs.push_back(offer[nesting::earlier_job]);
     membership.context_ids.push_back(
         static_cast<std::uint32_t>(parse_number(offer[nesting::context_id]).value_or(0)));
   }
-  // One process may be several ranks of the new job.
-  if (std::set(membership.job_ranks.begin(), membership.job_ranks.end()).size() < offers.size())
-    return nullptr;
+  for (const EarlierPlace& place : earlier_places(earlier_jobs)) {
+    if (place.job != outer.id || place.rank >= outer.info.layout.ranks()) return nullptr;
+    membership.job_ranks.push_back(place.rank);
+  }
 
   // Nobody may send on the communicator before everybody has opened it.
   std::shared_ptr<Communicator> world;
   agree(exchange, 0, [&] {
-    world = std::make_shared<Communicator>(JobState::make_within(outer, config.settings, self), membership,
-                                           config);
+    world = std::make_shared<Communicator>(
+        JobState::make({outer.engine, outer.peers, outer.info, outer.id}, config, self), membership, config);
     return Record();
   });
   return world;

@@ -1,5 +1,5 @@
-// A job whose ranks are all in one earlier job, and which uses that one's engine and links. It keeps its own
-// report and tuning store.
+// A job that is joined within an earlier one. Ranks that were together in that keep their engine and their
+// links to each other. Each job has its own report and tuning store.
 #pragma once
 
 #include "runtime/cards.hpp"
@@ -7,7 +7,19 @@
 
 namespace tutti::core {
 
-/// What this rank says in place of its card. Empty if it needs links of its own.
+/// For its card: which job this rank could keep the links of, and which of that job's ranks it has lost.
+/// Empty if it needs links of its own.
+std::string earlier_job_of(const Config& config);
+
+/// Where a rank keeps links from.
+struct EarlierPlace {
+  std::string job;  ///< Empty if it keeps none.
+  Rank rank = 0;
+};
+/// By rank, from each one's `earlier_job_of`. Two ranks keep their link if they have the same job here.
+std::vector<EarlierPlace> earlier_places(const Record& texts);
+
+/// What this rank says in place of its card, in case that all keep their links. Empty if it cannot.
 Record offer_to_nest(const Config& config);
 
 /// Null unless all ranks have made offers that fit together. Otherwise it takes one more round.

@@ -67,6 +67,7 @@ class ClusterModel {
     if (const int to = topology_.rack_of(layout_.host_of(peer)); from != to) {
       through = std::max({through, racks_[from].out.carry(now, length / topology_.uplinks[from]),
                           racks_[to].in.carry(now, length / topology_.uplinks[to])});
+      return {through, through + topology_.latency_between_racks()};
     }
     return {through, through + topology_.network.latency};
   }

@@ -15,7 +15,7 @@ namespace {
 /// Only this many schedules are also listed with other slices.
 constexpr std::size_t resliced_schedules = 3;
 constexpr std::uint64_t smallest_slice = 2 * KiB;
-constexpr int most_slices_in_flight = 8;
+constexpr int most_listed_in_flight = 8;
 
 /// Whether it would only repeat another candidate.
 bool is_redundant(const Algorithm& algorithm, const Layout& layout) {
@@ -79,7 +79,7 @@ std::vector<Choice> slicings_of(const Choice& choice, const Problem& problem, co
        bytes >= smallest && choices.size() < 5; bytes /= 4) {
     Choice& finer = choices.emplace_back(choices.back());
     finer.slice_bytes = bytes;
-    if (!in_memory) finer.slices_in_flight = std::min(2 * finer.slices_in_flight, most_slices_in_flight);
+    if (!in_memory) finer.slices_in_flight = std::min(2 * finer.slices_in_flight, most_listed_in_flight);
   }
   return choices;
 }

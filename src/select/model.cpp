@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "base/message_sizes.hpp"
 #include "schedule/simulator.hpp"
 #include "select/sums.hpp"
 
@@ -157,7 +158,13 @@ void Model::Estimator::count_link_load(const FlowSpec& spec) {
   link_load_.off_rack = off_rack[off_rack.size() / 2];
 }
 
-double Model::Estimator::on(const NetworkTopology& topology, const Choice& sliced) const {
+double Model::Estimator::on(const NetworkTopology& topology, const Choice& choice) const {
+  Choice sliced = choice;
+  if (topology.site_latency > 0) {
+    sliced.slices_in_flight =
+        slices_to_cover(topology.bandwidth_delay(), static_cast<std::uint64_t>(shares_) * choice.slice_bytes,
+                        choice.slices_in_flight);
+  }
   const Load load{share_bytes_, static_cast<double>(sliced.slice_bytes), sliced.slices_in_flight, 1};
   double seconds = traffics_.empty() ? from_link_load(topology, sliced) : 0;
   for (const auto& [traffic, weight] : traffics_)
@@ -193,7 +200,12 @@ double Model::Estimator::from_link_load(const NetworkTopology& topology, const C
       sliced.algorithm->is(hierarchical) ? 0 : declared_.bytes * shares_ * bytes / link.bandwidth;
   const double waits =
       std::max(declared_.steps - streams_ + 1, 1.0) * link.latency + declared_.steps * link.overhead;
-  const double first = waits + std::max(chain, busiest);
+  // Others may cross between sites at every step.
+  const bool follows_sites = sliced.algorithm->is(nested) || sliced.arrangement != Arrangement::given;
+  const double crossings = follows_sites
+                               ? std::min(declared_.steps, 2.0 * static_cast<double>(topology.uplinks.size()))
+                               : declared_.steps;
+  const double first = waits + crossings * topology.site_latency + std::max(chain, busiest);
   const double windows =
       flows_one_way(sliced.algorithm->pattern) ? 0 : std::floor((slices - 1) / sliced.slices_in_flight);
   return first + std::max((slices - 1) * std::max(busiest, streams_ * link.overhead), windows * first);

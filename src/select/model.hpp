@@ -29,7 +29,7 @@ class Model {
     Estimator(const Model& model, const Problem& problem, const Choice& choice);
 
     [[nodiscard]] double seconds(const Choice& sliced) const { return on(model_.topology_, sliced); }
-    [[nodiscard]] double on(const NetworkTopology& topology, const Choice& sliced) const;
+    [[nodiscard]] double on(const NetworkTopology& topology, const Choice& choice) const;
     /// It is known only for shared memory.
     [[nodiscard]] double setup_seconds() const { return host_load_ ? host_load_->setup_seconds() : 0; }
 

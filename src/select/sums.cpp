@@ -84,6 +84,8 @@ void RackVote::add(const NetworkTopology& surveyed) {
 std::optional<NetworkTopology> RackVote::result() const {
   if (surveys_.empty()) return std::nullopt;
   const NetworkTopology& latest = surveys_.back();
+  // The kernels' round trips, which show sites, do not depend on how busy the hosts are.
+  if (latest.site_latency > 0) return latest;
   std::map<std::vector<int>, int> tally;
   for (const NetworkTopology& survey : surveys_) tally[survey.racks] += survey.doubtful ? 1 : 2;
   const int votes = tally[latest.racks];

@@ -16,6 +16,7 @@ NetworkTopology NetworkTopology::of(std::span<const int> hosts) const {
     }
     part.racks.push_back(number);
   }
+  part.site_latency = site_latency;
   return part.uplinks.size() > 1 ? part : without_racks();
 }
 

@@ -1,6 +1,7 @@
 // What joins a communicator's hosts, as measured or as described.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "topology/layout.hpp"
@@ -29,8 +30,15 @@ struct NetworkTopology {
   double crowding = 0;
   double burst = 0;       ///< The bytes that a shaped link passes at once after a rest.
   bool doubtful = false;  ///< The hosts were too busy for a clear measurement.
+  /// If the racks are sites: the longest latency between two of them. Otherwise zero.
+  double site_latency = 0;
 
   [[nodiscard]] int rack_of(int host) const { return racks.empty() ? 0 : racks[host]; }
+  [[nodiscard]] double latency_between_racks() const { return std::max(network.latency, site_latency); }
+  /// What a host's link carries in the longest round trip.
+  [[nodiscard]] std::uint64_t bandwidth_delay() const {
+    return static_cast<std::uint64_t>(2 * latency_between_racks() * network.bandwidth);
+  }
   [[nodiscard]] NetworkTopology without_racks() const {
     return {network, within_host, {}, {}, crowding, burst, doubtful};
   }

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "net/socket.hpp"
+#include "net/tcp_state.hpp"
 #include "transport/link.hpp"
 
 namespace tutti::core {

@@ -1,8 +1,8 @@
 // A link carries frames between two ranks, reliably and in order. No function of a link blocks.
 //
 // A message is one frame, or several with the same header but for `size`. Frames of different messages may
-// alternate. Links are not thread-safe: the engine's lock guards them. link_abilities.hpp has what only some
-// can do, and shm/shm_link.hpp what shared memory adds.
+// alternate. Links are not thread-safe: the engine's lock guards them. shm/shm_link.hpp and
+// tcp/stream_link.hpp have what those two add.
 #pragma once
 
 #include <cstdint>
@@ -84,9 +84,6 @@ struct Frame {
   bool described = false;  ///< They are on the sender's device, and `data` is their Export.
 };
 
-class Pollable;
-class ByteStream;
-
 class Link {
  public:
   Link(const Link&) = delete;
@@ -121,27 +118,25 @@ class Link {
 
   /// Whether it is a ShmLink.
   [[nodiscard]] bool shares_memory() const { return shares_memory_; }
-  /// Each is null if the link lacks that ability.
-  [[nodiscard]] Pollable* pollable() const { return pollable_; }
-  [[nodiscard]] ByteStream* stream() const { return stream_; }
+  /// Whether it is a StreamLink.
+  [[nodiscard]] bool is_stream() const { return is_stream_; }
 
-  /// Why the link is dead; empty while it lives. Frames that came before may still be there.
+  /// Why the link is broken; empty while it works. Frames that came before may still be there.
   [[nodiscard]] const std::string& fault() const { return fault_; }
   void set_fault(std::string reason) {
     if (fault_.empty()) fault_ = std::move(reason);
   }
 
  protected:
-  explicit Link(std::size_t frame_limit, Pollable* pollable = nullptr, ByteStream* stream = nullptr)
-      : frame_limit_(frame_limit), pollable_(pollable), stream_(stream) {}
+  explicit Link(std::size_t frame_limit) : frame_limit_(frame_limit) {}
 
  private:
   friend class ShmLink;
+  friend class StreamLink;
 
   std::size_t frame_limit_;
   bool shares_memory_ = false;
-  Pollable* pollable_;
-  ByteStream* stream_;
+  bool is_stream_ = false;
   std::string fault_;
 };
 

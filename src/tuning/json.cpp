@@ -141,6 +141,7 @@ Json json_of(const NetworkTopology& topology) {
   value["crowding"] = topology.crowding;
   value["burst"] = topology.burst;
   value["doubtful"] = topology.doubtful;
+  value["site_latency"] = topology.site_latency;
   Json& racks = value["racks"] = Json::array();
   for (const double uplink : topology.uplinks)
     racks.push_back({{"hosts", Json::array()}, {"bandwidth", uplink}});
@@ -151,8 +152,8 @@ Json json_of(const NetworkTopology& topology) {
 
 NetworkTopology topology_in(const Json& value) {
   NetworkTopology topology{
-      link_in(value),      link_in(value.at("within_host")), {}, {}, value.at("crowding"), value.at("burst"),
-      value.at("doubtful")};
+      link_in(value),       link_in(value.at("within_host")), {}, {}, value.at("crowding"), value.at("burst"),
+      value.at("doubtful"), value.at("site_latency")};
   for (const Json& rack : value.at("racks")) {
     for (const std::size_t host : rack.at("hosts")) {
       topology.racks.resize(std::max(topology.racks.size(), host + 1));

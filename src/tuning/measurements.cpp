@@ -50,7 +50,7 @@ std::span<std::uint64_t> Measurements::open(Instant now, std::uint64_t offer) {
             common(last_started_),
             common(last_ended_),
             common(now),
-            if_first(offer)};
+            offer};
   for (const Entry& entry : clock_checks_due_ > 0 ? std::span<Entry>() : entries_) {
     const std::uint64_t arrival = common(entry.arrived) >> coarse_bits << rank_bits;
     words_.insert(words_.end(), {arrival | static_cast<std::uint64_t>(rank_), ~arrival, common(entry.started),

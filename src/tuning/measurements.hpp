@@ -37,7 +37,7 @@ class Measurements {
   void add(const Entry& entry) { entries_.push_back(entry); }
   [[nodiscard]] std::size_t size() const { return entries_.size(); }
 
-  /// This rank's words. `offer` is a number of rank 0's for all.
+  /// This rank's words. `offer` is a number for all, and zero on all ranks but one.
   std::span<std::uint64_t> open(Instant now, std::uint64_t offer);
   /// Before `close`: how much of its tuning round this rank spent waiting for the last to come.
   [[nodiscard]] Instant wait_for_last(Instant started, Instant ended) const;

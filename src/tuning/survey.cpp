@@ -95,7 +95,19 @@ struct Survey::Evidence {
   std::vector<bool> slow;  ///< By stream.
 };
 
-Survey::Survey(int ends, bool one_host, bool crowded) : ends_(ends), one_host_(one_host), crowded_(crowded) {
+Survey::Survey(int ends, bool one_host, bool crowded)
+    : ends_(ends), one_host_(one_host), crowded_(crowded), site_finder_(ends) {
+  begin(one_host || ends < 3 ? Stage::latency : Stage::sites);
+}
+
+void Survey::plan_sites() {
+  probe_ = {site_finder_.next_targets()};
+  if (!probe_.targets.empty()) return;
+  for (int end = ends_ - 1; end > 0; --end) {
+    if (site_finder_.sites()[end] == end) continue;
+    lone_sender_ = site_finder_.sites()[end];
+    lone_receiver_ = end;
+  }
   begin(Stage::latency);
 }
 
@@ -108,23 +120,31 @@ std::vector<int> Survey::shifted(int by) const {
 void Survey::begin(Stage stage) {
   stage_ = stage;
   std::vector<int> lone(ends_, -1);
-  lone[0] = 1;
+  lone[lone_sender_] = lone_receiver_;
+  if (stage == Stage::sites) return plan_sites();
   if (stage == Stage::latency) probe_ = {lone, echoes, 0, true};
   if (stage == Stage::overhead) probe_ = {lone, burst_messages};
   if (stage == Stage::crowding) probe_ = {shifted(1), echoes, 0, true};
   if (stage == Stage::bandwidth) probe_ = {lone, 2, least_stream_bytes};
   if (stage == Stage::racks) plan_racks();
+  if (spans_sites()) probe_.together = {lone_sender_, lone_receiver_};
 }
 
 void Survey::take(std::span<const Reading> readings) {
   switch (stage_) {
+    case Stage::sites:
+      for (int from = 0; from < ends_; ++from) {
+        if (const int to = probe_.targets[from]; to >= 0)
+          site_finder_.take(from, to, readings[to].round_trip);
+      }
+      return plan_sites();
     case Stage::latency:
-      round_trip_ = std::max(readings[1].gap, shortest_reading);
-      jitter_ = readings[1].whole - echoes * round_trip_;
+      round_trip_ = std::max(readings[lone_receiver_].gap, shortest_reading);
+      jitter_ = readings[lone_receiver_].whole - echoes * round_trip_;
       return begin(Stage::overhead);
     case Stage::overhead:
-      overhead_ = std::min(readings[0].whole / burst_messages, round_trip_ / 4);
-      return begin(crowded_ && ends_ > 2 ? Stage::crowding : Stage::bandwidth);
+      overhead_ = std::min(readings[lone_sender_].whole / burst_messages, round_trip_ / 4);
+      return begin(crowded_ && ends_ > 2 && !spans_sites() ? Stage::crowding : Stage::bandwidth);
     case Stage::crowding: {
       const double loaded = std::ranges::max(readings, {}, &Reading::whole).whole;
       const double alone = (echoes - 0.5) * round_trip_;
@@ -134,7 +154,7 @@ void Survey::take(std::span<const Reading> readings) {
       return begin(Stage::bandwidth);
     }
     case Stage::bandwidth:
-      return take_lone_stream(readings[1]);
+      return take_lone_stream(readings[lone_receiver_]);
     default:
       for (int from = 0; from < ends_; ++from) {
         if (const int to = probe_.targets[from]; to >= 0)
@@ -150,7 +170,7 @@ void Survey::take_lone_stream(const Reading& reading) {
   const double needed = one_host_ ? 20 * round_trip_ : std::max(least_stream_seconds, 3 * round_trip_);
   const double taken = std::max({reading.gap, reading.whole / 2, shortest_reading});
   if (taken >= needed || probe_.bytes >= most_stream_bytes)
-    return begin(one_host_ || ends_ < 3 ? Stage::over : Stage::racks);
+    return begin(one_host_ || ends_ < 3 || spans_sites() ? Stage::over : Stage::racks);
   const double growth = std::clamp(1.25 * needed / taken, 2.0, 16.0);
   probe_.bytes = std::min(probe_.bytes * static_cast<std::uint64_t>(growth), most_stream_bytes);
 }
@@ -249,12 +269,19 @@ NetworkTopology Survey::result() const {
   }
   if (const double burst = quantile(head_starts, 0.5); !one_host_ && burst > bytes / 4)
     topology.burst = std::min(burst, bytes);
+  std::vector<int> all(ends_);
+  std::iota(all.begin(), all.end(), 0);
+  if (spans_sites()) {
+    if (site_finder_.sites() == all) return topology;
+    topology.racks = site_finder_.sites();
+    topology.uplinks.assign(ends_, link.bandwidth);
+    topology.site_latency = site_finder_.longest_round_trip() / 2;
+    return topology.of(all);
+  }
   if (std::ranges::find(evidence.slow, true) == evidence.slow.end()) return topology;
 
   topology.racks = cluster(ends_, evidence.all);
   topology.uplinks = find_uplinks(topology);
-  std::vector<int> all(ends_);
-  std::iota(all.begin(), all.end(), 0);
   topology = topology.of(all);
   if (std::ssize(topology.uplinks) < ends_) return topology;
   // Every stream was held back, whoever it joined: the hosts share their processors, or one link.
@@ -293,7 +320,7 @@ bool differs(const NetworkTopology& a, const NetworkTopology& b) {
     return apart(x.bandwidth, y.bandwidth, 1.5) || apart(x.latency, y.latency, 4);
   };
   return links_differ(a.network, b.network) || links_differ(a.within_host, b.within_host) ||
-         a.racks != b.racks ||
+         a.racks != b.racks || apart(a.site_latency, b.site_latency, 2) ||
          !std::ranges::equal(a.uplinks, b.uplinks, [&](double x, double y) { return !apart(x, y, 1.5); });
 }
 

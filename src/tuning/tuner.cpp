@@ -184,7 +184,7 @@ void Tuner::release_size_classes() {
 }
 
 Tuner::Need Tuner::fix_racks(SizeClass& size_class) {
-  // Rank 0 has the last word on a vote, since another communicator may have finished its own meanwhile.
+  // One rank has the last word on a vote, since another communicator may have finished its own meanwhile.
   if (!sum_topology_ && (!std::exchange(has_asked_for_racks_, true) || vote_.result()))
     return Need::cache_update;
   size_class.wants_survey = !sum_topology_;

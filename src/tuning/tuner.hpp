@@ -27,7 +27,7 @@ Choice choice_in(const Lesson& lesson);
 
 class Tuner {
  public:
-  /// `cache_update` is a tuning round at which rank 0 tells what it has learnt elsewhere.
+  /// `cache_update` is a tuning round at which the oldest member tells what it has learnt elsewhere.
   enum class Need : std::uint8_t { nothing, tuning_round, cache_update, survey };
 
   /// Only a call that all ranks make alike is `shared`, and can be tuned. An `internal` one is not the
@@ -64,7 +64,7 @@ class Tuner {
   void end_round(double seconds);
   /// `seconds` is what the survey took; zero if the topology was known.
   void set_topology(NetworkTopology topology, double seconds);
-  /// What rank 0 has for these hosts. It does nothing once the racks of sums are fixed.
+  /// What the oldest member has for these hosts. It does nothing once the racks of sums are fixed.
   void adopt_sum_topology(NetworkTopology topology);
   void set_lessons(std::vector<Lesson> lessons) { lessons_ = std::move(lessons); }
 

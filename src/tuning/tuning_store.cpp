@@ -24,7 +24,7 @@ CacheUpdate CacheUpdate::from(std::string_view text) {
   if (!value.at("topology").is_null()) update.topology = topology_in(value["topology"]);
   if (!value.at("sum_topology").is_null()) update.sum_topology = topology_in(value["sum_topology"]);
   for (const Json& lesson : value.at("lessons"))
-    update.lessons.push_back(lesson_in(lesson, "a lesson of rank 0"));
+    update.lessons.push_back(lesson_in(lesson, "a lesson of another rank"));
   return update;
 }
 
@@ -77,6 +77,10 @@ void TuningStore::take_lessons(const TunedCommunicator& communicator) {
     cache_->add(platform_of(communicator, model->topology()), communicator.tuner->lessons_learnt());
 }
 
+void TuningStore::take_lessons() {
+  for (const TunedCommunicator* communicator : open_) take_lessons(*communicator);
+}
+
 CacheUpdate TuningStore::update_for(const TunedCommunicator& communicator) {
   CacheUpdate update;
   if (communicator.hosts.size() > 2 && communicator.tuner->sum_topology() == nullptr) {
@@ -89,7 +93,7 @@ CacheUpdate TuningStore::update_for(const TunedCommunicator& communicator) {
     if (!update.topology) return update;
   }
 
-  for (const TunedCommunicator* other : open_) take_lessons(*other);
+  take_lessons();
   const Model* model = communicator.tuner->model();
   const Platform platform = platform_of(
       communicator, update.topology.value_or(model != nullptr ? model->topology() : NetworkTopology()));
@@ -109,7 +113,7 @@ CacheUpdate TuningStore::update_for(const TunedCommunicator& communicator) {
 
 void TuningStore::save(Duration lock_timeout) {
   if (!leads_ || mode_ != TuningMode::save) return;
-  for (const TunedCommunicator* communicator : open_) take_lessons(*communicator);
+  take_lessons();
   const LessonSet learnt = cache_->lessons();
   if (file_is_damaged_ || learnt.platforms().empty()) return;
   if (!add_to_tuning_file(path_, learnt, lock_timeout) && lock_timeout > Duration::zero())

@@ -79,7 +79,7 @@ struct TunedCommunicator {
   std::string transport;  ///< "shm" if that links all of its ranks, or else the job's fabric.
 };
 
-/// What rank 0 of a communicator tells the others that it knows.
+/// What a communicator's oldest member tells the others that it knows.
 struct CacheUpdate {
   std::optional<NetworkTopology> topology;
   std::optional<NetworkTopology> sum_topology;  ///< Whose racks the sums of other communicators follow.
@@ -100,6 +100,8 @@ class TuningStore {
   void close(const TunedCommunicator& communicator);
 
   TuningCache& cache() { return *cache_; }
+  /// Into the cache, from the communicators that are open.
+  void take_lessons();
   /// It has no lessons until the topology is known, since they are filed by it.
   [[nodiscard]] CacheUpdate update_for(const TunedCommunicator& communicator);
   /// Adds the lessons to the file, if the settings ask for that. While another job is saving it waits for

@@ -1,5 +1,4 @@
 // Descriptors, threads and memory across forks and over a long life.
-#include <malloc.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,30 +14,10 @@
 #include "support/job.hpp"
 #include "support/sample.hpp"
 #include "support/sanitizers.hpp"
+#include "support/usage.hpp"
 
 namespace tutti::testing {
 namespace {
-
-std::ptrdiff_t entries_of(const char* folder) {
-  return std::distance(std::filesystem::directory_iterator(folder), {});
-}
-std::ptrdiff_t open_descriptors() { return entries_of("/proc/self/fd"); }
-std::ptrdiff_t running_threads() { return entries_of("/proc/self/task"); }
-
-struct Usage {
-  Usage() {
-    std::int64_t mapped_pages = 0;
-    std::ifstream("/proc/self/statm") >> mapped_pages >> resident_bytes;
-    resident_bytes *= sysconf(_SC_PAGESIZE);
-    const struct mallinfo2 heap = mallinfo2();
-    allocated_bytes = static_cast<std::int64_t>(heap.uordblks + heap.hblkhd);
-  }
-
-  std::ptrdiff_t descriptors = open_descriptors();
-  std::ptrdiff_t threads = running_threads();
-  std::int64_t resident_bytes = 0;
-  std::int64_t allocated_bytes = 0;
-};
 
 using Maker =
     std::function<tutti_status(Member& me, int round, const tutti_exchange* exchange, tutti_comm** made)>;

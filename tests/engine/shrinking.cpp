@@ -1,7 +1,4 @@
 // Survivors that go on without the ranks that have failed.
-#include <netinet/in.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -122,59 +119,6 @@ TEST(Shrink, TheLastRankGoesOnIfAllOthersHaveDiedOrLeft) {
       if (me.rank == 0) raise(SIGKILL);
       if (me.rank == 1) return;
       EXPECT_EQ(tutti_size(shrink(me.comm).get()), 1);
-    });
-  }
-}
-
-/// Both ends see a reset. The thread sanitizer would take libc's `connect` for a race on the descriptor.
-void reset_own_connections() {
-  for (int descriptor = 3; descriptor < 256; ++descriptor) {
-    sockaddr_in peer{};
-    socklen_t length = sizeof peer;
-    const sockaddr nowhere{AF_UNSPEC, {}};
-    if (getpeername(descriptor, reinterpret_cast<sockaddr*>(&peer), &length) == 0 &&
-        peer.sin_family == AF_INET && ntohl(peer.sin_addr.s_addr) == INADDR_LOOPBACK)
-      syscall(SYS_connect, descriptor, &nowhere, sizeof nowhere);
-  }
-}
-
-TEST(Shrink, KeepsAllRanksAfterResets) {
-  for (int attempt = 0; attempt < (full_run() ? 60 : 6); ++attempt) {
-    SCOPED_TRACE("attempt " + std::to_string(attempt));
-    const int size = 2 + attempt % 3;
-    const Counter ready;
-    const Counter resets_over;
-    run({size, Link::tcp, Ranks::processes}, [&](Member& me) {
-      expect_working(me.comm);
-      ready.add();
-      ready.await(me.size);
-      // The later ones come in the midst of the recovery.
-      std::jthread resetter;
-      if (me.rank == attempt / 3 % size) {
-        resetter = std::jthread([&] {
-          for (int turn = 0; turn < 3; ++turn) {
-            std::this_thread::sleep_for(std::chrono::microseconds(700 * (attempt + 1)));
-            reset_own_connections();
-          }
-          resets_over.add();
-        });
-      }
-      OwnedComm rest;
-      std::vector<int> data(attempt % 2 == 0 ? 2 : 100'003);
-      for (int step = 1, calm_steps = 0; calm_steps < 20; ++step) {
-        tutti_comm* comm = rest ? rest.get() : me.comm;
-        data.assign(data.size(), step);
-        data.front() = resets_over.value();
-        if (Call{.buffers = {data.data(), data.data(), data.size()}}.run(comm) == TUTTI_SUCCESS) {
-          ASSERT_EQ(std::count(data.begin() + 1, data.end(), step * size), std::ssize(data) - 1);
-          calm_steps += data.front() == size ? 1 : 0;
-          continue;
-        }
-        rest = shrink(comm);
-        ASSERT_EQ(tutti_size(rest.get()), size);
-        step = calm_steps = 0;
-      }
-      EXPECT_NE(rest, nullptr);
     });
   }
 }

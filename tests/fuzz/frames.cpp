@@ -164,7 +164,8 @@ class WiredRank {
     const JobInfo info{
         .layout = Layout::even(size, size), .shared_memory = false, .buffer_size = 16 * KiB, .hosts = {1}};
     comm_.communicator = std::make_shared<Communicator>(
-        JobState::make(std::move(engine), info, config.settings, rank, "job"), membership, config);
+        JobState::make({engine, JobLinks::hold(engine, engine->first_job()), info, "job"}, config, rank),
+        membership, config);
     // While it waits, the rank reads all of its links.
     listener_.emplace(comm_, tutti_call{.operation = TUTTI_RECEIVE, .rank = TUTTI_ANY_SOURCE, .tag = 99}, 5,
                       0, 5);

@@ -48,7 +48,7 @@ void hear_greeting(std::string_view bytes, bool is_answer) {
   connections.advance();
   for (const Connection& connection : job.take_news()) {
     require(connection.peer >= 0 && connection.peer < 3, "a connection is to a rank of the job");
-    require(!connection.link || bytes.find(std::string(key_length / 2, 'k')) != bytes.npos,
+    require(!connection.socket.fd() || bytes.find(std::string(key_length / 2, 'k')) != bytes.npos,
             "a link needs the key");
   }
 }

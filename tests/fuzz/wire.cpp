@@ -63,7 +63,7 @@ class StreamWire final : public Wire {
  public:
   Link& link() override { return *link_; }
   std::string encode(const Parts& frame) override {
-    return bytes_of(static_cast<std::uint32_t>(frame.payload.size())) + bytes_of(frame.header) +
+    return bytes_of(StreamPrefix{static_cast<std::uint32_t>(frame.payload.size()), frame.header}) +
            frame.payload;
   }
   void feed(std::string& bytes) override {
@@ -72,7 +72,8 @@ class StreamWire final : public Wire {
 
  private:
   std::array<Fd, 2> ends_ = socket_pair();
-  std::unique_ptr<Link> link_ = make_stream_link(TlsSocket(std::move(ends_[1])));
+  Pool pool_;
+  std::unique_ptr<Link> link_ = std::make_unique<StreamLink>(TlsSocket(std::move(ends_[1])), pool_);
 };
 
 #ifdef WITH_OFI

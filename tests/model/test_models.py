@@ -1,4 +1,4 @@
-"""spin finds no fault in the models of the shared-memory protocol, and one in each broken variant."""
+"""spin finds no fault in the models of the protocols, and one in each broken variant."""
 
 import os
 import re
@@ -57,6 +57,12 @@ class Models(unittest.TestCase):
 
     def test_two_calls_under_way(self):
         self.check("window.pml")
+
+    def test_resuming_on_a_new_connection(self):
+        self.check("resuming.pml")
+
+    def test_agreeing_to_grow(self):
+        self.check("growing.pml")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,7 @@
 // Jobs that are joined `within` another, as PyTorch's groups are.
-#include <filesystem>
-
 #include "support/checker.hpp"
 #include "support/job.hpp"
+#include "support/usage.hpp"
 
 namespace tutti::testing {
 namespace {
@@ -17,10 +16,6 @@ OwnedComm join_within(tutti_comm* outer, const Store& store, int rank, int size,
   return OwnedComm(comm);
 }
 
-std::ptrdiff_t descriptors_in_use() {
-  return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
-}
-
 TEST(NestedJobs, TakeNoDescriptorAndFailAndEndAlone) {
   for (const Link link : {Link::shm, Link::tcp}) {
     const Job job{.size = 3, .link = link, .ranks = Ranks::processes};
@@ -30,14 +25,14 @@ TEST(NestedJobs, TakeNoDescriptorAndFailAndEndAlone) {
       check_case(me.comm, {.operation = TUTTI_ALLTOALL});
       // Rank 1 takes no part, and the others change places.
       if (me.rank == 1) return done.await(2);
-      const std::ptrdiff_t before = descriptors_in_use();
+      const std::ptrdiff_t before = open_descriptors();
       const auto join = [&](const Store& store, const char* more) {
         return join_within(me.comm, store, 1 - me.rank / 2, 2, settings_of(job, me.rank) + more);
       };
       const OwnedComm failing = join(stores[0], "");
       const OwnedComm lasting = join(stores[1], " allreduce=ring");
       check_case(failing.get(), {.operation = TUTTI_GATHER, .count = 50'000});
-      EXPECT_LE(descriptors_in_use(), before);
+      EXPECT_LE(open_descriptors(), before);
       MUST(tutti_barrier(lasting.get()));
       if (me.rank == 0) MUST(tutti_abort(failing.get(), "on purpose"));
       EXPECT_ERROR(tutti_barrier(failing.get()), TUTTI_ERROR_ABORTED, "inner");
@@ -50,19 +45,38 @@ TEST(NestedJobs, TakeNoDescriptorAndFailAndEndAlone) {
 }
 
 TEST(NestedJobs, MakeTheirOwnLinksWhereTheyCannotShare) {
-  enum class Obstacle { none_given, other_transport, failed };
-  for (const Obstacle obstacle : {Obstacle::none_given, Obstacle::other_transport, Obstacle::failed}) {
+  enum class Obstacle { none_given, other_transport };
+  for (const Obstacle obstacle : {Obstacle::none_given, Obstacle::other_transport}) {
     const Job job{.ranks = Ranks::processes};
     const Store store;
     run(job, [&](Member& me) {
       const OwnedComm outer = duplicate(me.comm);
-      if (obstacle == Obstacle::failed && me.rank == 1) MUST(tutti_abort(outer.get(), "on purpose"));
-      const std::ptrdiff_t before = descriptors_in_use();
+      const std::ptrdiff_t before = open_descriptors();
       const OwnedComm inner = join_within(
           obstacle == Obstacle::none_given && me.rank == 1 ? nullptr : outer.get(), store, me.rank, 2,
           settings_of(job, me.rank) + (obstacle == Obstacle::other_transport ? " transport=tcp" : ""));
       expect_working(inner.get());
-      EXPECT_GT(descriptors_in_use(), before);
+      EXPECT_GT(open_descriptors(), before);
+    });
+  }
+}
+
+TEST(NestedJobs, MergeTwoJobsThatStillFailAndEndAlone) {
+  for (const Link link : {Link::shm, Link::tcp, Link::mixed}) {
+    const Job job{.size = 6, .link = link};
+    const std::array<Store, 3> stores;
+    spawn(Ranks::processes, job.size, [&](int rank) {
+      OwnedComm half;
+      MUST(join_store(stores.at(rank % 2), rank / 2, 3, settings_of(job, rank), half));
+      check_case(half.get(), {.operation = TUTTI_ALLTOALL});
+      MUST(tutti_barrier(half.get()));
+      const OwnedComm whole = join_within(half.get(), stores[2], rank, 6, settings_of(job, rank));
+      if (rank == 1) MUST(tutti_abort(half.get(), "on purpose"));
+      if (rank % 2 == 0) expect_working(half.get());
+      check_case(whole.get(), {.operation = TUTTI_ALLTOALL, .count = 5'000});
+      half.reset();
+      check_case(whole.get(), {.operation = TUTTI_BROADCAST, .count = 50'000});
+      expect_working(whole.get());
     });
   }
 }

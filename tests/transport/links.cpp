@@ -223,39 +223,36 @@ TEST(BufferPool, ServesOnePeerWhileTheOthersReturnNothing) {
   }
 }
 
-TEST(StreamLink, AWithdrawnSendStillDeliversWhatItWasGiven) {
+TEST(StreamLink, ASendThatIsNotOverNeedsNoMoreOfItsBytes) {
   auto [own, peer] = socket_pair();
   const int small = 4096;
   ASSERT_EQ(setsockopt(own.get(), SOL_SOCKET, SO_SNDBUF, &small, sizeof small), 0);
-  const std::array links{make_stream_link(TlsSocket(std::move(own))),
-                         make_stream_link(TlsSocket(std::move(peer)))};
+  Pool pool;
+  StreamLink sender(TlsSocket(std::move(own)), pool);
+  StreamLink receiver(TlsSocket(std::move(peer)), pool);
   std::vector<std::byte> data(300'000);
   for (std::size_t i = 0; i < data.size(); ++i) data[i] = static_cast<std::byte>(i % 251);
   const std::vector<std::byte> given = data;
   const Bytes piece(data);
-  const Sent sent = links[0]->send({.size = 300'000}, {&piece, 1}, Lending::shared);
-  ASSERT_FALSE(links[0]->done(sent.ticket));
-  links[0]->withdraw(sent.ticket);
+  ASSERT_FALSE(sender.done(sender.send({.size = 300'000}, {&piece, 1}, Lending::shared).ticket));
   std::ranges::fill(data, std::byte{});
-  for (std::size_t received = 0; received < data.size(); links[0]->flush()) {
+  for (std::size_t received = 0; received < data.size(); sender.flush()) {
     Frame frame;
-    ASSERT_TRUE(links[1]->peek(frame));
-    received += Arrival(*links[1], frame).move_to(&data[received], data.size() - received);
+    ASSERT_TRUE(receiver.peek(frame));
+    received += Arrival(receiver, frame).move_to(&data[received], data.size() - received);
   }
   EXPECT_TRUE(data == given);
 }
 
 TEST(StreamLink, RefusesALengthThatItCouldNotHold) {
   auto [own, peer] = socket_pair();
-  const auto link = make_stream_link(TlsSocket(std::move(own)));
-  const struct {
-    std::uint32_t length = GiB;
-    Header header{.kind_and_call = kind_and_call(Kind::offer), .size = GiB};
-  } forged;
-  ASSERT_EQ(send(peer.get(), &forged, sizeof forged, 0), 32);
+  Pool pool;
+  StreamLink link(TlsSocket(std::move(own)), pool);
+  const StreamPrefix forged{GiB, {.kind_and_call = kind_and_call(Kind::offer), .size = GiB}};
+  ASSERT_EQ(send(peer.get(), &forged, sizeof forged, 0), sizeof forged);
   Frame frame;
-  EXPECT_FALSE(link->peek(frame));
-  EXPECT_EQ(link->fault(), malformed_fault);
+  EXPECT_FALSE(link.peek(frame));
+  EXPECT_EQ(link.fault(), malformed_fault);
 }
 
 TEST(MethodTimer, SettlesOnTheFasterWayAndNoticesAChange) {

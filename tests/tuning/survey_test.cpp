@@ -42,13 +42,14 @@ Surveyed survey_of(int hosts, const NetworkTopology& truth, unsigned seed) {
       double rate = link.bandwidth;
       if (const int a = truth.rack_of(from), b = truth.rack_of(to); a != b)
         rate = std::min({rate, truth.uplinks[a] / leaving[a], truth.uplinks[b] / entering[b]});
-      const double one_way = link.latency + link.overhead;
+      const bool crosses = truth.rack_of(from) != truth.rack_of(to);
+      const double one_way = (crosses ? truth.latency_between_racks() : link.latency) + link.overhead;
       const double gap =
           (probe->echoed ? 2 * one_way : std::max(double(probe->bytes) / rate, link.overhead)) *
           noise(random);
-      readings[to] = {one_way + gap * probe->messages, gap};
+      readings[to] = {one_way + gap * probe->messages, gap, 2 * one_way};
     }
-    probes += std::ranges::count(probe->targets, -1) < hosts - 1 ? 1 : 0;
+    probes += probe->bytes > 0 && std::ranges::count(probe->targets, -1) < hosts - 1 ? 1 : 0;
     survey.take(readings);
   }
   return {survey.result(), probes};
@@ -109,6 +110,24 @@ TEST(Survey, FindsScatteredRacksInAFewProbes) {
       const auto [found, probes] = survey_of(hosts, truth, seed);
       EXPECT_EQ(found.racks, truth.racks) << "seed " << seed << ", " << probes << " probes";
       EXPECT_LE(probes, 3 * std::bit_width(unsigned(hosts - 1)));
+    }
+  }
+}
+
+TEST(Survey, FindsSitesWithoutStreamingBetweenThem) {
+  for (const auto& [hosts, count] : {std::pair{3, 2}, {6, 2}, {6, 3}, {16, 4}, {64, 8}, {500, 3}}) {
+    for (unsigned seed = 0; seed < 10; ++seed) {
+      std::vector<int> sites(hosts);
+      for (int host = 0; host < hosts; ++host) sites[host] = host % count;
+      if (seed > 0) std::ranges::shuffle(sites, std::mt19937(seed));
+      NetworkTopology truth = racked(sites, std::vector(count, 12e6));
+      truth.site_latency = 25e-3;
+      const auto [found, probes] = survey_of(hosts, truth, seed);
+      EXPECT_EQ(found.racks, truth.racks) << "seed " << seed;
+      EXPECT_NEAR(found.site_latency, 25e-3, 1e-4);
+      EXPECT_NEAR(found.network.bandwidth, 12e6, 1.5e6);
+      EXPECT_LT(found.network.latency, 1e-4);
+      EXPECT_EQ(probes, 0);
     }
   }
 }

@@ -6,6 +6,7 @@ layouts:
   slow     host 1 has a quarter of the rate
   delay    each link takes 1 ms longer each way
   traffic  a stream from outside the job takes 60% of the link to host 1
+  sites    like racks, but a round trip between the two takes 50 ms, or --round-trip
 
 The exit status is that of the first rank to fail, or 77 if this machine cannot make the network.
 """
@@ -20,7 +21,7 @@ import time
 
 from .job import Job
 from .namespace import NetworkError, Unavailable
-from .network import DEFAULT_RATE, LAYOUTS, MOST_HOSTS, Network
+from .network import ALL_LAYOUTS, DEFAULT_RATE, DEFAULT_ROUND_TRIP, MOST_HOSTS, Network
 
 UNAVAILABLE = 77
 GRACE_SECONDS = 2
@@ -35,8 +36,15 @@ def rate(text: str) -> int:
     return round(bits)
 
 
+def round_trip(text: str) -> float:
+    match = re.fullmatch(NUMBER + "ms", text.lower())
+    if not match or not 1 <= float(match[1]) <= 1000:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time from 1ms to 1000ms")
+    return float(match[1]) / 1000
+
+
 def change(text: str) -> tuple[float, str]:
-    match = re.fullmatch(rf"{NUMBER}(ms|s|min):({'|'.join(LAYOUTS)})", text)
+    match = re.fullmatch(rf"{NUMBER}(ms|s|min):({'|'.join(ALL_LAYOUTS)})", text)
     if not match:
         raise argparse.ArgumentTypeError(f"{text!r} is not a time and a layout, such as 5s:racks")
     return float(match[1]) * {"ms": 1e-3, "s": 1, "min": 60}[match[2]], match[3]
@@ -52,8 +60,15 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--hosts", type=int, default=6, metavar="N", help="how many hosts (6)")
     add("--ranks-per-host", type=int, default=1, metavar="N", help="consecutive ranks fill each host (1)")
-    add("--layout", choices=LAYOUTS, default="even", help="the layout at the start (even)")
+    add("--layout", choices=ALL_LAYOUTS, default="even", help="the layout at the start (even)")
     add("--rate", type=rate, default=DEFAULT_RATE, help="of each link, each way (100mbit)")
+    add(
+        "--round-trip",
+        type=round_trip,
+        default=DEFAULT_ROUND_TRIP,
+        metavar="TIME",
+        help="between sites (50ms)",
+    )
     add(
         "--change",
         type=change,
@@ -100,7 +115,9 @@ def main() -> int:
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
-        with Network(arguments.hosts, arguments.layout, arguments.rate) as network:
+        with Network(
+            arguments.hosts, arguments.layout, arguments.rate, round_trip=arguments.round_trip
+        ) as network:
             for _, layout in arguments.change:
                 network.prepare(layout)
             job = Job(network, arguments.program, arguments.ranks_per_host)

@@ -1,7 +1,7 @@
 """The hosts, their links and the layouts.
 
 A host's interface, `wire`, ends as portN in the namespace of the switches. There, the bridges rack0 and rack1
-are joined by a trunk. Only the layout `racks` puts hosts on rack1.
+are joined by a trunk. Only the layouts `racks` and `sites` put hosts on rack1.
 """
 
 import subprocess
@@ -13,7 +13,10 @@ from . import delay
 from .namespace import Namespace, NetworkError, Unavailable
 
 LAYOUTS = ("even", "racks", "slow", "delay", "traffic")
+# The benchmark of algorithms leaves out `sites`, where each of its calls would take a round trip.
+ALL_LAYOUTS = (*LAYOUTS, "sites")
 DEFAULT_RATE = 100_000_000
+DEFAULT_ROUND_TRIP = 0.05
 MOST_HOSTS = 250
 INTERFACE = "wire"
 SUBNET = "192.0.2"  # reserved for documentation
@@ -37,10 +40,18 @@ def hardware_address(host: int) -> str:
 
 
 class Network:
-    """A context manager. `rate` is in bits a second, and holds for each direction of each link."""
+    """A context manager. `rate` is in bits a second, and holds for each direction of each link.
+
+    `round_trip` is in seconds, between sites.
+    """
 
     def __init__(
-        self, hosts: int, layout: str = "even", rate: int = DEFAULT_RATE, cap_bundles: bool = True
+        self,
+        hosts: int,
+        layout: str = "even",
+        rate: int = DEFAULT_RATE,
+        cap_bundles: bool = True,
+        round_trip: float = DEFAULT_ROUND_TRIP,
     ) -> None:
         if not 2 <= hosts <= MOST_HOSTS:
             raise NetworkError(f"a network has 2 to {MOST_HOSTS} hosts, not {hosts}")
@@ -51,6 +62,8 @@ class Network:
         self._neighbour: Namespace | None = None
         self._stream: subprocess.Popen[str] | None = None
         self._has_delay_lines = False
+        self._round_trip = round_trip
+        self._has_long_line = False
         self._last_port = 20000
         self._namespaces = ExitStack()
         try:
@@ -83,23 +96,28 @@ class Network:
 
     def prepare(self, layout: str) -> None:
         """Does the slow part of a later change now, and fails if the layout cannot be had."""
-        if layout not in LAYOUTS:
-            raise NetworkError(f"{layout!r} is not one of the layouts {', '.join(LAYOUTS)}")
+        if layout not in ALL_LAYOUTS:
+            raise NetworkError(f"{layout!r} is not one of the layouts {', '.join(ALL_LAYOUTS)}")
         count = len(self.hosts)
         if layout == "traffic" and self._neighbour is None:
             self._neighbour = self._make_host(count, count, self.rate * TRAFFIC_SHARE)
         if layout == "delay" and not self._has_delay_lines:
-            delay.make_lines(self.switch, count)
+            delay.make_lines(self.switch, range(count))
             for host in range(count):
                 joint = f"joint{host}"
                 self.switch.batch("ip", [*self._bridge(joint), f"link set near{host} master {joint}"])
             self._has_delay_lines = True
+        if layout == "sites" and not self._has_long_line:
+            delay.make_lines(self.switch, ["Long"], self._round_trip / 2 * 1000)
+            ends = ["link set nearLong master jointLong", "link set farLong master rack1"]
+            self.switch.batch("ip", [*self._bridge("jointLong"), *ends])
+            self._has_long_line = True
 
     def change(self, layout: str) -> None:
         """Connections survive, though packets that are on their way may be lost."""
         self.prepare(layout)
         changed = {self.layout} ^ {layout}
-        if changed & {"racks", "delay"}:
+        if changed & {"racks", "delay", "sites"}:
             self._plug_in(layout)
         if "slow" in changed:
             rate = self.rate * (SLOW_SHARE if layout == "slow" else 1)
@@ -168,9 +186,10 @@ class Network:
         self.switch.batch("tc", [shape(f"port{host}", rate)])
 
     def _plug_in(self, layout: str) -> None:
-        lines = []
+        lines = [f"link set trunk1 master {'jointLong' if layout == 'sites' else 'rack1'}"]
         for host in range(len(self.hosts)):
-            bridge = {"racks": f"rack{host % 2}", "delay": f"joint{host}"}.get(layout, "rack0")
+            rack = f"rack{host % 2}"
+            bridge = {"racks": rack, "sites": rack, "delay": f"joint{host}"}.get(layout, "rack0")
             lines.append(f"link set port{host} master {bridge}")
             if self._has_delay_lines:
                 lines.append(f"link set far{host} {'master rack0' if layout == 'delay' else 'nomaster'}")

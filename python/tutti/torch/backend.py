@@ -3,6 +3,7 @@
 import ctypes
 import os
 import threading
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -52,17 +53,50 @@ def _settings(store: Any, options: object) -> str:
     return "\n".join(lines)
 
 
-def create(group: Any, options: object) -> Any:
-    """`group` is PyTorch's description of it, and `options` the caller's pg_options."""
-    if getattr(group, "enable_reconfigure", False):
-        raise dist.DistBackendError("tutti: enable_reconfigure is not supported")
-    settings = _settings(group.store, mixed.withheld_settings() or options)
+def join(
+    store: Any,
+    rank: int,
+    size: int,
+    timeout: timedelta,
+    options: object = None,
+    *,
+    name: str | None = None,
+    global_ranks: Sequence[int] = (),
+    reconfigurable: bool = False,
+    replaces: Any = None,
+) -> Any:
+    settings = _settings(store, options)
     _load()
     signals.watch()
-    holder = dist.ProcessGroup(group.store, group.group_rank, group.group_size)
-    milliseconds = -(-group.timeout // timedelta(milliseconds=1))
-    torch.ops.tutti.join(holder.boxed(), milliseconds, settings, group.group_id, group.global_ranks_in_group)
+    holder = dist.ProcessGroup(store, rank, size)
+    milliseconds = -(-timeout // timedelta(milliseconds=1))
+    replaced = None if replaces is None else replaces.boxed()
+    torch.ops.tutti.join(holder.boxed(), milliseconds, settings, name, global_ranks, reconfigurable, replaced)
     return holder._get_backend(torch.device("cpu"))
+
+
+def create(group: Any, options: object) -> Any:
+    """`group` is PyTorch's description of it, and `options` the caller's pg_options."""
+    return join(
+        group.store,
+        group.group_rank,
+        group.group_size,
+        group.timeout,
+        mixed.withheld_settings() or options,
+        name=group.group_id,
+        global_ranks=group.global_ranks_in_group,
+        reconfigurable=getattr(group, "enable_reconfigure", False),
+    )
+
+
+def make_group(store: Any, rank: int, size: int, timeout: timedelta, settings: str, replaces: Any) -> Any:
+    backend = join(store, rank, size, timeout, settings, replaces=replaces)
+    group = dist.ProcessGroup(store, rank, size)
+    custom = dist.ProcessGroup.BackendType.CUSTOM
+    for device in ("cpu", "cuda"):
+        group._register_backend(torch.device(device), custom, backend)
+    group._set_default_backend(custom)
+    return group
 
 
 def prepare_exit() -> None:

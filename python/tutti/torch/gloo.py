@@ -11,7 +11,7 @@ import torch
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 
-from tutti.torch import mixed
+from tutti.torch import gloo_class, mixed
 
 
 def _is_on() -> bool:
@@ -68,6 +68,7 @@ def install() -> None:
         return group, store
 
     c10d._new_process_group_helper = make_group
+    gloo_class.install(_is_on)
 
 
 def _world_has_announced() -> bool:

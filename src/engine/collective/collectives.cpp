@@ -50,7 +50,7 @@ bool Collectives::advance() {
       moved |= advance_slices(*first_, slices_in_flight(request));
       if (first_->in_flight() > 0 &&
           (second_->call != nullptr || (request.next != nullptr && begin_second())))
-        moved |= advance_slices(*second_, second_->binding->slices_in_flight - first_->in_flight());
+        moved |= advance_slices(*second_, slices_in_flight(*second_->binding) - first_->in_flight());
       moved |= unlocker_.has_unlocked();
     }
     if (first_->oldest_slice < first_->slice_count) break;
@@ -118,7 +118,7 @@ bool Collectives::begin() {
 bool Collectives::begin_second() {
   Request& request = *queue_.front()->next;
   // Slices start in the order of their calls, which the rule for credit relies on.
-  if (first_->next_slice < first_->slice_count || first_->in_flight() >= first_->binding->slices_in_flight ||
+  if (first_->next_slice < first_->slice_count || first_->in_flight() >= slices_in_flight(*first_->binding) ||
       std::exchange(has_tried_second_, true)) {
     return false;
   }
@@ -147,6 +147,7 @@ void Collectives::prepare_slices(Window& window, Request& request) {
 }
 
 void Collectives::end() {
+  members_.peers().retained().release_all_of(static_cast<RunningCollective*>(first_));
   for (const std::span<std::byte> zeros : first_->call->padding) {
     if (first_->call->device == nullptr) std::ranges::fill(zeros, std::byte{});
   }
@@ -171,11 +172,11 @@ int Collectives::slices_in_flight(Request& request) {
     const bool learns_counts = first_->oldest_slice == 0 &&
                                first_->call->mpi_semantics.redirects(operation) &&
                                !first_->binding->plan->sources.empty();
-    return learns_counts ? 1 : first_->binding->slices_in_flight;
+    return learns_counts ? 1 : slices_in_flight(*first_->binding);
   }
   if (!device->may_begin(request.order)) return 0;
   if (first_->next_slice == 0 && first_->binding->timed) request.call.binder->restart_clock();
-  return first_->binding->slices_on_device;
+  return std::max(first_->binding->slices_on_device, std::min(slices_in_flight(*first_->binding), 16));
 }
 
 void Collectives::start_slice(Window& window, const FlatRun* begun) {
@@ -196,7 +197,7 @@ bool Collectives::poll_peers(Window& window) {
   const Plan& plan = *window.binding->plan;
   bool moved = false;
   for (std::size_t source = 0; source < plan.sources.size(); ++source) {
-    const Rank peer = members_[plan.sources[source].peer].job_rank;
+    const Rank peer = members_[plan.sources[source].peer].peer;
     while (window.expected[source] > 0 && !has_deferred_frames_ && engine_.frames.poll(peer)) moved = true;
   }
   for (std::uint64_t index = window.oldest_slice; index < window.next_slice; ++index) {
@@ -206,7 +207,7 @@ bool Collectives::poll_peers(Window& window) {
       const int send = slice.stuck_sends()[i];
       if (slice.is_sent(send)) continue;
       const Rank peer = plan.steps[send].peer;
-      moved |= engine_.frames.poll(members_[peer].job_rank);
+      moved |= engine_.frames.poll(members_[peer].peer);
       if (members_[peer].credit[index_of(CreditPool::collectives)] <= 0) extend_credit(peer);
     }
   }
@@ -297,7 +298,7 @@ void Collectives::replay_unexpected() {
         members_.let_go(*frames.remove_after(before), CreditPool::collectives);
       } else if (distance(latest.sequence, header.sequence) > 1 ||
                  (header.sequence == latest.sequence && second_->call == nullptr &&
-                  slices_ahead(header, latest.next_slice) >= most_in_flight)) {
+                  slices_ahead(header, latest.next_slice) >= most_slices_in_flight)) {
         // The sender had finished with all slices that have started here.
         break;
       } else {
@@ -314,7 +315,7 @@ void Collectives::add_blockers(std::vector<Rank>& ranks) const {
     if (first_->expected[source] > 0) ranks.push_back(plan.sources[source].peer);
   }
   for (std::uint64_t index = first_->oldest_slice; index < first_->next_slice; ++index) {
-    const Slice& slice = *first_->slices[index % most_in_flight];
+    const Slice& slice = *first_->slices[index % most_slices_in_flight];
     for (const int send : slice.stuck_sends()) {
       if (!slice.is_over(send)) ranks.push_back(plan.steps[send].peer);
     }
@@ -323,6 +324,7 @@ void Collectives::add_blockers(std::vector<Rank>& ranks) const {
 
 void Collectives::abandon(const Error& error) {
   for (Window* window : {first_, second_}) {
+    members_.peers().retained().release_all_of(static_cast<RunningCollective*>(window));
     for (; window->in_flight() > 0; ++window->oldest_slice) {
       window->slot(window->oldest_slice)->abandon();
       spare_slices_.push_back(std::move(window->slot(window->oldest_slice)));

@@ -51,15 +51,13 @@ class Collectives final : public PendingCollectives {
   void add_blockers(std::vector<Rank>& ranks) const override;
 
  private:
-  static constexpr std::size_t most_in_flight = 16;
-
   struct Window : RunningCollective {
-    std::unique_ptr<Slice>& slot(std::uint64_t index) { return slices[index % most_in_flight]; }
+    std::unique_ptr<Slice>& slot(std::uint64_t index) { return slices[index % most_slices_in_flight]; }
     [[nodiscard]] int in_flight() const { return static_cast<int>(next_slice - oldest_slice); }
 
     Request* request = nullptr;
     std::uint64_t oldest_slice = 0;
-    std::array<std::unique_ptr<Slice>, most_in_flight> slices;
+    std::array<std::unique_ptr<Slice>, most_slices_in_flight> slices;
   };
 
   void leave_to_candidate(Request& request, const Binding& binding) {
@@ -73,6 +71,10 @@ class Collectives final : public PendingCollectives {
   bool begin();
   bool begin_second();
   void end();
+  /// More than the binding says if the links are long.
+  [[nodiscard]] int slices_in_flight(const Binding& binding) const {
+    return slices_to_cover(members_.bandwidth_delay(), binding.slice_bytes, binding.slices_in_flight);
+  }
   /// On a device, none until the stream's earlier work is done.
   int slices_in_flight(Request& request);
   void prepare_slices(Window& window, Request& request);

@@ -78,14 +78,14 @@ inline bool FlatRun::send(const FlatPlan::Operation& send) {
   Member& member = members_[send.peer];
   Peers& peers = members_.peers();
   const std::size_t bytes = elements_of(send.place) * element_size_;
-  ShmLink* link = peers.shared_link(member.job_rank);
+  ShmLink* link = peers.shared_link(member.peer);
   std::int64_t& credit = member.credit[index_of(CreditPool::collectives)];
   if (link == nullptr || credit <= 0 ||
-      !peers.copier().send_copy(member.job_rank, *link, header_for(member.context_id, send.ordinal, bytes),
+      !peers.copier().send_copy(member.peer, *link, header_for(member.context_id, send.ordinal, bytes),
                                 {bytes == 0 ? nullptr : address_of(send.place), bytes}, direction_))
     return false;
   credit -= Members::cost(bytes);
-  peers.touch(member.job_rank);
+  peers.touch(member.peer);
   return true;
 }
 
@@ -99,7 +99,7 @@ inline Attempt FlatRun::find(const FlatPlan::Receive& receive, const std::byte*&
     return is_same(early->header, expected) && early->size == bytes && !early->lent ? Attempt::done
                                                                                     : Attempt::unusual;
   }
-  ShmLink* link = members_.peers().shared_link(member.job_rank);
+  ShmLink* link = members_.peers().shared_link(member.peer);
   if (link == nullptr) [[unlikely]]
     return Attempt::unusual;
   Frame frame;
@@ -108,7 +108,7 @@ inline Attempt FlatRun::find(const FlatPlan::Receive& receive, const std::byte*&
     data = frame.data;
     return frame.size == bytes && frame.reference == 0 ? Attempt::done : Attempt::unusual;
   }
-  frames_.poll(member.job_rank);
+  frames_.poll(member.peer);
   return Attempt::waiting;
 }
 
@@ -137,7 +137,7 @@ inline void FlatRun::consume(const FlatPlan::Receive& receive) {
   Member& member = members_[receive.peer];
   if (member.unexpected.empty()) [[likely]] {
     as_shared(*members_.link(receive.peer)).pop();
-    members_.peers().touch(member.job_rank);
+    members_.peers().touch(member.peer);
   } else {
     members_.let_go(*member.unexpected.pop(), CreditPool::collectives);
   }

@@ -156,6 +156,7 @@ void Slice::run_ready() {
 
 void Slice::fill(int value, Runs from, bool stream) {
   const auto [to, bytes] = places_[value];
+  if (to != from.data()) reclaim(to, bytes);
   if (staging_.is_in_runs()) {
     running_->unlocker.run(bytes, [&] { copy_runs(runs_of(value), from); });
   } else if (is_strided(value)) {
@@ -170,7 +171,8 @@ void Slice::complete(int step) {
   for (const int receive : done.messages) {
     check_not_withdrawn(receive);
     if (State& message = states_[receive]; --message.readers == 0) {
-      members_->peers().release((*members_)[plan_->steps[receive].peer].job_rank,
+      reclaim(message.payload.data, message.size);
+      members_->peers().release((*members_)[plan_->steps[receive].peer].peer,
                                 std::exchange(message.payload, {}));
     }
   }
@@ -193,7 +195,9 @@ bool Slice::retry() {
 }
 
 void Slice::finish() {
+  reclaim(scratch_.data, scratch_.capacity);
   if (staging_.uses_scratch()) {
+    members_->peers().retained().release_all_of(this);
     if (device_ == nullptr)
       staging_.store(*running_->call, *running_->binding, index_ * running_->binding->slice_elements);
     staging_.release(members_->peers().pool());
@@ -202,6 +206,7 @@ void Slice::finish() {
 }
 
 void Slice::abandon() {
+  members_->peers().retained().release_all_of(this);
   if (device_ != nullptr) abandon_on_device();
   for (std::size_t i = 0; i < plan_->steps.size(); ++i) {
     if (states_[i].ticket != 0) members_->link(plan_->steps[i].peer)->withdraw(states_[i].ticket);
@@ -210,7 +215,7 @@ void Slice::abandon() {
   for (std::size_t i = 0; i < plan_->steps.size(); ++i) {
     const Plan::Step& step = plan_->steps[i];
     if (step.action == Action::receive || step.action == Action::send)
-      members_->peers().release((*members_)[step.peer].job_rank, states_[i].payload);
+      members_->peers().release((*members_)[step.peer].peer, states_[i].payload);
   }
   for (std::size_t i = 0; i < plan_->posting_sends.size(); ++i) {
     if (postings_[i].on_board != nullptr) postings_[i].on_board->pinned = false;

@@ -75,7 +75,7 @@ class Slice {
   struct Posting {
     Board::Posting* on_board;
     int sends_left;
-    bool tried;
+    Board* board;  ///< Null until it has been tried.
   };
 
   /// A send from a device.
@@ -107,6 +107,10 @@ class Slice {
     if (--states_[step].waits == 0) ready_[ready_end_++] = step;
   }
   void complete(int step);
+  /// Before memory that may have been sent is written, or freed.
+  void reclaim(const std::byte* data, std::size_t bytes) {
+    members_->peers().retained().release({data, bytes});
+  }
   /// Copies into a value, which may lie in fused buffers.
   void fill(int value, Runs from, bool stream);
 
@@ -122,6 +126,8 @@ class Slice {
   [[nodiscard]] CopyStrategy::SendOptions options_of(const Plan::Step& send, const Link& link) const;
   /// Fills `pieces_` with what is left of a message, and gives their number.
   std::size_t list_pieces(const Plan::Step& send, std::size_t skip);
+  /// Like Link::send, for what is left of a message.
+  Sent send_rest(int index, Link& link, const Header& header);
   /// True once the send is over.
   bool send(int index);
   std::optional<Bytes> post_posting(const Plan::Step& step, Link& link, std::size_t size);

@@ -60,7 +60,7 @@ bool Slice::retry_on_device() {
 }
 
 bool Slice::import(int index, Rank source, Arrival& arrival) {
-  const Rank peer = (*members_)[source].job_rank;
+  const Rank peer = (*members_)[source].peer;
   State& state = states_[index];
   if (device_ == nullptr || state.begun) {
     members_->peers().decline(peer, arrival);
@@ -106,7 +106,7 @@ void Slice::stage_send(int index) {
   const Plan::Step& step = plan_->steps[index];
   Outgoing& outgoing = outgoing_[index] = {};
   const std::size_t size = size_of(step);
-  const Rank peer = (*members_)[step.peer].job_rank;
+  const Rank peer = (*members_)[step.peer].peer;
   Link* link = members_->peers().link_for_sending(peer);
   // The way depends on the link, which the first message to a peer has yet to get.
   if (link == nullptr && size >= DeviceContext::least_lent_bytes) return;
@@ -163,7 +163,7 @@ bool Slice::send_from_device(int index) {
     return true;
   }
   if (!outgoing.staged) stage_send(index);
-  Link* link = members_->peers().link_for_sending(member.job_rank);
+  Link* link = members_->peers().link_for_sending(member.peer);
   if (link == nullptr || !outgoing.staged || outgoing.ready > reached_ || !has_credit(member)) return false;
 
   Header header = begin_send(index, member);

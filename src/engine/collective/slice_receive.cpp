@@ -46,6 +46,7 @@ void Slice::deliver(Rank source, Arrival& arrival) {
     for (const int value : step.operands) {
       const auto [data, bytes] = places_[value];
       if (state.moved >= before && state.moved < before + bytes && arrival.size() > 0) {
+        if (state.moved == before) reclaim(data, bytes);
         state.moved += arrival.move_to(data + (state.moved - before), before + bytes - state.moved, workers,
                                        stream, running_->unlocker);
       }
@@ -53,7 +54,7 @@ void Slice::deliver(Rank source, Arrival& arrival) {
     }
   }
   // Again, since another thread may have flushed meanwhile.
-  members_->peers().touch((*members_)[source].job_rank);
+  members_->peers().touch((*members_)[source].peer);
   if (state.moved < state.size) return;
   arrival.finish();
   if (running_->binding->arrivals != nullptr) [[unlikely]]
@@ -134,7 +135,7 @@ void Slice::unpack(int index) {
   }
   check_not_withdrawn(index);
   if (state.readers == 0)
-    members_->peers().release((*members_)[step.peer].job_rank, std::exchange(state.payload, {}));
+    members_->peers().release((*members_)[step.peer].peer, std::exchange(state.payload, {}));
 }
 
 void Slice::check_not_withdrawn(int receive) const {

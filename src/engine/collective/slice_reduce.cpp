@@ -39,6 +39,7 @@ void Slice::reduce(int index) {
   const Plan::Step& step = plan_->steps[index];
   const Place& result = places_[step.result];
   if (result.bytes == 0) return;
+  reclaim(result.data, result.bytes);
   for (std::size_t i = 0; i < step.operands.size(); ++i) inputs_[i] = places_[step.operands[i]].data;
   const Flow::Value& value = plan_->flow.values[step.result];
   const std::size_t count = staging_.view(value.share).count;
@@ -55,7 +56,7 @@ bool Slice::reduce_into_message(const Plan::Step& step, Fold& work) {
   const Plan::Step& send = plan_->steps[step.feeds];
   const Place& result = places_[step.result];
   Member& member = (*members_)[send.peer];
-  Link* link = members_->peers().link_for_sending(member.job_rank);
+  Link* link = members_->peers().link_for_sending(member.peer);
   // Even for a result that could be lent: the next call would have to take its lines back from the readers.
   if (link == nullptr || !link->shares_memory() || !has_credit(member)) return false;
   if (send.posting >= 0 && result.bytes >= running_->binding->least_posting_bytes) return false;

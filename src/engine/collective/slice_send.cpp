@@ -17,7 +17,7 @@ Header Slice::begin_send(int index, Member& member) {
     member.credit[index_of(CreditPool::collectives)] -= Members::cost(state.size);
     member.admitted_slice = std::max(member.admitted_slice, serial_);
   }
-  members_->peers().touch(member.job_rank);
+  members_->peers().touch(member.peer);
   const Signature signature = signature_of(step);
   return {kind_and_call(Kind::slice, signature.call),
           signature.extent,
@@ -59,29 +59,38 @@ std::size_t Slice::list_pieces(const Plan::Step& send, std::size_t skip) {
   return count;
 }
 
+Sent Slice::send_rest(int index, Link& link, const Header& header) {
+  const Plan::Step& step = plan_->steps[index];
+  if (has_strided_operand(step)) return send_packed(index, link, header);
+  const auto pieces = std::span(pieces_).first(list_pieces(step, states_[index].moved));
+  Peers& peers = members_->peers();
+  StreamLink* stream = as_stream(&link);
+  // Values with no address of their own could be written unnoticed.
+  if (stream == nullptr || staging_.is_strided() || staging_.is_in_runs())
+    return peers.copier().send((*members_)[step.peer].peer, link, header, pieces, options_of(step, link));
+  // The program's buffers stay as they are until the call ends, but staged copies go with their slice.
+  const void* owner = staging_.uses_scratch() ? static_cast<const void*>(this) : running_;
+  return peers.retained().send(*stream, header, pieces, owner);
+}
+
 bool Slice::send(int index) {
   State& state = states_[index];
   const Plan::Step& step = plan_->steps[index];
   Member& member = (*members_)[step.peer];
   if (state.sent) return is_over(index);
   if (is_skipped(step)) return true;
-  Link* link = members_->peers().link_for_sending(member.job_rank);
+  Link* link = members_->peers().link_for_sending(member.peer);
   if (link == nullptr || !has_credit(member)) return false;
 
   Header header = begin_send(index, member);
   const std::optional<Bytes> posted_copy = step.posting < 0 ? Bytes() : post_posting(step, *link, state.size);
   if (!posted_copy) return false;
   const Bytes posting = *posted_copy;
-  const CopyStrategy::SendOptions options = options_of(step, *link);
-  const bool packs = has_strided_operand(step);
   do {
-    const std::size_t count = posting.empty() && !packs ? list_pieces(step, state.moved) : 0;
-    const Sent sent = !posting.empty() ? link->send(header, {&posting, 1}, Lending::posting)
-                      : packs          ? send_packed(index, *link, header)
-                                       : members_->peers().copier().send(member.job_rank, *link, header,
-                                                                         std::span(pieces_).first(count), options);
+    const Sent sent = posting.empty() ? send_rest(index, *link, header)
+                                      : link->send(header, {&posting, 1}, Lending::posting);
     // Again, since another thread may have flushed meanwhile.
-    members_->peers().touch(member.job_rank);
+    members_->peers().touch(member.peer);
     if (!sent.accepted) return false;
     moved_ = true;
     state.moved += static_cast<std::uint32_t>(sent.bytes);
@@ -105,8 +114,8 @@ bool Slice::send(int index) {
 std::optional<Bytes> Slice::post_posting(const Plan::Step& step, Link& link, std::size_t size) {
   Posting& posting = postings_[step.posting];
   if (!link.shares_memory() || size < running_->binding->least_posting_bytes) return Bytes();
-  if (!posting.tried) {
-    Board& board = members_->peers().network().board();
+  Board& board = as_shared(link).board();
+  if (posting.board == nullptr) {
     const bool packs = has_strided_operand(step);
     const std::size_t count = packs ? 0 : list_pieces(step, 0);
     const bool is_lent =
@@ -117,7 +126,7 @@ std::optional<Bytes> Slice::post_posting(const Plan::Step& step, Link& link, std
     if (!is_lent && !is_eager && posting.on_board == nullptr &&
         board.is_held_before(size, {members_, serial_}))
       return std::nullopt;
-    posting.tried = true;
+    posting.board = &board;
     if (posting.on_board == nullptr) return Bytes();
     std::byte* next = posting.on_board->data;
     if (packs) pack(step, 0, {next, size});
@@ -126,7 +135,9 @@ std::optional<Bytes> Slice::post_posting(const Plan::Step& step, Link& link, std
       next += piece.size();
     }
   }
-  return posting.on_board == nullptr ? Bytes() : Bytes(posting.on_board->data, size);
+  // Ranks that have joined at different times share different memory.
+  return posting.on_board == nullptr || posting.board != &board ? Bytes()
+                                                                : Bytes(posting.on_board->data, size);
 }
 
 }  // namespace tutti::core

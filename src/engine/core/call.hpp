@@ -76,6 +76,8 @@ struct Binding {
   Signature signature;
   std::uint64_t slice_elements = 1;
   int slices_in_flight = 1;
+  /// Of all shares of a slice. Zero if no more slices may be in flight, however long the links are.
+  std::uint64_t slice_bytes = 0;
   int slices_on_device = 1;  ///< In flight, where this rank's buffers are on a device.
   /// Inputs are prepared and results finished, as kernels.hpp describes.
   bool staged = false;

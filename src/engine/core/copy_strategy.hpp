@@ -8,7 +8,7 @@
 
 #include <algorithm>
 #include <array>
-#include <vector>
+#include <deque>
 
 #include "engine/core/unlocker.hpp"
 #include "kernels/workers.hpp"
@@ -71,7 +71,7 @@ class CopyStrategy {
   /// Timing anything less would show only the clock.
   static constexpr std::size_t least_bytes = 4 * KiB;
 
-  explicit CopyStrategy(std::size_t peers) : timers_(peers) {}
+  void resize(std::size_t peers) { timers_.resize(peers); }
 
   /// Like Link::send.
   Sent send(Rank peer, Link& link, const Header& header, std::span<const Bytes> pieces,
@@ -97,7 +97,8 @@ class CopyStrategy {
   static Sent carry(MethodTimer& timer, ShmLink& link, Header header, Bytes bytes,
                     const SendOptions& options);
 
-  std::vector<MethodTimer> timers_;  ///< The other way is to stream.
+  /// The other way is to stream. Peers may be added while a thread copies without the lock.
+  std::deque<MethodTimer> timers_;
   MethodTimer boards_timer_;
 };
 

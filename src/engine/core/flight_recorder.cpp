@@ -1,5 +1,7 @@
 #include "engine/core/flight_recorder.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -40,24 +42,40 @@ std::string FlightRecorder::Page::name_of(std::uint32_t context_id) const {
   return fmt::format("communicator {}", context_id);
 }
 
-FlightRecorder::FlightRecorder(const std::string& job, const std::string& key, Rank rank,
-                               const std::vector<RankLocation>& locations)
-    : FlightRecorder() {
+std::string FlightRecorder::directory_of(const std::string& job, const std::string& key, Rank rank,
+                                         const std::vector<RankLocation>& locations) {
   Record record{job, key, std::to_string(rank)};
   for (const RankLocation& location : locations)
     record.push_back(pack({location.host, std::to_string(location.pid), pack(location.addresses)}));
-  const std::string directory = pack(record);
+  return pack(record);
+}
+
+FlightRecorder::FlightRecorder(std::string_view directory) : memory_(sizeof(Page)) {
+  if (directory.empty()) return;
   try {
     Fd file = make_shared_file(label);
-    reserve_pages(file, 0, sizeof(Page) + directory.size());
-    memory_ = Mapping(file, sizeof(Page) + directory.size(), true);
+    reserve_pages(file, 0, sizeof(Page));
+    memory_ = Mapping(file, sizeof(Page), true);
     file_ = std::move(file);
   } catch (const Error& error) {
-    log(LogLevel::info, "`tutti doctor` will not see rank {}: {}", rank, error.what());
+    log(LogLevel::info, "`tutti doctor` will not see this rank: {}", error.what());
     return;
   }
-  std::memcpy(memory_.data() + sizeof(Page), directory.data(), directory.size());
+  set_directory(directory);
   write_text(page().protocol, protocol_name);
+}
+
+void FlightRecorder::set_directory(std::string_view directory) {
+  if (!file_) return;
+  page().directory_size = 0;
+  try {
+    reserve_pages(file_, sizeof(Page), directory.size());
+    if (pwrite(file_.get(), directory.data(), directory.size(), sizeof(Page)) < 0)
+      fail_system("write the flight recorder");
+    page().directory_size = directory.size();
+  } catch (const Error& error) {
+    log(LogLevel::info, "`tutti doctor` will not see this rank: {}", error.what());
+  }
 }
 
 void FlightRecorder::open(std::uint32_t context_id, std::string_view name) {
@@ -65,14 +83,14 @@ void FlightRecorder::open(std::uint32_t context_id, std::string_view name) {
   // In turn, so that a name outlasts its communicator for as long as may be.
   for (std::size_t tries = 0; tries < names.size(); ++tries) {
     Name& slot = names[next_name_++ % names.size()];
-    if (std::exchange(slot.is_open, true)) continue;
+    if (std::exchange(slot.is_open, 1) != 0) continue;
     slot.context_id = context_id;
     return write_text(slot.text, name.substr(name.size() - std::min(name.size(), slot.text.size() - 1)));
   }
 }
 
 void FlightRecorder::close(std::uint32_t context_id) {
-  for (Name& name : page().names) name.is_open &= name.context_id != context_id;
+  for (Name& name : page().names) name.is_open = name.context_id == context_id ? 0 : name.is_open;
 }
 
 std::string FlightRecorder::last_call() const {

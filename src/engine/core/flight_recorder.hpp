@@ -44,7 +44,7 @@ class FlightRecorder {
   };
   struct Name {
     std::uint32_t context_id;
-    bool is_open;
+    std::uint8_t is_open;
     std::array<char, 59> text;
   };
   struct Wait {
@@ -54,9 +54,10 @@ class FlightRecorder {
     std::array<std::int16_t, 24> blockers;  ///< Ranks of the job, up to the first negative one.
     std::array<char, 960> text;
   };
-  /// A record of the job's id and key, the rank and the ranks' locations follows it in the file.
+  /// The directory follows it in the file.
   struct Page {
     std::array<char, 16> protocol;
+    std::uint64_t directory_size;
     std::uint64_t entries_made;
     std::array<Entry, 64> entries;
     std::array<Name, 128> names;
@@ -65,10 +66,13 @@ class FlightRecorder {
     [[nodiscard]] std::string name_of(std::uint32_t context_id) const;
   };
 
-  /// One that nobody else can open.
-  FlightRecorder() : memory_(sizeof(Page)) {}
-  FlightRecorder(const std::string& job, const std::string& key, Rank rank,
-                 const std::vector<RankLocation>& locations);
+  /// What a reader needs to find the job's other ranks, and to ask them.
+  static std::string directory_of(const std::string& job, const std::string& key, Rank rank,
+                                  const std::vector<RankLocation>& locations);
+
+  /// With an empty directory, nobody else can open it.
+  explicit FlightRecorder(std::string_view directory = {});
+  void set_directory(std::string_view directory);
 
   [[nodiscard]] const Fd& file() const { return file_; }
 

@@ -1,6 +1,7 @@
 #include "engine/core/peers.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/text.hpp"
 #include "engine/core/rank_status.hpp"
@@ -21,20 +22,65 @@ Error error_in(const Header& header, std::string_view text) {
 }
 
 Peers::Peers(ConnectionManager& connections, EngineConfig& job)
-    : recorder_(std::move(job.recorder)),
+    : recorder_(job.directory),
       network_(connections, job.credentials, std::move(job.addresses), std::move(job.fabric),
                [this](Rank rank) {
                  const auto rank_status = rank_status_of(recorder_, rank);
                  return rank_status ? rank_status->packed() : std::string();
                }),
-      copier_(job.whereabouts.size()),
-      workers_(job.workers),
-      peers_(job.whereabouts.size()) {
-  for (Rank peer = 0; peer < size(); ++peer) {
-    peers_[peer].whereabouts = std::move(job.whereabouts[peer]);
-    peers_[peer].outbox.reserve(control_frames_reserved);
-  }
+      workers_(job.workers) {
+  std::vector<Rank> numbers(network_.size());
+  std::iota(numbers.begin(), numbers.end(), 0);
+  enter({std::move(numbers), &network_.first_job(), std::move(job.directory)}, job.whereabouts);
+}
+
+const JobPeers& Peers::add_job(EngineConfig& job, std::vector<Rank> numbers) {
+  Network::Job& links = network_.add_job(job.credentials, std::move(job.addresses), numbers);
+  return enter({std::move(numbers), &links, std::move(job.directory)}, job.whereabouts);
+}
+
+const JobPeers& Peers::enter(JobPeers added, std::vector<std::string>& whereabouts) {
+  peers_.resize(network_.size());
   touched_.resize(peers_.size());
+  copier_.resize(peers_.size());
+  for (Rank rank = 0; rank < std::ssize(added.numbers); ++rank) {
+    Peer& peer = peers_[added.numbers[rank]];
+    ++peer.jobs;
+    peer.whereabouts = std::move(whereabouts[rank]);
+    peer.outbox.reserve(control_frames_reserved);
+  }
+  jobs_.push_back(std::move(added));
+  show_latest_job();
+  return jobs_.back();
+}
+
+void Peers::show_latest_job() {
+  const JobPeers& job = jobs_.back();
+  recorder_.set_directory(job.directory);
+  for (Peer& peer : peers_) peer.shown_rank = -1;
+  for (Rank rank = 0; rank < std::ssize(job.numbers); ++rank)
+    peers_[job.numbers[rank]].rank = peers_[job.numbers[rank]].shown_rank = rank;
+}
+
+void Peers::remove_job(const JobPeers& job) {
+  if (jobs_.size() == 1) return;
+  for (const Rank peer : job.numbers) {
+    if (--peers_[peer].jobs == 0) unused_.push_back(peer);
+  }
+  jobs_.remove_if([&](const JobPeers& other) { return &other == &job; });
+  show_latest_job();
+}
+
+void Peers::remove_unused(Rank peer) {
+  const auto touched = std::span(touched_).first(touched_count_);
+  touched_count_ -= std::ranges::remove(touched, peer).size();
+  peers_[peer] = {};
+  std::erase(unused_, peer);
+  network_.remove_peer(peer);
+}
+
+std::string Peers::describe(Rank peer) const {
+  return fmt::format("rank {} ({})", peers_[peer].rank, whereabouts(peer));
 }
 
 std::size_t Peers::longest_control_frame(Rank peer) const {
@@ -107,14 +153,13 @@ void Peers::take_last_error(Rank peer, const Header& header, std::string_view te
 
 void Peers::mark_gone(Rank peer) {
   peers_[peer].gone = true;
-  network_.forget(peer);
+  network_.give_up(peer);
 }
 
-std::unique_ptr<Link> Peers::reconnect(Rank peer) {
-  Peer& known = peers_[peer];
-  known.gone = known.silent = false;
-  known.messages = {};
-  return network_.replace_link(peer);
+void Peers::note_repair(Rank peer) {
+  peers_[peer].gone = peers_[peer].said_goodbye;
+  peers_[peer].silent = false;
+  is_gone(peer) ? network_.give_up(peer) : touch(peer);
 }
 
 }  // namespace tutti::core

@@ -1,6 +1,7 @@
-// A rank's dealings with the other ranks of its job, whatever the communicator. Ranks here are the job's.
+// A rank's dealings with its peers, whatever the communicator. They go by the network's numbers here.
 #pragma once
 
+#include <list>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "engine/core/arrival.hpp"
 #include "engine/core/copy_strategy.hpp"
 #include "engine/core/flight_recorder.hpp"
+#include "engine/core/retained_sends.hpp"
 #include "engine/core/waits.hpp"
 #include "transport/connect/network.hpp"
 
@@ -26,9 +28,17 @@ struct EngineConfig {
   bool crowded = false;  ///< The host has more ranks than cores for them.
   /// A second thread can move a call on while the program computes: it has a core, or waits for a network.
   bool can_overlap = true;
-  FlightRecorder recorder{};
+  std::string directory{};  ///< The flight recorder's.
   std::size_t ipc_cache_size = 1;
   Workers workers{};
+  std::uint32_t first_context_id = 0;  ///< Lower ones are taken.
+};
+
+/// The ranks of one of the jobs that an engine serves.
+struct JobPeers {
+  std::vector<Rank> numbers;  ///< By rank.
+  Network::Job* links;
+  std::string directory;
 };
 
 /// The error that a frame carries: its tag is the status.
@@ -42,7 +52,23 @@ class Peers {
   /// Takes what it needs out of `job`.
   Peers(ConnectionManager& connections, EngineConfig& job);
 
+  [[nodiscard]] const JobPeers& first_job() const { return jobs_.front(); }
+  /// `numbers` is as for Network::add_job.
+  const JobPeers& add_job(EngineConfig& job, std::vector<Rank> numbers);
+  /// If another job remains, the peers that only this one had become unused.
+  void remove_job(const JobPeers& job);
+  [[nodiscard]] const std::vector<Rank>& unused() const { return unused_; }
+  void remove_unused(Rank peer);
+  /// In the job that the flight recorder shows, which is the latest. Negative if the peer is not in it.
+  [[nodiscard]] Rank shown_rank(Rank peer) const { return peers_[peer].shown_rank; }
+  /// Such as "rank 2 (node7, pid 4242)", with its rank in the latest job that has had it.
+  [[nodiscard]] std::string describe(Rank peer) const;
+  [[nodiscard]] Rank own_rank() const { return peers_[network_.self()].rank; }
+
   Network& network() { return network_; }
+  RetainedSends& retained() { return retained_; }
+  /// What a question and its answer may take beyond the usual, the making of a connection included.
+  [[nodiscard]] Duration travel_time() const { return 4 * network_.longest_round_trip(); }
   FlightRecorder& recorder() { return recorder_; }
   [[nodiscard]] Waits::Owner owner() const { return owner_; }
   Pool& pool() { return pool_; }
@@ -82,6 +108,7 @@ class Peers {
   }
   /// Bytes or frames that could not go out yet.
   [[nodiscard]] bool holds_back() const { return touched_count_ > 0; }
+  [[nodiscard]] bool holds_back_for(Rank peer) const { return peers_[peer].touched; }
 
   void release(Rank peer, const Payload& payload) {
     if (payload.capacity != 0) {
@@ -114,10 +141,10 @@ class Peers {
   [[nodiscard]] const std::optional<Error>& last_error(Rank peer) const { return peers_[peer].last_error; }
 
   /// The peer is out of reach, and all that has come from it has been taken in. Unless it has left or died,
-  /// it may come back with a new link.
+  /// it may come back with a new connection.
   void mark_gone(Rank peer);
-  /// Takes that link into use. Returns the old one, if there was one.
-  std::unique_ptr<Link> reconnect(Rank peer);
+  /// It has a new connection.
+  void note_repair(Rank peer);
   void mark_leaving(Rank peer) { peers_[peer].said_goodbye = true; }
   [[nodiscard]] bool is_gone(Rank peer) const { return peers_[peer].gone; }
   [[nodiscard]] bool said_goodbye(Rank peer) const { return peers_[peer].said_goodbye; }
@@ -125,7 +152,7 @@ class Peers {
   [[nodiscard]] bool is_silent(Rank peer) const { return peers_[peer].silent; }
   void set_silent(Rank peer, bool silent) { peers_[peer].silent = silent; }
 
-  /// Point-to-point messages on the present link. A goodbye tells how many have come, which shows the sender
+  /// Point-to-point messages on its link. A goodbye tells how many have come, which shows the sender
   /// those that came too late.
   struct Counts {
     std::uint32_t sent = 0;
@@ -148,8 +175,13 @@ class Peers {
     std::ptrdiff_t control_frames_sent = 0;  ///< At the start of the outbox.
     std::string whereabouts;
     std::optional<Error> last_error;
+    int jobs = 0;
+    Rank rank = 0;
+    Rank shown_rank = -1;
   };
 
+  const JobPeers& enter(JobPeers added, std::vector<std::string>& whereabouts);
+  void show_latest_job();
   void flush_touched();
   void send_control_frames(Rank peer);
   bool send_control_frame(Rank peer, Header header, std::string_view text);
@@ -162,6 +194,9 @@ class Peers {
   CopyStrategy copier_;
   Workers workers_;
   MethodTimer single_copy_;
+  RetainedSends retained_;
+  std::list<JobPeers> jobs_;  ///< Oldest first.
+  std::vector<Rank> unused_;
   std::vector<Peer> peers_;
   std::vector<Rank> touched_;
   std::size_t touched_count_ = 0;

@@ -48,13 +48,19 @@ std::optional<RecorderDump> read_recorder(const Fd& file) {
   if (pread(file.get(), bytes.data(), size, 0) != static_cast<ssize_t>(size)) return std::nullopt;
   const auto page = std::make_unique<FlightRecorder::Page>();
   std::memcpy(static_cast<void*>(page.get()), bytes.data(), sizeof *page);
-  const auto directory = unpack(std::string_view(bytes).substr(sizeof *page));
+  const auto directory = unpack(std::string_view(bytes).substr(sizeof *page, page->directory_size));
   if (read_field(page->protocol) != protocol_name || !directory || directory->size() < 4) return std::nullopt;
   const std::uint64_t rank = parse_number((*directory)[2]).value_or(max_ranks);
   if (rank >= directory->size() - 3) return std::nullopt;
-  RecorderDump dump{
-      (*directory)[0],        (*directory)[1], static_cast<Rank>(rank), {}, printable(page->name_of(0)),
-      rank_status_from(*page)};
+  const auto& oldest = *std::ranges::min_element(page->names, {}, [](const FlightRecorder::Name& name) {
+    return std::pair(name.is_open == 0, name.context_id);
+  });
+  RecorderDump dump{(*directory)[0],
+                    (*directory)[1],
+                    static_cast<Rank>(rank),
+                    {},
+                    printable(page->name_of(oldest.context_id)),
+                    rank_status_from(*page)};
   for (const std::string& text : std::span(*directory).subspan(3)) {
     const Record fields = unpack(text).value_or(Record());
     if (fields.size() != 3) return std::nullopt;
@@ -137,6 +143,7 @@ std::vector<RecorderDump> read_recorders(int pid) {
 }
 
 std::optional<RankStatus> rank_status_beside(const RecorderDump& known, Rank rank) {
+  if (rank >= std::ssize(known.locations)) return std::nullopt;
   const RankLocation& location = known.locations.at(rank);
   if (location.host != known.locations.at(known.rank).host) return std::nullopt;
   try {

@@ -28,9 +28,13 @@ constexpr std::string_view after_an_error = " after an error: ";
 
 constexpr Duration longest_answer_time = std::chrono::seconds(3);
 
+std::optional<RankStatus> status_of(Peers& peers, Rank peer) {
+  return peers.shown_rank(peer) < 0 ? std::nullopt : rank_status_of(peers.recorder(), peers.shown_rank(peer));
+}
+
 Finding finding_for_silent(Peers& peers, Rank peer) {
   if (!peers.network().thread_safe()) {
-    const auto rank_status = rank_status_of(peers.recorder(), peer);
+    const auto rank_status = status_of(peers, peer);
     return !rank_status ? Finding::late_or_stopped : rank_status->stopped ? Finding::stopped : Finding::late;
   }
   const Reachability reachability = peers.network().reachability(peer);
@@ -53,7 +57,7 @@ std::string Watchdog::describe(const Request& request) const {
 
 void Watchdog::fail_for_departure(const Request& request, Rank rank) const {
   Peers& peers = members_.peers();
-  const Rank peer = members_[rank].job_rank;
+  const Rank peer = members_[rank].peer;
   const std::string& fault = peers.network().fault(peer);
   const bool has_died =
       fault == closed_fault || fault.starts_with(absent_fault) || peers.network().is_refused(peer);
@@ -91,7 +95,7 @@ std::string Watchdog::last_call_of(Rank rank, bool is_silent) const {
   const Answer* answer = queries_.answer_of(rank);
   if (!is_silent && answer != nullptr)
     return answer->chain.empty() ? last_call(answer->last_call) : "In turn, " + chain_text(answer->chain);
-  if (const auto rank_status = rank_status_of(members_.peers().recorder(), members_[rank].job_rank))
+  if (const auto rank_status = status_of(members_.peers(), members_[rank].peer))
     return last_call(rank_status->calls.empty() ? "" : rank_status->calls.back().text);
   // Another host's flight recorder is out of reach, so this is the latest call that the rank is known to have
   // begun.
@@ -124,7 +128,7 @@ std::string Watchdog::diagnose(const Request& request, Clock::time_point now) co
     if (queries_.has_departed(rank)) {
       if (!collective || needs_everyone(request.call.shape)) note(Finding::gone, rank);
     } else if (queries_.silence_of(rank, now) > std::min(longest_answer_time, stalled / 4)) {
-      note(finding_for_silent(members_.peers(), members_[rank].job_rank), rank);
+      note(finding_for_silent(members_.peers(), members_[rank].peer), rank);
     } else if (is_late(request, rank)) {
       note(Finding::late, rank);
     } else if (collective && answer != nullptr &&

@@ -51,7 +51,7 @@ MismatchReport::MismatchReport(const Members& members, StatusQueries& queries, c
       queries_(queries),
       cause_(cause),
       first_round_(queries.next_round()),
-      end_(now + longest_mismatch_report),
+      end_(now + longest_mismatch_report + members.peers().travel_time()),
       next_question_(now) {}
 
 std::optional<Signature> MismatchReport::call_of(Rank rank) const {

@@ -151,8 +151,8 @@ bool ShrinkAgreement::has_ended(Rank rank) const {
   const Member& member = members_[rank];
   Peers& peers = members_.peers();
   if (member.has_shrunk) return false;
-  return member.has_destroyed || peers.said_goodbye(member.job_rank) ||
-         (peers.is_gone(member.job_rank) && peers.network().has_died(member.job_rank, proof_of_death));
+  return member.has_destroyed || peers.said_goodbye(member.peer) ||
+         (peers.is_gone(member.peer) && peers.network().has_died(member.peer, proof_of_death));
 }
 
 std::vector<Rank> ShrinkAgreement::await(Clock::time_point now, auto&& is_awaited, bool& waits) {
@@ -170,13 +170,13 @@ std::vector<Rank> ShrinkAgreement::await(Clock::time_point now, auto&& is_awaite
   for (Rank rank = 0; rank < members_.size(); ++rank) {
     if (rank == members_.self() || livenesses_[rank] != Liveness::member || !is_awaited(ballots_[rank]))
       continue;
-    const Rank peer = members_[rank].job_rank;
+    const Rank peer = members_[rank].peer;
     const bool would_answer = peers.network().thread_safe() || peers.is_gone(peer);
     const bool is_silent = queries_.silence_of(rank, now) >= (would_answer ? longest_silence : timeout);
     const bool may_prove_dead =
         peers.is_gone(peer) && peers.network().is_refused(peer) && now - since_ < usual_longest_silence;
     const bool is_lost = has_ended(rank) || members_[rank].has_shrunk ||
-                         ((is_silent || now - since_ >= timeout) && !may_prove_dead);
+                         ((is_silent || now - since_ >= timeout + peers.travel_time()) && !may_prove_dead);
     (is_lost ? lost : awaited).push_back(rank);
     if (is_silent) peers.set_silent(peer, true);
     if (!asks || is_lost) continue;

@@ -74,7 +74,7 @@ void StatusQueries::answer(Rank source, const Header& question, std::string_view
                  .extent = parse_number(payload).value_or(0),
                  .sequence = collectives_.history().sequence()},
                 packed_within(std::move(fields), per_process<Waits>().chain_of(peers.owner()),
-                              peers.longest_control_frame(members_[source].job_rank)));
+                              peers.longest_control_frame(members_[source].peer)));
 }
 
 void StatusQueries::take_answer(Rank source, const Header& header, std::string_view payload) {
@@ -83,7 +83,7 @@ void StatusQueries::take_answer(Rank source, const Header& header, std::string_v
   members_[source].has_destroyed = (header.call() & destroyed) != 0;
   members_[source].has_shrunk = (header.call() & shrunk) != 0;
   if (members_[source].has_destroyed)
-    return members_.peers().take_last_error(members_[source].job_rank, header, payload);
+    return members_.peers().take_last_error(members_[source].peer, header, payload);
   const Record fields = unpack(payload).value_or(Record());
   if (fields.size() < first_wait) return;
   Answer& answer = queries_[source].answer;
@@ -117,7 +117,9 @@ const Answer* StatusQueries::answer_of(Rank rank, std::uint32_t round) const {
 }
 
 Duration StatusQueries::silence_of(Rank rank, Clock::time_point now) const {
-  return queries_.empty() ? Duration::zero() : now - queries_[rank].unanswered_since.value_or(now);
+  if (queries_.empty()) return Duration::zero();
+  return std::max(now - queries_[rank].unanswered_since.value_or(now) - members_.peers().travel_time(),
+                  Duration::zero());
 }
 
 void StatusQueries::forgive_silence() {
@@ -126,12 +128,12 @@ void StatusQueries::forgive_silence() {
 
 void StatusQueries::note_silent(Clock::time_point now) const {
   for (Rank rank = 0; rank < std::ssize(queries_); ++rank) {
-    if (silence_of(rank, now) >= 100ms) members_.peers().set_silent(members_[rank].job_rank, true);
+    if (silence_of(rank, now) >= 100ms) members_.peers().set_silent(members_[rank].peer, true);
   }
 }
 
 bool StatusQueries::has_departed(Rank rank) const {
-  return members_[rank].has_destroyed || members_.peers().is_gone(members_[rank].job_rank);
+  return members_[rank].has_destroyed || members_.peers().is_gone(members_[rank].peer);
 }
 
 }  // namespace tutti::core

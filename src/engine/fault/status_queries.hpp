@@ -45,7 +45,7 @@ class StatusQueries {
 
   /// Null unless the member has answered that round or a later one.
   [[nodiscard]] const Answer* answer_of(Rank rank, std::uint32_t round = 1) const;
-  /// How long it has left a question unanswered.
+  /// How long it has left a question unanswered, beyond the time on the way.
   [[nodiscard]] Duration silence_of(Rank rank, Clock::time_point now) const;
   /// Questions that are open now no longer count as unanswered.
   void forgive_silence();

@@ -72,7 +72,8 @@ void Watchdog::watch(Request& request, Clock::time_point now) {
     stall = {request.progress, now, now + std::min(first_question, timeout / 8)};
     stall.first_round = queries_.next_round();
   }
-  if (is_due(request) && now - stall.since >= timeout) throw Error(Status::timeout, diagnose(request, now));
+  if (is_due(request) && now - stall.since >= timeout + members_.peers().travel_time())
+    throw Error(Status::timeout, diagnose(request, now));
   if (now < stall.next_question) return;
   if (is_collective(request.call.shape.operation)) check_others(request);
   if (blocks_a_thread(request)) check_shrink_request(request);
@@ -130,7 +131,7 @@ void Watchdog::check_blockers(const Request& request) const {
   for (const Rank rank : blockers_) {
     if (!has_departed(rank)) continue;
     const bool may_be_harmless = members_[rank].has_destroyed || members_.link(rank) == nullptr ||
-                                 members_.peers().said_goodbye(members_[rank].job_rank);
+                                 members_.peers().said_goodbye(members_[rank].peer);
     if (!others_could_send || !may_be_harmless) fail_for_departure(request, rank);
   }
 }
@@ -201,7 +202,8 @@ void Watchdog::trace(Request& request, Clock::time_point now) {
 void Watchdog::check_cycle(Request& request, Clock::time_point now) const {
   Stall& stall = request.stall;
   if (!stall.cycle_since || stall.cycle_blocking == Blocking::none ||
-      now - *stall.cycle_since < rounds_for_a_cycle * question_interval(members_.size())) {
+      now - *stall.cycle_since <
+          rounds_for_a_cycle * question_interval(members_.size()) + members_.peers().travel_time()) {
     return;
   }
   const WaitChain chain = per_process<Waits>().chain_from(stall.id);

@@ -83,7 +83,7 @@ bool Messages::poll_peers() {
   bool moved = false;
   // By index, since polling may add to either list.
   for (std::size_t i = 0; i < (awaits_anyone ? known : listed_).size(); ++i) {
-    const Rank peer = awaits_anyone ? known[i] : members_[listed_[i]].job_rank;
+    const Rank peer = awaits_anyone ? known[i] : members_[listed_[i]].peer;
     for (int frames = 0; frames < 16 && !is_idle() && engine_.frames.poll(peer); ++frames) moved = true;
   }
   return moved;
@@ -109,7 +109,7 @@ void Messages::deliver(Rank source, Arrival& arrival) {
     return;
   }
   if (arrival.is_described() && !(request->on_device && request->on_device->can_borrow()))
-    return members_.peers().decline(members_[source].job_rank, arrival);
+    return members_.peers().decline(members_[source].peer, arrival);
   take_bytes(*request, arrival);
   if (request->transfer.moved == request->transfer.size && !request->on_device)
     finish(matched_.remove(*request));
@@ -128,6 +128,7 @@ void Messages::abandon(const Error& error) {
     while (Request* request = requests.pop()) {
       const Request::Transfer& transfer = request->transfer;
       if (transfer.ticket != 0) members_.link(transfer.peer)->withdraw(transfer.ticket);
+      members_.peers().retained().release_all_of(request);
       close(transfer.peer);
       engine_.completions.finish(*request, error);
     }

@@ -53,7 +53,7 @@ bool Messages::hold_body(Rank source, Arrival& body) {
     Peers& peers = members_.peers();
     const Payload start = std::exchange(unexpected->payload, Payload::from(peers.pool(), whole));
     copy_bytes(unexpected->payload.writable(), start.data, unexpected->size);
-    peers.release(members_[source].job_rank, start);
+    peers.release(members_[source].peer, start);
   }
   if (body.size() == 0) body.finish();
   if (body.size() > 0)
@@ -106,7 +106,7 @@ void Messages::accept(const Request& receive) {
 
 void Messages::take_bytes(Request& receive, Arrival& arrival) {
   if (receive.on_device) [[unlikely]]
-    return receive.on_device->receive(members_[receive.transfer.peer].job_rank, arrival);
+    return receive.on_device->receive(members_[receive.transfer.peer].peer, arrival);
   if (arrival.size() == 0) arrival.finish();
   const Workers workers = members_.peers().workers().for_call_of(receive.transfer.size);
   const bool stream = overflows_cache(2 * receive.transfer.size) && receive.call.buffers == 1;

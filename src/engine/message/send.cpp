@@ -6,9 +6,9 @@
 namespace tutti::core {
 
 bool Messages::advance_sends(Member& member) {
-  Link* link = members_.peers().link_for_sending(member.job_rank);
+  Link* link = members_.peers().link_for_sending(member.peer);
   if (link == nullptr) return false;
-  members_.peers().touch(member.job_rank);
+  members_.peers().touch(member.peer);
   bool moved = false;
   // A link that has no room for one frame may have room for a smaller one.
   constexpr int most_refusals = 8;
@@ -47,6 +47,7 @@ void Messages::retire(Request& send) { is_over(send) ? finish_send(send) : finis
 
 void Messages::finish_send(Request& send) {
   const Request::Transfer& transfer = send.transfer;
+  members_.peers().retained().release_all_of(&send);
   if (transfer.accepted_at != Clock::time_point()) {
     members_.peers().single_copy().record(
         transfer.lending == Lending::any ? MethodTimer::Method::other : MethodTimer::Method::usual,
@@ -92,13 +93,13 @@ void Messages::offer(Request& send, Link& link) {
   const auto call =
       type_and_content(send.call.shape) | (eager ? charged : 0) | (needs_no_accept ? 0 : needs_accept);
   const Sent sent = members_.peers().copier().send(
-      member.job_rank, link,
+      member.peer, link,
       {kind_and_call(Kind::offer, call), transfer.size, member.context_id, transfer.number,
        static_cast<std::uint32_t>(transfer.tag), static_cast<std::uint32_t>(bytes)},
       pieces_, {Lending::never, CopyStrategy::Direction::one_way});
   if (!sent.accepted) return;
   if (eager) credit -= Members::cost(needs_no_accept ? transfer.size : bytes);
-  ++members_.peers().messages(member.job_rank).sent;
+  ++members_.peers().messages(member.peer).sent;
   transfer.offered = true;
   transfer.accepted = needs_no_accept;
   transfer.moved = bytes;
@@ -113,7 +114,7 @@ void Messages::begin_body(Request& send) {
   if (transfer.moved == transfer.size) return retire(send);
   members_[transfer.peer].accepted.push(send);
   if (transfer.size < least_single_copy || send.on_device) return;
-  ShmLink* link = members_.peers().shared_link(members_[transfer.peer].job_rank);
+  ShmLink* link = members_.peers().shared_link(members_[transfer.peer].peer);
   const Bytes rest = rest_of_buffer(send);
   if (link == nullptr || link->lends(rest, Lending::shared)) return;
   const bool lends = link->lends(rest, Lending::any);
@@ -133,7 +134,7 @@ bool Messages::send_body(Request& send, Link& link) {
   const Member& member = members_[transfer.peer];
   Header header{kind_and_call(Kind::body), 0, member.context_id, transfer.number};
   if (send.on_device) {
-    send.on_device->send(member.job_rank, link, header);
+    send.on_device->send(member.peer, link, header);
     return true;
   }
   Peers& peers = members_.peers();
@@ -144,9 +145,12 @@ bool Messages::send_body(Request& send, Link& link) {
     Bytes bytes = rest_of_buffer(send);
     bytes = bytes.first(std::min(bytes.size(), 16 * MiB));
     header.size = static_cast<std::uint32_t>(bytes.size());
-    const Sent sent = peers.copier().send(member.job_rank, link, header, {&bytes, 1},
-                                          {transfer.lending, CopyStrategy::one_way(link, transfer.size),
-                                           peers.workers().for_call_of(transfer.size), true});
+    StreamLink* stream = as_stream(&link);
+    const Sent sent = stream != nullptr
+                          ? peers.retained().send(*stream, header, {&bytes, 1}, &send)
+                          : peers.copier().send(member.peer, link, header, {&bytes, 1},
+                                                {transfer.lending, CopyStrategy::one_way(link, transfer.size),
+                                                 peers.workers().for_call_of(transfer.size), true});
     if (!sent.accepted) return false;
     transfer.moved += sent.bytes;
     if (sent.ticket != 0) transfer.ticket = sent.ticket;

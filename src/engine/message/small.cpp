@@ -18,19 +18,19 @@ bool Messages::send_at_once(const Call& call) {
   if (!is_plain(call) || size > short_limit) return false;
   Peers& peers = members_.peers();
   Member& member = members_[call.peer];
-  ShmLink* link = peers.shared_link(member.job_rank);
+  ShmLink* link = peers.shared_link(member.peer);
   std::int64_t& credit = member.credit[index_of(CreditPool::messages)];
   if (link == nullptr || credit <= 0 || !member.unoffered.empty() ||
-      !peers.copier().send_copy(member.job_rank, *link,
+      !peers.copier().send_copy(member.peer, *link,
                                 {whole_offer(call), size, member.context_id, member.messages_sent,
                                  static_cast<std::uint32_t>(call.tag), static_cast<std::uint32_t>(size)},
                                 {call.pieces.front().in, size}, CopyStrategy::Direction::one_way)) {
     return false;
   }
   ++member.messages_sent;
-  ++peers.messages(member.job_rank).sent;
+  ++peers.messages(member.peer).sent;
   credit -= Members::cost(size);
-  peers.touch(member.job_rank);
+  peers.touch(member.peer);
   return true;
 }
 
@@ -38,7 +38,7 @@ Attempt Messages::receive_at_once(Request& request) {
   const Call& call = request.call;
   if (!is_plain(call) || !offers_.empty() || !posted_.empty()) return Attempt::unusual;
   Peers& peers = members_.peers();
-  const Rank peer = members_[call.peer].job_rank;
+  const Rank peer = members_[call.peer].peer;
   ShmLink* link = peers.shared_link(peer);
   if (link == nullptr) return Attempt::unusual;
   const std::uint64_t size = call.longest_share * call.shape.element_size;

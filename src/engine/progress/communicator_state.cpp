@@ -5,10 +5,11 @@
 namespace tutti::core {
 
 CommunicatorState::CommunicatorState(Owner& owner, const EngineServices& engine, Peers& peers,
-                                     SpareSlices& spare_slices, const Membership& membership, IdleHook idle)
+                                     SpareSlices& spare_slices, const JobPeers& job,
+                                     const Membership& membership, IdleHook idle)
     : owner_(owner),
       engine_(engine),
-      members_(peers, membership),
+      members_(peers, job, membership),
       collectives_(engine, members_, spare_slices),
       messages_(engine, members_),
       queries_(members_, collectives_, messages_),
@@ -85,7 +86,7 @@ bool CommunicatorState::advance() {
 void CommunicatorState::hear_withdrawer() {
   guarded([&] {
     for (int frames = 0;
-         frames < 1024 && withdrawer_ >= 0 && engine_.frames.poll(members_[withdrawer_].job_rank);)
+         frames < 1024 && withdrawer_ >= 0 && engine_.frames.poll(members_[withdrawer_].peer);)
       ++frames;
   });
   if (std::exchange(withdrawer_, -1) >= 0) tell_members(false);
@@ -102,7 +103,7 @@ void CommunicatorState::deliver(Rank peer, Arrival& arrival) {
       return collectives_.deliver(source, arrival);
     if (kind <= Kind::accept) return messages_.deliver(source, arrival);
     if (kind == Kind::credit) {
-      members_[source].credit[header.tag & 1] += static_cast<std::uint32_t>(header.extent);
+      members_.take_credit(source, header);
       return arrival.finish();
     }
     const std::string text(reinterpret_cast<const char*>(arrival.bytes().data()), arrival.size());
@@ -114,7 +115,7 @@ void CommunicatorState::deliver(Rank peer, Arrival& arrival) {
 }
 
 void CommunicatorState::deliver_control_frame(Rank source, const Header& header, std::string_view text) {
-  members_.peers().set_silent(members_[source].job_rank, false);
+  members_.peers().set_silent(members_[source].peer, false);
   if (header.kind() == Kind::question) {
     // The rank that noticed may have died before it had told everyone.
     if (failure_ && !shrink_.has_begun()) tell(source);
@@ -176,15 +177,13 @@ void CommunicatorState::conclude() {
   if (mismatch_report_) fail(mismatch_report_->verdict());
 }
 
-void CommunicatorState::note_new_link(Rank peer, const Link* old) {
+void CommunicatorState::note_new_connection(Rank peer, std::string_view cause) {
   const Rank rank = members_.rank_of(peer);
   if (rank < 0) return;
   if (failure_ && !shrink_.has_begun()) tell(rank);
-  if (old != nullptr) {
-    fail({Status::peer,
-          fmt::format("on {}, the connection between {} and {} was reset, and data may be lost{}",
-                      members_.name(), members_.describe(members_.self()), members_.describe(rank),
-                      old->fault() == tampered_fault ? fmt::format(": {}", tampered_fault) : "")});
+  if (!cause.empty()) {
+    fail({Status::peer, fmt::format("on {}, the connection between {} and {} has failed: {}", members_.name(),
+                                    members_.describe(members_.self()), members_.describe(rank), cause)});
   }
   shrink_.repeat_ballot(rank);
 }

@@ -24,7 +24,7 @@ class CommunicatorState {
   };
 
   CommunicatorState(Owner& owner, const EngineServices& engine, Peers& peers, SpareSlices& spare_slices,
-                    const Membership& membership, IdleHook idle);
+                    const JobPeers& job, const Membership& membership, IdleHook idle);
 
   [[nodiscard]] std::uint32_t context_id() const { return members_[members_.self()].context_id; }
   [[nodiscard]] const Members& members() const { return members_; }
@@ -56,7 +56,7 @@ class CommunicatorState {
   [[nodiscard]] bool has_deferred_frames() const { return collectives_.has_deferred_frames(); }
   /// True if anything moved. It may let go of the lock for a while.
   bool advance();
-  /// A frame from a rank of the job.
+  /// A frame from a peer.
   void deliver(Rank peer, Arrival& arrival);
   void watch(Clock::time_point now);
   /// The first round of questions whose answers `peek` may trust.
@@ -76,9 +76,9 @@ class CommunicatorState {
   }
   /// If a mismatch report is open, fails with what it has found so far.
   void conclude();
-  /// A rank of the job has a new link. If there was an old one, frames may have been lost, so the
-  /// communicator fails.
-  void note_new_link(Rank peer, const Link* old);
+  /// A peer that had counted as gone is back, or its bytes have been changed on the way. The communicator
+  /// fails unless the `cause` is empty.
+  void note_new_connection(Rank peer, std::string_view cause);
   /// As the program leaves: warns of a failure that no call has returned to it, or of data that none has
   /// taken.
   void tell_program();

@@ -1,7 +1,5 @@
 #include "engine/progress/departure.hpp"
 
-#include <unordered_map>
-
 #include "base/log.hpp"
 #include "engine/fault/status_queries.hpp"
 
@@ -38,21 +36,41 @@ void Departure::note_closed(std::uint32_t context_id, bool had_failed, bool was_
 
 void Departure::take_frame(Rank peer, const Header& header) {
   if (is_one_of(header.kind(), Kind::slice, Kind::offer) && loss_reported_.insert(header.context_id).second) {
-    log(LogLevel::warn,
-        "rank {} has destroyed a communicator, and has never received {} that rank {} sent on it",
-        peers_.network().rank(),
+    log(LogLevel::warn, "rank {} has destroyed a communicator, and has never received {} that {} sent on it",
+        peers_.own_rank(),
         header.kind() == Kind::offer
             ? fmt::format("a message with tag {}", std::uint32_t{header.tag})
             : fmt::format("the data of a call ({})", Signature{header.call(), header.extent}.text()),
-        peer);
+        peers_.shown_rank(peer) >= 0 ? fmt::format("rank {}", peers_.shown_rank(peer))
+                                     : peers_.describe(peer));
   }
   if (header.kind() == Kind::question)
     post_goodbye(peer, StatusQueries::answer_for_destroyed(header, shrunk_.contains(header.context_id)));
   if (header.kind() == Kind::goodbye) take_goodbye(peer, header);
 }
 
-void Departure::note_replaced(Rank peer, Link& old) {
-  if (has_left_ && old.owes_data()) warn_of_undelivered(peer);
+void Departure::say_goodbye(Rank peer) {
+  post_goodbye(peer, {.kind_and_call = kind_and_call(Kind::goodbye, with_count),
+                      .sequence = peers_.messages(peer).arrived});
+}
+
+void Departure::leave_unused_peers() {
+  if (has_left_) return;
+  Network& network = peers_.network();
+  for (const Rank peer : std::vector(peers_.unused())) {
+    // A peer of this host could not tell from a refusal.
+    network.connect_if_local(peer);
+    Link* link = network.link(peer);
+    if (link != nullptr && !peers_.is_gone(peer)) {
+      const bool is_first = !deliveries_.contains(peer);
+      if (is_first) say_goodbye(peer);
+      const bool is_delivered = !peers_.holds_back_for(peer) && link->delivered();
+      if (!has_stalled(peer, *link) && !is_delivered) continue;
+    }
+    warn_if_undelivered(peer);
+    deliveries_.erase(peer);
+    peers_.remove_unused(peer);
+  }
 }
 
 void Departure::post_goodbye(Rank peer, Header header) {
@@ -67,45 +85,43 @@ void Departure::take_goodbye(Rank peer, const Header& header) {
   peers_.mark_gone(peer);
   const std::uint32_t lost = peers_.messages(peer).sent - header.sequence;
   if (header.call() != with_count || lost == 0 || peers_.last_error(peer)) return;
-  log(LogLevel::warn, "rank {} ({}) has left the job, and has never received the last {} from rank {}", peer,
-      peers_.whereabouts(peer), lost == 1 ? "message" : fmt::format("{} messages", lost),
-      peers_.network().rank());
+  log(LogLevel::warn, "{} has left the job, and has never received the last {} from rank {}",
+      peers_.describe(peer), lost == 1 ? "message" : fmt::format("{} messages", lost), peers_.own_rank());
 }
 
-void Departure::warn_of_undelivered(Rank peer) {
-  log(LogLevel::warn, "leaving the job, though rank {} ({}) has not taken all that was sent to it", peer,
-      peers_.whereabouts(peer));
+void Departure::warn_if_undelivered(Rank peer) {
+  const Network& network = peers_.network();
+  Link* link = network.link(peer);
+  const bool has_ended = peers_.said_goodbye(peer) || network.fault(peer) == closed_fault ||
+                         network.is_refused(peer) || (network.is_on_fabric(peer) && peers_.is_gone(peer));
+  if (link != nullptr && !has_ended && link->owes_data())
+    log(LogLevel::warn, "leaving the job, though {} has not taken all that was sent to it",
+        peers_.describe(peer));
+}
+
+bool Departure::has_stalled(Rank peer, Link& link) {
+  Delivery& delivery = deliveries_[peer];
+  if (const std::uint64_t confirmed = link.is_stream() ? as_stream(&link)->confirmed() : 0;
+      confirmed != delivery.confirmed)
+    delivery = {confirmed, clock_.read()};
+  const bool is_patient = !peers_.is_silent(peer) && (!has_seen_failure_ || link.owes_data());
+  return clock_.read() - delivery.since >=
+         std::min(timeout_, is_patient ? longest_delivery_stall : short_delivery_stall) +
+             peers_.travel_time();
 }
 
 void Departure::await_delivery(auto&& work, auto&& is_awaited) {
   Network& network = peers_.network();
-  struct Delivery {
-    std::uint64_t confirmed = UINT64_MAX;
-    Clock::time_point since;
-  };
-  std::unordered_map<Rank, Delivery> deliveries;
   for (bool waits = true; waits;) {
     waits = false;
     for (const Rank peer : network.known()) {
       Link* link = network.link(peer);
-      if (link == nullptr || peers_.is_gone(peer) || !is_awaited(*link)) continue;
-      Delivery& delivery = deliveries[peer];
-      if (const std::uint64_t confirmed = link->stream() != nullptr ? link->stream()->confirmed() : 0;
-          confirmed != delivery.confirmed)
-        delivery = {confirmed, clock_.read()};
-      const bool is_patient = !peers_.is_silent(peer) && (!has_seen_failure_ || link->owes_data());
-      waits |= clock_.read() - delivery.since <
-               std::min(timeout_, is_patient ? longest_delivery_stall : short_delivery_stall);
+      waits |= link != nullptr && !peers_.is_gone(peer) && is_awaited(*link) && !has_stalled(peer, *link);
     }
     if (waits) sleep_briefly(network);
     work();
   }
-  for (const Rank peer : network.known()) {
-    Link* link = network.link(peer);
-    const bool has_ended = peers_.said_goodbye(peer) || network.fault(peer) == closed_fault ||
-                           network.is_refused(peer) || (network.is_on_fabric(peer) && peers_.is_gone(peer));
-    if (link != nullptr && !has_ended && link->owes_data()) warn_of_undelivered(peer);
-  }
+  for (const Rank peer : network.known()) warn_if_undelivered(peer);
 }
 
 void Departure::leave(const std::function<void()>& progress_and_check) noexcept {
@@ -120,18 +136,15 @@ void Departure::leave(const std::function<void()>& progress_and_check) noexcept 
   try {
     send_control_frames(2s);
     // A link that came after the goodbyes would look like a death.
-    network.refuse_connections();
+    network.refuse_new_links();
     progress_and_check();
-    for (const Rank peer : network.known()) {
-      post_goodbye(peer, {.kind_and_call = kind_and_call(Kind::goodbye, with_count),
-                          .sequence = peers_.messages(peer).arrived});
-    }
+    for (const Rank peer : network.known()) say_goodbye(peer);
     send_control_frames(100ms);
     await_delivery(progress_and_check, [](Link& link) { return !link.delivered(); });
   } catch (...) {
     log(LogLevel::warn, "cannot leave the job in good order: {}", current_error().what());
   }
-  network.close_fabric();
+  network.close();
 }
 
 void Departure::leave_with_calls_in_flight() {
@@ -142,8 +155,7 @@ void Departure::leave_with_calls_in_flight() {
     network.gather_events();
     network.gather_news();
     for (const Rank peer : network.known()) {
-      if (const Link* link = network.link(peer); link != nullptr && link->stream() != nullptr)
-        link->stream()->discard_input();
+      if (StreamLink* stream = as_stream(network.link(peer))) stream->discard_input();
       if (!network.fault(peer).empty()) peers_.mark_gone(peer);
     }
   };

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <functional>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "engine/core/awake_clock.hpp"
@@ -25,7 +26,8 @@ class Departure {
   void note_closed(std::uint32_t context_id, bool had_failed, bool was_shrunk);
   /// A goodbye, or a frame for such a communicator. Its payload has been dealt with.
   void take_frame(Rank peer, const Header& header);
-  void note_replaced(Rank peer, Link& old);
+  /// Says goodbye to the peers that no job has any more, and removes each once it has all that was sent.
+  void leave_unused_peers();
 
   [[nodiscard]] bool has_left() const { return has_left_; }
   /// Says goodbye. `progress_and_check` takes in what has come.
@@ -41,11 +43,20 @@ class Departure {
   /// taking it. Warns of data that they lack.
   void await_delivery(auto&& work, auto&& is_awaited);
   void take_goodbye(Rank peer, const Header& header);
-  void warn_of_undelivered(Rank peer);
+  void say_goodbye(Rank peer);
+  /// Whether the peer has taken nothing for too long.
+  bool has_stalled(Rank peer, Link& link);
+  void warn_if_undelivered(Rank peer);
+
+  struct Delivery {
+    std::uint64_t confirmed = UINT64_MAX;
+    Clock::time_point since;
+  };
 
   Peers& peers_;
   AwakeClock& clock_;
   const Duration timeout_;
+  std::unordered_map<Rank, Delivery> deliveries_;
   // The numbers of communicators that have been closed.
   std::unordered_set<std::uint32_t> shrunk_;
   std::unordered_set<std::uint32_t> loss_reported_;  ///< By its failure, or by a warning.

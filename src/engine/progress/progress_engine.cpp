@@ -50,13 +50,34 @@ Error interruption(const CommunicatorState& comm) {
 
 ProgressEngine::ProgressEngine(std::shared_ptr<BackgroundThread> background, EngineConfig job)
     : background_(std::move(background)),
-      patience_(job.crowded ? when_crowded : with_own_core(job.busy_wait)),
-      narrow_patience_(job.crowded ? when_crowded
-                                   : with_own_core(std::min(job.busy_wait, longest_narrow_wait))),
-      can_overlap_(job.can_overlap),
-      scheduler_(background_->connections(), std::move(job), mutex_),
+      next_context_id_(job.first_context_id),
+      scheduler_(background_->connections(), job, mutex_),
       alert_sleep_(short_sleep) {
+  set_patience(job);
   background_->add(*this);
+}
+
+void ProgressEngine::set_patience(const EngineConfig& job) {
+  const ProgressHook progress = patience_.progress;
+  patience_ = job.crowded ? when_crowded : with_own_core(job.busy_wait);
+  narrow_patience_ = job.crowded ? when_crowded : with_own_core(std::min(job.busy_wait, longest_narrow_wait));
+  patience_.progress = narrow_patience_.progress = progress;
+  can_overlap_ = job.can_overlap;
+}
+
+const JobPeers& ProgressEngine::add_job(EngineConfig job, std::vector<Rank> numbers) {
+  const Lock lock(mutex_);
+  set_patience(job);
+  return peers().add_job(job, std::move(numbers));
+}
+
+void ProgressEngine::remove_job(const JobPeers& job) {
+  const Lock lock(mutex_);
+  peers().remove_job(job);
+  if (peers().unused().empty()) return;
+  scheduler_.progress_and_check();
+  hand_over();
+  if (scheduler_.must_check()) background_->wake();
 }
 
 ProgressEngine::~ProgressEngine() {
@@ -70,9 +91,9 @@ void ProgressEngine::set_progress(ProgressHook progress) {
   patience_.progress = narrow_patience_.progress = progress;
 }
 
-CommunicatorState& ProgressEngine::open(const Membership& membership, IdleHook idle) {
+CommunicatorState& ProgressEngine::open(const JobPeers& job, const Membership& membership, IdleHook idle) {
   const Lock lock(mutex_);
-  return scheduler_.open(membership, idle);
+  return scheduler_.open(job, membership, idle);
 }
 
 void ProgressEngine::close(CommunicatorState& comm) {
@@ -208,9 +229,10 @@ bool ProgressEngine::test(Request& request) {
   hand_over();
   const bool finished = request.state == Request::State::idle;
   request.is_settled.store(finished, std::memory_order_release);
+  const bool yields = !moved && !finished && patience_.spin == Duration::zero();
   lock.unlock();
   // The caller may well test again at once, and the peer may need this core.
-  if (!moved && !finished && patience_.spin == Duration::zero()) sched_yield();
+  if (yields) sched_yield();
   return finished;
 }
 
@@ -378,7 +400,8 @@ SleepPlan ProgressEngine::serve() {
   if (was_watching) quiet_until_ = now + quiet_time;
   if (now < quiet_until_) return {-1, quiet_until_ - now};
   watching_ = true;
-  return {network().descriptor(), network().must_poll() && !suspended ? quiet_time : forever};
+  if (network().must_poll() && !suspended) return {network().descriptor(), quiet_time};
+  return {network().descriptor(), scheduler_.must_check() ? tick : forever};
 }
 
 bool ProgressEngine::is_left_to_program() {

@@ -1,5 +1,5 @@
-// A rank's engine: all of its communicators in one job. One lock guards their state, but not their large
-// copies and sums: see unlocker.hpp.
+// A rank's engine: all of its communicators in one job, and in those that are joined within it. One lock
+// guards their state, but not their large copies and sums: see unlocker.hpp.
 //
 // A thread that waits drives its own communicator, and all that no other thread waits for. If work is left
 // when no thread is waiting, the background thread takes it over.
@@ -19,9 +19,14 @@ class ProgressEngine final : BackgroundThread::Client {
   ProgressEngine& operator=(const ProgressEngine&) = delete;
   ~ProgressEngine();
 
-  /// Numbers are never reused, so a late frame cannot reach the wrong communicator. The job's first is zero.
+  /// Numbers are never reused, so a late frame cannot reach the wrong communicator.
   std::uint32_t new_context_id() { return next_context_id_.fetch_add(1, std::memory_order_relaxed); }
-  CommunicatorState& open(const Membership& membership, IdleHook idle);
+  // As those of Peers. A later job also decides how threads wait.
+  const JobPeers& first_job() { return scheduler_.peers().first_job(); }
+  const JobPeers& add_job(EngineConfig job, std::vector<Rank> numbers);
+  void remove_job(const JobPeers& job);
+
+  CommunicatorState& open(const JobPeers& job, const Membership& membership, IdleHook idle);
   /// None of its requests may be running.
   void close(CommunicatorState& comm);
   void abort(CommunicatorState& comm, const Error& error);
@@ -58,11 +63,13 @@ class ProgressEngine final : BackgroundThread::Client {
   [[nodiscard]] std::unique_lock<Mutex> lock_at_exit(Duration patience = std::chrono::milliseconds(100));
 
   /// With the lock held.
+  Peers& peers() { return scheduler_.peers(); }
   Network& network() { return scheduler_.peers().network(); }
 
  private:
   using Lock = EngineLock;
 
+  void set_patience(const EngineConfig& job);
   SleepPlan serve() override;
   void leave_at_exit() override;
   void end_device_calls_at_exit() override;
@@ -94,8 +101,8 @@ class ProgressEngine final : BackgroundThread::Client {
   std::shared_ptr<BackgroundThread> background_;
   WaitPolicy patience_;
   WaitPolicy narrow_patience_;
-  bool can_overlap_;
-  std::atomic<std::uint32_t> next_context_id_ = 0;
+  bool can_overlap_ = true;
+  std::atomic<std::uint32_t> next_context_id_;
 
   Mutex mutex_;
   Scheduler scheduler_;

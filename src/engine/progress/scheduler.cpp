@@ -1,8 +1,10 @@
 #include "engine/progress/scheduler.hpp"
 
+#include "base/log.hpp"
+
 namespace tutti::core {
 
-Scheduler::Scheduler(ConnectionManager& connections, EngineConfig job, Mutex& lock)
+Scheduler::Scheduler(ConnectionManager& connections, EngineConfig& job, Mutex& lock)
     : lock_(lock),
       ipc_cache_size_(job.ipc_cache_size),
       peers_(connections, job),
@@ -10,10 +12,10 @@ Scheduler::Scheduler(ConnectionManager& connections, EngineConfig job, Mutex& lo
   spare_slices_.reserve(64);
 }
 
-CommunicatorState& Scheduler::open(const Membership& membership, IdleHook idle) {
+CommunicatorState& Scheduler::open(const JobPeers& job, const Membership& membership, IdleHook idle) {
   auto comm = std::make_unique<CommunicatorState>(static_cast<CommunicatorState::Owner&>(*this),
                                                   EngineServices{*this, completions_, clock_, lock_}, peers_,
-                                                  spare_slices_, membership, idle);
+                                                  spare_slices_, job, membership, idle);
   const std::uint32_t number = comm->context_id();
   peers_.recorder().open(number, membership.name);
   return *(communicators_[number] = std::move(comm));
@@ -133,39 +135,39 @@ void Scheduler::deliver_elsewhere(Rank peer, Arrival& arrival) {
   departure_.take_frame(peer, header);
 }
 
-void Scheduler::reconnect(Rank peer) {
-  // The failed calls end before the old link does, and before any frame of theirs can use the new one.
-  const std::unique_ptr<Link> old = peers_.reconnect(peer);
-  if (old) departure_.note_replaced(peer, *old);
-  for (const auto& [number, comm] : communicators_) comm->note_new_link(peer, old.get());
-  for (const auto& [number, comm] : communicators_) {
-    if (comm->has_failed()) comm->advance();
-  }
-  progress();
+void Scheduler::note_repair(Rank peer, Network::Break after) {
+  const bool was_gone = peers_.is_gone(peer);
+  peers_.note_repair(peer);
+  log(LogLevel::info, "rank {} has connected to {} again", peers_.own_rank(), peers_.describe(peer));
+  if (peers_.is_gone(peer) || (!was_gone && after != Network::Break::tampering)) return;
+  // Nothing is sent to a peer that counts as gone, so it may lack credits that it has been given.
+  const bool may_lack_frames = as_stream(peers_.network().link(peer))->repairs() > 0;
+  const std::string_view cause = after == Network::Break::tampering ? tampered_fault
+                                 : may_lack_frames ? "it was refused for so long that a rank counted as dead"
+                                                   : "";
+  for (const auto& [number, comm] : communicators_) comm->note_new_connection(peer, cause);
 }
 
 bool Scheduler::drain_links() {
   // A peer that keeps sending must not keep this thread here.
   constexpr int most_frames = 256;
-  // For which calls wait to learn whether a connection has broken by a death.
-  constexpr Duration longest_reconnect = std::chrono::seconds(1);
+  const Clock::time_point now = Clock::now();
   Network& network = peers_.network();
   bool moved = false;
   for (std::size_t i = 0; i < network.known().size(); ++i) {
     const Rank peer = network.known()[i];
+    if (const Network::Break after = network.take_repair(peer); after != Network::Break::none) [[unlikely]] {
+      note_repair(peer, after);
+      moved = true;
+    }
     int frames = 0;
     while (frames < most_frames && !peers_.is_gone(peer) && poll(peer)) ++frames;
     moved |= frames > 0;
-    if (frames == most_frames) continue;
-    if (network.has_replacement(peer)) [[unlikely]] {
-      // The calls that this fails must be able to end at once.
-      if (std::ranges::any_of(active_, &CommunicatorState::is_unlocked)) continue;
-      reconnect(peer);
-      moved = true;
-    } else if (!peers_.is_gone(peer) && network.check_lost(peer, longest_reconnect)) {
+    if (frames < most_frames && !peers_.is_gone(peer) && network.check_lost(peer, now))
       peers_.mark_gone(peer);
-    }
   }
+  if (!peers_.unused().empty()) [[unlikely]]
+    departure_.leave_unused_peers();
   return moved;
 }
 
@@ -209,7 +211,7 @@ void Scheduler::leave_at_exit() {
       departure_.leave_with_calls_in_flight();
     }
   }
-  peers_.network().close_fabric();
+  peers_.network().close();
 }
 
 void Scheduler::end_device_calls() {

@@ -13,7 +13,7 @@ namespace tutti::core {
 
 class Scheduler final : public FramePoller, CommunicatorState::Owner {
  public:
-  Scheduler(ConnectionManager& connections, EngineConfig job, Mutex& lock);
+  Scheduler(ConnectionManager& connections, EngineConfig& job, Mutex& lock);
 
   /// For the background thread to call.
   void note_background_thread() { background_thread_ = std::this_thread::get_id(); }
@@ -23,7 +23,7 @@ class Scheduler final : public FramePoller, CommunicatorState::Owner {
   Departure& departure() { return departure_; }
   Clock::time_point now() { return clock_.read(); }
 
-  CommunicatorState& open(const Membership& membership, IdleHook idle);
+  CommunicatorState& open(const JobPeers& job, const Membership& membership, IdleHook idle);
   void close(CommunicatorState& comm);
   /// Null until that device has been added.
   DeviceContext* find_device(DeviceModule& module, int number);
@@ -52,6 +52,8 @@ class Scheduler final : public FramePoller, CommunicatorState::Owner {
   [[nodiscard]] bool has_work() const {
     return has_calls() || peers_.holds_back() || completions_.has_callbacks_due();
   }
+  /// Whether `progress_and_check` must run now and then, even with no work.
+  bool must_check() { return !peers_.unused().empty() || peers_.network().is_repairing(); }
   /// Whether something may happen that wakes no sleeper.
   bool must_poll() { return peers_.network().must_poll() || awaits_device_; }
 
@@ -68,7 +70,7 @@ class Scheduler final : public FramePoller, CommunicatorState::Owner {
   void note_error(const Error& error) override { departure_.note_error(first_cause_of(error)); }
   void activate(CommunicatorState& comm);
   bool drain_links();
-  void reconnect(Rank peer);
+  void note_repair(Rank peer, Network::Break after);
   void deliver_elsewhere(Rank peer, Arrival& arrival);
 
   Mutex& lock_;

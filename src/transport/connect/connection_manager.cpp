@@ -14,6 +14,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration connect_time = 4s;
+/// For a peer that has been reached before. The kernel would soon wait much longer between its own tries.
+constexpr Duration reconnect_time = 1s;
 constexpr Duration retry_pause = 20ms;
 /// A crowded listener may drop a call, so each address gets more than one.
 constexpr std::size_t rounds = 3;
@@ -78,26 +80,44 @@ void ConnectionManager::remove(JobConnections& job) {
   outgoing_.remove_if([&](const Outgoing& call) { return call.job == &job; });
 }
 
-void ConnectionManager::call(JobConnections& job, Rank peer) {
+void ConnectionManager::call(JobConnections& job, Rank peer, std::uint32_t connections) {
   const std::scoped_lock lock(mutex_);
-  outgoing_.push_back({&job, peer, job.addresses_[static_cast<std::size_t>(peer)]});
+  JobConnections::Peer& known = job.peer(peer);
+  if ((known.is_connected && known.connections != connections) || known.is_dismissed || is_calling(job, peer))
+    return;
+  known.is_connected = false;
+  outgoing_.push_back({&job, peer, job.best_addresses(peer)});
   wakeup_.signal();
 }
 
-void ConnectionManager::call_again(JobConnections& job, Rank peer, std::uint32_t links) {
+void ConnectionManager::call_for_stripe(JobConnections& job, Rank peer, std::uint32_t number,
+                                        std::uint32_t stripe) {
   const std::scoped_lock lock(mutex_);
-  JobConnections::Peer& known = job.peer(peer);
-  if (known.links != links || is_calling(job, peer)) return;
-  known.is_linked = false;
-  // Other addresses may lead nowhere, and their silence would hide the word of the peer's host.
-  outgoing_.push_back(
-      {&job, peer, known.proven.empty() ? job.addresses_[static_cast<std::size_t>(peer)] : known.proven});
+  outgoing_.push_back({&job, peer, job.best_addresses(peer), 0, number, stripe});
   wakeup_.signal();
+}
+
+void ConnectionManager::dismiss(JobConnections& job, Rank peer) {
+  const std::scoped_lock lock(mutex_);
+  job.peer(peer).is_dismissed = true;
+  outgoing_.remove_if(is_needless);
+}
+
+void ConnectionManager::dismiss_unconnected(JobConnections& job) {
+  const std::scoped_lock lock(mutex_);
+  for (JobConnections::Peer& peer : job.peers_) peer.is_dismissed |= peer.connections == 0;
+  outgoing_.remove_if(is_needless);
+}
+
+bool ConnectionManager::is_needless(const Outgoing& call) {
+  const JobConnections::Peer& peer = call.job->peer(call.peer);
+  return peer.is_dismissed || (call.stripe == 0 ? peer.is_connected : peer.connections != call.connections);
 }
 
 bool ConnectionManager::is_calling(const JobConnections& job, Rank peer) const {
-  return std::ranges::any_of(outgoing_,
-                             [&](const Outgoing& call) { return call.job == &job && call.peer == peer; });
+  return std::ranges::any_of(outgoing_, [&](const Outgoing& call) {
+    return call.job == &job && call.peer == peer && call.stripe == 0;
+  });
 }
 
 Reachability ConnectionManager::reachability(const JobConnections& job, Rank peer) {
@@ -148,7 +168,7 @@ void ConnectionManager::advance() {
     }
     call = finished ? outgoing_.erase(call) : std::next(call);
   }
-  outgoing_.remove_if([](const Outgoing& call) -> bool { return call.job->peer(call.peer).is_linked; });
+  outgoing_.remove_if(is_needless);
 }
 
 void ConnectionManager::accept_calls(const Fd& listener) {
@@ -185,38 +205,35 @@ bool ConnectionManager::advance(Incoming& call) {
   const Rank peer = greeting->from;
   const auto found = std::ranges::find_if(jobs_, [&](const JobConnections* job) {
     return opens(greeting->kind) && call.handshake.is_for(job->credentials_) && peer >= 0 &&
-           std::cmp_less(peer, job->peers_.size());
+           std::cmp_less(peer, job->peers_.size()) &&
+           (greeting->kind == GreetingKind::query || !job->peers_[peer].is_dismissed);
   });
   if (found == jobs_.end()) {
     call.handshake.refuse(nullptr, GreetingKind::unknown);
     return true;
   }
-  JobConnections& job = **found;
-  if (greeting->kind != GreetingKind::call) {
-    serve(job, call.handshake, *greeting);
-    return true;
-  }
-  // When two ranks call each other, the lower one's call wins. A caller that has counted the present link has
-  // seen it break.
-  const std::uint32_t earlier_links = greeting->earlier_links;
-  const std::uint32_t links = job.peer(peer).links;
-  if (earlier_links < links ||
-      (earlier_links == links && job.credentials_.rank < peer && is_calling(job, peer))) {
-    call.handshake.refuse(&job.credentials_, GreetingKind::again);
-    return true;
-  }
-  if (!keep_reserve()) {
-    call.handshake.refuse(&job.credentials_, GreetingKind::full);
-    return true;
-  }
-  try {
-    const auto source = source_among(job.addresses_[static_cast<std::size_t>(peer)], call.handshake.socket());
-    if (auto link = call.handshake.accept(job.credentials_))
-      connected(job, peer, std::move(link), earlier_links, source);
-  } catch (const Error& error) {
-    job.deliver({peer, nullptr, error.what()});
-  }
+  greeting->kind == GreetingKind::call ? accept(**found, call.handshake, *greeting)
+                                       : serve(**found, call.handshake, *greeting);
   return true;
+}
+
+void ConnectionManager::accept(JobConnections& job, Handshake& handshake, const Greeting& greeting) {
+  const Rank peer = greeting.from;
+  // When two ranks call each other, the lower one's call wins. A caller that has counted the present
+  // connection has seen it break.
+  const std::uint32_t connections = job.peer(peer).connections;
+  const bool loses = greeting.stripe == 0 && job.credentials_.rank < peer && is_calling(job, peer);
+  if (greeting.connections < connections || (greeting.connections == connections && loses))
+    return handshake.refuse(&job.credentials_, GreetingKind::again, connections);
+  if (!keep_reserve()) return handshake.refuse(&job.credentials_, GreetingKind::full);
+  try {
+    const auto source = source_among(job.addresses_[static_cast<std::size_t>(peer)], handshake.socket());
+    Connection made{.peer = peer, .number = greeting.connections, .stripe = greeting.stripe};
+    made.socket = handshake.accept(job.credentials_);
+    if (made.socket.fd()) connected(job, std::move(made), source);
+  } catch (const Error& error) {
+    job.deliver({peer, Connection::Outcome::failed, error.what()});
+  }
 }
 
 void ConnectionManager::serve(JobConnections& job, Handshake& handshake, const Greeting& greeting) {
@@ -235,15 +252,16 @@ void ConnectionManager::serve(JobConnections& job, Handshake& handshake, const G
 bool ConnectionManager::advance(Outgoing& call) {
   JobConnections& job = *call.job;
   const auto addresses = call.addresses;
-  if (job.peer(call.peer).is_linked) return true;
+  if (is_needless(call)) return true;
   if (!call.handshake) {
     if (Clock::now() < call.due) return false;
     Fd socket = start_connect(Address::resolve(addresses[call.attempt % addresses.size()]).front());
+    call.exhausted |= !socket && is_out_of_descriptors();
     // A local listener whose queue is full says "not now".
     if (const int error = errno; !socket)
       return error == EAGAIN ? try_again(call) : try_next(call, system_message(error), error == ECONNREFUSED);
     call.handshake.emplace(std::move(socket));
-    call.due = Clock::now() + connect_time;
+    call.due = Clock::now() + (job.peer(call.peer).connections > 0 ? reconnect_time : connect_time);
   }
   Handshake& handshake = *call.handshake;
   if (!call.greeted) {
@@ -253,7 +271,8 @@ bool ConnectionManager::advance(Outgoing& call) {
     if (error == ECONNREFUSED && was_rejected_by_icmp(handshake.socket()))
       return try_next(call, "rejected by a firewall", false);
     if (error != 0) return try_next(call, system_message(error), error == ECONNREFUSED);
-    if (!handshake.greet(job.credentials_, call.peer, job.peer(call.peer).links))
+    if (call.stripe == 0) call.connections = job.peer(call.peer).connections;
+    if (!handshake.greet(job.credentials_, call.peer, call.connections, call.stripe))
       return try_next(call, "closed", false);
     call.greeted = true;
   }
@@ -264,7 +283,7 @@ bool ConnectionManager::advance(Outgoing& call) {
   // The socket must stay open: a stopped peer would accept later, and take a closed one for a death. But the
   // address may also have led to another program, so the rest are tried meanwhile.
   call.due = Clock::time_point::max();
-  if (call.attempt + 1 < addresses.size()) {
+  if (call.attempt + 1 < addresses.size() && call.stripe == 0) {
     Outgoing& spare = outgoing_.emplace_back(Outgoing{.job = &job,
                                                       .peer = call.peer,
                                                       .addresses = addresses,
@@ -281,17 +300,22 @@ bool ConnectionManager::take_answer(Outgoing& call, const Greeting& answer) {
   if (!is_one_of(answer.kind, GreetingKind::stream, GreetingKind::again, GreetingKind::full) ||
       !call.handshake->is_for(job.credentials_) || answer.from != call.peer)
     return try_next(call, other_process, true);
-  if (answer.kind == GreetingKind::again) return try_again(call);
+  if (answer.kind == GreetingKind::again) {
+    // The peer may count a connection that broke before its answer came.
+    JobConnections::Peer& known = job.peer(call.peer);
+    if (call.stripe == 0) known.connections = std::max(known.connections, answer.connections);
+    return call.stripe != 0 || try_again(call);
+  }
+  call.exhausted |= answer.kind == GreetingKind::full;
   if (answer.kind == GreetingKind::full)
     return try_next(call, "it cannot accept a connection: " + system_message(EMFILE), false);
-  // The peer has its link by now, and would take no other.
-  try {
-    connected(job, call.peer, call.handshake->conclude(), job.peer(call.peer).links,
-              call.addresses.subspan(call.attempt % call.addresses.size(), 1));
-  } catch (const Error& error) {
-    job.deliver({call.peer, nullptr, error.what()});
-    return true;
-  }
+  connected(job,
+            {.peer = call.peer,
+             .socket = call.handshake->conclude(),
+             .number = call.connections,
+             .stripe = call.stripe,
+             .is_outgoing = true},
+            call.addresses.subspan(call.attempt % call.addresses.size(), 1));
   if (call.delayed) {
     warn_once("address",
               fmt::format("rank {} was reached only after a wait ({}); TUTTI_INTERFACE can name the "
@@ -310,18 +334,17 @@ bool ConnectionManager::try_next(Outgoing& call, std::string_view outcome, bool 
   }
   try_again(call);
   if (++call.attempt % addresses.size() != 0) call.due = Clock::now();
-  if (call.spare) return call.attempt == addresses.size();
-  // A peer that has had a link had begun to listen, so its host need not be asked twice.
+  if (call.spare || call.stripe != 0) return call.attempt == addresses.size();
+  // A peer that has had a connection had begun to listen, so its host need not be asked twice.
   const bool is_settled =
-      call.absent && call.attempt % addresses.size() == 0 && call.job->peer(call.peer).links > 0;
+      call.absent && call.attempt % addresses.size() == 0 && call.job->peer(call.peer).connections > 0;
   if (call.attempt < rounds * addresses.size() && !is_settled) return false;
   using enum Connection::Outcome;
+  const Connection::Outcome absence = is_on_this_host(addresses.front()) ? gone : refused;
+  const Connection::Outcome silence = call.exhausted ? exhausted : unreachable;
   call.job->deliver(
-      {call.peer, nullptr,
-       fmt::format("{} ({})", call.absent ? absent_fault : "it cannot be reached", call.attempts),
-       !call.absent                         ? unreachable
-       : is_on_this_host(addresses.front()) ? gone
-                                            : refused});
+      {call.peer, call.absent ? absence : silence,
+       fmt::format("{} ({})", call.absent ? absent_fault : "it cannot be reached", call.attempts)});
   return true;
 }
 
@@ -332,10 +355,11 @@ bool ConnectionManager::try_again(Outgoing& call) {
   return false;
 }
 
-void ConnectionManager::connected(JobConnections& job, Rank peer, std::unique_ptr<Link> link,
-                                  std::uint32_t earlier_links, std::span<const std::string> address) {
-  job.peer(peer) = {true, earlier_links + 1, address};
-  job.deliver({peer, std::move(link), {}, Connection::Outcome::linked, earlier_links + 1});
+/// The connection's number is still that of the greeting.
+void ConnectionManager::connected(JobConnections& job, Connection connection,
+                                  std::span<const std::string> address) {
+  if (connection.stripe == 0) job.peer(connection.peer) = {true, false, ++connection.number, address};
+  job.deliver(std::move(connection));
 }
 
 }  // namespace tutti::core

@@ -1,7 +1,7 @@
 // The process's listeners, and the connections that are being made, for all of its jobs.
 //
-// Any thread may ask for a connection. The background thread does the work, and hands each finished link to
-// the job that it is for.
+// Any thread may ask for a connection. The background thread does the work, and hands each finished
+// connection to the job that it is for.
 #pragma once
 
 #include <atomic>
@@ -11,6 +11,7 @@
 
 #include "base/wait.hpp"
 #include "net/acceptor.hpp"
+#include "net/tcp_state.hpp"
 #include "transport/connect/handshake.hpp"
 
 namespace tutti::core {
@@ -18,19 +19,22 @@ namespace tutti::core {
 /// The end of an attempt to reach a peer, or of its attempt to reach us.
 struct Connection {
   enum class Outcome : std::uint8_t {
-    linked,
+    connected,
     failed,       ///< The peer was reached, and calling again would not help.
+    exhausted,    ///< One of the two has no descriptor left.
     unreachable,  ///< Nothing is known of the peer.
     refused,      ///< Every address has said that the peer is not there.
     gone,         ///< Likewise, and no network lies between, in which another could have said so.
   };
 
   Rank peer = 0;
-  std::unique_ptr<Link> link;  ///< Null if there is a `fault`.
-  std::string fault;
-  Outcome outcome = Outcome::failed;
-  std::uint32_t links = 0;  ///< To that peer so far, this one included.
-  Fd heap{};                ///< If set, the peer has only brought this.
+  Outcome outcome = Outcome::connected;
+  std::string fault{};
+  TlsSocket socket{};        ///< Empty if there is a `fault`.
+  std::uint32_t number = 0;  ///< Among those to that peer, from 1.
+  std::uint32_t stripe = 0;  ///< Not zero: the socket is only a further one of that connection.
+  bool is_outgoing = false;
+  Fd heap{};  ///< If set, the peer has only brought this.
 };
 
 /// How the fault starts if every address has said that the peer is not there.
@@ -67,12 +71,17 @@ class JobConnections {
   friend class ConnectionManager;
 
   struct Peer {
-    bool is_linked = false;
-    std::uint32_t links = 0;  ///< Both ranks count alike, which tells a new call from a late one.
-    std::span<const std::string> proven{};  ///< The address of the latest link, if that is known.
+    bool is_connected = false;
+    bool is_dismissed = false;
+    std::uint32_t connections = 0;  ///< Both ranks count alike, which tells a new call from a late one.
+    std::span<const std::string> proven{};  ///< The address of the latest, if that is known.
   };
 
   Peer& peer(Rank rank) { return peers_[static_cast<std::size_t>(rank)]; }
+  /// Other addresses may lead nowhere, and their silence would hide the word of the peer's host.
+  std::span<const std::string> best_addresses(Rank rank) {
+    return peer(rank).proven.empty() ? addresses_[static_cast<std::size_t>(rank)] : peer(rank).proven;
+  }
   void deliver(Connection connection);
 
   const Credentials credentials_;
@@ -98,10 +107,15 @@ class ConnectionManager {
 
   void add(JobConnections& job);
   void remove(JobConnections& job);
-  void call(JobConnections& job, Rank peer);
-  /// After a call has failed, or the latest of so many `links` has broken. Nothing happens if a call is being
-  /// made, or a newer link has been.
-  void call_again(JobConnections& job, Rank peer, std::uint32_t links);
+  /// For a first connection, or because the latest of so many `connections` has broken. Nothing happens if a
+  /// call is being made, or a newer connection has been.
+  void call(JobConnections& job, Rank peer, std::uint32_t connections = 0);
+  /// For a further socket of the connection with that number. Nothing tells if it fails.
+  void call_for_stripe(JobConnections& job, Rank peer, std::uint32_t number, std::uint32_t stripe);
+  /// From now on the peer finds nobody here.
+  void dismiss(JobConnections& job, Rank peer);
+  /// The same for all peers that have had no connection.
+  void dismiss_unconnected(JobConnections& job);
   /// Of the call to that peer, if one is being made.
   Reachability reachability(const JobConnections& job, Rank peer);
 
@@ -115,10 +129,13 @@ class ConnectionManager {
     Rank peer;
     std::span<const std::string> addresses;
     std::size_t attempt = 0;
+    std::uint32_t connections = 0;  ///< As its greeting counts them.
+    std::uint32_t stripe = 0;
     std::optional<Handshake> handshake;
     bool greeted = false;
     Clock::time_point due{};  ///< When to try (again), or to turn to the next address.
     bool absent = true;       ///< In this round, every address has said that the peer is not there.
+    bool exhausted = false;   ///< An attempt has failed for want of descriptors.
     bool delayed = false;     ///< An address has not answered.
     bool spare = false;       ///< It goes through the remaining addresses once, while another call waits.
     std::string attempts;
@@ -144,8 +161,10 @@ class ConnectionManager {
   bool advance(Incoming& call);
   /// For a caller that wants no link.
   static void serve(JobConnections& job, Handshake& handshake, const Greeting& greeting);
-  static void connected(JobConnections& job, Rank peer, std::unique_ptr<Link> link,
-                        std::uint32_t earlier_links, std::span<const std::string> address);
+  void accept(JobConnections& job, Handshake& handshake, const Greeting& greeting);
+  static void connected(JobConnections& job, Connection connection, std::span<const std::string> address);
+  /// Whether a call has been overtaken by another.
+  static bool is_needless(const Outgoing& call);
 
   const Wakeup& wakeup_;
   std::mutex mutex_;

@@ -5,7 +5,6 @@
 
 #include "base/error.hpp"
 #include "base/record.hpp"
-#include "transport/tcp/stream_link.hpp"
 
 namespace tutti::core {
 namespace {
@@ -104,9 +103,10 @@ bool Handshake::say(Greeting said, const Fd* passed) {
   return sendmsg(socket().get(), &envelope.message, MSG_NOSIGNAL) == sizeof said;
 }
 
-bool Handshake::greet(const Credentials& own, Rank peer, std::uint32_t earlier_links) {
+bool Handshake::greet(const Credentials& own, Rank peer, std::uint32_t connections, std::uint32_t stripe) {
   Greeting first = greeting(&own, peer, GreetingKind::call);
-  first.earlier_links = earlier_links;
+  first.connections = connections;
+  first.stripe = stripe;
   return open(own, first);
 }
 
@@ -145,13 +145,13 @@ Fd Handshake::take_descriptor() {
   return std::move(passed_);
 }
 
-std::unique_ptr<Link> Handshake::stream_link() {
+TlsSocket Handshake::conclude() {
   if (!wanted_tls_ && heard_.wants_tls == 0) socket_.end_tls();
-  return make_stream_link(std::move(socket_));
+  return std::move(socket_);
 }
 
-std::unique_ptr<Link> Handshake::accept(const Credentials& own) {
-  return say(greeting(&own, heard_.from, GreetingKind::stream)) ? stream_link() : nullptr;
+TlsSocket Handshake::accept(const Credentials& own) {
+  return say(greeting(&own, heard_.from, GreetingKind::stream)) ? conclude() : TlsSocket();
 }
 
 void Handshake::give_segment(const Credentials& own, const Fd* segment) {
@@ -159,7 +159,11 @@ void Handshake::give_segment(const Credentials& own, const Fd* segment) {
   if (!say(greeting(&own, heard_.from, GreetingKind::segment), segment)) refuse(&own, GreetingKind::again);
 }
 
-void Handshake::refuse(const Credentials* own, GreetingKind kind) { say(greeting(own, heard_.from, kind)); }
+void Handshake::refuse(const Credentials* own, GreetingKind kind, std::uint32_t connections) {
+  Greeting answer = greeting(own, heard_.from, kind);
+  answer.connections = connections;
+  say(answer);
+}
 
 void Handshake::tell(const Credentials& own, std::string_view text) {
   if (say(greeting(&own, heard_.from, GreetingKind::stream))) socket_.send(std::as_bytes(std::span(text)));

@@ -12,7 +12,6 @@
 
 #include "net/tls_socket.hpp"
 #include "settings/settings.hpp"
-#include "transport/link_abilities.hpp"
 
 namespace tutti::core {
 
@@ -48,7 +47,8 @@ struct Greeting {
   std::int32_t from = 0;
   std::int32_t to = 0;
   GreetingKind kind = GreetingKind::call;
-  std::uint32_t earlier_links = 0;  ///< Between the two ranks, as the caller counts them.
+  std::uint32_t connections = 0;  ///< Between the two ranks so far, as the speaker counts them.
+  std::uint32_t stripe = 0;       ///< Not zero: a further socket of the latest, with this index.
   std::uint32_t wants_tls = 0;
 };
 
@@ -72,7 +72,7 @@ class Handshake {
   [[nodiscard]] bool seems_genuine() const { return socket_.has_shown_key(); }
 
   /// The caller's first move. False, with errno set, if it could not be made.
-  bool greet(const Credentials& own, Rank peer, std::uint32_t earlier_links = 0);
+  bool greet(const Credentials& own, Rank peer, std::uint32_t connections = 0, std::uint32_t stripe = 0);
 
   /// The same, for one that wants no link.
   bool ask(const Credentials& asker, Rank callee, GreetingKind kind, const Fd* passed = nullptr) {
@@ -92,23 +92,22 @@ class Handshake {
   /// The cause is that the other side is of another user, or lacks the key.
   [[nodiscard]] bool met_stranger() const { return met_stranger_; }
 
-  /// The callee's moves. `accept` gives null if the caller has gone.
-  std::unique_ptr<Link> accept(const Credentials& own);
-  void refuse(const Credentials* own, GreetingKind kind);
+  /// The callee's moves. `accept` gives an empty socket if the caller has gone.
+  TlsSocket accept(const Credentials& own);
+  void refuse(const Credentials* own, GreetingKind kind, std::uint32_t connections = 0);
   /// Null if the callee has none.
   void give_segment(const Credentials& own, const Fd* segment);
   /// To an asker. The text must be short enough for the socket to take at once.
   void tell(const Credentials& own, std::string_view text);
 
   /// The caller's last move, after an answer that accepts.
-  std::unique_ptr<Link> conclude() { return stream_link(); }
+  TlsSocket conclude();
 
  private:
   [[nodiscard]] Greeting greeting(const Credentials* own, Rank peer, GreetingKind kind) const;
   bool open(const Credentials& own, const Greeting& first, const Fd* passed = nullptr);
   bool say(Greeting said, const Fd* passed = nullptr);
   ssize_t hear_locally(std::span<std::byte> to);
-  std::unique_ptr<Link> stream_link();
   [[nodiscard]] bool wants_tls(const Credentials& own) const;
 
   TlsSocket socket_;

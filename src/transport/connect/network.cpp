@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include <array>
+#include <numeric>
 
 #include "base/error.hpp"
 #include "transport/connect/local_memory.hpp"
@@ -11,37 +12,91 @@
 namespace tutti::core {
 namespace {
 constexpr Rank no_peer = -1;
-constexpr Rank doorbell = -2;
+/// A doorbell's event carries this less its descriptor.
+constexpr Rank first_doorbell = -2;
 }  // namespace
 
-Network::Network(ConnectionManager& connections, Credentials credentials,
-                 std::vector<std::vector<std::string>> addresses, std::unique_ptr<Fabric> fabric,
-                 StatusHandler status_handler)
+Network::Network(ConnectionManager& connections, Credentials credentials, Addresses addresses,
+                 std::unique_ptr<Fabric> fabric, StatusHandler status_handler)
     : connections_(connections),
-      rank_(credentials.rank),
+      status_handler_(std::move(status_handler)),
+      self_(credentials.rank),
       links_(addresses.size()),
       states_(addresses.size()),
-      job_(std::move(credentials), addresses, std::move(status_handler)),
       events_(Fd::open("make an event queue", [] { return epoll_create1(EPOLL_CLOEXEC); })),
       fabric_(std::move(fabric)) {
-  for (std::size_t peer = 0; peer < states_.size(); ++peer)
-    states_[peer].on_fabric = fabric_ && addresses[peer].empty();
-  state(rank_).on_fabric = false;
-  known_.reserve(states_.size());
-  watch(EPOLL_CTL_ADD, job_.descriptor(), no_peer, false);
-  if (fabric_ && fabric_->descriptor() >= 0) watch(EPOLL_CTL_ADD, fabric_->descriptor(), no_peer, false);
-  connections_.add(job_);
+  if (fabric_ && fabric_->descriptor() >= 0)
+    watch(EPOLL_CTL_ADD, fabric_->descriptor(), no_peer, Watch::reading);
+  for (Rank peer = size() - 1; peer >= 0; --peer) {
+    state(peer).on_fabric = peer != self_ && fabric_ && addresses[peer].empty();
+    if (peer != self_) free_numbers_.push_back(peer);
+  }
+  std::vector<Rank> peers(addresses.size(), no_peer);
+  peers[self_] = self_;
+  add_job(std::move(credentials), std::move(addresses), peers);
 }
 
-Network::~Network() { refuse_connections(); }
+Network::~Network() {
+  for (const std::unique_ptr<Job>& job : jobs_) {
+    connections_.remove(job->connections);
+    if (job->shm) job->shm->segment().refuse_callers();
+  }
+}
 
-std::unique_ptr<ShmTransport> Network::open_shared_memory(ShmTransport::Options options,
-                                                          const Deadline& deadline) const {
+Network::Job& Network::add_job(Credentials credentials, Addresses addresses, std::span<Rank> peers) {
+  std::unique_ptr<Job> made(new Job{{std::move(credentials), std::move(addresses), status_handler_},
+                                    std::vector(peers.size(), no_peer)});
+  watch(EPOLL_CTL_ADD, made->connections.descriptor(), no_peer, Watch::reading);
+  Job& job = *jobs_.emplace_back(std::move(made));
+  for (Rank rank = 0; rank < std::ssize(peers); ++rank) {
+    if (peers[rank] >= 0) continue;
+    if (free_numbers_.empty()) {
+      free_numbers_.push_back(size());
+      links_.emplace_back();
+      states_.emplace_back();
+    }
+    job.peers[rank] = peers[rank] = free_numbers_.back();
+    free_numbers_.pop_back();
+    state(peers[rank]).job = &job;
+    state(peers[rank]).rank = rank;
+    ++job.users;
+  }
+  known_.reserve(states_.size());
+  connections_.add(job.connections);
+  return job;
+}
+
+void Network::remove_peer(Rank peer) {
+  forget(peer);
+  const PeerState removed = std::exchange(state(peer), {});
+  Job& job = *removed.job;
+  connections_.dismiss(job.connections, removed.rank);
+  job.peers[removed.rank] = no_peer;
+  if (std::unique_ptr<Link> link = std::move(links_[peer]); link && link->shares_memory())
+    job.removed_links.push_back(std::move(link));
+  std::erase(known_, peer);
+  free_numbers_.push_back(peer);
+  if (--job.users == 0) remove_job(job);
+}
+
+void Network::remove_job(Job& job) {
+  connections_.remove(job.connections);
+  epoll_ctl(events_.get(), EPOLL_CTL_DEL, job.connections.descriptor(), nullptr);
+  if (job.shm) epoll_ctl(events_.get(), EPOLL_CTL_DEL, job.shm->segment().descriptor(), nullptr);
+  std::erase_if(jobs_, [&](const std::unique_ptr<Job>& other) { return other.get() == &job; });
+}
+
+std::unique_ptr<ShmTransport> Network::open_shared_memory(Job& job, ShmTransport::Options options,
+                                                          const Deadline& deadline) {
+  const JobConnections& known = job.connections;
   const Rank first = options.ranks.front();
-  options.offer_heap = [this](Rank peer) { offer_heap(job_.credentials(), peer, job_.local_address(peer)); };
+  options.offer_heap = [&known](Rank rank) {
+    offer_heap(known.credentials(), rank, known.local_address(rank));
+  };
   try {
-    Fd file = first == rank_ ? Segment::make_file(options.offsets())
-                             : fetch_segment(job_.credentials(), first, job_.local_address(first), deadline);
+    Fd file = first == options.self
+                  ? Segment::make_file(options.offsets())
+                  : fetch_segment(known.credentials(), first, known.local_address(first), deadline);
     return file ? std::make_unique<ShmTransport>(std::move(file), std::move(options)) : nullptr;
   } catch (const Error& error) {
     if (error.status() != Status::system) throw;
@@ -50,161 +105,133 @@ std::unique_ptr<ShmTransport> Network::open_shared_memory(ShmTransport::Options 
   }
 }
 
-void Network::use(std::unique_ptr<ShmTransport> shm) {
+void Network::use(Job& job, std::unique_ptr<ShmTransport> shm) {
   if (!shm) return;
-  shm_ = std::move(shm);
-  watch(EPOLL_CTL_ADD, shm_->segment().descriptor(), doorbell, false);
-  job_.offer_segment(shm_->segment().file());
+  job.shm = std::move(shm);
+  const int doorbell = job.shm->segment().descriptor();
+  watch(EPOLL_CTL_ADD, doorbell, first_doorbell - doorbell, Watch::reading);
+  job.connections.offer_segment(job.shm->segment().file());
 }
 
-void Network::refuse_connections() {
-  connections_.remove(job_);
-  if (shm_) shm_->segment().refuse_callers();
+void Network::refuse_new_links() {
+  for (const std::unique_ptr<Job>& job : jobs_) {
+    connections_.dismiss_unconnected(job->connections);
+    if (job->shm) job->shm->segment().refuse_callers();
+  }
 }
 
-void Network::watch(int operation, int descriptor, Rank peer, bool writing) {
+void Network::close() noexcept {
+  for (const std::unique_ptr<Job>& job : jobs_) connections_.remove(job->connections);
+  if (fabric_) fabric_->close(*this);
+}
+
+void Network::watch(int operation, int descriptor, Rank peer, Watch how) {
   epoll_event event{};
-  event.events = EPOLLIN | (writing ? std::uint32_t{EPOLLOUT} : 0U);
+  event.events = EPOLLIN | (how >= Watch::writing ? std::uint32_t{EPOLLOUT} : 0U) |
+                 (how == Watch::edges ? std::uint32_t{EPOLLET} : 0U);
   event.data.fd = peer;
   if (epoll_ctl(events_.get(), operation, descriptor, &event) != 0) fail_system("watch a connection");
+}
+
+void Network::watch(Rank peer, Watch how) {
+  const Watch before = std::exchange(state(peer).watch, how);
+  if (before == how) return;
+  watch(before == Watch::none ? EPOLL_CTL_ADD : EPOLL_CTL_MOD,
+        as_stream(link(peer))->socket().first().fd().get(), peer, how);
+}
+
+void Network::forget(Rank peer) {
+  if (std::exchange(state(peer).watch, Watch::none) == Watch::none) return;
+  as_stream(link(peer))->socket().for_each([&](const TlsSocket& socket) {
+    epoll_ctl(events_.get(), EPOLL_CTL_DEL, socket.fd().get(), nullptr);
+  });
+}
+
+void Network::add_link(Rank peer, std::unique_ptr<Link> link) {
+  if (!has_failed_dial(peer)) known_.push_back(peer);
+  links_[static_cast<std::size_t>(peer)] = std::move(link);
 }
 
 void Network::connect(Rank peer) {
   PeerState& wanted = state(peer);
   if (link(peer) != nullptr || std::exchange(wanted.called, true)) return;
-  if (peer == rank_ || wanted.on_fabric) {
-    links_[static_cast<std::size_t>(peer)] =
-        peer == rank_ ? std::make_unique<DatagramLink>(nullptr, peer, pool_) : fabric_->make_link(peer);
-    known_.push_back(peer);
-  } else if (!link_through_memory(peer)) {
-    connections_.call(job_, peer);
+  if (peer == self_) return add_link(peer, std::make_unique<DatagramLink>(nullptr, peer, pool_));
+  if (wanted.on_fabric) return add_link(peer, fabric_->make_link(peer));
+  if (auto shared = wanted.job->shm ? wanted.job->shm->make_link(wanted.rank) : nullptr)
+    return add_link(peer, std::move(shared));
+  dial(peer);
+}
+
+bool Network::adopt_callers(Job& job) {
+  for (const Rank rank : job.shm->take_callers()) {
+    if (job.peers[rank] >= 0) connect(job.peers[rank]);
   }
-}
-
-bool Network::link_through_memory(Rank peer) {
-  if (shm_) links_[static_cast<std::size_t>(peer)] = shm_->make_link(peer);
-  if (link(peer) != nullptr) known_.push_back(peer);
-  return link(peer) != nullptr;
-}
-
-bool Network::adopt_callers() {
-  for (const Rank peer : shm_->take_callers()) connect(peer);
   return true;
+}
+
+bool Network::adopt_connections(Job& job) {
+  for (Connection& connection : job.connections.take_news()) {
+    const Rank peer = job.peers[connection.peer];
+    if (peer < 0) continue;
+    if (connection.heap) {
+      connect(peer);
+      if (link(peer) != nullptr && link(peer)->shares_memory())
+        as_shared(*link(peer)).adopt_heap(std::move(connection.heap));
+    } else if (!connection.socket.fd()) {
+      note_failed_dial(peer, connection);
+    } else {
+      connection.stripe == 0 ? adopt(peer, connection) : adopt_stripe(peer, connection);
+    }
+  }
+  return true;
+}
+
+void Network::adopt_stripe(Rank peer, Connection& connection) {
+  StreamLink* tcp = as_tcp(link(peer));
+  const int descriptor = connection.socket.fd().get();
+  if (tcp == nullptr || state(peer).watch == Watch::none || tcp->connection_number() != connection.number ||
+      !tcp->add_socket(std::move(connection.socket), connection.stripe, connection.is_outgoing))
+    return;
+  watch(peer, Watch::edges);
+  watch(EPOLL_CTL_ADD, descriptor, peer, Watch::edges);
 }
 
 const std::string& Network::fault(Rank peer) const {
   return link(peer) != nullptr ? link(peer)->fault() : state(peer).fault;
 }
 
-bool Network::adopt_links() {
-  for (Connection& connection : job_.take_news()) {
-    const Rank peer = connection.peer;
-    if (connection.heap) {
-      connect(peer);
-      if (link(peer) != nullptr && link(peer)->shares_memory())
-        as_shared(*link(peer)).adopt_heap(std::move(connection.heap));
-      continue;
-    }
-    PeerState& made = state(peer);
-    const bool is_first = link(peer) == nullptr && made.fault.empty();
-    if (is_first) known_.push_back(peer);
-    if (!connection.link) {
-      if (link(peer) == nullptr || made.broken_at) note_failed_dial(made, connection);
-    } else if (link(peer) == nullptr || is_tcp(*link(peer))) {
-      made.replacement = std::move(connection.link);
-      made.links = connection.links;
-      if (is_first) replace_link(peer);
-    }
-  }
-  return true;
-}
-
-void Network::note_failed_dial(PeerState& state, Connection& connection) {
-  state.fault = std::move(connection.fault);
-  state.outcome = connection.outcome;
-  const Clock::time_point now = Clock::now();
-  state.refused_since = state.outcome < Connection::Outcome::refused
-                            ? std::nullopt
-                            : std::optional(state.refused_since.value_or(now));
-  state.refused_for = now - state.refused_since.value_or(now);
-}
-
-std::unique_ptr<Link> Network::replace_link(Rank peer) {
-  forget(peer);
-  PeerState old = std::exchange(state(peer), {});
-  state(peer).links = old.links;
-  std::swap(links_[static_cast<std::size_t>(peer)], old.replacement);
-  watch(EPOLL_CTL_ADD, pollable(peer)->descriptor(), peer, false);
-  return std::move(old.replacement);
-}
-
-bool Network::settle(Rank peer, Duration timeout) {
-  const Link* broken = link(peer);
-  if (broken == nullptr || !is_tcp(*broken) || broken->fault() == malformed_fault) return true;
-  PeerState& suspected = state(peer);
-  if (!suspected.broken_at) {
-    suspected.broken_at = Clock::now();
-    forget(peer);
-    probe(peer);
-  }
-  return !suspected.fault.empty() || Clock::now() - *suspected.broken_at >= timeout;
-}
-
-void Network::probe(Rank peer) {
-  const PeerState& lost = state(peer);
-  if (lost.on_fabric) return fabric_->probe(peer);
-  if (fault(peer).empty()) return connect(peer);
-  if (!lost.replacement && lost.outcome != Connection::Outcome::failed &&
-      (link(peer) == nullptr || lost.broken_at))
-    connections_.call_again(job_, peer, lost.links);
-}
-
-bool Network::has_died(Rank peer, Duration proof) const {
-  const PeerState& lost = state(peer);
-  if (lost.on_fabric) return fabric_->has_died(peer, proof);
-  const bool has_closed = fault(peer) == closed_fault;
-  if (link(peer) != nullptr && !is_tcp(*link(peer))) return has_closed;
-  return !lost.replacement && is_refused(peer) &&
-         (has_closed || lost.outcome == Connection::Outcome::gone || lost.refused_for >= proof);
-}
-
-Reachability Network::reachability(Rank peer) const {
-  if (link(peer) == nullptr || state(peer).broken_at) return connections_.reachability(job_, peer);
-  if (state(peer).on_fabric) return fabric_->reachability(peer);
-  return link(peer)->stream() != nullptr ? link(peer)->stream()->reachability() : Reachability::heard;
-}
-
 bool Network::gather_events() {
   if (fabric_) fabric_->gather_events(*this);
-  std::array<epoll_event, 64> events;
-  const int count = epoll_wait(events_.get(), events.data(), events.size(), 0);
+  std::array<epoll_event, 64> room;
+  const auto count = std::max(epoll_wait(events_.get(), room.data(), room.size(), 0), 0);
   bool disarmed = false;
-  for (const epoll_event& event : std::span(events).first(static_cast<std::size_t>(std::max(count, 0)))) {
+  for (const epoll_event& event : std::span(room).first(static_cast<std::size_t>(count))) {
     const Rank peer = event.data.fd;
-    disarmed |= peer == doorbell;
-    if (peer >= 0 && std::exchange(state(peer).watched_for_writing, false))
-      watch(EPOLL_CTL_MOD, pollable(peer)->descriptor(), peer, false);
+    if (peer >= 0 && state(peer).watch == Watch::writing) {
+      watch(peer, Watch::reading);
+      disarmed = true;
+    }
+    for (const std::unique_ptr<Job>& job :
+         std::span(jobs_).first(peer <= first_doorbell ? jobs_.size() : 0)) {
+      if (!job->shm || job->shm->segment().descriptor() != first_doorbell - peer) continue;
+      job->shm->segment().take_doorbell();
+      disarmed = true;
+    }
   }
-  if (disarmed) shm_->segment().take_doorbell();
-  if (shm_) shm_->check_peers();
+  for (const std::unique_ptr<Job>& job : jobs_) {
+    if (job->shm) job->shm->check_peers();
+  }
   return disarmed;
-}
-
-void Network::forget(Rank peer) {
-  state(peer).forgotten = true;
-  if (pollable(peer) != nullptr)
-    epoll_ctl(events_.get(), EPOLL_CTL_DEL, pollable(peer)->descriptor(), nullptr);
 }
 
 void Network::arm() {
   for (const Rank peer : known_) {
-    PeerState& armed = state(peer);
-    if (pollable(peer) == nullptr || armed.forgotten) continue;
-    if (pollable(peer)->arm() && !std::exchange(armed.watched_for_writing, true)) {
-      watch(EPOLL_CTL_MOD, pollable(peer)->descriptor(), peer, true);
-    }
+    if (state(peer).watch == Watch::reading && as_stream(link(peer))->waits_for_room())
+      watch(peer, Watch::writing);
   }
-  if (shm_) shm_->arm();
+  for (const std::unique_ptr<Job>& job : jobs_) {
+    if (job->shm) job->shm->arm();
+  }
   std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 

@@ -26,20 +26,18 @@ std::vector<LivenessLinks::Break> LivenessLinks::take_breaks() {
   std::vector<Break> breaks;
   network_.gather_news();
   for (const Rank peer : network_.known()) {
-    if (network_.has_replacement(peer)) {
-      network_.replace_link(peer);
-      broken_[peer] = false;
-    }
+    if (network_.take_repair(peer) != Network::Break::none) broken_[peer] = false;
     if (broken_[peer]) continue;
     Link* state = network_.link(peer);
+    if (state != nullptr) state->flush();
     Frame ping;
     for (int pings = 0; pings < most_pings && state != nullptr && state->peek(ping); ++pings) {
       if (ping.header.size != 0) state->set_fault(malformed_fault);
       if (ping.header.size == 0) state->pop();
     }
-    if (!network_.check_lost(peer, forever)) continue;
+    if (!network_.check_lost(peer, Clock::now()) && !network_.has_failed_dial(peer)) continue;
     broken_[peer] = true;
-    network_.forget(peer);
+    network_.give_up(peer);
     const bool is_refused = network_.is_refused(peer);
     breaks.push_back({peer, is_refused && state != nullptr ? closed_fault : network_.fault(peer),
                       is_refused || network_.fault(peer) == malformed_fault});

@@ -44,7 +44,7 @@ constexpr std::size_t warm_bytes_of(Loan loan) { return number_of(loan) % (1 << 
 
 }  // namespace
 
-ShmLink::ShmLink(Segment& segment, BufferPool& pool, int peer, bool single_copy,
+ShmLink::ShmLink(Segment& segment, BufferPool& pool, Board& board, int peer, bool single_copy,
                  std::function<void()> offer_heap)
     : Link(segment.offsets().frame_limit()),
       out_(segment.ring(peer, segment.self())),
@@ -55,6 +55,7 @@ ShmLink::ShmLink(Segment& segment, BufferPool& pool, int peer, bool single_copy,
       last_slot_(segment.offsets().slots() - 1),
       segment_(segment),
       pool_(pool),
+      board_(board),
       peer_(peer),
       peer_pid_(segment.process_of(peer).value_or(0)),
       offer_heap_(std::move(offer_heap)) {

@@ -10,6 +10,7 @@
 
 #include "base/copy.hpp"
 #include "memory/host/heap.hpp"
+#include "transport/shm/board.hpp"
 #include "transport/shm/buffer_pool.hpp"
 
 namespace tutti::core {
@@ -26,7 +27,11 @@ class ShmLink final : public Link {
  public:
   /// With `single_copy`, this rank tries whether it may read the peer through the kernel. `offer_heap` sends
   /// the peer the descriptor that it gives to `adopt_heap`.
-  ShmLink(Segment& segment, BufferPool& pool, int peer, bool single_copy, std::function<void()> offer_heap);
+  ShmLink(Segment& segment, BufferPool& pool, Board& board, int peer, bool single_copy,
+          std::function<void()> offer_heap);
+
+  /// The one that the peer can read.
+  [[nodiscard]] Board& board() const { return board_; }
 
   Sent send(const Header& header, std::span<const Bytes> pieces, Lending lending) override;
   /// A whole message, copied, if the link can take it at once.
@@ -186,6 +191,7 @@ class ShmLink final : public Link {
 
   Segment& segment_;
   BufferPool& pool_;
+  Board& board_;
   int peer_;
   std::uint32_t returned_ = 0;  ///< What the ring's word holds.
   /// Those that this rank may write. The last is the newest.

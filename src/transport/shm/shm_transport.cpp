@@ -17,7 +17,7 @@ int ShmTransport::index_of_rank(Rank rank) const {
 std::unique_ptr<ShmLink> ShmTransport::make_link(Rank peer) {
   const int index = index_of_rank(peer);
   if (index < 0 || !(segment_.has_called(index) || segment_.call(index))) return nullptr;
-  auto link = std::make_unique<ShmLink>(segment_, pool_, index, options_.single_copy,
+  auto link = std::make_unique<ShmLink>(segment_, pool_, board_, index, options_.single_copy,
                                         [this, peer] { options_.offer_heap(peer); });
   links_.push_back(link.get());
   return link;

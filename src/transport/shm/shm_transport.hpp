@@ -23,7 +23,6 @@ class ShmTransport {
   ShmTransport(Fd segment, Options options);
 
   Segment& segment() { return segment_; }
-  Board& board() { return board_; }
 
   [[nodiscard]] bool is_local(Rank rank) const { return index_of_rank(rank) >= 0; }
   /// Once for each peer. Null if it is on another host, does without the segment, or has gone. The link must

@@ -1,7 +1,5 @@
 #include "transport/tcp/stream_link.hpp"
 
-#include <linux/sockios.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -9,225 +7,270 @@
 
 #include "base/copy.hpp"
 #include "base/error.hpp"
-#include "memory/host/mapping.hpp"
-#include "net/socket.hpp"
 
 namespace tutti::core {
 namespace {
 
-struct Prefix {
-  std::uint32_t length;  ///< Of this frame's payload.
-  Header header;
-};
-
-/// Bounds the copy that a partly written frame may leave behind, and how long a frame holds up the next.
+/// Bounds how long a frame holds up the next.
 constexpr std::size_t longest_frame = 512 * KiB;
 /// Small frames come in with one system call. Of a large one, only this much is copied twice.
 constexpr std::size_t read_ahead = 32 * KiB;
 /// Up to here a copy and a plain send are quicker than a gathering one.
-constexpr std::size_t small_frame = 2 * KiB;
-constexpr std::size_t most_pieces = 256;
-
-class StreamLink final : public Link, Pollable, ByteStream {
- public:
-  explicit StreamLink(TlsSocket socket)
-      : Link(whole_limit, this, this),
-        socket_(std::move(socket)),
-        is_local_(Address::bound_to(socket_.fd()).is_local()) {
-    socket_.read_ahead();
-  }
-
-  [[nodiscard]] bool is_encrypted() const override { return socket_.is_encrypted(); }
-
-  Sent send(const Header& header, std::span<const Bytes> pieces, Lending lending) override {
-    if (!flush()) return {};
-    Prefix prefix{0, header};
-    if (header.size <= small_frame || (!may_split(header.kind()) && pieces.size() >= most_pieces)) {
-      prefix.length = header.size;
-      std::memcpy(outbox_.data(), &prefix, sizeof prefix);
-      gather_bytes(outbox_.data() + sizeof prefix, pieces, header.size);
-      backlog_ = {outbox_.data(), sizeof prefix + header.size};
-    } else if (!write(prefix, pieces, lending != Lending::never && may_split(header.kind()))) {
-      return {};
-    }
-    is_sending_data_ = header.kind() <= Kind::offer;
-    note_progress();
-    return {true, prefix.length, flush() ? 0 : ++last_ticket_};
-  }
-
-  bool done(Ticket ticket) override { return ticket < last_ticket_ || flush(); }
-
-  bool flush() override {
-    if (backlog_.empty()) return socket_.flush() || succeeded(-1);
-    const ssize_t sent = socket_.send(backlog_);
-    if (succeeded(sent)) backlog_ = backlog_.subspan(static_cast<std::size_t>(sent));
-    note_progress();
-    return backlog_.empty() && flush();
-  }
-
-  void withdraw(Ticket ticket) override {
-    if (ticket != last_ticket_ || backlog_.empty()) return;
-    std::memmove(outbox_.data(), backlog_.data(), backlog_.size());
-    backlog_ = {outbox_.data(), backlog_.size()};
-  }
-
-  bool delivered() override {
-    // Closing with unread input resets the connection, which would discard what is not yet acknowledged.
-    return flush() && confirmed() == socket_.bytes_taken();
-  }
-
-  /// A local socket has put its bytes into the peer's queue already.
-  bool owes_data() override { return !is_local_ && confirmed() < data_end_; }
-
-  std::uint64_t confirmed() override {
-    const std::uint64_t sent = socket_.bytes_taken() - socket_.bytes_unsent();
-    int unacknowledged = 0;
-    if (is_local_ || ioctl(descriptor(), SIOCOUTQ, &unacknowledged) != 0) return sent;
-    return sent - std::min<std::uint64_t>(unacknowledged, sent);
-  }
-
-  void discard_input() override {
-    if (is_local_) return;
-    discards_ = true;
-    const ssize_t got = recv(descriptor(), nullptr, GiB, MSG_TRUNC);
-    if (got == 0) set_fault(closed_fault);
-    succeeded(got);
-  }
-
-  [[nodiscard]] bool is_tcp() const override { return !is_local_; }
-
-  bool peek(Frame& frame) override {
-    if (!in_frame_) {
-      if (!fill(sizeof current_)) return false;
-      std::memcpy(static_cast<void*>(&current_), inbox_.data() + begin_, sizeof current_);
-      if (!is_well_formed(current_.header, current_.length)) {
-        set_fault(malformed_fault);
-        return false;
-      }
-      begin_ += sizeof current_;
-      in_frame_ = true;
-    }
-    if (!may_split(current_.header.kind()) && !fill(current_.length)) return false;
-    const bool buffered = end_ > begin_ || current_.length == 0;
-    shown_ = buffered ? std::min<std::size_t>(end_ - begin_, current_.length) : current_.length;
-    frame = {current_.header, buffered ? inbox_.data() + begin_ : nullptr, shown_, false};
-    return true;
-  }
-
-  void pop() override {
-    begin_ += shown_;
-    advance(shown_);
-  }
-
-  std::size_t read(std::byte* to, std::size_t bytes) override {
-    const std::size_t got = receive(to, bytes);
-    advance(got);
-    return got;
-  }
-
-  [[nodiscard]] int descriptor() const override { return socket_.fd().get(); }
-
-  [[nodiscard]] Reachability reachability() const override { return reachability_on(socket_.fd()); }
-
-  bool arm() override {
-    return std::exchange(refused_, false) || !backlog_.empty() || socket_.bytes_unsent() > 0;
-  }
-
- private:
-  /// Sets the frame's length. False if the socket took nothing; what it left of the frame is the backlog.
-  bool write(Prefix& prefix, std::span<const Bytes> pieces, bool lends) {
-    std::array<iovec, most_pieces> parts;
-    parts[0] = {&prefix, sizeof prefix};
-    std::size_t count = 1;
-    for (; count < most_pieces && count <= pieces.size() && prefix.length < longest_frame; ++count) {
-      const Bytes piece = pieces[count - 1];
-      parts[count] = {const_cast<std::byte*>(piece.data()),
-                      std::min(piece.size(), longest_frame - prefix.length)};
-      prefix.length += static_cast<std::uint32_t>(parts[count].iov_len);
-    }
-    const ssize_t sent = socket_.send(std::span<const iovec>(parts).first(count));
-    refused_ = !succeeded(sent);
-    if (refused_) return false;
-    auto skip = static_cast<std::size_t>(sent);
-    if (const iovec& last = parts[count - 1]; lends && sizeof prefix + prefix.length - skip <= last.iov_len) {
-      backlog_ = Bytes(static_cast<const std::byte*>(last.iov_base), last.iov_len)
-                     .last(sizeof prefix + prefix.length - skip);
-      return true;
-    }
-    std::size_t kept = 0;
-    for (const iovec& part : std::span(parts).first(count)) {
-      const std::size_t skipped = std::min(skip, part.iov_len);
-      copy_bytes(outbox_.data() + kept, static_cast<const std::byte*>(part.iov_base) + skipped,
-                 part.iov_len - skipped);
-      skip -= skipped;
-      kept += part.iov_len - skipped;
-    }
-    backlog_ = {outbox_.data(), kept};
-    return true;
-  }
-
-  void note_progress() {
-    if (is_sending_data_) data_end_ = socket_.bytes_taken();
-  }
-
-  bool succeeded(ssize_t result) {
-    // A reset that follows the peer's close gives EPIPE.
-    if (result < 0 && !would_block()) {
-      set_fault(errno == EPIPE        ? closed_fault
-                : errno == tls_error  ? tampered_fault
-                : errno != ECONNRESET ? "its connection failed: " + system_message(errno)
-                : is_local_           ? closed_fault
-                                      : reset_fault);
-    }
-    return result >= 0;
-  }
-
-  std::size_t receive(std::byte* to, std::size_t bytes) {
-    if (discards_) return 0;
-    const ssize_t got = socket_.receive({to, bytes});
-    if (got == 0) set_fault(closed_fault);
-    return succeeded(got) ? static_cast<std::size_t>(got) : 0;
-  }
-
-  /// Whether `bytes` are buffered, after at most one read.
-  bool fill(std::size_t bytes) {
-    const std::size_t have = end_ - begin_;
-    if (have >= bytes) return true;
-    std::memmove(inbox_.data(), inbox_.data() + begin_, have);
-    begin_ = 0;
-    end_ = have + receive(inbox_.data() + have, std::max(bytes, read_ahead) - have);
-    return end_ >= bytes;
-  }
-
-  void advance(std::size_t bytes) {
-    current_.length -= static_cast<std::uint32_t>(bytes);
-    current_.header.size -= static_cast<std::uint32_t>(bytes);
-    in_frame_ = current_.length > 0;
-  }
-
-  TlsSocket socket_;
-  bool is_local_;
-  bool discards_ = false;
-
-  Mapping outbox_{sizeof(Prefix) + longest_frame};
-  Bytes backlog_;  ///< The rest of the last frame: in the outbox, or lent.
-  Ticket last_ticket_ = 0;
-  bool refused_ = false;
-  bool is_sending_data_ = false;  ///< The last frame has the program's data.
-  std::uint64_t data_end_ = 0;    ///< The bytes that the socket has taken, up to the last of such a frame.
-
-  Mapping inbox_{whole_limit};
-  std::size_t begin_ = 0;
-  std::size_t end_ = 0;
-  Prefix current_{};  ///< What is left of the frame being received.
-  bool in_frame_ = false;
-  std::size_t shown_ = 0;
-};
+constexpr std::size_t small_piece = 2 * KiB;
+/// Copying less is quicker than asking the socket whether it has been acknowledged.
+constexpr std::size_t least_copy_to_save = 64 * KiB;
 
 }  // namespace
 
-std::unique_ptr<Link> make_stream_link(TlsSocket socket) {
-  return std::make_unique<StreamLink>(std::move(socket));
+StreamLink::StreamLink(TlsSocket socket, Pool& pool, std::uint32_t number, std::size_t most_unacknowledged)
+    : Link(whole_limit),
+      socket_(std::move(socket)),
+      is_local_(Address::bound_to(socket_.first().fd()).is_local()),
+      most_unacknowledged_(is_local_ ? SIZE_MAX : most_unacknowledged),
+      number_(number),
+      log_(pool) {
+  is_stream_ = true;
+  begin_connection();
+}
+
+void StreamLink::resume(TlsSocket socket, std::uint32_t number) {
+  if (discards_) return;
+  socket_ = StripedSocket(std::move(socket));
+  number_ = number;
+  ++repairs_;
+  fault_.clear();
+  begin_connection();
+}
+
+void StreamLink::begin_connection() {
+  meter_.restart(socket_, received_, log_.sent());
+  known_to_move_ = 0;
+  // Nothing can have been lost before the first.
+  if (number_ == 1 || is_local_) return;
+  position_bytes_due_ = sizeof peers_position_;
+  // A new socket has room for this.
+  const iovec position{&received_, sizeof received_};
+  succeeded(socket_.send(0, {&position, 1}));
+}
+
+bool StreamLink::exchange_positions() {
+  const auto rest = std::as_writable_bytes(std::span(&peers_position_, 1)).last(position_bytes_due_);
+  const ssize_t got = socket_.receive(0, rest);
+  if (got == 0) set_fault(closed_fault);
+  if (succeeded(got)) position_bytes_due_ -= static_cast<std::size_t>(got);
+  if (position_bytes_due_ > 0) return false;
+  if (peers_position_ < log_.acknowledged() || !take_acknowledgement(peers_position_)) {
+    set_fault(malformed_fault);
+    return false;
+  }
+  log_.rewind();
+  return true;
+}
+
+bool StreamLink::take_acknowledgement(std::uint64_t position) {
+  if (position > log_.end()) return false;
+  // Under TLS, a send that has failed may have got some bytes through.
+  if (position > log_.sent()) log_.note_sent(position - log_.sent());
+  // A frame that is sent again brings an old one.
+  if (position > log_.acknowledged()) log_.acknowledge(position);
+  return true;
+}
+
+bool StreamLink::add_socket(TlsSocket socket, std::size_t index, bool is_outgoing) {
+  return !is_local_ && index >= 1 && index < StripedSocket::most_sockets &&
+         socket_.add(std::move(socket), index, is_outgoing);
+}
+
+void StreamLink::append_prefix(std::uint32_t length, const Header& header) {
+  const StreamPrefix prefix{length, header, received_as_told_ = received_};
+  std::memcpy(log_.append(sizeof prefix), &prefix, sizeof prefix);
+}
+
+Sent StreamLink::send(const Header& header, std::span<const Bytes> pieces, Lending /*lending*/) {
+  const Sent sent = send_retaining(header, pieces);
+  // Only now, so that the peer does not wait for the copy.
+  if (sent.bytes > small_piece) log_.copy_references(log_.end() - sent.bytes, log_.end());
+  return sent;
+}
+
+Sent StreamLink::send_retaining(const Header& header, std::span<const Bytes> pieces) {
+  if (!write_log()) return {};
+  measure();
+  if (socket_.outgoing() > socket_.outgoing_in_use()) [[unlikely]]
+    widen();
+  std::size_t length = 0;
+  for (const Bytes piece : pieces) length += piece.size();
+  length = std::min({length, std::size_t{header.size}, longest_frame});
+  append_prefix(static_cast<std::uint32_t>(length), header);
+  for (std::size_t left = length; left > 0; pieces = pieces.subspan(1)) {
+    const Bytes piece = pieces.front().first(std::min(pieces.front().size(), left));
+    piece.size() <= small_piece ? copy_bytes(log_.append(piece.size()), piece.data(), piece.size())
+                                : log_.append_reference(piece);
+    left -= piece.size();
+  }
+  if (header.kind() <= Kind::offer) data_end_ = log_.end();
+  return {true, length, write_log() ? 0 : ++last_ticket_};
+}
+
+void StreamLink::release(std::uint64_t from, std::uint64_t to) {
+  if (!is_acknowledged(to) && to - from >= least_copy_to_save && !in_frame_) begin_frame();
+  log_.copy_references(from, to);
+}
+
+void StreamLink::widen() {
+  const std::size_t sockets = socket_.outgoing();
+  if (!socket_.has_begun_striping(log_.sent())) return;
+  // The peer may read this far ahead before it sees the frame.
+  constexpr std::uint64_t stripe = StripedSocket::stripe;
+  const std::uint64_t from = (log_.end() + sizeof(StreamPrefix) + whole_limit + stripe) / stripe * stripe;
+  append_prefix(StreamPrefix::striping,
+                {.extent = from, .sequence = number_, .tag = static_cast<std::uint32_t>(sockets)});
+  socket_.stripe_output(from, sockets);
+}
+
+void StreamLink::take_striping(const Header& header) {
+  if (header.sequence != number_) return;
+  if (is_local_ || header.tag < 1 || header.tag > StripedSocket::most_sockets)
+    return set_fault(malformed_fault);
+  socket_.stripe_input(header.extent, header.tag);
+}
+
+bool StreamLink::write_log() {
+  if (!is_connected() && (!fault().empty() || !exchange_positions())) [[unlikely]]
+    return false;
+  while (log_.sent() < log_.end()) {
+    std::array<iovec, 64> room;
+    const auto runs = log_.list_unsent(room, socket_.longest_send(log_.sent()));
+    const ssize_t sent = socket_.send(log_.sent(), runs);
+    if (!succeeded(sent)) return false;
+    log_.note_sent(static_cast<std::size_t>(sent));
+    // A local socket has put its bytes into the peer's queue already.
+    if (is_local_) log_.acknowledge(log_.sent());
+  }
+  return socket_.flush() || succeeded(-1);
+}
+
+bool StreamLink::flush() {
+  if (!write_log()) return false;
+  if (received_ - received_as_told_ < most_unacknowledged_) [[likely]]
+    return true;
+  append_prefix(StreamPrefix::acknowledgement, {});
+  return write_log();
+}
+
+bool StreamLink::waits_for_room() const {
+  return is_connected() && (log_.sent() < log_.end() || socket_.first().bytes_unsent() > 0);
+}
+
+std::uint64_t StreamLink::confirmed() const {
+  if (is_local_ || position_bytes_due_ > 0) return log_.acknowledged();
+  return log_.sent() - std::min<std::uint64_t>(socket_.unconfirmed(), log_.sent() - log_.acknowledged());
+}
+
+bool StreamLink::delivered() {
+  // Closing with unread input resets the connection, which would discard what is not yet confirmed.
+  return write_log() ? confirmed() == log_.end() : is_acknowledged(log_.end());
+}
+
+bool StreamLink::owes_data() {
+  // Stripes are not confirmed in order.
+  const std::uint64_t end = socket_.outgoing_in_use() > 1 ? log_.end() : data_end_;
+  return !is_local_ && !is_acknowledged(data_end_) && confirmed() < end;
+}
+
+bool StreamLink::is_stalled() {
+  if (known_to_move_ == log_.end() && is_connected()) return false;
+  known_to_move_ = confirmed();
+  return socket_.is_stalled();
+}
+
+void StreamLink::discard_input() {
+  if (is_local_) return;
+  discards_ = true;
+  socket_.for_each([&](const TlsSocket& socket) {
+    const ssize_t got = recv(socket.fd().get(), nullptr, GiB, MSG_TRUNC);
+    if (got == 0) set_fault(closed_fault);
+    succeeded(got);
+  });
+}
+
+bool StreamLink::begin_frame() {
+  while (fault() != malformed_fault && fill(sizeof current_)) {
+    std::memcpy(static_cast<void*>(&current_), inbox_.data() + begin_, sizeof current_);
+    const bool is_own = current_.length >= StreamPrefix::striping;
+    if ((!is_own && !is_well_formed(current_.header, current_.length)) ||
+        !take_acknowledgement(current_.received)) {
+      set_fault(malformed_fault);
+      break;
+    }
+    begin_ += sizeof current_;
+    if (!is_own) return in_frame_ = true;
+    if (current_.length == StreamPrefix::striping) take_striping(current_.header);
+  }
+  return false;
+}
+
+bool StreamLink::peek(Frame& frame) {
+  if (!in_frame_ && !begin_frame()) return false;
+  if (!may_split(current_.header.kind()) && !fill(current_.length)) return false;
+  const bool buffered = end_ > begin_ || current_.length == 0;
+  shown_ = buffered ? std::min<std::size_t>(end_ - begin_, current_.length) : current_.length;
+  frame = {current_.header, buffered ? inbox_.data() + begin_ : nullptr, shown_, false};
+  return true;
+}
+
+void StreamLink::pop() {
+  begin_ += shown_;
+  advance(shown_);
+}
+
+std::size_t StreamLink::read(std::byte* to, std::size_t bytes) {
+  const std::size_t got = receive(to, bytes);
+  advance(got);
+  return got;
+}
+
+bool StreamLink::succeeded(ssize_t result) {
+  // A reset that follows the peer's close gives EPIPE.
+  if (result < 0 && !would_block()) {
+    set_fault(errno == EPIPE        ? closed_fault
+              : errno == tls_error  ? tampered_fault
+              : errno != ECONNRESET ? "its connection failed: " + system_message(errno)
+              : is_local_           ? closed_fault
+                                    : reset_fault);
+  }
+  return result >= 0;
+}
+
+std::size_t StreamLink::receive(std::byte* to, std::size_t bytes) {
+  if (discards_) return 0;
+  if (position_bytes_due_ > 0) [[unlikely]] {
+    // What waits to be sent gets its turn first, since the frames that follow may break this connection too.
+    exchange_positions();
+    return 0;
+  }
+  const ssize_t got = socket_.receive(received_, {to, bytes});
+  if (got == 0) set_fault(closed_fault);
+  if (!succeeded(got)) return 0;
+  received_ += static_cast<std::uint64_t>(got);
+  measure();
+  return static_cast<std::size_t>(got);
+}
+
+bool StreamLink::fill(std::size_t bytes) {
+  if (end_ - begin_ >= bytes) return true;
+  end_ -= begin_;
+  std::memmove(inbox_.data(), inbox_.data() + std::exchange(begin_, 0), end_);
+  while (const std::size_t got = receive(inbox_.data() + end_, std::max(bytes, read_ahead) - end_)) {
+    if ((end_ += got) >= bytes) return true;
+  }
+  return false;
+}
+
+void StreamLink::advance(std::size_t bytes) {
+  current_.length -= static_cast<std::uint32_t>(bytes);
+  current_.header.size -= static_cast<std::uint32_t>(bytes);
+  in_frame_ = current_.length > 0;
 }
 
 }  // namespace tutti::core

@@ -1,0 +1,28 @@
+// What the kernel knows of a TCP connection.
+#pragma once
+
+#include "base/process.hpp"
+#include "base/types.hpp"
+
+namespace tutti::core {
+
+/// Whether a peer's kernel acknowledges what is sent. That tells a stopped process from a host that is cut
+/// off.
+enum class Reachability : std::uint8_t { unknown, heard, lost };
+/// For a connected socket on which something has been sent a while ago.
+Reachability reachability_on(const Fd& socket);
+
+/// Whether it has been closed, or has gone without acknowledgements for so long that the kernel's pauses
+/// between tries exceed a second.
+bool has_stalled(const Fd& socket);
+
+/// The least of the last minutes, which leaves out the time in queues. Zero if it is unknown.
+Duration least_round_trip(const Fd& socket);
+
+/// Those that the kernel has taken, and that the peer's has not acknowledged.
+std::size_t bytes_unconfirmed(const Fd& socket);
+
+/// The kernel grows it with the traffic, up to the last number of net.ipv4.tcp_wmem.
+std::size_t send_buffer_size(const Fd& socket);
+
+}  // namespace tutti::core

@@ -1,0 +1,34 @@
+#include "transport/tcp/path_meter.hpp"
+
+#include <algorithm>
+
+#include "net/tcp_state.hpp"
+
+namespace tutti::core {
+
+void PathMeter::restart(const StripedSocket& socket, std::uint64_t received, std::uint64_t confirmed) {
+  round_trip_ = least_round_trip(socket.first().fd());
+  since_ = Clock::now();
+  received_ = received;
+  confirmed_ = confirmed;
+}
+
+void PathMeter::measure(const StripedSocket& socket, std::uint64_t received, std::uint64_t confirmed) {
+  const PathMeter before = *this;
+  restart(socket, received, std::max(confirmed, before.confirmed_));
+  const double trips = std::chrono::duration<double>(since_ - before.since_) / round_trip_;
+  const auto in_one_trip = [&](std::uint64_t bytes) {
+    return static_cast<std::uint64_t>(static_cast<double>(bytes) / std::max(trips, 1.0));
+  };
+  const std::uint64_t sent = in_one_trip(confirmed_ - before.confirmed_);
+  bandwidth_delay_ = std::max({bandwidth_delay_, sent, in_one_trip(received - before.received_)});
+
+  // The kernel keeps the buffer at over twice what is in flight, until it reaches its limit. Setting its size
+  // would not help, since most hosts allow even less for that.
+  send_buffer_ = send_buffer_size(socket.first().fd());
+  const std::size_t sockets = socket.outgoing_in_use();
+  if (send_buffer_ == before.send_buffer_ && 2 * sent >= sockets * send_buffer_)
+    sockets_wanted_ = std::clamp(2 * sockets, sockets_wanted_, StripedSocket::most_sockets);
+}
+
+}  // namespace tutti::core
