@@ -163,27 +163,32 @@ void AdmissionServer::advance(bool beats) {
   }
 }
 
-std::list<Applicant> AdmissionServer::take_applicants(const Settings& settings) {
+std::uint32_t AdmissionServer::count_applicants(const Settings& settings) {
   const std::scoped_lock lock(mutex_);
-  std::list<Applicant> fit;
+  std::uint32_t count = 0;
   applicants_.remove_if([&](Applicant& applicant) {
     if (!read_application(applicant)) return true;
     if (applicant.settings.empty()) return false;
     const std::string differences = differences_between(agreed_texts(settings), applicant.settings);
     if (differences.empty()) {
-      fit.push_back(std::move(applicant));
+      ++count;
     } else {
       warn_once(differences, "turning a newcomer away" + differences);
       applicant.tell(error_record({Status::setting, "the job has other settings" + differences}));
     }
-    return true;
+    return !differences.empty();
   });
-  return fit;
+  return count;
 }
 
-void AdmissionServer::give_back(std::list<Applicant> applicants) {
+std::list<Applicant> AdmissionServer::take_applicants(std::size_t most) {
   const std::scoped_lock lock(mutex_);
-  applicants_.splice(applicants_.begin(), applicants);
+  std::list<Applicant> taken;
+  for (auto next = applicants_.begin(); next != applicants_.end() && taken.size() < most;) {
+    if (const auto applicant = next++; !applicant->settings.empty())
+      taken.splice(taken.end(), applicants_, applicant);
+  }
+  return taken;
 }
 
 Record Invitation::gather(const std::string& text) {

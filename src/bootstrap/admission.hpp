@@ -42,10 +42,10 @@ class AdmissionServer {
 
   /// Takes those of the addresses that are this host's, and free. Empty if it holds any; otherwise why not.
   std::string listen();
-  /// Those that wait, oldest first. Any whose settings differ from these is told so, and dropped.
-  std::list<Applicant> take_applicants(const Settings& settings);
-  /// They go on waiting.
-  void give_back(std::list<Applicant> applicants);
+  /// Of those that wait. Any whose settings differ from these is told so, and dropped.
+  std::uint32_t count_applicants(const Settings& settings);
+  /// The oldest of those that were counted. Some may have gone since.
+  std::list<Applicant> take_applicants(std::size_t most);
 
  private:
   struct Candidate {

@@ -33,6 +33,16 @@ bool has_stalled(const Fd& socket) {
   return info.tcpi_state == TCP_CLOSE || info.tcpi_retransmits >= 3 || info.tcpi_probes >= 3;
 }
 
+void fail_on_silence(const Fd& socket, bool is_on) {
+  const auto set = [&](int level, int option, int value) {
+    setsockopt(socket.get(), level, option, &value, sizeof value);
+  };
+  set(IPPROTO_TCP, TCP_KEEPIDLE, 1);
+  set(IPPROTO_TCP, TCP_KEEPINTVL, 1);
+  set(IPPROTO_TCP, TCP_USER_TIMEOUT, is_on ? 3000 : 0);
+  set(SOL_SOCKET, SO_KEEPALIVE, is_on ? 1 : 0);
+}
+
 Duration least_round_trip(const Fd& socket) {
   // tcpi_min_rtt of linux/tcp.h, in microseconds. glibc's struct ends before it.
   constexpr std::size_t word = 37;

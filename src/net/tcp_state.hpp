@@ -1,4 +1,4 @@
-// What the kernel knows of a TCP connection.
+// What the kernel knows of a TCP connection, and how long it bears with one.
 #pragma once
 
 #include "base/process.hpp"
@@ -15,6 +15,9 @@ Reachability reachability_on(const Fd& socket);
 /// Whether it has been closed, or has gone without acknowledgements for so long that the kernel's pauses
 /// between tries exceed a second.
 bool has_stalled(const Fd& socket);
+
+/// While that is on, the connection fails once the peer's kernel has not answered for about three seconds.
+void fail_on_silence(const Fd& socket, bool is_on);
 
 /// The least of the last minutes, which leaves out the time in queues. Zero if it is unknown.
 Duration least_round_trip(const Fd& socket);

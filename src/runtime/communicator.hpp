@@ -53,6 +53,11 @@ class Communicator {
   /// Whether all members call this, by an agreement like a shrink's and in its place. All that are still
   /// there get the same answer, or an error.
   bool are_all_there(Duration timeout);
+  /// If so, members that find it destroyed here know that this rank goes on in another.
+  void set_superseded(bool is_superseded) {
+    const auto lock = engine().lock();
+    state_.is_superseded = is_superseded;
+  }
   /// For tutti's own use.
   void allgather(const void* own, void* all, std::size_t bytes) {
     run_own(Operation::allgather, own, all, bytes);

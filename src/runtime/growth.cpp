@@ -15,8 +15,9 @@ constexpr Duration longest_newcomer_silence = std::chrono::seconds(5);
 struct MemberReport {
   std::uint64_t terms;  ///< A hash of those that must agree.
   std::uint32_t applicants;
-  std::uint16_t listens;
-  std::uint16_t is_due;
+  bool listens;
+  bool is_due;
+  std::uint16_t padding = 0;
 };
 
 std::unique_ptr<Exchange> exchange_over(Communicator& comm) {
@@ -81,6 +82,7 @@ std::shared_ptr<Communicator> start_grown_job(Communicator& control, std::list<A
     const Record theirs = unpack(all_wishes[member]).value();
     for (const std::string& wish : std::span(theirs).subspan(1)) wishes.emplace_back(parse_number(wish));
   }
+  if (wishes.empty()) fail(Status::peer, "the newcomers have gone");
   std::vector<Rank> ranks = ranks_after_growth(control.size(), wishes);
   for (Applicant& newcomer : newcomers)
     newcomer.tell({"ok", std::to_string(ranks[next_own++]), std::to_string(ranks.size())});
@@ -94,90 +96,71 @@ std::shared_ptr<Communicator> admit(Communicator& comm, std::list<Applicant> new
   // Whatever a newcomer does, only the copy can fail by it.
   const std::shared_ptr<Communicator> control =
       comm.split(0, 0, {.settings = config.settings, .idle = config.idle}, true);
+  const auto admit_nobody = [&](std::string_view cause) {
+    if (comm.rank() == 0)
+      log(LogLevel::warn, "{} has admitted nobody: {}", comm.state().members().name(), cause);
+    return nullptr;
+  };
   std::shared_ptr<Communicator> grown;
   try {
     grown = start_grown_job(*control, newcomers, config);
-    if (!control->are_all_there(config.settings.timeout)) fail(Status::peer, "a member has failed");
   } catch (const Error& error) {
     // The others see that the copy is gone, and so do not agree.
     control->engine().abort(control->state(), {Status::aborted, error.what()});
     if (error.status() == Status::interrupted) throw;
-    if (comm.rank() == 0)
-      log(LogLevel::warn, "{} has admitted nobody: {}", comm.state().members().name(), error.what());
-    return nullptr;
+    return admit_nobody(error.what());
   }
+  // A member that is cut off now may decide otherwise. It must not take the rest for gone, and go on alone.
+  grown->set_superseded(true);
+  if (!control->are_all_there(config.settings.timeout)) return admit_nobody("a member has failed");
+  grown->set_superseded(false);
+  comm.set_superseded(true);
   for (Applicant& newcomer : newcomers) newcomer.tell({"ok"});
   return grown;
 }
 
-class Growth {
- public:
-  Growth(Communicator& comm, const GrowthTerms& terms, const Config& config, AdmissionServer& server)
-      : comm_(comm),
-        config_(config),
-        server_(server),
-        count_(static_cast<std::uint32_t>(std::min(terms.count, max_ranks - comm.size()))),
-        deadline_(terms.time, config.idle) {}
-  Growth(const Growth&) = delete;
-  Growth& operator=(const Growth&) = delete;
-  ~Growth() { server_.give_back(std::move(applicants_)); }
-
-  std::shared_ptr<Communicator> run() {
-    for (Duration pause = std::chrono::microseconds(500);;
-         pause = std::min<Duration>(2 * pause, std::chrono::milliseconds(20))) {
-      const std::vector<MemberReport> reports = exchange_reports();
-      const bool is_due =
-          std::ranges::any_of(reports, [](const MemberReport& one) { return one.is_due != 0; });
-      std::uint32_t chosen = 0;
-      std::uint32_t own = 0;
-      for (Rank rank = 0; rank < comm_.size(); ++rank) {
-        const std::uint32_t theirs = std::min(reports[rank].applicants, count_ - chosen);
-        chosen += theirs;
-        if (rank == comm_.rank()) own = theirs;
-      }
-      if (chosen > 0 && (chosen == count_ || is_due)) {
-        std::list<Applicant> newcomers;
-        newcomers.splice(newcomers.end(), applicants_, applicants_.begin(),
-                         std::next(applicants_.begin(), own));
-        server_.give_back(std::exchange(applicants_, {}));
-        if (auto grown = admit(comm_, std::move(newcomers), config_)) return grown;
-      }
-      if (is_due || count_ == 0) return nullptr;
-      server_.give_back(std::exchange(applicants_, {}));
-      deadline_.sleep({}, pause);
-    }
+std::vector<MemberReport> exchange_reports(Communicator& comm, AdmissionServer& server, const Config& config,
+                                           std::uint32_t count, bool is_due) {
+  const std::string obstacle = server.listen();
+  const MemberReport own{hash_number(count, config.settings.agreed_hash()),
+                         server.count_applicants(config.settings), obstacle.empty(), is_due};
+  std::vector<MemberReport> all(comm.size());
+  comm.allgather(&own, all.data(), sizeof own);
+  const auto other =
+      std::ranges::find_if(all, [&](const MemberReport& one) { return one.terms != all[0].terms; });
+  if (other != all.end())
+    fail(Status::argument, "rank 0 and rank {} give different counts or settings to grow",
+         other - all.begin());
+  if (comm.rank() == 0 && std::ranges::none_of(all, &MemberReport::listens)) {
+    warn_once("admission " + server.addresses(),
+              fmt::format("no member can listen for newcomers at {}; on rank 0, {}",
+                          in_quotes(server.addresses()), obstacle));
   }
+  return all;
+}
 
- private:
-  std::vector<MemberReport> exchange_reports() {
-    const std::string obstacle = server_.listen();
-    applicants_ = server_.take_applicants(config_.settings);
-    const MemberReport own{hash_number(count_, config_.settings.agreed_hash()),
-                           static_cast<std::uint32_t>(applicants_.size()), obstacle.empty(),
-                           deadline_.passed()};
-    std::vector<MemberReport> all(comm_.size());
-    comm_.allgather(&own, all.data(), sizeof own);
-    const auto other =
-        std::ranges::find_if(all, [&](const MemberReport& one) { return one.terms != all[0].terms; });
-    if (other != all.end())
-      fail(Status::argument, "rank 0 and rank {} give different counts or settings to grow",
-           other - all.begin());
-    if (comm_.rank() == 0 &&
-        std::ranges::none_of(all, [](const MemberReport& one) { return one.listens != 0; })) {
-      warn_once("admission " + server_.addresses(),
-                fmt::format("no member can listen for newcomers at {}; on rank 0, {}",
-                            in_quotes(server_.addresses()), obstacle));
+std::shared_ptr<Communicator> await_and_admit(Communicator& comm, AdmissionServer& server,
+                                              const GrowthTerms& terms, const Config& config) {
+  using namespace std::chrono_literals;
+  const auto count = static_cast<std::uint32_t>(std::min(terms.count, max_ranks - comm.size()));
+  const Deadline deadline(terms.time, config.idle);
+  for (Duration pause = 500us;; pause = std::min<Duration>(2 * pause, 20ms)) {
+    const auto reports = exchange_reports(comm, server, config, count, deadline.passed());
+    const bool is_due = count == 0 || std::ranges::any_of(reports, &MemberReport::is_due);
+    std::uint32_t chosen = 0;
+    std::uint32_t own = 0;
+    for (Rank rank = 0; rank < comm.size(); ++rank) {
+      const std::uint32_t theirs = std::min(reports[rank].applicants, count - chosen);
+      chosen += theirs;
+      if (rank == comm.rank()) own = theirs;
     }
-    return all;
+    if (chosen > 0 && (chosen == count || is_due)) {
+      if (auto grown = admit(comm, server.take_applicants(own), config)) return grown;
+    }
+    if (is_due) return nullptr;
+    deadline.sleep({}, pause);
   }
-
-  Communicator& comm_;
-  const Config& config_;
-  AdmissionServer& server_;
-  const std::uint32_t count_;
-  const Deadline deadline_;
-  std::list<Applicant> applicants_;
-};
+}
 
 }  // namespace
 
@@ -212,7 +195,7 @@ std::shared_ptr<Communicator> grow(const std::shared_ptr<Communicator>& comm, co
   config.settings.job_key = server->key().secret;
   config.settings.join_timeout = longest_newcomer_silence;
   try {
-    std::shared_ptr<Communicator> grown = Growth(*comm, terms, config, *server).run();
+    std::shared_ptr<Communicator> grown = await_and_admit(*comm, *server, terms, config);
     if (grown) grown->job().adopt(server);
     return grown;
   } catch (const Error& error) {

@@ -1,7 +1,6 @@
 #include "runtime/job_state.hpp"
 
 #include "bootstrap/admission.hpp"
-#include "runtime/communicator.hpp"
 
 namespace tutti::core {
 namespace {
@@ -18,8 +17,8 @@ std::shared_ptr<const JobPeers> JobLinks::hold(const std::shared_ptr<ProgressEng
   return {&peers, [engine](const JobPeers* held) { engine->remove_job(*held); }};
 }
 
-std::shared_ptr<JobState> JobState::make(const JobLinks& links, const Config& config, Rank rank) {
-  JobState* within = config.within && !config.within->is_inherited() ? &config.within->job() : nullptr;
+std::shared_ptr<JobState> JobState::make(const JobLinks& links, const Config& config, Rank rank,
+                                         JobState* within) {
   // A job with the same name takes the other's place, and so its ranks name the files from now on.
   const bool replaces = within != nullptr && within->name == config.name;
   if (replaces) {

@@ -27,7 +27,9 @@ struct JobLinks {
 
 class JobState : public JobLinks {
  public:
-  static std::shared_ptr<JobState> make(const JobLinks& links, const Config& config, Rank rank);
+  /// `within` is the job of the communicator that the config names, if any.
+  static std::shared_ptr<JobState> make(const JobLinks& links, const Config& config, Rank rank,
+                                        JobState* within = nullptr);
   /// A program need not destroy its communicators to get its report.
   static void finish_all_at_exit();
 

@@ -351,7 +351,8 @@ class StartUp {
     Membership membership{config_.name, self_, std::vector<Rank>(cards_.size())};
     std::iota(membership.job_ranks.begin(), membership.job_ranks.end(), 0);
     for (const Rank rank : membership.job_ranks) membership.context_ids.push_back(context_id_of(rank));
-    return std::make_shared<Communicator>(JobState::make(links, config_, self_), membership, config_);
+    JobState* within = config_.within && !config_.within->is_inherited() ? &config_.within->job() : nullptr;
+    return std::make_shared<Communicator>(JobState::make(links, config_, self_, within), membership, config_);
   }
 
   Exchange& exchange_;

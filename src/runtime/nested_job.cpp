@@ -75,7 +75,7 @@ std::shared_ptr<Communicator> join_nested(Exchange& exchange, const Config& conf
     return offer.size() == nesting::fields && offer[nesting::settings] == offers.front()[nesting::settings];
   };
   if (!config.within || !std::ranges::all_of(offers, fits)) return nullptr;
-  const JobState& outer = config.within->job();
+  JobState& outer = config.within->job();
   Membership membership{config.name, self};
   Record earlier_jobs;
   for (const Record& offer : offers) {
@@ -92,7 +92,8 @@ std::shared_ptr<Communicator> join_nested(Exchange& exchange, const Config& conf
   std::shared_ptr<Communicator> world;
   agree(exchange, 0, [&] {
     world = std::make_shared<Communicator>(
-        JobState::make({outer.engine, outer.peers, outer.info, outer.id}, config, self), membership, config);
+        JobState::make({outer.engine, outer.peers, outer.info, outer.id}, config, self, &outer), membership,
+        config);
     return Record();
   });
   return world;

@@ -131,6 +131,49 @@ TEST(Growing, AnUnfitNewcomerIsToldWhyAndTheJobGoesOn) {
   });
 }
 
+TEST(Growing, ARankThatWasLeftOutDoesNotGoOnAlone) {
+  for (const Link link : {Link::shm, Link::tcp}) {
+    for (const bool has_talked : {false, true}) {
+      const Job job{.size = 4, .link = link, .ranks = Ranks::processes};
+      const Store store;
+      const Counter steps;
+      run_with_outsiders(job, 3, [&](int number, OwnedComm& comm) {
+        if (has_talked && number < 3) check_case(comm.get(), {.operation = TUTTI_ALLTOALL});
+        tutti_comm* next = nullptr;
+        if (number == 0) {
+          steps.await(3);
+          EXPECT_ERROR(tutti_barrier(comm.get()), TUTTI_ERROR_PEER, "has gone on without this rank");
+          EXPECT_ERROR(tutti_shrink(comm.get(), nullptr, 0, nullptr, &next), TUTTI_ERROR_PEER, "no majority");
+          return steps.add();
+        }
+        // Rank 0 hears nothing of this job, as if it were cut off.
+        const std::string settings = settings_of(job, number);
+        const tutti_config config{.size = sizeof config, .settings = settings.c_str(), .within = comm.get()};
+        const tutti_store description = store.describe();
+        MUST(tutti_join_store(&description, number - 1, 3, &config, &next));
+        comm.reset(next);
+        expect_working(comm.get());
+        steps.add();
+        steps.await(4);
+      });
+    }
+  }
+}
+
+TEST(Growing, ANewcomerWaitsWhileAMemberIsLate) {
+  if (!full_run()) GTEST_SKIP() << "it takes seconds: FULL_TESTS=1 runs it";
+  const Job job{.size = 3};
+  const std::string address = fresh_address();
+  run_with_outsiders(job, 2, [&](int number, OwnedComm& comm) {
+    if (number == 2) return MUST(join_running(address, TUTTI_ANY_RANK, settings_of(job, number), comm));
+    // So rank 0 holds the address.
+    if (number == 1) std::this_thread::sleep_for(std::chrono::milliseconds(500));
+    EXPECT_EQ(grow(comm.get(), address, 0), nullptr);
+    std::this_thread::sleep_for(std::chrono::seconds(number == 0 ? 1 : 8));
+    EXPECT_EQ(tutti_size(grow(comm.get(), address, 1, 0).get()), 3);
+  });
+}
+
 TEST(Growing, RefusesBadArguments) {
   run({}, [](Member& me) {
     tutti_comm* made = nullptr;

@@ -66,7 +66,7 @@ bool Slice::reduce_into_message(const Plan::Step& step, Fold& work) {
   for (const int receive : step.messages) {
     State& message = states_[receive];
     if (plan_->steps[receive].peer == send.peer && !message.lent && message.readers == 1 &&
-        message.size == result.bytes) {
+        !plan_->steps[receive].forwarded && message.size == result.bytes) {
       reusable = &message.payload.loan;
     }
   }

@@ -136,7 +136,8 @@ void Peers::flush_touched() {
     Link* link = network_.link(rank);
     const bool flushed =
         link == nullptr || (link->shares_memory() ? as_shared(*link).flush() : link->flush()) || peer.gone;
-    peer.touched = !flushed || !peer.outbox.empty();
+    // Nobody waits for such a peer any more, and a repair touches it again.
+    peer.touched = (!flushed || !peer.outbox.empty()) && !(peer.silent && !network_.fault(rank).empty());
     if (peer.touched) touched_[kept++] = rank;
   }
   touched_count_ = kept;

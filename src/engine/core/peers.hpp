@@ -145,7 +145,14 @@ class Peers {
   void mark_gone(Rank peer);
   /// It has a new connection.
   void note_repair(Rank peer);
-  void mark_leaving(Rank peer) { peers_[peer].said_goodbye = true; }
+  void mark_leaving(Rank peer, bool goes_on) {
+    peers_[peer].said_goodbye = true;
+    peers_[peer].goes_on = goes_on;
+  }
+  /// Whether it is in a later job, which this rank is not in.
+  [[nodiscard]] bool has_gone_on(Rank peer) const {
+    return peers_[peer].goes_on || network_.is_dismissed_by(peer);
+  }
   [[nodiscard]] bool is_gone(Rank peer) const { return peers_[peer].gone; }
   [[nodiscard]] bool said_goodbye(Rank peer) const { return peers_[peer].said_goodbye; }
   /// Whether a call or a shrink has ended without its answer, and nothing has been heard from it since.
@@ -169,6 +176,7 @@ class Peers {
     bool touched = false;
     bool gone = false;
     bool said_goodbye = false;
+    bool goes_on = false;
     bool silent = false;
     Counts messages;
     std::vector<ControlFrame> outbox;

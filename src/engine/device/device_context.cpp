@@ -184,6 +184,14 @@ void DeviceContext::review(Clock::time_point now) {
     return (peers_.is_gone(lender.first) || peers_.said_goodbye(lender.first)) &&
            imports_.leave(*device_, lender.second);
   });
+  std::erase_if(former_lenders_, [&](std::uint64_t owner) { return imports_.leave(*device_, owner); });
+}
+
+void DeviceContext::forget(std::span<const Rank> peers) {
+  for (const Rank peer : peers) {
+    for (auto& [base, lent] : lent_) lent.peers.erase(peer);
+    if (const auto lender = lenders_.extract(peer)) former_lenders_.push_back(lender.mapped());
+  }
 }
 
 std::optional<Borrowed> DeviceContext::borrow(Rank peer, Arrival& arrival) {

@@ -80,6 +80,8 @@ class DeviceContext {
   /// A GPU keeps freed memory for as long as any process maps it. So this tells peers what the program has
   /// freed, and unmaps what peers have freed or left behind.
   void review(Clock::time_point now);
+  /// For peers that are about to be removed, and whose numbers may then be others'.
+  void forget(std::span<const Rank> peers);
   /// The driver does not tell when memory is freed, so the process's device contexts need a review this
   /// often.
   static Duration longest_sleep();
@@ -104,6 +106,7 @@ class DeviceContext {
   std::size_t most_imports_;
   std::map<std::uint64_t, Lent> lent_;     ///< By base.
   std::map<Rank, std::uint64_t> lenders_;  ///< Each with its Export::owner.
+  std::vector<std::uint64_t> former_lenders_;
   Clock::time_point next_review_;
   std::deque<std::unique_ptr<Event>> events_;  ///< Those after `reached_`.
   EventId reached_ = 0;

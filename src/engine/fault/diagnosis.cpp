@@ -65,6 +65,7 @@ void Watchdog::fail_for_departure(const Request& request, Rank rank) const {
   fail(cause ? cause->status() : Status::peer, "{} needs {}, which {}{}", describe(request),
        members_.describe(rank),
        members_[rank].has_destroyed ? "has destroyed this communicator"
+       : peers.has_gone_on(peer)    ? "has gone on without this rank"
        : peers.said_goodbye(peer)   ? "has left the job"
        : has_died                   ? "has died or exited: " + (fault == reset_fault ? closed_fault : fault)
                                     : "is cut off: " + fault,

@@ -146,11 +146,15 @@ void ShrinkAgreement::repeat_ballot(Rank rank) {
                 cast_);
 }
 
-/// A rank that has shrunk this communicator and destroyed it has not left: it goes on without this one.
+/// Such a rank has not left, though it has destroyed this communicator.
+bool ShrinkAgreement::has_gone_on(Rank rank) const {
+  return members_[rank].has_shrunk || members_.peers().has_gone_on(members_[rank].peer);
+}
+
 bool ShrinkAgreement::has_ended(Rank rank) const {
   const Member& member = members_[rank];
   Peers& peers = members_.peers();
-  if (member.has_shrunk) return false;
+  if (has_gone_on(rank)) return false;
   return member.has_destroyed || peers.said_goodbye(member.peer) ||
          (peers.is_gone(member.peer) && peers.network().has_died(member.peer, proof_of_death));
 }
@@ -175,7 +179,7 @@ std::vector<Rank> ShrinkAgreement::await(Clock::time_point now, auto&& is_awaite
     const bool is_silent = queries_.silence_of(rank, now) >= (would_answer ? longest_silence : timeout);
     const bool may_prove_dead =
         peers.is_gone(peer) && peers.network().is_refused(peer) && now - since_ < usual_longest_silence;
-    const bool is_lost = has_ended(rank) || members_[rank].has_shrunk ||
+    const bool is_lost = has_ended(rank) || has_gone_on(rank) ||
                          ((is_silent || now - since_ >= timeout + peers.travel_time()) && !may_prove_dead);
     (is_lost ? lost : awaited).push_back(rank);
     if (is_silent) peers.set_silent(peer, true);

@@ -75,6 +75,7 @@ class ShrinkAgreement {
 
   void take_in_ballots();
   void take_in_ballot(Rank rank);
+  [[nodiscard]] bool has_gone_on(Rank rank) const;
   [[nodiscard]] bool has_ended(Rank rank) const;
   [[noreturn]] void fail_as_minority(Clock::time_point now);
   void cast(bool is_final, Clock::time_point now);

@@ -90,7 +90,9 @@ class CommunicatorState {
   int drivers = 0;           ///< Threads that wait for its calls, and are awake.
   int waiters = 0;           ///< Like `drivers`, but also while they sleep.
   bool needs_fabric = true;  ///< Some of its members share no memory. Set before its first call.
-  bool is_active = false;    ///< On its owner's list of communicators to advance.
+  /// This rank goes on in another communicator, so that destroying this one is not leaving.
+  bool is_superseded = false;
+  bool is_active = false;  ///< On its owner's list of communicators to advance.
 
  private:
   void guarded(auto&& work);

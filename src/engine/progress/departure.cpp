@@ -15,6 +15,8 @@ constexpr Duration short_delivery_stall = 1s;
 
 /// In a goodbye's `call`: its sequence is the number of messages that have arrived.
 constexpr std::uint32_t with_count = 1;
+/// Likewise: its sender goes on in a later job.
+constexpr std::uint32_t goes_on = 2;
 
 void sleep_briefly(Network& network) {
   network.arm();
@@ -50,7 +52,7 @@ void Departure::take_frame(Rank peer, const Header& header) {
 }
 
 void Departure::say_goodbye(Rank peer) {
-  post_goodbye(peer, {.kind_and_call = kind_and_call(Kind::goodbye, with_count),
+  post_goodbye(peer, {.kind_and_call = kind_and_call(Kind::goodbye, with_count | (has_left_ ? 0 : goes_on)),
                       .sequence = peers_.messages(peer).arrived});
 }
 
@@ -81,10 +83,10 @@ void Departure::post_goodbye(Rank peer, Header header) {
 }
 
 void Departure::take_goodbye(Rank peer, const Header& header) {
-  peers_.mark_leaving(peer);
+  peers_.mark_leaving(peer, (header.call() & goes_on) != 0);
   peers_.mark_gone(peer);
   const std::uint32_t lost = peers_.messages(peer).sent - header.sequence;
-  if (header.call() != with_count || lost == 0 || peers_.last_error(peer)) return;
+  if ((header.call() & with_count) == 0 || lost == 0 || peers_.last_error(peer)) return;
   log(LogLevel::warn, "{} has left the job, and has never received the last {} from rank {}",
       peers_.describe(peer), lost == 1 ? "message" : fmt::format("{} messages", lost), peers_.own_rank());
 }

@@ -25,7 +25,7 @@ void Scheduler::close(CommunicatorState& comm) {
   // A rank that only sent in its last call learns of a failure now or never.
   progress_and_check();
   comm.tell_program();
-  departure_.note_closed(comm.context_id(), comm.has_failed(), comm.shrink().is_open());
+  departure_.note_closed(comm.context_id(), comm.has_failed(), comm.shrink().is_open() || comm.is_superseded);
   comm.abandon(Error(Status::aborted, "the communicator was destroyed"));
   std::erase(active_, &comm);
   last_addressed_ = nullptr;
@@ -156,18 +156,20 @@ bool Scheduler::drain_links() {
   bool moved = false;
   for (std::size_t i = 0; i < network.known().size(); ++i) {
     const Rank peer = network.known()[i];
-    if (const Network::Break after = network.take_repair(peer); after != Network::Break::none) [[unlikely]] {
-      note_repair(peer, after);
-      moved = true;
-    }
     int frames = 0;
     while (frames < most_frames && !peers_.is_gone(peer) && poll(peer)) ++frames;
     moved |= frames > 0;
-    if (frames < most_frames && !peers_.is_gone(peer) && network.check_lost(peer, now))
-      peers_.mark_gone(peer);
+    if (frames == most_frames) continue;
+    if (const Network::Break after = network.repair(peer); after != Network::Break::none) [[unlikely]] {
+      note_repair(peer, after);
+      moved = true;
+    }
+    if (!peers_.is_gone(peer) && network.check_lost(peer, now)) peers_.mark_gone(peer);
   }
-  if (!peers_.unused().empty()) [[unlikely]]
-    departure_.leave_unused_peers();
+  if (peers_.unused().empty()) [[likely]]
+    return moved;
+  for (auto& [key, device] : devices_) device.forget(peers_.unused());
+  departure_.leave_unused_peers();
   return moved;
 }
 

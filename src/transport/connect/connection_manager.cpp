@@ -83,7 +83,7 @@ void ConnectionManager::remove(JobConnections& job) {
 void ConnectionManager::call(JobConnections& job, Rank peer, std::uint32_t connections) {
   const std::scoped_lock lock(mutex_);
   JobConnections::Peer& known = job.peer(peer);
-  if ((known.is_connected && known.connections != connections) || known.is_dismissed || is_calling(job, peer))
+  if ((known.is_connected && known.connections != connections) || known.refusal || is_calling(job, peer))
     return;
   known.is_connected = false;
   outgoing_.push_back({&job, peer, job.best_addresses(peer)});
@@ -99,19 +99,29 @@ void ConnectionManager::call_for_stripe(JobConnections& job, Rank peer, std::uin
 
 void ConnectionManager::dismiss(JobConnections& job, Rank peer) {
   const std::scoped_lock lock(mutex_);
-  job.peer(peer).is_dismissed = true;
+  job.peer(peer).refusal = GreetingKind::dismissed;
   outgoing_.remove_if(is_needless);
 }
 
-void ConnectionManager::dismiss_unconnected(JobConnections& job) {
+void ConnectionManager::retire(JobConnections& job) {
+  constexpr std::size_t most_retired = 256;
   const std::scoped_lock lock(mutex_);
-  for (JobConnections::Peer& peer : job.peers_) peer.is_dismissed |= peer.connections == 0;
+  std::erase(jobs_, &job);
+  if (retired_.size() == most_retired) retired_.pop_front();
+  retired_.push_back(job.credentials_);
+}
+
+void ConnectionManager::refuse_unconnected(JobConnections& job) {
+  const std::scoped_lock lock(mutex_);
+  for (JobConnections::Peer& peer : job.peers_) {
+    if (peer.connections == 0 && !peer.refusal) peer.refusal = GreetingKind::unknown;
+  }
   outgoing_.remove_if(is_needless);
 }
 
 bool ConnectionManager::is_needless(const Outgoing& call) {
   const JobConnections::Peer& peer = call.job->peer(call.peer);
-  return peer.is_dismissed || (call.stripe == 0 ? peer.is_connected : peer.connections != call.connections);
+  return peer.refusal || (call.stripe == 0 ? peer.is_connected : peer.connections != call.connections);
 }
 
 bool ConnectionManager::is_calling(const JobConnections& job, Rank peer) const {
@@ -190,7 +200,10 @@ void ConnectionManager::accept_calls(const Fd& listener) {
 std::optional<std::string> ConnectionManager::key_for(std::string_view identity) const {
   const auto found = std::ranges::find_if(
       jobs_, [&](const JobConnections* job) { return is_call_to(identity, job->credentials_); });
-  return found == jobs_.end() ? std::nullopt : std::optional((*found)->credentials_.key);
+  if (found != jobs_.end()) return (*found)->credentials_.key;
+  const auto retired =
+      std::ranges::find_if(retired_, [&](const Credentials& own) { return is_call_to(identity, own); });
+  return retired == retired_.end() ? std::nullopt : std::optional(retired->key);
 }
 
 bool ConnectionManager::keep_reserve() {
@@ -205,11 +218,13 @@ bool ConnectionManager::advance(Incoming& call) {
   const Rank peer = greeting->from;
   const auto found = std::ranges::find_if(jobs_, [&](const JobConnections* job) {
     return opens(greeting->kind) && call.handshake.is_for(job->credentials_) && peer >= 0 &&
-           std::cmp_less(peer, job->peers_.size()) &&
-           (greeting->kind == GreetingKind::query || !job->peers_[peer].is_dismissed);
+           std::cmp_less(peer, job->peers_.size());
   });
   if (found == jobs_.end()) {
-    call.handshake.refuse(nullptr, GreetingKind::unknown);
+    const auto retired =
+        std::ranges::find_if(retired_, [&](const Credentials& own) { return call.handshake.is_for(own); });
+    retired != retired_.end() ? call.handshake.refuse(&*retired, GreetingKind::dismissed)
+                              : call.handshake.refuse(nullptr, GreetingKind::unknown);
     return true;
   }
   greeting->kind == GreetingKind::call ? accept(**found, call.handshake, *greeting)
@@ -219,6 +234,7 @@ bool ConnectionManager::advance(Incoming& call) {
 
 void ConnectionManager::accept(JobConnections& job, Handshake& handshake, const Greeting& greeting) {
   const Rank peer = greeting.from;
+  if (const auto refusal = job.peer(peer).refusal) return handshake.refuse(&job.credentials_, *refusal);
   // When two ranks call each other, the lower one's call wins. A caller that has counted the present
   // connection has seen it break.
   const std::uint32_t connections = job.peer(peer).connections;
@@ -283,6 +299,8 @@ bool ConnectionManager::advance(Outgoing& call) {
   // The socket must stay open: a stopped peer would accept later, and take a closed one for a death. But the
   // address may also have led to another program, so the rest are tried meanwhile.
   call.due = Clock::time_point::max();
+  // A stopped peer's host still answers. If the network has failed instead, a new call must be made.
+  fail_on_silence(handshake.socket(), call.is_kept_alive = true);
   if (call.attempt + 1 < addresses.size() && call.stripe == 0) {
     Outgoing& spare = outgoing_.emplace_back(Outgoing{.job = &job,
                                                       .peer = call.peer,
@@ -297,9 +315,14 @@ bool ConnectionManager::advance(Outgoing& call) {
 
 bool ConnectionManager::take_answer(Outgoing& call, const Greeting& answer) {
   JobConnections& job = *call.job;
-  if (!is_one_of(answer.kind, GreetingKind::stream, GreetingKind::again, GreetingKind::full) ||
+  if (!is_one_of(answer.kind, GreetingKind::stream, GreetingKind::again, GreetingKind::full,
+                 GreetingKind::dismissed) ||
       !call.handshake->is_for(job.credentials_) || answer.from != call.peer)
     return try_next(call, other_process, true);
+  if (answer.kind == GreetingKind::dismissed) {
+    job.deliver({call.peer, Connection::Outcome::dismissed, "it has gone on without this rank"});
+    return true;
+  }
   if (answer.kind == GreetingKind::again) {
     // The peer may count a connection that broke before its answer came.
     JobConnections::Peer& known = job.peer(call.peer);
@@ -309,6 +332,7 @@ bool ConnectionManager::take_answer(Outgoing& call, const Greeting& answer) {
   call.exhausted |= answer.kind == GreetingKind::full;
   if (answer.kind == GreetingKind::full)
     return try_next(call, "it cannot accept a connection: " + system_message(EMFILE), false);
+  if (call.is_kept_alive) fail_on_silence(call.handshake->socket(), false);
   connected(job,
             {.peer = call.peer,
              .socket = call.handshake->conclude(),
@@ -358,7 +382,7 @@ bool ConnectionManager::try_again(Outgoing& call) {
 /// The connection's number is still that of the greeting.
 void ConnectionManager::connected(JobConnections& job, Connection connection,
                                   std::span<const std::string> address) {
-  if (connection.stripe == 0) job.peer(connection.peer) = {true, false, ++connection.number, address};
+  if (connection.stripe == 0) job.peer(connection.peer) = {true, {}, ++connection.number, address};
   job.deliver(std::move(connection));
 }
 

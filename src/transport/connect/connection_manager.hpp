@@ -5,6 +5,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <list>
 #include <map>
 #include <mutex>
@@ -21,6 +22,7 @@ struct Connection {
   enum class Outcome : std::uint8_t {
     connected,
     failed,       ///< The peer was reached, and calling again would not help.
+    dismissed,    ///< It goes on without this rank.
     exhausted,    ///< One of the two has no descriptor left.
     unreachable,  ///< Nothing is known of the peer.
     refused,      ///< Every address has said that the peer is not there.
@@ -72,7 +74,7 @@ class JobConnections {
 
   struct Peer {
     bool is_connected = false;
-    bool is_dismissed = false;
+    std::optional<GreetingKind> refusal{};  ///< What its calls are answered with from now on.
     std::uint32_t connections = 0;  ///< Both ranks count alike, which tells a new call from a late one.
     std::span<const std::string> proven{};  ///< The address of the latest, if that is known.
   };
@@ -112,10 +114,13 @@ class ConnectionManager {
   void call(JobConnections& job, Rank peer, std::uint32_t connections = 0);
   /// For a further socket of the connection with that number. Nothing tells if it fails.
   void call_for_stripe(JobConnections& job, Rank peer, std::uint32_t number, std::uint32_t stripe);
-  /// From now on the peer finds nobody here.
+  /// From now on the peer is told that this rank goes on without it.
   void dismiss(JobConnections& job, Rank peer);
-  /// The same for all peers that have had no connection.
-  void dismiss_unconnected(JobConnections& job);
+  /// Removes a job all of whose peers have been dismissed. They are still told so, since one that was cut off
+  /// would take silence about its job for a death, and might go on alone.
+  void retire(JobConnections& job);
+  /// From now on, the peers that have had no connection find nobody here.
+  void refuse_unconnected(JobConnections& job);
   /// Of the call to that peer, if one is being made.
   Reachability reachability(const JobConnections& job, Rank peer);
 
@@ -136,8 +141,9 @@ class ConnectionManager {
     Clock::time_point due{};  ///< When to try (again), or to turn to the next address.
     bool absent = true;       ///< In this round, every address has said that the peer is not there.
     bool exhausted = false;   ///< An attempt has failed for want of descriptors.
-    bool delayed = false;     ///< An address has not answered.
-    bool spare = false;       ///< It goes through the remaining addresses once, while another call waits.
+    bool is_kept_alive = false;
+    bool delayed = false;  ///< An address has not answered.
+    bool spare = false;    ///< It goes through the remaining addresses once, while another call waits.
     std::string attempts;
   };
   struct Incoming {
@@ -173,6 +179,7 @@ class ConnectionManager {
   Fd reserve_;  ///< Given up when descriptors run out, so that a caller can be told.
   Clock::time_point accept_from_{};
   std::vector<JobConnections*> jobs_;
+  std::deque<Credentials> retired_;  ///< Oldest first.
   std::list<Outgoing> outgoing_;
   std::list<Incoming> incoming_;
 };

@@ -29,14 +29,15 @@ struct Credentials {
 };
 
 enum class GreetingKind : std::uint32_t {
-  call,     ///< The caller wants a link.
-  segment,  ///< It asks for the host's shared memory. The answer that carries that is of this kind too.
-  stream,   ///< Accepted; frames go over the socket.
-  again,    ///< The callee is calling too, and its call wins; or it cannot pass descriptors just now.
-  unknown,  ///< No such rank of such a job is here.
-  full,     ///< The callee has no descriptor left for the link.
-  query,    ///< The greeting of an asker, such as `tutti doctor`, who asks about the rank `from`.
-  heap,     ///< It carries the caller's heap of shared buffers, and gets no answer.
+  call,       ///< The caller wants a link.
+  segment,    ///< It asks for the host's shared memory. The answer that carries that is of this kind too.
+  stream,     ///< Accepted; frames go over the socket.
+  again,      ///< The callee is calling too, and its call wins; or it cannot pass descriptors just now.
+  unknown,    ///< No such rank of such a job is here.
+  full,       ///< The callee has no descriptor left for the link.
+  query,      ///< The greeting of an asker, such as `tutti doctor`, who asks about the rank `from`.
+  heap,       ///< It carries the caller's heap of shared buffers, and gets no answer.
+  dismissed,  ///< The callee goes on without the caller.
 };
 
 struct Greeting {

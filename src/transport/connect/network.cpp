@@ -80,7 +80,7 @@ void Network::remove_peer(Rank peer) {
 }
 
 void Network::remove_job(Job& job) {
-  connections_.remove(job.connections);
+  connections_.retire(job.connections);
   epoll_ctl(events_.get(), EPOLL_CTL_DEL, job.connections.descriptor(), nullptr);
   if (job.shm) epoll_ctl(events_.get(), EPOLL_CTL_DEL, job.shm->segment().descriptor(), nullptr);
   std::erase_if(jobs_, [&](const std::unique_ptr<Job>& other) { return other.get() == &job; });
@@ -115,7 +115,7 @@ void Network::use(Job& job, std::unique_ptr<ShmTransport> shm) {
 
 void Network::refuse_new_links() {
   for (const std::unique_ptr<Job>& job : jobs_) {
-    connections_.dismiss_unconnected(job->connections);
+    connections_.refuse_unconnected(job->connections);
     if (job->shm) job->shm->segment().refuse_callers();
   }
 }

@@ -91,8 +91,16 @@ class Network final : public FabricLinks {
   /// Whether the peer's host has said that the peer is gone. A firewall can send resets and refusals in a
   /// host's name, so where no orderly close came first, dials must have been refused for as long as `proof`.
   [[nodiscard]] bool has_died(Rank peer, Duration proof) const;
-  /// Once for each connection that has been made after a break or a failed dial.
-  Break take_repair(Rank peer) { return std::exchange(state(peer).repaired, Break::none); }
+  [[nodiscard]] bool is_dismissed_by(Rank peer) const {
+    return state(peer).outcome == Connection::Outcome::dismissed;
+  }
+  /// Once all that has come over a peer's old connection has been taken in: goes on over a new one, if there
+  /// is one. It also tells of a first connection that has followed a failed dial.
+  Break repair(Rank peer) {
+    if (state(peer).replacement) [[unlikely]]
+      resume(peer);
+    return std::exchange(state(peer).repaired, Break::none);
+  }
 
   [[nodiscard]] Reachability reachability(Rank peer) const;
   /// The longest of any connection when it was made.
@@ -149,6 +157,7 @@ class Network final : public FabricLinks {
     std::optional<Clock::time_point> broken_at{};
     Clock::time_point next_check{};
     std::size_t sockets_dialled = 1;
+    std::unique_ptr<Connection> replacement{};
     // Of the latest dial, if that has failed.
     std::string fault{};
     Connection::Outcome outcome = Connection::Outcome::connected;
@@ -163,6 +172,8 @@ class Network final : public FabricLinks {
   bool adopt_callers(Job& job);
   bool adopt_connections(Job& job);
   void adopt(Rank peer, Connection& connection);
+  void resume(Rank peer);
+  void note_connection(Rank peer, Break repaired);
   void adopt_stripe(Rank peer, Connection& connection);
   void note_failed_dial(Rank peer, Connection& connection);
   void check_working(Rank peer, StreamLink& link, Clock::time_point now);

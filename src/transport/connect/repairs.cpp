@@ -25,18 +25,26 @@ void Network::dial(Rank peer) {
 }
 
 void Network::adopt(Rank peer, Connection& connection) {
-  PeerState& known = state(peer);
-  Break repaired = has_failed_dial(peer) ? Break::fault : Break::none;
   if (link(peer) == nullptr) {
     add_link(peer, std::make_unique<StreamLink>(std::move(connection.socket), pool_, connection.number,
-                                                most_unacknowledged(known.job->peers.size())));
-  } else if (StreamLink* tcp = as_tcp(link(peer)); tcp != nullptr && tcp->fault() != malformed_fault) {
-    repaired = tcp->fault() == tampered_fault ? Break::tampering : Break::fault;
-    forget(peer);
-    tcp->resume(std::move(connection.socket), connection.number);
-  } else {
-    return;
+                                                most_unacknowledged(state(peer).job->peers.size())));
+    note_connection(peer, has_failed_dial(peer) ? Break::fault : Break::none);
+  } else if (as_tcp(link(peer)) != nullptr && fault(peer) != malformed_fault) {
+    // The old one may hold the last words of a peer that is leaving, and that will not send them again.
+    state(peer).replacement = std::make_unique<Connection>(std::move(connection));
   }
+}
+
+void Network::resume(Rank peer) {
+  const std::unique_ptr<Connection> connection = std::move(state(peer).replacement);
+  const Break repaired = fault(peer) == tampered_fault ? Break::tampering : Break::fault;
+  forget(peer);
+  as_tcp(link(peer))->resume(std::move(connection->socket), connection->number);
+  note_connection(peer, repaired);
+}
+
+void Network::note_connection(Rank peer, Break repaired) {
+  PeerState& known = state(peer);
   known = {
       .job = known.job,
       .rank = known.rank,
@@ -126,7 +134,8 @@ void Network::probe(Rank peer) {
   const PeerState& lost = state(peer);
   if (lost.on_fabric) return fabric_->probe(peer);
   if (fault(peer).empty()) return connect(peer);
-  if (lost.broken_at && lost.outcome != Connection::Outcome::failed) dial(peer);
+  if (lost.broken_at && !is_one_of(lost.outcome, Connection::Outcome::failed, Connection::Outcome::dismissed))
+    dial(peer);
 }
 
 bool Network::has_died(Rank peer, Duration proof) const {
@@ -134,7 +143,7 @@ bool Network::has_died(Rank peer, Duration proof) const {
   if (lost.on_fabric) return fabric_->has_died(peer, proof);
   const bool has_closed = fault(peer) == closed_fault;
   if (link(peer) != nullptr && as_tcp(link(peer)) == nullptr) return has_closed;
-  return is_refused(peer) &&
+  return is_refused(peer) && !lost.replacement &&
          (has_closed || lost.outcome == Connection::Outcome::gone || lost.refused_for >= proof);
 }
 

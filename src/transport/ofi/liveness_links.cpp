@@ -26,7 +26,7 @@ std::vector<LivenessLinks::Break> LivenessLinks::take_breaks() {
   std::vector<Break> breaks;
   network_.gather_news();
   for (const Rank peer : network_.known()) {
-    if (network_.take_repair(peer) != Network::Break::none) broken_[peer] = false;
+    if (network_.repair(peer) != Network::Break::none) broken_[peer] = false;
     if (broken_[peer]) continue;
     Link* state = network_.link(peer);
     if (state != nullptr) state->flush();

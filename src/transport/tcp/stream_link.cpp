@@ -45,6 +45,7 @@ void StreamLink::resume(TlsSocket socket, std::uint32_t number) {
 void StreamLink::begin_connection() {
   meter_.restart(socket_, received_, log_.sent());
   known_to_move_ = 0;
+  sent_before_ = std::max(sent_before_, log_.sent());
   // Nothing can have been lost before the first.
   if (number_ == 1 || is_local_) return;
   position_bytes_due_ = sizeof peers_position_;
@@ -173,8 +174,9 @@ bool StreamLink::delivered() {
 }
 
 bool StreamLink::owes_data() {
-  // Stripes are not confirmed in order.
-  const std::uint64_t end = socket_.outgoing_in_use() > 1 ? log_.end() : data_end_;
+  // What no socket has taken yet is of a send that is not over. And stripes are not confirmed in order.
+  const std::uint64_t taken = std::max(log_.sent(), sent_before_);
+  const std::uint64_t end = socket_.outgoing_in_use() > 1 ? taken : std::min(data_end_, taken);
   return !is_local_ && !is_acknowledged(data_end_) && confirmed() < end;
 }
 
@@ -187,6 +189,8 @@ bool StreamLink::is_stalled() {
 void StreamLink::discard_input() {
   if (is_local_) return;
   discards_ = true;
+  // Sending again would read buffers that may be gone.
+  if (position_bytes_due_ > 0 || log_.sent() < sent_before_) set_fault(reset_fault);
   socket_.for_each([&](const TlsSocket& socket) {
     const ssize_t got = recv(socket.fd().get(), nullptr, GiB, MSG_TRUNC);
     if (got == 0) set_fault(closed_fault);

@@ -106,6 +106,7 @@ class StreamLink final : public Link {
   Ticket last_ticket_ = 0;
   std::uint64_t data_end_ = 0;       ///< Of the last frame with the program's data.
   std::uint64_t known_to_move_ = 0;  ///< Up to here, all was found to have reached the peer's host.
+  std::uint64_t sent_before_ = 0;    ///< The most on any earlier connection.
   std::uint64_t peers_position_ = 0;
   std::size_t position_bytes_due_ = 0;  ///< Of that, on a new connection.
 
