@@ -2,8 +2,9 @@
 
 scripts/testnet --hosts 4 --rate 10gbit -- python recovery.py
 
-Each host forks its workers. They sum without pause, and reconfigure when a call fails. A further process on
-the first host holds the store, kills a worker once a newcomer waits, and then posts the new list of members.
+Each host forks its workers. A further process on the first host holds the store, kills a worker once a newcomer
+waits, and then posts the new list of members. The kill comes between two calls. That is Gloo's best case: in the
+midst of a call only the neighbours of the dead rank notice, and the others wait out their timeout.
 """
 
 import argparse
@@ -24,7 +25,7 @@ parser.add_argument("--rounds", type=int, default=8, help="kills in each of two 
 arguments = parser.parse_args()
 
 HOST, HOSTS = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-TIMEOUT = timedelta(seconds=60)
+TIMEOUT = timedelta(seconds=30)
 TURNS = ("gloo", "tutti", "tutti", "gloo")
 fork = multiprocessing.get_context("fork")
 
@@ -37,7 +38,8 @@ def open_store(is_master: bool = False) -> dist.Store:
 def work(backend: str, name: str, first_epoch: int) -> None:
     store = open_store()
     size = arguments.ranks
-    options = {"rank": 0, "world_size": size, "timeout": TIMEOUT, "enable_reconfigure": True}
+    # Gloo tells processes apart by the ranks that they start with.
+    options = {"rank": int(name), "world_size": 10_000, "timeout": TIMEOUT, "enable_reconfigure": True}
     dist.init_process_group(backend, store=dist.PrefixStore("group", store), **options)
     store.set(f"waiting/{name}", f"{os.getpid()} {dist._get_reconfigure_handle()}")
     for epoch in itertools.count(first_epoch):
@@ -45,16 +47,13 @@ def work(backend: str, name: str, first_epoch: int) -> None:
         # A handle of Gloo's changes with each reconfigure.
         records = store.multi_get([f"waiting/{member}" for member in names])
         dist._reconfigure(epoch, [record.decode().partition(" ")[2] for record in records]).wait()
-        try:
-            for call in itertools.count():
-                tensor = torch.ones(1000)
-                dist.all_reduce(tensor)
-                if call == 0:
-                    ended = time.monotonic()
-                    store.set(f"waiting/{name}", f"{os.getpid()} {dist._get_reconfigure_handle()}")
-                    store.set(f"ended/{epoch}/{name}", str(ended) if tensor.eq(size).all() else "wrong")
-        except RuntimeError:
-            continue
+        tensor = torch.ones(1000)
+        dist.all_reduce(tensor)
+        ended = time.monotonic()
+        # The others may still be at work on these cores.
+        time.sleep(0.1)
+        store.set(f"waiting/{name}", f"{os.getpid()} {dist._get_reconfigure_handle()}")
+        store.set(f"ended/{epoch}/{name}", str(ended) if tensor.eq(size).all() else "wrong")
 
 
 def coordinate() -> None:
@@ -63,7 +62,7 @@ def coordinate() -> None:
     orders = [itertools.count() for _ in range(HOSTS)]
 
     def start_worker(backend: str, rank: int, epoch: int) -> str:
-        host, name = rank * HOSTS // arguments.ranks, f"worker{next(numbers)}"
+        host, name = rank * HOSTS // arguments.ranks, str(next(numbers))
         store.set(f"order/{host}/{next(orders[host])}", f"{backend} {name} {epoch}")
         store.wait([f"waiting/{name}"])
         return name

@@ -74,6 +74,36 @@ TEST(Leaving, ExitDeliversCompletedSendsAfterAFailure) {
   leave_after_a_failure(Ending::exit_with_a_receive);
 }
 
+TEST(Leaving, AnExitInTheMidstOfALargeCallOwesNothing) {
+  if (sanitized) GTEST_SKIP() << "a sanitizer would take what the rank holds at exit for leaks";
+  const Shared<std::atomic<pid_t>> receiver;
+  const Counter exits;
+  const auto member = [&](Member& me) {
+    std::vector<int> data(16 << 20);
+    if (me.rank == 1) *receiver = getpid();
+    MUST(tutti_barrier(me.comm));
+    const Call broadcast{.operation = TUTTI_BROADCAST, .buffers = {data.data(), data.data(), data.size()}};
+    if (me.rank == 1) {
+      EXPECT_ERROR(broadcast.run(me.comm), TUTTI_ERROR_PEER, "rank 0", "died or exited");
+      return;
+    }
+    kill(*receiver, SIGSTOP);
+    const OwnedRequest open = broadcast.start(me.comm);
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    exits.add();
+    std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+  };
+  const std::string warnings = warnings_of([&] {
+    spawn(Ranks::processes, 2, [&](int process) {
+      if (process == 0) return run({2, Link::tcp, Ranks::processes, "slice_size=16M"}, member);
+      exits.await(1);
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      kill(*receiver, SIGCONT);
+    });
+  });
+  EXPECT_EQ(warnings, "");
+}
+
 TEST(Leaving, AMessageThatIsNeverReceivedIsReported) {
   enum class Order { sender_first, receiver_first, race };
   for (const Link link : {Link::shm, Link::tcp}) {

@@ -190,13 +190,14 @@ def test_the_switch_serves_libraries_that_construct_gloo_themselves(tmp_path):
         for group in groups:
             tensor = torch.ones(2)
             group.allreduce([tensor]).wait()
-            print(group._get_backend(torch.device("cpu")).name(), group.rank() == rank, tensor.tolist())
+            assert (group.rank(), tensor.tolist()) == (rank, [2, 2])
+            sys.stdout.write(f"served by {group._get_backend(torch.device('cpu')).name()}\\n")
         """,
     )
     output = run(
         "tutti", "run", "-n", 2, "python", program, tmp_path / "store", env={"TUTTI_REPLACE_GLOO": "1"}
     )
-    assert output.count("tutti True [2.0, 2.0]") == 6
+    assert output.count("served by tutti") == 6
 
 
 @pytest.mark.parametrize("method", ["ddp", pytest.param("diloco", marks=full_only)])
