@@ -17,6 +17,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
+/// About what it takes to fetch a key from a store over TCP.
+constexpr Duration time_per_rank = 100us;
+constexpr Duration shortest_pause = 20us;
+constexpr Duration longest_pause = 50ms;
+
 class StoreExchange final : public Exchange {
  public:
   StoreExchange(Store store, Place place, const Deadline& deadline)
@@ -56,8 +61,8 @@ class StoreExchange final : public Exchange {
   }
 
   /// Polls until `done()`; false if the deadline passes first.
-  static bool poll(const Deadline& deadline, auto&& done) {
-    for (Duration pause = 20us; !done(); pause = std::min<Duration>(pause * 3 / 2, 50ms)) {
+  static bool poll(const Deadline& deadline, Duration pause, auto&& done) {
+    for (; !done(); pause = std::min<Duration>(pause * 3 / 2, longest_pause)) {
       if (deadline.passed()) return false;
       deadline.sleep({}, pause);
     }
@@ -65,9 +70,13 @@ class StoreExchange final : public Exchange {
   }
 
   std::string await(const std::string& key) {
+    // Rank 0 asks the store about the other ranks before it answers. To ask meanwhile only slows it down.
+    const Duration pause = std::clamp((place().size - 2) * time_per_rank, shortest_pause, longest_pause);
+    if (pause > shortest_pause) deadline_.sleep({}, pause);
     std::optional<std::string> value;
     // Rank 0 knows who is missing, so its answer is awaited for a little longer.
-    poll(deadline_.extended(round_ == 0 ? 0s : 2s), [&] { return (value = store_.get(key)).has_value(); });
+    poll(deadline_.extended(round_ == 0 ? 0s : 2s), pause,
+         [&] { return (value = store_.get(key)).has_value(); });
     if (!value) fail(Status::timeout, "rank 0 did not answer within {}", duration_text(deadline_.timeout()));
     return std::move(*value);
   }
@@ -91,11 +100,22 @@ class StoreExchange final : public Exchange {
       if (text) texts[static_cast<std::size_t>(rank)] = std::move(*text);
       return text.has_value();
     };
-    const auto all_arrived = [&] { return std::erase_if(missing, arrived), missing.empty(); };
-    if (!poll(deadline_.within(start_up_warning), all_arrived) && !deadline_.passed()) {
+    const auto all_arrived = [&] {
+      // The first round answers tokens. In a later one, it is enough to ask for one rank at a time.
+      if (round_ == 1)
+        std::erase_if(missing, arrived);
+      else
+        missing.erase(missing.begin(), std::ranges::find_if_not(missing, arrived));
+      return missing.empty();
+    };
+    const auto is_complete_within = [&](const Deadline& deadline) {
+      if (!poll(deadline, shortest_pause, all_arrived)) std::erase_if(missing, arrived);
+      return missing.empty();
+    };
+    if (!is_complete_within(deadline_.within(start_up_warning)) && !deadline_.passed()) {
       log(LogLevel::warn, "still waiting for {} to join", ranks_text(missing));
     }
-    if (!poll(deadline_, all_arrived)) {
+    if (!is_complete_within(deadline_)) {
       const std::string message =
           fmt::format("{} did not join within {}", ranks_text(missing), duration_text(deadline_.timeout()));
       store_.set(result_key, pack({message}));

@@ -62,6 +62,9 @@ std::string domains_text(const Cards& cards, const Layout& hosts, Rank self) {
     if (hosts.host_of(rank) == hosts.host_of(self)) neighbours.push_back(rank);
   }
   if (!needs_domains(hosts) || neighbours.size() == 1 || neighbours.front() != self) return "";
+  // Nothing sets unbound ranks apart, and hwloc takes milliseconds to load.
+  const auto is_bound_alike = [&](Rank rank) { return cpus_in(cards[rank]) == cpus_in(cards[self]); };
+  if (std::ranges::all_of(neighbours, is_bound_alike)) return "";
   const Hardware hardware = load_hardware();
   std::string text;
   for (const Rank rank : neighbours) {
