@@ -49,7 +49,7 @@ const Binding& InternalCollectives::sign(Signature cause, std::uint64_t what) {
   return binding_;
 }
 
-const Binding& InternalCollectives::agree(std::span<std::uint64_t> words, Signature cause) {
+const Binding& InternalCollectives::agree(std::span<std::uint64_t> words, Signature cause, const Model* model) {
   static const Settings& standard = *new Settings;
   auto* data = reinterpret_cast<std::byte*>(words.data());
   call_.shape = {.operation = Operation::allreduce,
@@ -61,9 +61,16 @@ const Binding& InternalCollectives::agree(std::span<std::uint64_t> words, Signat
   call_.pieces = {{data, data, 0, words.size()}};
   call_.longest_share = words.size();
   const Problem problem = planner_.problem_of(call_.shape, standard);
-  binding_ = planner_.bind(call_.shape, problem,
-                           tune(*look_up(problem, order_for(problem, standard)).algorithm, problem, standard),
-                           nullptr, standard);
+  // By sites, the words cross the long links once or twice, and not at every step.
+  const bool has_sites = model != nullptr && model->topology().site_latency > 0;
+  Choice choice = tune(has_sites ? *find_algorithm(Pattern::allreduce, "topo")
+                                 : *look_up(problem, order_for(problem, standard)).algorithm,
+                       problem, standard);
+  if (has_sites) {
+    choice.arrangement = Arrangement::racks;
+    choice.parameters.scale_out = "recursive_doubling";
+  }
+  binding_ = planner_.bind(call_.shape, problem, choice, has_sites ? model->rank_map(choice.arrangement) : nullptr, standard);
   return sign(cause, words.size());
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dispatch/planner.hpp"
+#include "select/model.hpp"
 #include "tuning/survey.hpp"
 
 namespace tutti::core {
@@ -11,8 +12,8 @@ class InternalCollectives {
  public:
   explicit InternalCollectives(Planner& planner) : planner_(planner) {}
 
-  /// Replaces each word with the largest that any rank has there.
-  const Binding& agree(std::span<std::uint64_t> words, Signature cause);
+  /// Replaces each word with the largest that any rank has there. `model` is null until there is one.
+  const Binding& agree(std::span<std::uint64_t> words, Signature cause, const Model* model);
   const Binding& probe(const Probe& probe, Signature cause);
 
   /// The ranks that probe: the first of each host, or on one host all.

@@ -141,9 +141,9 @@ const Binding* TuningDriver::internal_call_before(SizeClass& size_class, const S
 
 const Binding& TuningDriver::begin(Task task, Signature cause) {
   if (task == Task::probe) return internal_calls_.probe(*survey_->next(), cause);
-  if (task != Task::tuning_round) return internal_calls_.agree(words_, cause);
+  if (task != Task::tuning_round) return internal_calls_.agree(words_, cause, tuner_.model());
   if (is_oldest_ && std::exchange(has_update_, false)) update_ = records_.store.update_for(record_).text();
-  return internal_calls_.agree(measurements_.open(now(), update_.size()), cause);
+  return internal_calls_.agree(measurements_.open(now(), update_.size()), cause, tuner_.model());
 }
 
 const Binding& TuningDriver::timed(const Binding& binding, SizeClass& size_class, Tuner::Turn turn,

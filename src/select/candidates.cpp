@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/message_sizes.hpp"
 #include "base/text.hpp"
 #include "select/sums.hpp"
 #include "select/table.hpp"
@@ -68,15 +69,24 @@ std::vector<Choice> variants_of(const Choice& plain, const Layout& layout) {
 }
 
 /// Ever smaller slices, with more of them in flight.
-std::vector<Choice> slicings_of(const Choice& choice, const Problem& problem, const Settings& settings) {
+std::vector<Choice> slicings_of(const Choice& choice, const Problem& problem, const Settings& settings,
+ const Model& model) {
   std::vector<Choice> choices{choice};
   if (settings.slice_size != 0 || settings.slice_count > 1) return choices;
   const std::uint64_t share =
       problem.bytes / (has_blocks(choice.algorithm->pattern) ? problem.where.layout.ranks() : 1);
   const bool in_memory = problem.where.shared_memory;
-  const std::uint64_t smallest = in_memory ? 16 * KiB : smallest_slice;
-  for (std::uint64_t bytes = std::bit_ceil(std::min(choice.slice_bytes, share)) / 4;
-       bytes >= smallest && choices.size() < 5; bytes /= 4) {
+  const NetworkTopology& topology = model.topology();
+  const bool has_sites = topology.site_latency > 0;
+  // With smaller slices too little would be in flight, and any pause of one connection would stop the others.
+  const std::uint64_t covering =
+      has_sites && choice.algorithm->is(nested) && !has_blocks(choice.algorithm->pattern)
+          ? round_trips_to_cover(choice, topology) * topology.bandwidth_delay() / most_slices_in_flight
+          : 0;
+  const std::uint64_t whole = std::bit_ceil(std::min(choice.slice_bytes, share));
+  const std::uint64_t smallest = std::max({in_memory ? 16 * KiB : smallest_slice, whole / 256, covering});
+  const std::uint64_t step = has_sites ? 2 : 4;
+  for (std::uint64_t bytes = whole / step; bytes >= smallest; bytes /= step) {
     Choice& finer = choices.emplace_back(choices.back());
     finer.slice_bytes = bytes;
     if (!in_memory) finer.slices_in_flight = std::min(2 * finer.slices_in_flight, most_listed_in_flight);
@@ -186,7 +196,7 @@ std::vector<Candidate> list_candidates(const Problem& problem, const Settings& s
       for (Choice& variant : variants_of(plain, model.layout(arrangement))) {
         if (!is_eligible(variant, problem, settings, model)) continue;
         set_slices(problem, settings, model.layout(arrangement), variant);
-        SlicedSchedule schedule = predict(slicings_of(variant, problem, settings), problem, model);
+        SlicedSchedule schedule = predict(slicings_of(variant, problem, settings, model), problem, model);
         const auto alike = std::find_if(
             schedules.begin() + std::ptrdiff_t(first), schedules.end(), [&](const SlicedSchedule& other) {
               const Choice& theirs = other.slicings.front().choice;

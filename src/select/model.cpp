@@ -158,11 +158,19 @@ void Model::Estimator::count_link_load(const FlowSpec& spec) {
   link_load_.off_rack = off_rack[off_rack.size() / 2];
 }
 
+int round_trips_to_cover(const Choice& choice, const NetworkTopology& topology) {
+  // Twice what a nested sum needs. With more, new slices queue ahead of the later steps of old ones.
+  const auto sites = static_cast<int>(topology.uplinks.size());
+  return choice.algorithm != nullptr && choice.algorithm->is(nested)
+             ? std::clamp(2 * (sites - 1), 2, most_round_trips)
+             : most_round_trips;
+}
+
 double Model::Estimator::on(const NetworkTopology& topology, const Choice& choice) const {
   Choice sliced = choice;
   if (topology.site_latency > 0) {
     sliced.slices_in_flight =
-        slices_to_cover(topology.bandwidth_delay(), static_cast<std::uint64_t>(shares_) * choice.slice_bytes,
+        slices_to_cover(round_trips_to_cover(choice, topology), topology.bandwidth_delay(), static_cast<std::uint64_t>(shares_) * choice.slice_bytes,
                         choice.slices_in_flight);
   }
   const Load load{share_bytes_, static_cast<double>(sliced.slice_bytes), sliced.slices_in_flight, 1};

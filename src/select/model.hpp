@@ -62,4 +62,7 @@ class Model {
   std::array<std::shared_ptr<const RankMap>, arrangement_names.size()> rank_maps_;
 };
 
+/// Between sites: for how many round trips the slices in flight must last.
+int round_trips_to_cover(const Choice& choice, const NetworkTopology& topology);
+
 }  // namespace tutti::core
