@@ -56,5 +56,7 @@ least = 2 * (ranks - 1) / ranks * tensor.nbytes * 8 / (arguments.megabits * 1e6)
 for name in groups:
     times = [one[name] for one in rounds]
     seconds = statistics.median(times)
-    say(f"{name}: {seconds:.2f} s ({min(times):.2f} to {max(times):.2f}), {least / seconds:.0%} of the links' rate")
+    say(
+        f"{name}: {seconds:.2f} s ({min(times):.2f} to {max(times):.2f}), {least / seconds:.0%} of the links' rate"
+    )
 dist.destroy_process_group()

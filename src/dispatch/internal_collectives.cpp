@@ -49,7 +49,8 @@ const Binding& InternalCollectives::sign(Signature cause, std::uint64_t what) {
   return binding_;
 }
 
-const Binding& InternalCollectives::agree(std::span<std::uint64_t> words, Signature cause, const Model* model) {
+const Binding& InternalCollectives::agree(std::span<std::uint64_t> words, Signature cause,
+                                          const Model* model) {
   static const Settings& standard = *new Settings;
   auto* data = reinterpret_cast<std::byte*>(words.data());
   call_.shape = {.operation = Operation::allreduce,
@@ -70,7 +71,8 @@ const Binding& InternalCollectives::agree(std::span<std::uint64_t> words, Signat
     choice.arrangement = Arrangement::racks;
     choice.parameters.scale_out = "recursive_doubling";
   }
-  binding_ = planner_.bind(call_.shape, problem, choice, has_sites ? model->rank_map(choice.arrangement) : nullptr, standard);
+  binding_ = planner_.bind(call_.shape, problem, choice,
+                           has_sites ? model->rank_map(choice.arrangement) : nullptr, standard);
   return sign(cause, words.size());
 }
 

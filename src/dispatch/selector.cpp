@@ -239,8 +239,8 @@ Binding Selector::bind_choice(const Memo& memo, Choice choice) {
   // The engine would find this out only by and by, and with small slices never.
   if (model != nullptr && model->topology().site_latency > 0) {
     binding.round_trips = round_trips_to_cover(choice, model->topology());
-    binding.slices_in_flight =
-        slices_to_cover(binding.round_trips, model->topology().bandwidth_delay(), binding.slice_bytes, binding.slices_in_flight);
+    binding.slices_in_flight = slices_to_cover(binding.round_trips, model->topology().bandwidth_delay(),
+                                               binding.slice_bytes, binding.slices_in_flight);
   }
   return binding;
 }

@@ -50,6 +50,13 @@ Duration least_round_trip(const Fd& socket) {
   return std::chrono::microseconds(time == UINT32_MAX ? 0 : time);
 }
 
+bool is_limited_by_losses(const Fd& socket) {
+  const auto info = tcp_info_of<tcp_info>(socket);
+  return info.tcpi_total_retrans > 0 && info.tcpi_snd_cwnd >= info.tcpi_snd_ssthresh &&
+         8 * info.tcpi_unacked >= 7 * info.tcpi_snd_cwnd &&
+         8 * std::chrono::microseconds(info.tcpi_rtt) < 9 * least_round_trip(socket);
+}
+
 std::size_t bytes_unconfirmed(const Fd& socket) {
   int bytes = 0;
   ioctl(socket.get(), SIOCOUTQ, &bytes);

@@ -70,7 +70,7 @@ std::vector<Choice> variants_of(const Choice& plain, const Layout& layout) {
 
 /// Ever smaller slices, with more of them in flight.
 std::vector<Choice> slicings_of(const Choice& choice, const Problem& problem, const Settings& settings,
- const Model& model) {
+                                const Model& model) {
   std::vector<Choice> choices{choice};
   if (settings.slice_size != 0 || settings.slice_count > 1) return choices;
   const std::uint64_t share =

@@ -170,8 +170,8 @@ double Model::Estimator::on(const NetworkTopology& topology, const Choice& choic
   Choice sliced = choice;
   if (topology.site_latency > 0) {
     sliced.slices_in_flight =
-        slices_to_cover(round_trips_to_cover(choice, topology), topology.bandwidth_delay(), static_cast<std::uint64_t>(shares_) * choice.slice_bytes,
-                        choice.slices_in_flight);
+        slices_to_cover(round_trips_to_cover(choice, topology), topology.bandwidth_delay(),
+                        static_cast<std::uint64_t>(shares_) * choice.slice_bytes, choice.slices_in_flight);
   }
   const Load load{share_bytes_, static_cast<double>(sliced.slice_bytes), sliced.slices_in_flight, 1};
   double seconds = traffics_.empty() ? from_link_load(topology, sliced) : 0;

@@ -73,7 +73,8 @@ class Collectives final : public PendingCollectives {
   void end();
   /// More than the binding says if the links are long.
   [[nodiscard]] int slices_in_flight(const Binding& binding) const {
-    return slices_to_cover(binding.round_trips, members_.bandwidth_delay(), binding.slice_bytes, binding.slices_in_flight);
+    return slices_to_cover(binding.round_trips, members_.bandwidth_delay(), binding.slice_bytes,
+                           binding.slices_in_flight);
   }
   /// On a device, none until the stream's earlier work is done.
   int slices_in_flight(Request& request);

@@ -79,7 +79,7 @@ struct Binding {
   /// Of all shares of a slice. Zero if no more slices may be in flight, however long the links are.
   std::uint64_t slice_bytes = 0;
   int round_trips = most_round_trips;  ///< Of a long link, which the slices in flight must cover.
-  int slices_on_device = 1;  ///< In flight, where this rank's buffers are on a device.
+  int slices_on_device = 1;            ///< In flight, where this rank's buffers are on a device.
   /// Inputs are prepared and results finished, as kernels.hpp describes.
   bool staged = false;
   bool copied = false;           ///< All data passes through scratch, as it does if it is staged.

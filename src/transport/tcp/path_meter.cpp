@@ -5,6 +5,12 @@
 #include "net/tcp_state.hpp"
 
 namespace tutti::core {
+namespace {
+
+/// Each takes a share of a congested link, so more would be unfair to others.
+constexpr std::size_t most_sockets_for_losses = 8;
+
+}  // namespace
 
 void PathMeter::restart(const StripedSocket& socket, std::uint64_t received, std::uint64_t confirmed) {
   round_trip_ = least_round_trip(socket.first().fd());
@@ -27,7 +33,11 @@ void PathMeter::measure(const StripedSocket& socket, std::uint64_t received, std
   // would not help, since most hosts allow even less for that.
   send_buffer_ = send_buffer_size(socket.first().fd());
   const std::size_t sockets = socket.outgoing_in_use();
-  if (send_buffer_ == before.send_buffer_ && 2 * sent >= sockets * send_buffer_)
+  const bool is_buffer_full = send_buffer_ == before.send_buffer_ && 2 * sent >= sockets * send_buffer_;
+  // After a loss, a window takes hundreds of round trips to grow again. Several windows add up.
+  lossy_trips_ =
+      sockets < most_sockets_for_losses && is_limited_by_losses(socket.first().fd()) ? lossy_trips_ + 1 : 0;
+  if (is_buffer_full || lossy_trips_ >= 3)
     sockets_wanted_ = std::clamp(2 * sockets, sockets_wanted_, StripedSocket::most_sockets);
 }
 

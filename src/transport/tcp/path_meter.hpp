@@ -28,6 +28,7 @@ class PathMeter {
   std::uint64_t confirmed_ = 0;
   std::size_t send_buffer_ = 0;
   std::uint64_t bandwidth_delay_ = 0;
+  int lossy_trips_ = 0;  ///< In a row.
   std::size_t sockets_wanted_ = 1;
 };
 
