@@ -112,7 +112,7 @@ def recovery(context: Context) -> list[str]:
 
 def long_links(context: Context) -> list[str]:
     """a large allreduce between two sites"""
-    words = ["--mebibytes", "0.1", "--rounds", "1", "--warm-up", "1"] if context.quick else []
+    words = ["--mebibytes", "0.1", "--rounds", "1", "--warm-up", "1", "--pause", "0.1"] if context.quick else []
     rows = []
     for round_trip in (20,) if context.quick else (50, 150):
         network = ["--hosts", "2" if context.quick else "6", "--layout", "sites", "--rate", "400mbit"]
