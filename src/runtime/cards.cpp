@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "base/text.hpp"
-#include "runtime/nested_job.hpp"
+#include "runtime/communicator.hpp"
 #include "topology/cores.hpp"
 
 namespace tutti::core {
@@ -55,6 +55,16 @@ Record introduce(const Exchange& exchange, const Config& config, ConnectionManag
   return own;
 }
 
+bool have_same_job_settings(const Settings& a, const Settings& b) {
+  for (std::size_t i = 0; i < all_settings().size(); ++i) {
+    const Setting& setting = all_settings()[i];
+    if (setting.scope == Scope::job && setting.name != "join_timeout" &&
+        a.entries()[i].text != b.entries()[i].text)
+      return false;
+  }
+  return true;
+}
+
 struct Differences {
   std::string text;
   std::vector<std::string_view> call_settings;  ///< Those that differ and are not fixed on joining.
@@ -84,6 +94,21 @@ Differences compare(const Cards& cards) {
 }
 
 }  // namespace
+
+std::string earlier_job_of(const Config& config) {
+  const Communicator* outer = config.within.get();
+  if (outer == nullptr || outer->is_inherited() || config.fault || config.user_transport ||
+      config.progress.callback != nullptr || config.candidate.run != nullptr ||
+      !have_same_job_settings(config.settings, outer->settings()))
+    return {};
+  Record fields{outer->job().id, std::to_string(outer->state().members()[outer->rank()].job_rank)};
+  const auto lock = outer->engine().lock();
+  const std::vector<Rank>& peers = outer->job().peers->numbers;
+  for (Rank rank = 0; rank < std::ssize(peers); ++rank) {
+    if (outer->engine().peers().is_gone(peers[rank])) fields.push_back(std::to_string(rank));
+  }
+  return pack(fields);
+}
 
 bool any_has(const Cards& cards, card::Field field) {
   return std::ranges::any_of(cards, [&](const Record& own) { return !own[field].empty(); });

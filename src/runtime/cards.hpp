@@ -25,7 +25,7 @@ enum Field : std::uint8_t {
   tuning_file,
   warnings,  ///< A hash of those about other libraries' settings.
   inherits_transport,
-  earlier_job,  ///< See nested_job.hpp.
+  earlier_job,  ///< See `earlier_job_of`.
   context_id,   ///< For the first communicator, if that may open on the earlier job's engine.
   age,          ///< How many jobs before this one the process has been joined within, one after another.
   user_transport,
@@ -35,6 +35,10 @@ enum Field : std::uint8_t {
 
 /// By rank.
 using Cards = std::vector<Record>;
+
+/// For its card: which job this rank could keep the links of, and which of that job's ranks it has lost.
+/// Empty if it needs links of its own.
+std::string earlier_job_of(const Config& config);
 
 bool any_has(const Cards& cards, card::Field field);
 

@@ -12,36 +12,11 @@ namespace nesting {
 enum Field : std::uint8_t { earlier_job, settings, context_id, fields };
 }  // namespace nesting
 
-bool have_same_job_settings(const Settings& a, const Settings& b) {
-  for (std::size_t i = 0; i < all_settings().size(); ++i) {
-    const Setting& setting = all_settings()[i];
-    if (setting.scope == Scope::job && setting.name != "join_timeout" &&
-        a.entries()[i].text != b.entries()[i].text)
-      return false;
-  }
-  return true;
-}
-
 Rank rank_in(const std::string& text) {
   return static_cast<Rank>(std::min<std::uint64_t>(parse_number(text).value_or(max_ranks), max_ranks));
 }
 
 }  // namespace
-
-std::string earlier_job_of(const Config& config) {
-  const Communicator* outer = config.within.get();
-  if (outer == nullptr || outer->is_inherited() || config.fault || config.user_transport ||
-      config.progress.callback != nullptr || config.candidate.run != nullptr ||
-      !have_same_job_settings(config.settings, outer->settings()))
-    return {};
-  Record fields{outer->job().id, std::to_string(outer->state().members()[outer->rank()].job_rank)};
-  const auto lock = outer->engine().lock();
-  const std::vector<Rank>& peers = outer->job().peers->numbers;
-  for (Rank rank = 0; rank < std::ssize(peers); ++rank) {
-    if (outer->engine().peers().is_gone(peers[rank])) fields.push_back(std::to_string(rank));
-  }
-  return pack(fields);
-}
 
 std::vector<EarlierPlace> earlier_places(const Record& texts) {
   std::vector<EarlierPlace> places;

@@ -7,10 +7,6 @@
 
 namespace tutti::core {
 
-/// For its card: which job this rank could keep the links of, and which of that job's ranks it has lost.
-/// Empty if it needs links of its own.
-std::string earlier_job_of(const Config& config);
-
 /// Where a rank keeps links from.
 struct EarlierPlace {
   std::string job;  ///< Empty if it keeps none.

@@ -62,7 +62,8 @@ std::size_t Slice::list_pieces(const Plan::Step& send, std::size_t skip) {
 Sent Slice::send_rest(int index, Link& link, const Header& header) {
   const Plan::Step& step = plan_->steps[index];
   if (has_strided_operand(step)) return send_packed(index, link, header);
-  const auto pieces = std::span(pieces_).first(list_pieces(step, states_[index].moved));
+  const std::size_t count = list_pieces(step, states_[index].moved);
+  const auto pieces = std::span(pieces_).first(count);
   Peers& peers = members_->peers();
   StreamLink* stream = as_stream(&link);
   // Values with no address of their own could be written unnoticed.
