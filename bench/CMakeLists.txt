@@ -3,6 +3,9 @@ find_package(benchmark REQUIRED)
 add_executable(bench_kernels kernels.cpp)
 target_link_libraries(bench_kernels PRIVATE tutti_kernels benchmark::benchmark)
 
+add_executable(bench_codecs codecs.cpp)
+target_link_libraries(bench_codecs PRIVATE tutti_codec)
+
 add_executable(bench_device device.cpp)
 target_link_libraries(bench_device PRIVATE tutti tutti_memory)
 

@@ -21,6 +21,15 @@ tutti_layer(kernels tutti_base hwy::hwy)
 set_target_properties(tutti_kernels PROPERTIES UNITY_BUILD OFF)
 # Otherwise g++ leaves out vzeroupper round calls within a file, and the SSE code that follows pays 100 ns.
 target_compile_options(tutti_kernels PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-ipa-ra>)
+# Only xxHash's header is used, so a link to the system's can serve any compiler.
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/xxhash)
+file(CREATE_LINK ${XXHASH_INCLUDE_DIR}/xxhash.h ${PROJECT_BINARY_DIR}/xxhash/xxhash.h SYMBOLIC)
+tutti_layer(codec tutti_base hwy::hwy)
+set_target_properties(tutti_codec PROPERTIES UNITY_BUILD OFF)
+target_include_directories(tutti_codec SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/xxhash)
+# Numbers must round alike on all processors.
+target_compile_options(tutti_codec PRIVATE -ffp-contract=off $<$<CXX_COMPILER_ID:GNU>:-fno-ipa-ra>)
 # hwloc installs no CMake package.
 find_path(HWLOC_INCLUDE_DIR hwloc.h REQUIRED)
 find_library(HWLOC_LIBRARY hwloc REQUIRED)
@@ -58,7 +67,7 @@ target_compile_options(tutti_tuning PRIVATE -ffp-contract=off)
 # Nothing in these is timed, and the JSON library is slow to optimise.
 target_compile_options(tutti_interop PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 target_compile_options(tutti_report PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
-tutti_layer(engine tutti_schedule tutti_transport tutti_kernels)
+tutti_layer(engine tutti_schedule tutti_transport tutti_kernels tutti_codec)
 
 # These three compile as one unit, so that the way of a small call inlines.
 file(GLOB api_sources CONFIGURE_DEPENDS api/*.cpp runtime/*.cpp dispatch/*.cpp)

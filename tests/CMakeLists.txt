@@ -30,8 +30,8 @@ set_tests_properties(units PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
 
 # Tests that start jobs through the public interface.
 tutti_test(jobs
-  SOURCES bootstrap/environment.cpp dispatch/candidates.cpp dispatch/sums.cpp dispatch/tuning.cpp
-          engine/backlog.cpp engine/callbacks.cpp engine/failures.cpp engine/leaving.cpp engine/lending.cpp
+  SOURCES bootstrap/environment.cpp dispatch/candidates.cpp dispatch/deltas.cpp dispatch/sums.cpp dispatch/tuning.cpp
+          engine/backlog.cpp engine/callbacks.cpp engine/coding.cpp engine/failures.cpp engine/leaving.cpp engine/lending.cpp
           engine/mismatches.cpp engine/mpi_semantics.cpp engine/overlap.cpp engine/resources.cpp engine/shrinking.cpp
           engine/small_calls.cpp engine/stalls.cpp engine/timeouts.cpp report/reports.cpp runtime/adapters.cpp runtime/extensions.cpp
           runtime/growing.cpp runtime/hosts.cpp runtime/joining.cpp runtime/nested_jobs.cpp transport/ofi.cpp
@@ -70,6 +70,7 @@ add_subdirectory(soak)
 # These share no memory between threads, so the thread sanitizer would only slow them.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
   add_subdirectory(algorithms)
+  add_subdirectory(codec)
   add_subdirectory(fuzz)
   add_subdirectory(kernels)
   add_subdirectory(schedule)

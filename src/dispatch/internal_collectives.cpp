@@ -7,6 +7,11 @@
 namespace tutti::core {
 namespace {
 
+const Settings& standard_settings() {
+  static const Settings& standard = *new Settings;
+  return standard;
+}
+
 /// Connections are made, and all ends are ready, before anything is timed.
 void write_probe(Schedule& s, const Group& ends, const Probe& probe, Rank target, Rank source) {
   if (target >= 0) s.signal(target);
@@ -51,7 +56,7 @@ const Binding& InternalCollectives::sign(Signature cause, std::uint64_t what) {
 
 const Binding& InternalCollectives::agree(std::span<std::uint64_t> words, Signature cause,
                                           const Model* model) {
-  static const Settings& standard = *new Settings;
+  const Settings& standard = standard_settings();
   auto* data = reinterpret_cast<std::byte*>(words.data());
   call_.shape = {.operation = Operation::allreduce,
                  .type = Type::uint64,
@@ -60,6 +65,7 @@ const Binding& InternalCollectives::agree(std::span<std::uint64_t> words, Signat
                  .element_size = sizeof words[0],
                  .count = words.size()};
   call_.pieces = {{data, data, 0, words.size()}};
+  call_.buffers = 1;
   call_.longest_share = words.size();
   const Problem problem = planner_.problem_of(call_.shape, standard);
   // By sites, the words cross the long links once or twice, and not at every step.
@@ -73,7 +79,26 @@ const Binding& InternalCollectives::agree(std::span<std::uint64_t> words, Signat
   }
   binding_ = planner_.bind(call_.shape, problem, choice,
                            has_sites ? model->rank_map(choice.arrangement) : nullptr, standard);
+  binding_.compress = Switch::off;
   return sign(cause, words.size());
+}
+
+const Binding& InternalCollectives::broadcast(std::vector<Piece> pieces, Rank root, Switch compress, Signature cause) {
+  const Settings& standard = standard_settings();
+  std::uint64_t bytes = 0;
+  for (Piece& piece : pieces) piece.start = std::exchange(bytes, bytes + piece.count);
+  call_.shape = {.operation = Operation::broadcast,
+                 .in_place = true,
+                 .fused = pieces.size() > 1,
+                 .root = static_cast<std::uint16_t>(root),
+                 .count = bytes};
+  call_.buffers = pieces.size();
+  call_.pieces = std::move(pieces);
+  call_.longest_share = bytes;
+  const Problem problem = planner_.problem_of(call_.shape, standard);
+  binding_ = planner_.bind(call_.shape, problem, choose(problem, standard, {}), nullptr, standard);
+  binding_.compress = compress;
+  return sign(cause, ~bytes);
 }
 
 const Binding& InternalCollectives::probe(const Probe& probe, Signature cause) {

@@ -75,9 +75,13 @@ Binding Planner::bind(const Shape& shape, const Problem& problem, const Choice& 
                         std::move(rank_map), choice.algorithm->is(nested) ? nesting_of(problem) : Nesting()};
     binding.plan = plan_for(spec);
     if (rank_ == 0 && !settings.graph_folder.empty()) write_graph(spec, settings.graph_folder);
-    binding.staged = needs_stages(shape, problem.where.layout, spec);
+    binding.compress = settings.compress;
+    binding.quantizes = quantizes(problem, settings);
+    // Only sums of fp32 are quantized as they are.
+    binding.staged = needs_stages(shape, problem.where.layout, spec) ||
+                     (binding.quantizes && (shape.type != Type::float32 || shape.op != Operator::sum));
     bind_data(shape, problem, choice, settings, binding);
-    rest = hash_text(choice.algorithm->name, rest);
+    rest = hash_text(choice.algorithm->name, binding.quantizes ? ~rest : rest);
   }
   for (const std::uint64_t number :
        {binding.slice_elements, std::uint64_t{binding.element_size}, std::uint64_t{shape.element_size},

@@ -34,7 +34,7 @@ Selector::Selector(Dispatcher& dispatcher, Settings settings, bool internal)
       dispatcher_(dispatcher),
       internal_(internal),
       watched_(dispatcher.tuning.watches() && !internal),
-      sees_each_call_(watched_ || this->settings().log_calls),
+      sees_each_call_(watched_ || this->settings().log_calls || this->settings().delta),
       settings_hash_(this->settings().agreed_hash()) {
   check_rules(this->settings(), dispatcher.candidate_name);
 }
@@ -176,6 +176,12 @@ void Selector::find_size_class(Memo& memo) {
     if (has_private_counts(shape.operation)) find_size_class(*memo);
     const Signature cause = Signature::of(shape.operation, shape.type, shape.op, shape.root, shape.count,
                                           hash_number(settings_hash_, shape.counts_hash));
+    if (settings().delta && !internal_ && dispatcher_.delta.serves(shape)) {
+      if (const Binding* step = dispatcher_.delta.next(call, settings(), cause, dispatcher_.tuning.tuner().model())) {
+        announce("delta", "forced by delta=on");
+        return *step;
+      }
+    }
     const bool may_wait = !memo->problem.adds_no_waits || needs_everyone(shape);
     if (const Binding* internal_call =
             dispatcher_.tuning.internal_call_before(*memo->size_class, settings(), cause, may_wait))
@@ -184,6 +190,7 @@ void Selector::find_size_class(Memo& memo) {
     // The tuner has moved on, so this cannot be a refusal that leaves the communicator as it was.
     throw std::runtime_error(error.what());
   }
+  dispatcher_.delta.reset();
   return bind_turn(call, *memo);
 }
 
@@ -236,6 +243,11 @@ Binding Selector::bind_choice(const Memo& memo, Choice choice) {
   Problem problem = memo.problem;
   problem.racks = memo.size_class->problem.racks;
   Binding binding = dispatcher_.planner.bind(memo.shape, problem, choice, std::move(rank_map), settings());
+  if (model != nullptr && problem.where.layout.hosts() > 1) {
+    const NetworkTopology& topology = model->topology();
+    binding.surveyed_rate = topology.network.bandwidth;
+    for (const double uplink : topology.uplinks) binding.surveyed_rate = std::min(binding.surveyed_rate, uplink);
+  }
   // The engine would find this out only by and by, and with small slices never.
   if (model != nullptr && model->topology().site_latency > 0) {
     binding.round_trips = round_trips_to_cover(choice, model->topology());

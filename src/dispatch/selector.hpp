@@ -5,6 +5,7 @@
 
 #include <atomic>
 
+#include "dispatch/delta_broadcast.hpp"
 #include "dispatch/tuning_driver.hpp"
 
 namespace tutti::core {
@@ -14,11 +15,13 @@ struct Dispatcher {
   Dispatcher(const JobView& job, const Membership& membership, std::string name, const tutti_candidate& given)
       : planner(job.info.layout.of(membership.job_ranks), membership.rank, job.info),
         tuning(planner, job, membership, given.competes != 0 && given.takes_sums_between_hosts != 0),
+        delta(planner, tuning.record()),
         candidate_name(std::move(name)),
         candidate(given) {}
 
   Planner planner;
   TuningDriver tuning;
+  DeltaBroadcast delta;
   const std::string candidate_name;
   const tutti_candidate candidate;
   Binding trial;
@@ -36,7 +39,7 @@ class Selector final : public Binder {
   const Binding* bind_early(const Call& call) override;
   void check_rule(const Shape& shape) override;
   void restart_clock() override { dispatcher_.tuning.restart_clock(); }
-  void finish() override { dispatcher_.tuning.finish(); }
+  void finish() override { dispatcher_.delta.is_running() ? dispatcher_.delta.finish() : dispatcher_.tuning.finish(); }
 
  private:
   /// What is known of a shape. Ranks forget at different times, so it may save work but never decide.

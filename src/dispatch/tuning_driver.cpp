@@ -45,6 +45,7 @@ std::vector<LinkGroup> links_to(const std::vector<Rank>& job_ranks, Rank self, c
     });
     LinkGroup& alike = group != groups.end() ? *group : groups.emplace_back(kind);
     alike.ranks.push_back(rank);
+    alike.bytes_saved += link->bytes_saved();
     if (stream == nullptr) continue;
     alike.repairs += stream->repairs();
     alike.most_connections = std::max(alike.most_connections, stream->socket().outgoing_in_use());

@@ -23,6 +23,7 @@ class TuningDriver {
   TuningDriver(const TuningDriver&) = delete;
   TuningDriver& operator=(const TuningDriver&) = delete;
 
+  CommunicatorRecord& record() { return record_; }
   /// Enters the communicator in the job's records. Its `settings` must last until `close`.
   void open(const Settings& settings);
   void close();

@@ -50,6 +50,12 @@ Duration least_round_trip(const Fd& socket) {
   return std::chrono::microseconds(time == UINT32_MAX ? 0 : time);
 }
 
+double delivery_rate(const Fd& socket) {
+  // tcpi_delivery_rate, likewise.
+  constexpr std::size_t word = 20;
+  return static_cast<double>(tcp_info_of<std::array<std::uint64_t, word + 1>>(socket)[word]);
+}
+
 bool is_limited_by_losses(const Fd& socket) {
   const auto info = tcp_info_of<tcp_info>(socket);
   return info.tcpi_total_retrans > 0 && info.tcpi_snd_cwnd >= info.tcpi_snd_ssthresh &&

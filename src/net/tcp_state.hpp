@@ -22,6 +22,9 @@ void fail_on_silence(const Fd& socket, bool is_on);
 /// The least of the last minutes, which leaves out the time in queues. Zero if it is unknown.
 Duration least_round_trip(const Fd& socket);
 
+/// In bytes a second, as the latest acknowledgements show it. Zero if it is unknown.
+double delivery_rate(const Fd& socket);
+
 /// Whether losses keep the congestion window below what the path carries: the window is full and past slow
 /// start, yet the round trip shows no queue.
 bool is_limited_by_losses(const Fd& socket);

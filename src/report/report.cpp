@@ -97,6 +97,7 @@ Json links_of(const CommunicatorRecord& record) {
                      {"transport", group.transport},
                      {"encryption", group.is_encrypted ? Json("TLS 1.3") : Json()},
                      {"repairs", group.repairs},
+                     {"bytes_saved", group.bytes_saved},
                      {"most_connections", group.most_connections}});
   }
   return links;
@@ -104,6 +105,19 @@ Json links_of(const CommunicatorRecord& record) {
 
 std::string counted(std::uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string megabytes_text(double bytes) { return fmt::format("{:.1f} MB", bytes / 1e6); }
+
+Json delta_of(const CommunicatorRecord& record) {
+  const auto& [calls, bytes, sent, kept] = record.delta;
+  return calls == 0 ? Json() : Json{{"calls", calls}, {"bytes", bytes}, {"bytes_saved", bytes - std::min(sent, bytes)}, {"bytes_kept", kept}};
+}
+
+std::string delta_text(const Json& delta) {
+  if (delta.is_null()) return {};
+  return fmt::format("  delta: {} of {} in all, {} saved; this rank keeps {}\n", counted(delta["calls"], "broadcast"),
+                     megabytes_text(delta["bytes"]), megabytes_text(delta["bytes_saved"]), megabytes_text(delta["bytes_kept"]));
 }
 
 std::string links_text(const Json& links) {
@@ -120,6 +134,7 @@ std::string links_text(const Json& links) {
     }
     if (const std::uint64_t most = group["most_connections"]; most > 1)
       text += fmt::format(", over up to {} connections each", most);
+    if (group["bytes_saved"] != 0) text += fmt::format(", {} saved by coding", megabytes_text(group["bytes_saved"]));
     if (group["repairs"] != 0) text += ", " + counted(group["repairs"], "repair");
   }
   return text + "\n";
@@ -273,6 +288,7 @@ CommunicatorReport report_of(const CommunicatorRecord& record) {
             {"hosts", record.where.layout.hosts()},
             {"transport", record.transport},
             {"links", links_of(record)},
+            {"delta", delta_of(record)},
             {"network", network},
             {"sum_order", sum_order_of(record)},
             {"meetings", record.tuning_rounds},
@@ -296,7 +312,7 @@ std::string report_text(const Json& job, std::span<const CommunicatorReport> com
       text += fmt::format("; {} to compare times took {}, after {} of waiting for late ranks",
                           counted(entry["meetings"], "tuning round"), time_text(entry["meeting_seconds"]),
                           time_text(entry["meeting_wait_seconds"]));
-    text += "\n" + links_text(entry["links"]);
+    text += "\n" + links_text(entry["links"]) + delta_text(entry["delta"]);
     if (!entry["network"].is_null()) text += network_text(entry["network"], entry["hosts"] == 1);
     if (entry["ranks"] != 1 && has_reductions) text += sum_order_text(entry["sum_order"]);
     if (entry["collectives"].empty()) text += "  no collectives\n";

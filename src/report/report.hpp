@@ -14,6 +14,7 @@ struct LinkGroup {
   bool is_encrypted = false;
   std::vector<Rank> ranks{};
   std::uint64_t repairs = 0;         ///< Of connections that had broken or stalled.
+  std::uint64_t bytes_saved = 0;  ///< By coding what this rank has sent them.
   std::size_t most_connections = 1;  ///< Over which this rank sends to one of them.
 };
 
@@ -22,6 +23,13 @@ struct CommunicatorRecord : TunedCommunicator {
   const Settings* settings = nullptr;
   bool leaves_sums = false;  ///< Those between hosts, to the program's candidate.
   std::function<std::vector<LinkGroup>()> links{};
+  /// The broadcasts under delta=on.
+  struct {
+    std::uint64_t calls = 0;
+    std::uint64_t bytes = 0;
+    std::uint64_t sent = 0;
+    std::uint64_t kept = 0;  ///< By this rank, as a root.
+  } delta{};
 
   // What tuning has cost this rank.
   std::uint64_t tuning_rounds = 0;

@@ -191,10 +191,31 @@ std::string scale_out_reason(const Choice& choice, const Problem& problem, const
                      settings.as_given(scale_out_setting(problem.operation)));
 }
 
+/// Only direct sums between hosts round a number at most twice. `rule` is the call's, if it has one.
+Verdict quantized_verdict(const Problem& problem, const Settings& settings, const Rule* rule, std::string_view ruling) {
+  const auto is_named = [](const Rule* one) { return one != nullptr && one->algorithm != automatic; };
+  const std::string rival = is_named(rule)                                 ? std::string(ruling)
+                            : is_named(scale_out_rule(problem, settings)) ? scale_out_setting(problem.operation)
+                            : settings.deterministic                       ? "deterministic"
+                            : reach_of(settings) == 0                      ? ""
+                            : settings.reach != 0                          ? "reach"
+                                                                           : "forwarding";
+  if (!rival.empty()) {
+    fail(Status::setting, "{} has an algorithm of its own, so this {} cannot also follow {}", settings.as_given("quantize"),
+         name_of(problem.operation), settings.as_given(rival));
+  }
+  const Pattern pattern = pattern_of(problem.operation);
+  Choice choice = tune(*find_algorithm(pattern, "topo"), problem, settings);
+  choice.parameters.scale_out = find_algorithm(pattern, "fixed_order")->name;
+  choice.arrangement = Arrangement::given;
+  return {choice, "forced by " + settings.as_given("quantize")};
+}
+
 Verdict judge(const Problem& problem, const Settings& settings, std::string_view candidate) {
   const Operation ruling = ruling_operation(problem.operation, settings);
   const std::vector<Rule>& rules = settings.rules.at(index_of(ruling));
   const Rule* rule = rule_for(rules, problem);
+  if (quantizes(problem, settings)) return quantized_verdict(problem, settings, rule, name_of(ruling));
   if (rules.empty()) return own_verdict(problem, settings);
   const std::string given = settings.as_given(name_of(ruling));
   if (rule != nullptr && rule->algorithm == candidate) return {{.forced = true}, "forced by " + given};
@@ -250,6 +271,14 @@ void check_rules(const Settings& settings, std::string_view candidate) {
     check(settings.rules.at(index), name_of(operation), candidate);
     check(settings.scale_out_rules.at(index), scale_out_setting(operation), {});
   }
+}
+
+bool quantizes(const Problem& problem, const Settings& settings) {
+  // Smaller calls wait for the latency, and often hold losses and norms.
+  constexpr std::uint64_t most_exact_bytes = 64 * KiB;
+  return settings.quantize == Quantization::int8 && problem.where.layout.hosts() > 1 && problem.bytes > most_exact_bytes &&
+         is_one_of(pattern_of(problem.operation), Pattern::allreduce, Pattern::reduce, Pattern::reduce_scatter) &&
+         (problem.type == Type::float32 || is_float16(problem.type)) && is_one_of(problem.op, Operator::sum, Operator::mean, Operator::scaled_sum);
 }
 
 bool admits_one_shot(const Problem& problem, const Settings& settings) {
@@ -340,7 +369,7 @@ Choice tune(const Algorithm& algorithm, const Problem& problem, const Settings& 
 
 bool has_rule(Operation operation, const Settings& settings) {
   return !settings.rules.at(index_of(ruling_operation(operation, settings))).empty() ||
-         reach_of(settings) > 0;
+         reach_of(settings) > 0 || settings.quantize != Quantization::off;
 }
 
 Choice choose(const Problem& problem, const Settings& settings, std::string_view candidate) {

@@ -42,4 +42,7 @@ std::string explain(const Problem& problem, const Settings& settings, std::strin
 /// The rules for the call that stronger ones have replaced, as they were given.
 std::vector<std::string> overruled(const Problem& problem, const Settings& settings);
 
+/// Whether the call's numbers travel between hosts as int8.
+bool quantizes(const Problem& problem, const Settings& settings);
+
 }  // namespace tutti::core

@@ -25,6 +25,8 @@ inline constexpr auto tuner_names =
 enum class Arrangement : std::uint8_t { automatic, given, fitted, racks };
 inline constexpr auto arrangement_names =
     std::to_array<std::string_view>({"auto", "given", "fitted", "racks"});
+enum class Quantization : std::uint8_t { off, int8 };
+inline constexpr auto quantization_names = std::to_array<std::string_view>({"off", "int8"});
 enum class TuningMode : std::uint8_t { start, save, freeze };
 enum class Reporters : std::uint8_t { none, first, all };
 
@@ -114,6 +116,10 @@ struct Values {
   Switch board{};
   bool deterministic = false;
   Switch reorder{};
+  Switch compress{};
+  Quantization quantize{};
+  bool delta = false;
+  std::uint64_t delta_memory = 0;
   Switch forwarding{};
   int reach = 0;
   std::string graph_folder;

@@ -108,6 +108,18 @@ auto slice_bytes(std::uint64_t Values::*field) {
   };
 }
 
+Spelling read_delta(Values& values, std::string_view value) {
+  if (!two_way(&Values::delta)(values, value)) return std::nullopt;
+  return values.delta ? "on" : "off";
+}
+
+Spelling read_delta_memory(Values& values, std::string_view value) {
+  const auto parsed = parse_size(value);
+  if (!parsed) return std::nullopt;
+  values.delta_memory = *parsed;
+  return size_text(*parsed);
+}
+
 Spelling read_one_shot_limit(Values& values, std::string_view value) {
   values.one_shot_limit = parse_size(value);
   if (values.one_shot_limit) return size_text(*values.one_shot_limit);
@@ -342,6 +354,19 @@ std::vector<Setting> make_table() {
        "Whether the tuner may try any order of summing floats, so that their last bits can change from call "
        "to call. auto is on only under tuner=star and star_pruned.",
        three_way(&Values::reorder)},
+      {"compress", "auto, on or off", "auto", call, local,
+       "Lossless coding of what this rank sends over a network. auto codes where that saves time, but never on "
+       "encrypted links or from device buffers. on codes whatever shrinks.",
+       three_way(&Values::compress)},
+      {"quantize", "off or int8", "off", call, agreed,
+       "Lossy: sums and means of over 64 KiB of fp32, bf16 or fp16 travel between hosts as 8-bit numbers.",
+       one_of(&Values::quantize, quantization_names)},
+      {"delta", "off or on", "off", call, agreed,
+       "A broadcast between hosts sends only what differs from the contents that the receivers already hold.",
+       read_delta},
+      {"delta_memory", "a size such as 16G", "4G", call, local,
+       "The most that a root keeps of what it has broadcast with `delta`, for each communicator.",
+       read_delta_memory},
       {"forwarding", "auto, true or false", "auto", call, agreed,
        "Store and forward: the ranks in between pass on a collective's messages that would go beyond "
        "`reach`. auto does so if `reach` is set.",

@@ -26,6 +26,7 @@ enum class Kind : std::uint8_t {
   ballot,  ///< "Let us go on without these ranks."
   goodbye,
   freed,  ///< "This allocation on my device is gone": the payload is its Export.
+  coded,  ///< One of the first three kinds, in fewer bytes: see CodingStage.
 };
 
 /// Other kinds are sent and seen whole, up to `whole_limit` bytes.
@@ -121,6 +122,10 @@ class Link {
   /// Whether it is a StreamLink.
   [[nodiscard]] bool is_stream() const { return is_stream_; }
 
+  /// By coding what this rank has sent.
+  [[nodiscard]] std::uint64_t bytes_saved() const { return bytes_saved_; }
+  void note_saved(std::uint64_t bytes) { bytes_saved_ += bytes; }
+
   /// Why the link is broken; empty while it works. Frames that came before may still be there.
   [[nodiscard]] const std::string& fault() const { return fault_; }
   void set_fault(std::string reason) {
@@ -138,6 +143,7 @@ class Link {
   bool shares_memory_ = false;
   bool is_stream_ = false;
   std::string fault_;
+  std::uint64_t bytes_saved_ = 0;
 };
 
 inline constexpr const char* closed_fault = "its connection closed";

@@ -66,3 +66,13 @@ def through_the_switch(name, folder):
 def test_a_benchmark_runs(arguments, lines):
     output = run(*ON_TWO, *arguments.split(), cwd=ROOT / "bench" / "torch")
     assert len(re.findall(r"(?m)^(.*ms a step|.*torch\.b?float|.*Gloo us|DDP$|FSDP2$)", output)) == lines
+
+
+def test_the_example_of_compression_learns_alike_in_each_way(tmp_path):
+    on_hosts = ("sh", "-c", 'TUTTI_HOST=host$TUTTI_RANK exec python "$@"', "sh")
+    words = ["--steps", 10, "--ways", "gloo", "tutti+int8", "--plot", tmp_path / "loss.svg"]
+    output = run("tutti", "run", "-n", 2, *on_hosts, EXAMPLES / "compressed.py", *words, limit=900)
+    exact, rounded = map(float, re.findall(r"held-out loss (\S+)", output))
+    assert exact < 4
+    assert rounded == pytest.approx(exact, rel=0.005)
+    assert "<svg" in (tmp_path / "loss.svg").read_text()

@@ -121,6 +121,11 @@ std::uint32_t Slice::size_of(const Plan::Step& step) const {
   return static_cast<std::uint32_t>(bytes);
 }
 
+std::uint64_t Slice::first_element_of(int value) const {
+  const Flow::Value& own = plan_->flow.values[value];
+  return index_ * running_->binding->slice_elements + element_at(own.begin, staging_.view(own.share).count);
+}
+
 Signature Slice::signature_of(const Plan::Step& step) const {
   const Signature& signature = running_->binding->signature;
   if (!private_counts_) [[likely]]

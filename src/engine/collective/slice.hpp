@@ -100,6 +100,8 @@ class Slice {
   /// Where ranks know only their own counts, their numbers of slices differ, and empty messages are left out.
   /// Those of the first slice show a mismatch, but make their receivers wait.
   [[nodiscard]] bool is_skipped(const Plan::Step& step) const { return skips_empty_ && size_of(step) == 0; }
+  /// The index of its first element in its share.
+  [[nodiscard]] std::uint64_t first_element_of(int value) const;
   [[nodiscard]] Signature signature_of(const Plan::Step& step) const;
 
   void run_ready();
@@ -128,6 +130,9 @@ class Slice {
   std::size_t list_pieces(const Plan::Step& send, std::size_t skip);
   /// Like Link::send, for what is left of a message.
   Sent send_rest(int index, Link& link, const Header& header);
+  /// Likewise. Nothing if the bytes are better sent as they are.
+  std::optional<Sent> send_compressed(Link& link, const Header& header, Bytes bytes);
+  Sent send_quantized(int index, Link& link, const Header& header);
   /// True once the send is over.
   bool send(int index);
   std::optional<Bytes> post_posting(const Plan::Step& step, Link& link, std::size_t size);

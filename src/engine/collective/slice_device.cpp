@@ -169,9 +169,9 @@ bool Slice::send_from_device(int index) {
   Header header = begin_send(index, member);
   do {
     const Bytes rest(outgoing.data + state.moved, header.size);
-    const std::optional<Sent> sent = outgoing.description
-                                         ? as_shared(*link).lend(header, *outgoing.description)
-                                         : link->send(header, {&rest, 1}, Lending::never);
+    std::optional<Sent> sent = outgoing.description ? as_shared(*link).lend(header, *outgoing.description)
+                                                    : send_compressed(*link, header, rest);
+    if (!sent && !outgoing.description) sent = link->send(header, {&rest, 1}, Lending::never);
     if (!sent) download(index);
     if (!sent || !sent->accepted) return false;
     moved_ = true;

@@ -7,9 +7,7 @@ Runs Slice::runs_of(int value) const {
   const Flow::Value& own = plan_->flow.values[value];
   const Place& place = places_[value];
   if (own.storage > Flow::Storage::output || place.bytes == 0) return {place.data, place.bytes};
-  const std::uint64_t first =
-      index_ * running_->binding->slice_elements + element_at(own.begin, staging_.view(own.share).count);
-  return {running_->call->pieces_of(own.share), own.storage == Flow::Storage::output, first,
+  return {running_->call->pieces_of(own.share), own.storage == Flow::Storage::output, first_element_of(value),
           running_->binding->element_size, place.bytes};
 }
 

@@ -1,4 +1,5 @@
 // The reductions of a slice.
+#include "codec/int8.hpp"
 #include "engine/collective/slice.hpp"
 #include "engine/collective/user_fold.hpp"
 
@@ -46,6 +47,12 @@ void Slice::reduce(int index) {
   Fold work{std::span(inputs_).first(step.operands.size()),
             element_at(value.end, count) - element_at(value.begin, count), result.data, nullptr,
             running_->binding->stream && value.storage == Flow::Storage::output && step.result_readers == 0};
+  if (step.leaves_host && running_->binding->quantizes) [[unlikely]] {
+    work.stream = false;
+    fold(step, work);
+    // This host must keep what the others will get.
+    return round_to_int8({result.data, result.bytes}, first_element_of(step.result) % int8_block);
+  }
   if (step.feeds >= 0 && reduce_into_message(step, work)) return;
   work.stream &= step.feeds < 0;
   fold(step, work);

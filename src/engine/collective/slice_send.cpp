@@ -62,8 +62,11 @@ std::size_t Slice::list_pieces(const Plan::Step& send, std::size_t skip) {
 Sent Slice::send_rest(int index, Link& link, const Header& header) {
   const Plan::Step& step = plan_->steps[index];
   if (has_strided_operand(step)) return send_packed(index, link, header);
+  if (step.leaves_host && running_->binding->quantizes && header.size > 0) [[unlikely]]
+    return send_quantized(index, link, header);
   const std::size_t count = list_pieces(step, states_[index].moved);
   const auto pieces = std::span(pieces_).first(count);
+  if (const auto sent = pieces.empty() ? std::nullopt : send_compressed(link, header, pieces.front())) return *sent;
   Peers& peers = members_->peers();
   StreamLink* stream = as_stream(&link);
   // Values with no address of their own could be written unnoticed.
@@ -72,6 +75,26 @@ Sent Slice::send_rest(int index, Link& link, const Header& header) {
   // The program's buffers stay as they are until the call ends, but staged copies go with their slice.
   const void* owner = staging_.uses_scratch() ? static_cast<const void*>(this) : running_;
   return peers.retained().send(*stream, header, pieces, owner);
+}
+
+std::optional<Sent> Slice::send_compressed(Link& link, const Header& header, Bytes bytes) {
+  const Binding& binding = *running_->binding;
+  if (!CodingStage::may_code(link, bytes.size(), binding.compress)) return std::nullopt;
+  CodingStage& coding = members_->peers().coding();
+  if (binding.surveyed_rate > 0) coding.set_surveyed_rate(binding.surveyed_rate);
+  const Call& call = *running_->call;
+  return coding.send(link, header, bytes,
+                     {binding.compress, call.longest_share * binding.element_size, device_ != nullptr});
+}
+
+/// Value by value, since each was rounded by itself.
+Sent Slice::send_quantized(int index, Link& link, const Header& header) {
+  std::size_t skip = states_[index].moved;
+  auto value = plan_->steps[index].operands.begin();
+  for (; skip >= places_[*value].bytes; ++value) skip -= places_[*value].bytes;
+  const auto [data, bytes] = places_[*value];
+  return members_->peers().coding().send_int8(link, header, {data + skip, bytes - skip},
+                                              first_element_of(*value) + skip / sizeof(float));
 }
 
 bool Slice::send(int index) {

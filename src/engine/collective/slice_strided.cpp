@@ -7,11 +7,9 @@ namespace tutti::core {
 Strided Slice::strided_of(int value) const {
   if (!is_strided(value)) return {places_[value].data};
   const Flow::Value& own = plan_->flow.values[value];
-  const std::uint64_t first =
-      index_ * running_->binding->slice_elements + element_at(own.begin, staging_.view(own.share).count);
   const Call& call = *running_->call;
   return (own.storage == Flow::Storage::output ? call.output_of(own.share) : call.input_of(own.share))
-      .after(first * running_->binding->element_size);
+      .after(first_element_of(value) * running_->binding->element_size);
 }
 
 bool Slice::has_strided_operand(const Plan::Step& step) const {
@@ -59,7 +57,8 @@ Sent Slice::send_packed(int index, Link& link, const Header& header) {
     pack(step, state.moved, {state.payload.writable() + state.moved, header.size});
   }
   const Bytes rest(state.payload.data + state.moved, header.size);
-  const Sent sent = link.send(header, {&rest, 1}, Lending::never);
+  const std::optional<Sent> compressed = send_compressed(link, header, rest);
+  const Sent sent = compressed ? *compressed : link.send(header, {&rest, 1}, Lending::never);
   if (sent.accepted && sent.bytes == rest.size())
     members_->peers().release(0, std::exchange(state.payload, {}));
   return sent;

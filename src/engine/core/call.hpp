@@ -90,6 +90,9 @@ struct Binding {
   Operator fold_op{};
   bool stream = false;  ///< The output is too large to stay in the caches.
   Lending lending = Lending::shared;
+  Switch compress = Switch::off;
+  bool quantizes = false;    ///< Its fp32 numbers leave the host as int8.
+  double surveyed_rate = 0;  ///< Of a host's link, in bytes a second. Zero if it is unknown.
   std::size_t least_posting_bytes = SIZE_MAX;  ///< From this size, a message for several goes over the board.
   Workers workers;
   const FlatPlan* flat = nullptr;        ///< The plan's, if the data is fit for it.

@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/mutex.hpp"
 #include "engine/core/arrival.hpp"
+#include "engine/core/coding_stage.hpp"
 #include "engine/core/copy_strategy.hpp"
 #include "engine/core/flight_recorder.hpp"
 #include "engine/core/retained_sends.hpp"
@@ -67,6 +68,7 @@ class Peers {
 
   Network& network() { return network_; }
   RetainedSends& retained() { return retained_; }
+  CodingStage& coding() { return coding_; }
   /// What a question and its answer may take beyond the usual, the making of a connection included.
   [[nodiscard]] Duration travel_time() const { return 4 * network_.longest_round_trip(); }
   FlightRecorder& recorder() { return recorder_; }
@@ -203,6 +205,7 @@ class Peers {
   Workers workers_;
   MethodTimer single_copy_;
   RetainedSends retained_;
+  CodingStage coding_;
   std::list<JobPeers> jobs_;  ///< Oldest first.
   std::vector<Rank> unused_;
   std::vector<Peer> peers_;

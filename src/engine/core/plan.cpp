@@ -38,6 +38,14 @@ Plan::Plan(Flow from, const Layout& layout, Rank self)
   const auto is_near = [&](const Step& step) {
     return step.peer < 0 || layout.host_of(step.peer) == layout.host_of(self);
   };
+  for (Step& send : steps) {
+    if (send.action != Action::send || is_near(send)) continue;
+    send.leaves_host = true;
+    for (const int operand : send.operands) {
+      const int producer = flow.values[operand].producer;
+      if (producer >= 0 && steps[producer].action == Action::reduce) steps[producer].leaves_host = true;
+    }
+  }
   if (std::ranges::all_of(steps, is_near)) flat = FlatPlan::from(flow, successors);
 }
 

@@ -30,6 +30,8 @@ struct Plan {
     /// Of that result, or of what a receive puts in the output, besides the send it feeds.
     int result_readers = 0;
 
+    bool leaves_host = false;  ///< A send to another host, or a reduction whose result is in one.
+
     int posting = -1;  ///< Sends with one number give the same bytes to several ranks of this host.
   };
 

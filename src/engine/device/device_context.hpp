@@ -77,6 +77,8 @@ class DeviceContext {
   void check(const Borrowed& borrowed) const;
   void give_back(const Borrowed& borrowed);
 
+  Peers& peers() { return peers_; }
+
   /// A GPU keeps freed memory for as long as any process maps it. So this tells peers what the program has
   /// freed, and unmaps what peers have freed or left behind.
   void review(Clock::time_point now);

@@ -67,7 +67,9 @@ void DeviceMessage::send(Rank peer, Link& link, Header header) {
     if (*chunk.copied > device_.progress()) return;
     const Bytes rest = chunk.pinned.subspan(chunk.used);
     header.size = static_cast<std::uint32_t>(rest.size());
-    const Sent sent = link.send(header, {&rest, 1}, Lending::never);
+    const std::optional<Sent> compressed = device_.peers().coding().send(
+        link, header, rest, {request_.call.binder->settings().compress, transfer.size, true});
+    const Sent sent = compressed ? *compressed : link.send(header, {&rest, 1}, Lending::never);
     if (!sent.accepted) return;
     chunk.used += sent.bytes;
     transfer.moved += sent.bytes;

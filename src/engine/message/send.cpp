@@ -4,6 +4,11 @@
 #include "engine/message/offer.hpp"
 
 namespace tutti::core {
+namespace {
+
+CodingStage::Options coding_of(const Request& send) { return {send.call.binder->settings().compress, send.transfer.size}; }
+
+}  // namespace
 
 bool Messages::advance_sends(Member& member) {
   Link* link = members_.peers().link_for_sending(member.peer);
@@ -92,14 +97,17 @@ void Messages::offer(Request& send, Link& link) {
   }
   const auto call =
       type_and_content(send.call.shape) | (eager ? charged : 0) | (needs_no_accept ? 0 : needs_accept);
-  const Sent sent = members_.peers().copier().send(
-      member.peer, link,
-      {kind_and_call(Kind::offer, call), transfer.size, member.context_id, transfer.number,
-       static_cast<std::uint32_t>(transfer.tag), static_cast<std::uint32_t>(bytes)},
-      pieces_, {Lending::never, CopyStrategy::Direction::one_way});
+  const Header header{kind_and_call(Kind::offer, call), transfer.size, member.context_id, transfer.number,
+                      static_cast<std::uint32_t>(transfer.tag), static_cast<std::uint32_t>(bytes)};
+  Peers& peers = members_.peers();
+  const std::optional<Sent> compressed =
+      pieces_.size() == 1 ? peers.coding().send(link, header, pieces_.front(), coding_of(send)) : std::nullopt;
+  const Sent sent = compressed ? *compressed
+                               : peers.copier().send(member.peer, link, header, pieces_,
+                                                     {Lending::never, CopyStrategy::Direction::one_way});
   if (!sent.accepted) return;
   if (eager) credit -= Members::cost(needs_no_accept ? transfer.size : bytes);
-  ++members_.peers().messages(member.peer).sent;
+  ++peers.messages(member.peer).sent;
   transfer.offered = true;
   transfer.accepted = needs_no_accept;
   transfer.moved = bytes;
@@ -145,15 +153,17 @@ bool Messages::send_body(Request& send, Link& link) {
     Bytes bytes = rest_of_buffer(send);
     bytes = bytes.first(std::min(bytes.size(), 16 * MiB));
     header.size = static_cast<std::uint32_t>(bytes.size());
-    StreamLink* stream = as_stream(&link);
-    const Sent sent = stream != nullptr
+    std::optional<Sent> sent = peers.coding().send(link, header, bytes, coding_of(send));
+    if (StreamLink* stream = as_stream(&link); !sent) {
+      sent = stream != nullptr
                           ? peers.retained().send(*stream, header, {&bytes, 1}, &send)
                           : peers.copier().send(member.peer, link, header, {&bytes, 1},
                                                 {transfer.lending, CopyStrategy::one_way(link, transfer.size),
                                                  peers.workers().for_call_of(transfer.size), true});
-    if (!sent.accepted) return false;
-    transfer.moved += sent.bytes;
-    if (sent.ticket != 0) transfer.ticket = sent.ticket;
+    }
+    if (!sent->accepted) return false;
+    transfer.moved += sent->bytes;
+    if (sent->ticket != 0) transfer.ticket = sent->ticket;
     ++send.progress;
   }
   return true;

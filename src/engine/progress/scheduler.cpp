@@ -107,16 +107,37 @@ bool Scheduler::poll(Rank peer) {
   Link* link = peers_.network().link(peer);
   Frame frame;
   if (link == nullptr || !link->peek(frame)) return false;
-  Arrival arrival(*link, frame);
   peers_.touch(peer);
-  if (last_addressed_ != nullptr && last_addressed_->context_id() == frame.header.context_id &&
-      frame.header.kind() < Kind::goodbye) [[likely]] {
+  if (frame.header.kind() == Kind::coded) [[unlikely]] {
+    deliver_coded(peer, *link, frame);
+    return true;
+  }
+  Arrival arrival(*link, frame);
+  deliver(peer, arrival);
+  return arrival.moved();
+}
+
+inline void Scheduler::deliver(Rank peer, Arrival& arrival) {
+  const Kind kind = arrival.header().kind();
+  if (last_addressed_ != nullptr && last_addressed_->context_id() == arrival.header().context_id &&
+      kind < Kind::goodbye) [[likely]] {
     last_addressed_->deliver(peer, arrival);
   } else {
     deliver_elsewhere(peer, arrival);
   }
-  if (frame.header.kind() == Kind::offer && arrival.moved()) ++peers_.messages(peer).arrived;
-  return arrival.moved();
+  if (kind == Kind::offer && arrival.moved()) ++peers_.messages(peer).arrived;
+}
+
+void Scheduler::deliver_coded(Rank peer, Link& link, const Frame& frame) {
+  std::optional<Unexpected> decoded =
+      link.shares_memory() ? std::nullopt : peers_.coding().decode({frame.data, frame.size}, peers_.pool());
+  link.pop();
+  // Later frames would take its place, so no call may go on.
+  if (!decoded) return fail_all({Status::peer, fmt::format("a compressed frame from {} has arrived damaged", peers_.describe(peer))});
+  const auto release = [&](Unexpected* own) { peers_.release(peer, own->payload); };
+  const std::unique_ptr<Unexpected, decltype(release)> held(&*decoded, release);
+  Arrival arrival(link, *held);
+  deliver(peer, arrival);
 }
 
 void Scheduler::deliver_elsewhere(Rank peer, Arrival& arrival) {

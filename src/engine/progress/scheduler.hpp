@@ -71,6 +71,8 @@ class Scheduler final : public FramePoller, CommunicatorState::Owner {
   void activate(CommunicatorState& comm);
   bool drain_links();
   void note_repair(Rank peer, Network::Break after);
+  void deliver(Rank peer, Arrival& arrival);
+  void deliver_coded(Rank peer, Link& link, const Frame& frame);
   void deliver_elsewhere(Rank peer, Arrival& arrival);
 
   Mutex& lock_;

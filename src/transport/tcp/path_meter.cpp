@@ -41,4 +41,14 @@ void PathMeter::measure(const StripedSocket& socket, std::uint64_t received, std
     sockets_wanted_ = std::clamp(2 * sockets, sockets_wanted_, StripedSocket::most_sockets);
 }
 
+double PathMeter::measure_rate(const StripedSocket& socket, std::uint64_t sent) {
+  if (sent >= next_rate_at_) {
+    next_rate_at_ = sent + std::min<std::uint64_t>(sent / 2, MiB);
+    const double rate = delivery_rate(socket.first().fd()) * static_cast<double>(socket.outgoing_in_use());
+    rates_ = rates_[0] == 0 ? std::array{rate, rate, rate} : std::array{rate, rates_[0], rates_[1]};
+  }
+  // The median, since a shaped link lets bursts through.
+  return std::clamp(rates_[0], std::min(rates_[1], rates_[2]), std::max(rates_[1], rates_[2]));
+}
+
 }  // namespace tutti::core

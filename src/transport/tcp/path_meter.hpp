@@ -1,4 +1,4 @@
-// Measures what a long link carries in one round trip, and how many sockets that needs.
+// Measures a link's rate. Of a long link also what it carries in one round trip, and how many sockets that needs.
 #pragma once
 
 #include "transport/tcp/striped_socket.hpp"
@@ -12,6 +12,8 @@ class PathMeter {
   /// Never true on a short link, where it reads no clock.
   [[nodiscard]] bool is_due() const { return is_long() && Clock::now() >= since_ + round_trip_; }
   void measure(const StripedSocket& socket, std::uint64_t received, std::uint64_t confirmed);
+  /// In bytes a second, or zero. It asks the kernel only now and then, as `sent` grows.
+  double measure_rate(const StripedSocket& socket, std::uint64_t sent);
 
   [[nodiscard]] Duration round_trip() const { return round_trip_; }
   /// The most bytes of one round trip so far, either way. Zero on a short link.
@@ -30,6 +32,9 @@ class PathMeter {
   std::uint64_t bandwidth_delay_ = 0;
   int lossy_trips_ = 0;  ///< In a row.
   std::size_t sockets_wanted_ = 1;
+
+  std::uint64_t next_rate_at_ = 16 * KiB;
+  std::array<double, 3> rates_{};  ///< The latest first.
 };
 
 }  // namespace tutti::core

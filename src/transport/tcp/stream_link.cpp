@@ -26,6 +26,7 @@ StreamLink::StreamLink(TlsSocket socket, Pool& pool, std::uint32_t number, std::
     : Link(whole_limit),
       socket_(std::move(socket)),
       is_local_(Address::bound_to(socket_.first().fd()).is_local()),
+      leaves_machine_(!is_local_ && !Address::bound_to(socket_.first().fd()).is_loopback()),
       most_unacknowledged_(is_local_ ? SIZE_MAX : most_unacknowledged),
       number_(number),
       log_(pool) {
@@ -109,7 +110,7 @@ Sent StreamLink::send_retaining(const Header& header, std::span<const Bytes> pie
                                 : log_.append_reference(piece);
     left -= piece.size();
   }
-  if (header.kind() <= Kind::offer) data_end_ = log_.end();
+  if (header.kind() <= Kind::offer || header.kind() == Kind::coded) data_end_ = log_.end();
   return {true, length, write_log() ? 0 : ++last_ticket_};
 }
 

@@ -56,6 +56,8 @@ class StreamLink final : public Link {
   [[nodiscard]] std::uint32_t connection_number() const { return number_; }
   [[nodiscard]] std::uint32_t repairs() const { return repairs_; }
   [[nodiscard]] const PathMeter& meter() const { return meter_; }
+  /// In bytes a second. Zero if it is not known yet, or if no wire limits it.
+  double measure_rate() { return leaves_machine_ ? meter_.measure_rate(socket_, log_.sent()) : 0; }
 
   /// Whether the network can break its connection while both ranks live.
   [[nodiscard]] bool is_tcp() const { return !is_local_; }
@@ -96,6 +98,7 @@ class StreamLink final : public Link {
 
   StripedSocket socket_;
   const bool is_local_;
+  const bool leaves_machine_;
   const std::size_t most_unacknowledged_;
   std::uint32_t number_;
   std::uint32_t repairs_ = 0;
