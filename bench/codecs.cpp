@@ -4,10 +4,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <fstream>
 #include <vector>
 
 #include "base/error.hpp"
-#include "base/file.hpp"
 #include "codec/codec.hpp"
 
 namespace {
@@ -17,7 +17,9 @@ using namespace tutti::core;
 /// In the frames that a TCP link takes. Each has just been read, as it has when a reduction has made it.
 void measure(const std::string& folder, const char* name, bool is_int8) {
   constexpr std::size_t frame = 128 * KiB;
-  const std::string file = read_file(folder + "/" + name, GiB);
+  std::ifstream stream(folder + "/" + name, std::ios::binary);
+  const std::string file(std::istreambuf_iterator<char>(stream), {});
+  if (file.size() < frame) fail(Status::argument, "{}/{} is missing or too short", folder, name);
   Coder coder;
   std::vector<std::byte> raw(frame);
   std::vector<std::byte> coded(2 * frame);

@@ -136,8 +136,9 @@ def controlled_job(start: Callable[[str], Processes]) -> Iterator[Ranks]:
 def tutti_job(network: Network, build: Path, case: Case, ranks_per_host: int = 1) -> Iterator[Ranks]:
     """A fresh job with warm connections, whose tuner has seen nothing."""
     program = str(build / "bin" / "bench_network")
-    # As on a cluster's private network, where the peers do not encrypt either.
-    variables = {"TUTTI_ENCRYPT": "off"}
+    # As on a cluster's private network, where the peers do not encrypt either. Schedules are
+    # measured by the bytes that they move, so none may be saved.
+    variables = {"TUTTI_ENCRYPT": "off", "TUTTI_COMPRESS": "off"}
     with controlled_job(
         lambda shared_file: Job(network, [program, shared_file], ranks_per_host, variables, True).ranks
     ) as ranks:

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 
 from scores import size_text
 
-from .context import BENCH, LOOPBACK, Command, Context, Variables, matches, on_test_network
+from .context import BENCH, LOOPBACK, REPOSITORY, Command, Context, Variables, matches, on_test_network
 from .page import number, table
 
 STEP = r"^(\S.*?) +([\d.]+) ms a step, +\d+%"
@@ -26,7 +27,7 @@ def launch(context: Context, ranks: int, script: str, words: Command, variables:
     return context.run(command, {**LOOPBACK, **(variables or {})})
 
 
-def on_hosts(context: Context, network: Command, script: str, words: Command) -> str:
+def on_hosts(context: Context, network: Command, script: str | Path, words: Command) -> str:
     command = [*on_test_network(*network), context.torch_bin / "python", BENCH / "torch" / script, *words]
     # Gloo does not encrypt either.
     return context.run(command, {"TUTTI_ENCRYPT": "off"})
@@ -98,6 +99,43 @@ def training_network(context: Context) -> list[str]:
         times = {variant: float(milliseconds) for variant, milliseconds in matches(STEP, lines)}
         rows.append([kind, f"{times['gloo']:.0f} ms", f"{times['tutti']:.0f} ms"])
     return [table(["Step", "Gloo", "tutti"], rows)]
+
+
+def real_tensors(context: Context) -> Path:
+    folder = context.folder / "tensors"
+    context.run([context.torch_bin / "python", BENCH / "torch" / "real_tensors.py", folder])
+    return folder
+
+
+def codecs(context: Context) -> list[str]:
+    """the codecs alone, on a real model's gradients and weights"""
+    output = context.run([context.build / "bin" / "bench_codecs", real_tensors(context)])
+    lines = matches(r"^([a-z]+)\d?\.(\w+) (\w+): (\S+) times smaller, (\S+) GB/s to code, (\S+) to", output)
+    rows = [[f"{kind}, {dtype}", *rest] for kind, dtype, *rest in lines]
+    return [table(["Data", "Codec", "Times smaller", "Coding, GB/s", "Decoding, GB/s"], rows)]
+
+
+def compression(context: Context) -> list[str]:
+    """collectives on those tensors, on the test network"""
+    folder = real_tensors(context)
+    cells: dict[str, list[str]] = defaultdict(list)
+    for rate, every in (("100mbit", 8), ("1gbit", 1)):
+        words: Command = [folder, "--every", 64, "--rounds", 1] if context.quick else [folder, "--every", every]
+        output = on_hosts(context, ["--hosts", 4, "--rate", rate], "compression.py", words)
+        for work, ratio, rest in matches(r"^(.*): (\S+) times (.*)$", output):
+            error = rest.rpartition(", ")[2]
+            cells[work].append(ratio + (f" ({error})" if "int8" in work else " (bytes)" if "delta" in work else ""))
+    return [table(["Work", "100 Mbit/s", "1 Gbit/s"], [[work, *row] for work, row in cells.items()])]
+
+
+def compressed_training(context: Context) -> list[str]:
+    """DDP with and without compression, on 4 hosts at 100 Mbit/s"""
+    words: Command = ["--steps", 2] if context.quick else ["--plot", context.pictures / "compressed.svg"]
+    example = REPOSITORY / "examples" / "torch" / "compressed.py"
+    output = on_hosts(context, ["--hosts", 4, "--rate", "100mbit"], example, words)
+    lines = matches(r"^(\S+): (\d+) ms a step, held-out loss (\S+)", output)
+    rows = [[way, f"{time} ms", f"{int(lines[0][1]) / int(time):.2f}", loss] for way, time, loss in lines]
+    return [table(["Way", "A step", "Times as fast as Gloo", "Held-out loss"], rows)]
 
 
 def recovery(context: Context) -> list[str]:

@@ -37,7 +37,12 @@ def load(name: str, dtype: torch.dtype) -> torch.Tensor:
 
 def compare(title: str, output: torch.Tensor, start: torch.Tensor, call: Callable[..., object], settings: str) -> None:
     """Each call begins with `start` in `output`."""
-    variants = {name: Variant(partial(call, group=groups[name]), lambda: output.copy_(start)) for name in (PLAIN, settings)}
+
+    def prepare() -> None:
+        output.copy_(start)
+        dist.barrier()
+
+    variants = {name: Variant(partial(call, group=groups[name]), prepare) for name in (PLAIN, settings)}
     times = measure(variants, arguments.rounds, 0)
     results = []
     for variant in variants.values():
@@ -47,7 +52,7 @@ def compare(title: str, output: torch.Tensor, start: torch.Tensor, call: Callabl
     exact, result = results
     if settings != INT8 and not torch.equal(exact.view(torch.uint8), result.view(torch.uint8)):
         raise SystemExit(f"{title}: the bits differ")
-    error = (result.double() - exact).norm() / exact.double().norm()
+    error = (result.double() - exact).norm() / exact.double().norm() if settings == INT8 else 0
     say(
         f"{title}: {median_ratio(times[PLAIN], times[settings]):.2f} times as fast, "
         f"{median(times[PLAIN]) * 1e3:.0f} ms uncoded, error {error:.2%}"

@@ -20,7 +20,8 @@ parser.add_argument("--pause", type=float, default=0.8, help="seconds in which a
 arguments = parser.parse_args()
 
 torch.set_num_threads(1)
-dist.init_process_group("tutti")
+# Every byte must travel, though these sums are of small whole numbers.
+dist.init_process_group("tutti", pg_options="compress=off")
 groups = {"tutti": dist.group.WORLD, "gloo": dist.new_group(backend="gloo")}
 clock_group = dist.new_group()
 ranks = dist.get_world_size()
@@ -49,12 +50,11 @@ def timed_call(group: dist.ProcessGroup) -> float:
     return end - start
 
 
-for name in ["tutti"] * arguments.warm_up + ["gloo"]:
-    timed_call(groups[name])
-rounds = [{name: timed_call(group) for name, group in groups.items()} for _ in range(arguments.rounds)]
+rounds = {}
+for name, warm_up in (("tutti", arguments.warm_up), ("gloo", 1)):
+    rounds[name] = [timed_call(groups[name]) for _ in range(warm_up + arguments.rounds)][warm_up:]
 least = 2 * (ranks - 1) / ranks * tensor.nbytes * 8 / (arguments.megabits * 1e6)
-for name in groups:
-    times = [one[name] for one in rounds]
+for name, times in rounds.items():
     seconds = statistics.median(times)
     say(
         f"{name}: {seconds:.2f} s ({min(times):.2f} to {max(times):.2f}), {least / seconds:.0%} of the links' rate"

@@ -159,7 +159,8 @@ def preloading(arguments: argparse.Namespace, build: Path) -> list[str]:
     if not (arguments.preload or arguments.overhead):
         return []
     # The peers do not encrypt. This matters on the test network, if a setting chooses tutti's own TCP.
-    settings = ["encrypt=off"] if arguments.network else []
+    # And these sums are checked, so their data is far more compressible than any real data.
+    settings = ["encrypt=off", "compress=off"] if arguments.network else []
     settings += arguments.settings.split() + ["tuner=off"] * arguments.overhead
     settings += ["transport=mpi"] * (arguments.tcp and arguments.preload)
     variables = [

@@ -25,7 +25,11 @@ int launch_self(const Words& words, int ranks) {
 
 Communicator join_as_asked(const std::string& settings, const std::optional<std::string>& ranks) {
   const int wanted = ranks_to_start(ranks);
-  Communicator world = join(settings.c_str());
+  // The commands' own data would shrink far more than any real data.
+  const tutti_config config{.size = sizeof config, .settings = settings.c_str(), .defaults = "compress=off"};
+  tutti_comm* handle = nullptr;
+  check(tutti_join(&config, &handle));
+  Communicator world(handle);
   if (ranks && wanted != world.size())
     throw UsageError(fmt::format("-n {} was given inside a job of {} ranks", wanted, world.size()));
   return world;

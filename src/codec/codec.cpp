@@ -53,8 +53,8 @@ int guess_element_size(Bytes raw) {
     for (std::size_t at = size - 1; at < raw.size(); at += step) ++counts[std::to_integer<int>(raw[at])];
     // Zeros come in all places.
     counts[0] = 0;
-    // Then this byte holds an exponent, and not a part of a mantissa.
-    if (chance_of_equality(counts) > 1.0 / 100) return size;
+    // Then this byte holds an exponent, and not a part of a mantissa. A constant one codes well in any size.
+    if (const double chance = chance_of_equality(counts); chance > 1.0 / 100 && chance < 1) return size;
   }
   return 8;
 }

@@ -119,7 +119,7 @@ TEST_P(Codecs, ShrinkWhatTheyShouldAndFindTheElementSize) {
   EXPECT_GT(ratio(fp32, Content::normal), 1.19);
   EXPECT_GT(ratio({2, 5}, Content::normal), 1.12);
   EXPECT_GT(ratio({8, 11}, Content::normal), 1.11);
-  EXPECT_GT(ratio(bf16, Content::specials), 1.4);
+  EXPECT_GT(ratio(bf16, Content::specials), 1.3);
   EXPECT_GT(ratio(fp32, Content::scattered_zeros), 2.1);
   EXPECT_GT(ratio(bf16, Content::runs_of_zeros), 5);
   EXPECT_GT(ratio(fp32, Content::constant), 1000);

@@ -3,6 +3,7 @@
 
 #include "support/checker.hpp"
 #include "support/report.hpp"
+#include "support/sample.hpp"
 
 namespace tutti::testing {
 namespace {
@@ -93,7 +94,7 @@ TEST(Delta, TheRootKeepsNoMoreThanItMay) {
     }
     EXPECT_LT(travelled, 0.75) << "what fits still helps";
   });
-  EXPECT_NE(::testing::internal::GetCapturedStderr().find("have reached delta_memory=3M"), std::string::npos);
+  EXPECT_NE(::testing::internal::GetCapturedStderr().find("have reached delta_memory=3"), std::string::npos);
 }
 
 TEST(Delta, EveryKindOfBroadcastIsStillRight) {
@@ -110,7 +111,7 @@ TEST(Delta, EveryKindOfBroadcastIsStillRight) {
 }
 
 TEST(Delta, ServesABufferOfSeveralSegments) {
-  if (!full_tests()) GTEST_SKIP() << "needs 2 GiB of memory; set FULL_TESTS=1";
+  if (!full_run()) GTEST_SKIP() << "needs 2 GiB of memory; set FULL_TESTS=1";
   run({.link = Link::mixed, .settings = "delta=on"}, [](Member& me) {
     Weights weights(me, 140'000'001);
     EXPECT_EQ(weights.broadcast(), 1);

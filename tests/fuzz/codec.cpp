@@ -49,7 +49,7 @@ std::string sample_floats(unsigned zeros) {
   return floats;
 }
 
-Seeds frame_seeds() {
+Seeds coded_seeds() {
   Seeds seeds;
   for (const unsigned zeros : {0, 2, 4}) {
     const std::vector<std::byte> raw = exact_copy(sample_floats(zeros));
@@ -62,7 +62,7 @@ Seeds frame_seeds() {
 
 Seeds data_seeds() { return {'\2' + sample_floats(0), '\1' + sample_floats(2), std::string(2000, '\0')}; }
 
-const Target decoding_target("decoding", fuzz_decoding, frame_seeds);
+const Target decoding_target("decoding", fuzz_decoding, coded_seeds);
 const Target encoding_target("encoding", fuzz_encoding, data_seeds);
 
 }  // namespace
