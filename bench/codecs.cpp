@@ -32,24 +32,30 @@ void measure(const std::string& folder, const char* name, bool is_int8) {
     for (std::size_t index = 0; index < frames; ++index) {
       std::ranges::copy(std::as_bytes(std::span(file)).subspan(index * frame, frame), raw.begin());
       const Clock::time_point start = Clock::now();
-      const std::size_t size = is_int8 ? encode_int8(raw, 0, coded) : coder.encode(raw, guess_element_size(raw), hash_of(raw), coded);
+      const std::size_t size = is_int8 ? encode_int8(raw, 0, coded)
+                                       : coder.encode(raw, guess_element_size(raw), hash_of(raw), coded);
       const Clock::time_point middle = Clock::now();
-      if (!coder.decode(std::span(coded).first(size), raw)) fail(Status::internal, "a frame of {} does not decode", name);
+      if (!coder.decode(std::span(coded).first(size), raw))
+        fail(Status::internal, "a frame of {} does not decode", name);
       times = {times[0] + (middle - start), times[1] + (Clock::now() - middle)};
       coded_bytes += size;
     }
-    for (const int side : {0, 1}) rates.at(side).push_back(static_cast<double>(frames * frame) / times.at(side).count() / 1e9);
+    for (const int side : {0, 1})
+      rates.at(side).push_back(static_cast<double>(frames * frame) / times.at(side).count() / 1e9);
   }
   for (std::vector<double>& side : rates) std::ranges::sort(side);
-  fmt::print("{} {}: {:.2f} times smaller, {:.1f} GB/s to code, {:.1f} to decode\n", name, is_int8 ? "int8" : "lossless",
-             static_cast<double>(frames * frame) / static_cast<double>(coded_bytes), rates[0][4], rates[1][4]);
+  fmt::print("{} {}: {:.2f} times smaller, {:.1f} GB/s to code, {:.1f} to decode\n", name,
+             is_int8 ? "int8" : "lossless",
+             static_cast<double>(frames * frame) / static_cast<double>(coded_bytes), rates[0][4],
+             rates[1][4]);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
   if (argc != 2) fail(Status::argument, "usage: bench_codecs FOLDER");
-  for (const char* name : {"gradients0.float32", "gradients0.bfloat16", "weights.bfloat16"}) measure(argv[1], name, false);
+  for (const char* name : {"gradients0.float32", "gradients0.bfloat16", "weights.bfloat16"})
+    measure(argv[1], name, false);
   measure(argv[1], "gradients0.float32", true);
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());

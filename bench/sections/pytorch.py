@@ -120,11 +120,15 @@ def compression(context: Context) -> list[str]:
     folder = real_tensors(context)
     cells: dict[str, list[str]] = defaultdict(list)
     for rate, every in (("100mbit", 8), ("1gbit", 1)):
-        words: Command = [folder, "--every", 64, "--rounds", 1] if context.quick else [folder, "--every", every]
+        words: Command = (
+            [folder, "--every", 64, "--rounds", 1] if context.quick else [folder, "--every", every]
+        )
         output = on_hosts(context, ["--hosts", 4, "--rate", rate], "compression.py", words)
         for work, ratio, rest in matches(r"^(.*): (\S+) times (.*)$", output):
             error = rest.rpartition(", ")[2]
-            cells[work].append(ratio + (f" ({error})" if "int8" in work else " (bytes)" if "delta" in work else ""))
+            cells[work].append(
+                ratio + (f" ({error})" if "int8" in work else " (bytes)" if "delta" in work else "")
+            )
     return [table(["Work", "100 Mbit/s", "1 Gbit/s"], [[work, *row] for work, row in cells.items()])]
 
 
@@ -150,7 +154,9 @@ def recovery(context: Context) -> list[str]:
 
 def long_links(context: Context) -> list[str]:
     """a large allreduce between two sites"""
-    words = ["--mebibytes", "0.1", "--rounds", "1", "--warm-up", "1", "--pause", "0.1"] if context.quick else []
+    words = (
+        ["--mebibytes", "0.1", "--rounds", "1", "--warm-up", "1", "--pause", "0.1"] if context.quick else []
+    )
     rows = []
     for round_trip in (20,) if context.quick else (50, 150):
         network = ["--hosts", "2" if context.quick else "6", "--layout", "sites", "--rate", "400mbit"]

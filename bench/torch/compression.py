@@ -32,10 +32,16 @@ groups = {settings: dist.new_group(pg_options=settings) for settings in (PLAIN, 
 
 def load(name: str, dtype: torch.dtype) -> torch.Tensor:
     path = arguments.folder / f"{name}.{str(dtype).removeprefix('torch.')}"
-    return torch.frombuffer(bytearray(path.read_bytes()), dtype=dtype).view(-1, RUN)[:: arguments.every].flatten()
+    return (
+        torch.frombuffer(bytearray(path.read_bytes()), dtype=dtype)
+        .view(-1, RUN)[:: arguments.every]
+        .flatten()
+    )
 
 
-def compare(title: str, output: torch.Tensor, start: torch.Tensor, call: Callable[..., object], settings: str) -> None:
+def compare(
+    title: str, output: torch.Tensor, start: torch.Tensor, call: Callable[..., object], settings: str
+) -> None:
     """Each call begins with `start` in `output`."""
 
     def prepare() -> None:
@@ -61,7 +67,9 @@ def compare(title: str, output: torch.Tensor, start: torch.Tensor, call: Callabl
 
 def bytes_on_the_wire() -> int:
     """All that this host has sent and received, with the packets' headers."""
-    counters = next(line for line in Path("/proc/net/dev").read_text().splitlines() if "wire:" in line).split()
+    counters = next(
+        line for line in Path("/proc/net/dev").read_text().splitlines() if "wire:" in line
+    ).split()
     return int(counters[1]) + int(counters[9])
 
 
@@ -71,19 +79,33 @@ def broadcast_changes(weights: torch.Tensor) -> None:
     for settings in (DELTA, DELTA, PLAIN):
         if rank == 0:
             changed = torch.rand(len(weights)) < 0.01
-            weights.view(torch.int16)[changed] = torch.randint(2**15, (int(changed.sum()),), dtype=torch.int16)
+            weights.view(torch.int16)[changed] = torch.randint(
+                2**15, (int(changed.sum()),), dtype=torch.int16
+            )
         dist.barrier()
         before = bytes_on_the_wire()
         dist.broadcast(weights, 0, group=groups[settings])
         dist.barrier()
         traffic[settings] = bytes_on_the_wire() - before
-    say(f"broadcast of bf16 weights, 1% changed, {DELTA}: {traffic[PLAIN] / traffic[DELTA]:.1f} times fewer bytes")
+    say(
+        f"broadcast of bf16 weights, 1% changed, {DELTA}: {traffic[PLAIN] / traffic[DELTA]:.1f} times fewer bytes"
+    )
 
 
-for name, dtype, settings in (("bf16", torch.bfloat16, DEFAULT), ("fp32", torch.float32, DEFAULT), ("fp32", torch.float32, INT8)):
+for name, dtype, settings in (
+    ("bf16", torch.bfloat16, DEFAULT),
+    ("fp32", torch.float32, DEFAULT),
+    ("fp32", torch.float32, INT8),
+):
     gradients = load(f"gradients{rank}", dtype)
     tensor = gradients.clone()
-    compare(f"allreduce of {name} gradients, {settings or 'no settings'}", tensor, gradients, partial(dist.all_reduce, tensor), settings)
+    compare(
+        f"allreduce of {name} gradients, {settings or 'no settings'}",
+        tensor,
+        gradients,
+        partial(dist.all_reduce, tensor),
+        settings,
+    )
 weights = load("weights", torch.bfloat16)
 tensor = weights.clone()
 noise = torch.randint(256, (weights.nbytes,), dtype=torch.uint8).view(torch.bfloat16)

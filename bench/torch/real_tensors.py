@@ -29,7 +29,9 @@ def save(name: str, tensors: list[torch.Tensor]) -> None:
     runs = numbers[: len(numbers) // RUN * RUN].view(-1, RUN)
     sample = runs[torch.linspace(0, len(runs) - 1, arguments.runs).long()]
     for dtype in ("float32", "bfloat16"):
-        sample.to(getattr(torch, dtype)).view(torch.uint8).numpy().tofile(arguments.folder / f"{name}.{dtype}")
+        sample.to(getattr(torch, dtype)).view(torch.uint8).numpy().tofile(
+            arguments.folder / f"{name}.{dtype}"
+        )
 
 
 arguments.folder.mkdir(parents=True, exist_ok=True)

@@ -42,7 +42,8 @@ class LanguageModel(nn.Module):
         self.tokens = nn.Embedding(256, WIDTH)
         self.positions = nn.Parameter(torch.randn(CONTEXT, WIDTH))
         self.layers = nn.ModuleList(
-            nn.TransformerEncoderLayer(WIDTH, 4, 4 * WIDTH, dropout=0, batch_first=True, norm_first=True) for _ in range(LAYERS)
+            nn.TransformerEncoderLayer(WIDTH, 4, 4 * WIDTH, dropout=0, batch_first=True, norm_first=True)
+            for _ in range(LAYERS)
         )
         self.head = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 256))
 
@@ -82,7 +83,10 @@ def train(way: str) -> list[tuple[float, float]]:
         if step * 10 % arguments.steps < 10:
             curve.append((sum(seconds), held_out_loss(model.module)))
     if dist.get_rank() == 0:
-        print(f"{way}: {statistics.median(seconds) * 1e3:.0f} ms a step, held-out loss {curve[-1][1]:.4f}", flush=True)
+        print(
+            f"{way}: {statistics.median(seconds) * 1e3:.0f} ms a step, held-out loss {curve[-1][1]:.4f}",
+            flush=True,
+        )
     return curve
 
 

@@ -22,7 +22,8 @@ struct SparseCounts {
 
 /// The header's other fields are the seed, since they say how to read the rest.
 Hash hash_of_int8(const CodedHeader& header, Bytes blocks) {
-  const XXH128_hash_t hash = XXH3_128bits_withSeed(blocks.data(), blocks.size(), load_as<std::uint64_t>(&header));
+  const XXH128_hash_t hash =
+      XXH3_128bits_withSeed(blocks.data(), blocks.size(), load_as<std::uint64_t>(&header));
   return {hash.low64, hash.high64};
 }
 
@@ -69,7 +70,8 @@ std::size_t encode_int8(Bytes floats, std::size_t phase, std::span<std::byte> ro
   const std::span<std::byte> blocks = room.subspan(sizeof(CodedHeader));
   Writer out(blocks);
   write_int8(floats, phase, out);
-  CodedHeader header{Codec::int8, static_cast<std::uint8_t>(phase), 0, static_cast<std::uint32_t>(floats.size())};
+  CodedHeader header{Codec::int8, static_cast<std::uint8_t>(phase), 0,
+                     static_cast<std::uint32_t>(floats.size())};
   header.hash = hash_of_int8(header, blocks.first(blocks.size() - out.rest().size()));
   store_at(room.data(), header);
   return room.size() - out.rest().size();
@@ -85,7 +87,8 @@ std::size_t Coder::encode(Bytes raw, int element_size, const Hash& hash, std::sp
   Bytes elements = raw.first(raw.size() - odd_bytes);
   const Codec codec = has_many_zeros(elements, element_size) ? Codec::sparse : Codec::planes;
   Writer out(room);
-  out.put(CodedHeader{codec, static_cast<std::uint8_t>(element_size), 0, static_cast<std::uint32_t>(raw.size()), hash});
+  out.put(CodedHeader{codec, static_cast<std::uint8_t>(element_size), 0,
+                      static_cast<std::uint32_t>(raw.size()), hash});
   if (codec == Codec::sparse) {
     const Sparse sparse = drop_zeros(elements, element_size, scratch().gaps.data(), scratch().values.data());
     out.put(SparseCounts{static_cast<std::uint32_t>(sparse.gaps.size()),
@@ -103,7 +106,8 @@ bool Coder::decode(Bytes coded, std::span<std::byte> raw) {
   if (!header || header->raw_size != raw.size() || header->zero != 0) return false;
   Reader in(coded.subspan(sizeof *header));
   if (header->codec == Codec::int8) {
-    if (header->parameter >= int8_block || raw.size() % 4 != 0 || hash_of_int8(*header, in.rest()) != header->hash)
+    if (header->parameter >= int8_block || raw.size() % 4 != 0 ||
+        hash_of_int8(*header, in.rest()) != header->hash)
       return false;
     read_int8(in, header->parameter, raw);
     return !in.has_failed() && in.rest().empty();

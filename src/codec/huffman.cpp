@@ -53,7 +53,8 @@ struct EncodingTable {
   std::array<std::uint8_t, std::size_t{window} * window> pair_lengths;
 };
 
-/// By the next bits of a stream: up to four bytes whose codes lie wholly in them. There are none at an escape.
+/// By the next bits of a stream: up to four bytes whose codes lie wholly in them. There are none at an
+/// escape.
 class DecodingTable {
  public:
   static constexpr std::uint32_t size = 1U << HuffmanCode::longest;
@@ -71,7 +72,8 @@ class DecodingTable {
       if (code.length_of(symbol) > 0) symbols[used++] = symbol;
     }
     std::fill_n(entries_.begin(), size / 4, Entry{});
-    for (int bits = 1; bits <= HuffmanCode::longest - least_step; ++bits) fill(code, std::span(symbols).first(used), bits);
+    for (int bits = 1; bits <= HuffmanCode::longest - least_step; ++bits)
+      fill(code, std::span(symbols).first(used), bits);
     fill(code, std::span(symbols).first(used), HuffmanCode::longest);
   }
 
@@ -90,10 +92,11 @@ class DecodingTable {
       Entry* entries = &entries_[(1U << bits) + code.bits_of(symbol)];
       for (std::uint32_t i = 0; i < 1U << (bits - length); ++i) {
         const Entry rest = entries_[rest_size | (i & (rest_size - 1))];
-        entries[i << length] = symbol == HuffmanCode::escape
-                                   ? Entry{0, 0, 0, length}
-                                   : Entry{rest.bytes << 8 | symbol, static_cast<std::uint8_t>(rest.count + 1),
-                                           static_cast<std::uint8_t>(rest.length + length), length};
+        entries[i << length] =
+            symbol == HuffmanCode::escape
+                ? Entry{0, 0, 0, length}
+                : Entry{rest.bytes << 8 | symbol, static_cast<std::uint8_t>(rest.count + 1),
+                        static_cast<std::uint8_t>(rest.length + length), length};
       }
     }
   }
@@ -221,7 +224,8 @@ void read_middles(const DecodingTable& table, Bytes coded, BitReader* streams, s
     for (; rounds > 0; --rounds) {
 #pragma GCC unroll 4
       for (BitReader& stream : own) {
-        std::uint64_t bits = load_as<std::uint64_t>(coded.data() + stream.position / 8) >> stream.position % 8;
+        std::uint64_t bits =
+            load_as<std::uint64_t>(coded.data() + stream.position / 8) >> stream.position % 8;
         std::size_t length = 0;
 #pragma GCC unroll 8
         for (int lookup = 0; lookup < lookups; ++lookup) {
@@ -287,7 +291,10 @@ void write_plane(Plane plane, Writer& out) {
     if (!tried.has_failed()) return void(out.take(room - tried.rest().size()));
   }
   out.put(Form::plain);
-  out.write(plane.data(), plane.size());
+  // For longer runs glibc uses `rep movsb`, which on Zen 3 crawls at some distances between the two places.
+  constexpr std::size_t run = 2 * KiB;
+  for (std::size_t at = 0; at < plane.size(); at += run)
+    out.write(&plane[at], std::min(run, plane.size() - at));
 }
 
 const std::uint8_t* read_plane(Reader& in, std::span<std::uint8_t> room) {

@@ -42,7 +42,7 @@ std::optional<HuffmanCode> HuffmanCode::fit(Plane plane) {
   count_sample(plane, 256, counts);
   if (chance_of_equality(counts) < 1.0 / 128) return std::nullopt;
   counts = {};
-  const std::size_t counted = count_sample(plane, 4096, counts);
+  const std::size_t counted = count_sample(plane, 2048, counts);
   // What was seen once stands for all that was not seen.
   counts[escape] = 1;
   for (std::uint32_t& count : std::span(counts).first(escape)) {
@@ -53,7 +53,8 @@ std::optional<HuffmanCode> HuffmanCode::fit(Plane plane) {
     for (std::uint32_t& count : flatter) count = (count + 1) / 2;
   }
   std::uint64_t bits = 8 * std::uint64_t{counts[escape]};
-  for (int symbol = 0; symbol <= escape; ++symbol) bits += std::uint64_t{counts[symbol]} * code.lengths_[symbol];
+  for (int symbol = 0; symbol <= escape; ++symbol)
+    bits += std::uint64_t{counts[symbol]} * code.lengths_[symbol];
   // Seven and a half bits a byte.
   return 2 * bits <= 15 * counted && code.set_bits() ? std::optional(code) : std::nullopt;
 }
@@ -84,7 +85,8 @@ bool HuffmanCode::set_lengths(const Counts& counts) {
   }
   nodes[end - 1].above = 0;
   for (std::size_t node = end - 1; node-- > 0;) nodes[node].above = nodes[nodes[node].above].above + 1;
-  for (const Node& leaf : std::span(nodes).first(leaves)) lengths_[leaf.symbol] = static_cast<std::uint8_t>(leaf.above);
+  for (const Node& leaf : std::span(nodes).first(leaves))
+    lengths_[leaf.symbol] = static_cast<std::uint8_t>(leaf.above);
   return std::ranges::max(lengths_) <= longest;
 }
 

@@ -28,7 +28,8 @@ HWY_INLINE Scale scale_for(const std::byte* floats, std::size_t count) {
   // Compared as integers, a NaN is the largest of all.
   std::int32_t largest = 0;
 #pragma GCC unroll 1
-  for (std::size_t i = 0; i < count; ++i) largest = std::max(largest, load_as<std::int32_t>(floats + 4 * i) & INT32_MAX);
+  for (std::size_t i = 0; i < count; ++i)
+    largest = std::max(largest, load_as<std::int32_t>(floats + 4 * i) & INT32_MAX);
   // From here on, 127 steps could overflow.
   if (largest >= std::bit_cast<std::int32_t>(0x1p127F)) return exact;
   // Not subnormal, since a program may have the processor take those for zero.
@@ -36,7 +37,8 @@ HWY_INLINE Scale scale_for(const std::byte* floats, std::size_t count) {
   return static_cast<Scale>((std::bit_cast<std::uint32_t>(step) + (1U << (scale_shift - 1))) >> scale_shift);
 }
 
-HWY_INLINE void quantize(const std::byte* HWY_RESTRICT floats, std::size_t count, Scale scale, std::int8_t* HWY_RESTRICT steps) {
+HWY_INLINE void quantize(const std::byte* HWY_RESTRICT floats, std::size_t count, Scale scale,
+                         std::int8_t* HWY_RESTRICT steps) {
   const float inverse = 1 / value_of(scale);
 #pragma GCC unroll 1
   for (std::size_t i = 0; i < count; ++i) {
@@ -46,7 +48,8 @@ HWY_INLINE void quantize(const std::byte* HWY_RESTRICT floats, std::size_t count
   }
 }
 
-HWY_INLINE void dequantize(const std::int8_t* HWY_RESTRICT steps, std::size_t count, Scale scale, std::byte* HWY_RESTRICT floats) {
+HWY_INLINE void dequantize(const std::int8_t* HWY_RESTRICT steps, std::size_t count, Scale scale,
+                           std::byte* HWY_RESTRICT floats) {
   const float step = value_of(scale);
 #pragma GCC unroll 1
   for (std::size_t i = 0; i < count; ++i) store_at(floats + 4 * i, static_cast<float>(steps[i]) * step);
@@ -57,7 +60,8 @@ struct WriteBlock {
     const Scale scale = scale_for(floats, count);
     out.put(scale);
     if (scale == exact) return out.write(floats, 4 * count);
-    if (std::byte* steps = out.take(count)) quantize(floats, count, scale, reinterpret_cast<std::int8_t*>(steps));
+    if (std::byte* steps = out.take(count))
+      quantize(floats, count, scale, reinterpret_cast<std::int8_t*>(steps));
   }
 };
 
@@ -65,7 +69,8 @@ struct ReadBlock {
   static HWY_INLINE void run(std::byte* floats, std::size_t count, Reader& in) {
     const auto scale = in.get<Scale>();
     if (scale == exact) return in.read(floats, 4 * count);
-    if (const std::byte* steps = in.take(count)) dequantize(reinterpret_cast<const std::int8_t*>(steps), count, scale, floats);
+    if (const std::byte* steps = in.take(count))
+      dequantize(reinterpret_cast<const std::int8_t*>(steps), count, scale, floats);
   }
 };
 
@@ -84,7 +89,8 @@ HWY_INLINE void for_each_block(std::span<Byte> floats, std::size_t phase, auto&.
   const std::size_t count = floats.size() / 4;
   std::size_t at = std::min((int8_block - phase) % int8_block, count);
   if (at > 0) Block::run(floats.data(), at, cursor...);
-  for (; at + int8_block <= count; at += int8_block) Block::run(floats.data() + 4 * at, int8_block, cursor...);
+  for (; at + int8_block <= count; at += int8_block)
+    Block::run(floats.data() + 4 * at, int8_block, cursor...);
   if (at < count) Block::run(floats.data() + 4 * at, count - at, cursor...);
 }
 
@@ -101,7 +107,9 @@ Reader read_blocks(const Reader& in, std::size_t phase, std::span<std::byte> flo
   return own;
 }
 
-void round_blocks(std::span<std::byte> floats, std::size_t phase) { for_each_block<RoundBlock>(floats, phase); }
+void round_blocks(std::span<std::byte> floats, std::size_t phase) {
+  for_each_block<RoundBlock>(floats, phase);
+}
 
 }  // namespace
 }  // namespace tutti::core::HWY_NAMESPACE
@@ -114,11 +122,17 @@ HWY_EXPORT(write_blocks);
 HWY_EXPORT(read_blocks);
 HWY_EXPORT(round_blocks);
 
-void write_int8(Bytes floats, std::size_t phase, Writer& out) { out = HWY_DYNAMIC_DISPATCH(write_blocks)(floats, phase, out); }
+void write_int8(Bytes floats, std::size_t phase, Writer& out) {
+  out = HWY_DYNAMIC_DISPATCH(write_blocks)(floats, phase, out);
+}
 
-void read_int8(Reader& in, std::size_t phase, std::span<std::byte> floats) { in = HWY_DYNAMIC_DISPATCH(read_blocks)(in, phase, floats); }
+void read_int8(Reader& in, std::size_t phase, std::span<std::byte> floats) {
+  in = HWY_DYNAMIC_DISPATCH(read_blocks)(in, phase, floats);
+}
 
-void round_to_int8(std::span<std::byte> floats, std::size_t phase) { HWY_DYNAMIC_DISPATCH(round_blocks)(floats, phase); }
+void round_to_int8(std::span<std::byte> floats, std::size_t phase) {
+  HWY_DYNAMIC_DISPATCH(round_blocks)(floats, phase);
+}
 
 }  // namespace tutti::core
 #endif

@@ -23,7 +23,9 @@ constexpr std::size_t exponents_in_block = 128;
 /// Added to each difference, so that those near zero are neighbours in the table of a code.
 constexpr Byte difference_bias = 128;
 
-constexpr std::size_t blocks_for(std::size_t count) { return (count + exponents_in_block - 1) / exponents_in_block; }
+constexpr std::size_t blocks_for(std::size_t count) {
+  return (count + exponents_in_block - 1) / exponents_in_block;
+}
 
 /// Plane `i` starts at `planes + i * count`.
 template <std::size_t size>
@@ -31,7 +33,8 @@ void split(const std::byte* HWY_RESTRICT elements, std::size_t count, Byte* HWY_
   const auto* bytes = reinterpret_cast<const Byte*>(elements);
 #pragma GCC ivdep
   for (std::size_t i = 0; i < count; ++i) {
-    for (std::size_t plane = 0; plane < size - 2; ++plane) planes[plane * count + i] = bytes[size * i + plane];
+    for (std::size_t plane = 0; plane < size - 2; ++plane)
+      planes[plane * count + i] = bytes[size * i + plane];
     const Byte second = bytes[size * i + size - 2];
     const Byte top = bytes[size * i + size - 1];
     planes[(size - 2) * count + i] = (second & 0x7F) | (top & 0x80);
@@ -71,7 +74,8 @@ void split_any(Bytes elements, int size, Byte* planes) {
   Byte* exponents = planes + (size - 1) * count;
   Byte* means = exponents + count;
   std::size_t at = 0;
-  for (; at + exponents_in_block <= count; at += exponents_in_block) *means++ = subtract_mean(exponents + at, exponents_in_block);
+  for (; at + exponents_in_block <= count; at += exponents_in_block)
+    *means++ = subtract_mean(exponents + at, exponents_in_block);
   if (at < count) *means = subtract_mean(exponents + at, count - at);
 }
 
@@ -83,7 +87,8 @@ void join_any(std::array<const Byte*, 8> planes, const Byte* means, Byte* expone
     std::copy_n(differences, count, exponents);
   for (std::size_t at = 0; at < count; at += exponents_in_block) {
     const auto offset = static_cast<Byte>(*means++ - difference_bias);
-    for (Byte& exponent : std::span(exponents + at, std::min(exponents_in_block, count - at))) exponent += offset;
+    for (Byte& exponent : std::span(exponents + at, std::min(exponents_in_block, count - at)))
+      exponent += offset;
   }
   (size == 2 ? join<2> : size == 4 ? join<4> : join<8>)(planes, count, elements.data());
 }
@@ -114,13 +119,15 @@ HWY_EXPORT(write_any);
 HWY_EXPORT(read_any);
 
 void write_planes(Bytes elements, int element_size, std::uint8_t* scratch, Writer& out) {
-  if (element_size == 1) return write_plane({reinterpret_cast<const std::uint8_t*>(elements.data()), elements.size()}, out);
+  if (element_size == 1)
+    return write_plane({reinterpret_cast<const std::uint8_t*>(elements.data()), elements.size()}, out);
   HWY_DYNAMIC_DISPATCH(write_any)(elements, element_size, scratch, out);
 }
 
 void read_planes(Reader& in, int element_size, std::uint8_t* scratch, std::span<std::byte> elements) {
   if (element_size > 1) return HWY_DYNAMIC_DISPATCH(read_any)(in, element_size, scratch, elements);
-  std::copy_n(read_plane(in, {scratch, elements.size()}), elements.size(), reinterpret_cast<std::uint8_t*>(elements.data()));
+  std::copy_n(read_plane(in, {scratch, elements.size()}), elements.size(),
+              reinterpret_cast<std::uint8_t*>(elements.data()));
 }
 
 }  // namespace tutti::core

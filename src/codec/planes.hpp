@@ -1,5 +1,6 @@
 // Elements as planes of bytes. Only the exponents of real floats can be coded shorter, so the sign is moved
-// out of the top byte. And neighbours have like magnitudes, so that byte is taken relative to its block's mean.
+// out of the top byte. And neighbours have like magnitudes, so that byte is taken relative to its block's
+// mean.
 #pragma once
 
 #include "codec/cursor.hpp"

@@ -18,19 +18,21 @@ bool CodingPolicy::pays(const Transfer& transfer) {
   // The peer decodes, and in most calls this rank decodes as much.
   const double work = 2 * (seconds_per_frame + bytes * seconds_per_byte_);
   const double travel = bytes / transfer.rate;
-  // Otherwise the work delays the frame. And the rate that a lone frame meets includes the round trip.
   constexpr double usual_saving = 0.15;
-  if (work < (transfer.overlaps ? travel : usual_saving * (travel - in_seconds(transfer.round_trip)))) return true;
+  // Without overlap the work delays the frame. And the rate that a lone frame meets includes the round trip.
+  const double allowed =
+      transfer.overlaps ? most_share_ * travel : usual_saving * (travel - in_seconds(transfer.round_trip));
+  if (work < allowed) return true;
   // So that slow data, or a busy moment, does not end coding for good.
   seconds_per_byte_ += (usual_seconds_per_byte - seconds_per_byte_) / 1024;
   return false;
 }
 
 void CodingPolicy::note_encoding(std::size_t bytes, Clock::time_point begin, Clock::time_point end) {
-  // A thread that loses its core must not count for much.
+  // It follows the quicker frames. The others have met fresh pages, or lost their core.
   const double sample = std::clamp((in_seconds(end - begin) - seconds_per_frame) / static_cast<double>(bytes),
                                    seconds_per_byte_ / 2, seconds_per_byte_ * 2);
-  seconds_per_byte_ += (sample - seconds_per_byte_) / 16;
+  seconds_per_byte_ += (sample - seconds_per_byte_) / (sample < seconds_per_byte_ ? 4 : 128);
   note_work(begin, end);
 }
 

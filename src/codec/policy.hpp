@@ -15,6 +15,9 @@ class CodingPolicy {
     bool overlaps;
   };
 
+  /// `is_crowded`: the host has more ranks than cores.
+  explicit CodingPolicy(bool is_crowded = false) : most_share_(is_crowded ? 0.2 : 0.4) {}
+
   [[nodiscard]] bool pays(const Transfer& transfer);
   /// True for a while after coding has left the processor too little time for anything else.
   [[nodiscard]] bool is_resting(Clock::time_point now) const { return now < rests_until_; }
@@ -23,11 +26,14 @@ class CodingPolicy {
   void note_decoding(Clock::time_point begin, Clock::time_point end) { note_work(begin, end); }
 
  private:
-  static constexpr double usual_seconds_per_byte = 0.33e-9;
+  static constexpr double usual_seconds_per_byte = 0.4e-9;
   static constexpr Duration shortest_rest = std::chrono::milliseconds(250);
 
   void note_work(Clock::time_point begin, Clock::time_point end);
 
+  /// Of a frame's time on the wire, for coding and decoding. TCP and the sums need the rest: on the test
+  /// network, coding gained at 0.3 and lost at 0.55.
+  double most_share_;
   double seconds_per_byte_ = usual_seconds_per_byte;
   Clock::time_point period_start_;
   Duration work_in_period_{};

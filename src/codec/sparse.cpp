@@ -24,7 +24,8 @@ HWY_INLINE std::uint64_t mask_of(const std::byte* elements, std::size_t count) {
   for (std::size_t i = 0; i < count; ++i) flags[i] = load_as<T>(elements + i * sizeof(T)) != 0 ? 1 : 0;
   std::uint64_t mask = 0;
   // The product gathers the lowest bits of eight bytes in its top byte.
-  for (std::size_t i = 0; i < flags.size(); i += 8) mask |= load_as<std::uint64_t>(&flags[i]) * 0x0102040810204080 >> 56 << i;
+  for (std::size_t i = 0; i < flags.size(); i += 8)
+    mask |= load_as<std::uint64_t>(&flags[i]) * 0x0102040810204080 >> 56 << i;
   return mask;
 }
 

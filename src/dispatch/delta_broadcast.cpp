@@ -16,7 +16,9 @@ constexpr std::uint64_t least_delta_bytes = 32 * KiB;
 /// A hash and its complement: their maxima over the ranks match only if all ranks have the same.
 constexpr std::size_t words_per_block = 4;
 
-void exclusive_or(Bytes left, Bytes right, std::byte* out) { std::ranges::transform(left, right, out, std::bit_xor()); }
+void exclusive_or(Bytes left, Bytes right, std::byte* out) {
+  std::ranges::transform(left, right, out, std::bit_xor());
+}
 
 }  // namespace
 
@@ -32,10 +34,12 @@ std::size_t DeltaBroadcast::block_count() const {
 std::span<std::byte> DeltaBroadcast::block(std::size_t index) const {
   const Piece& piece = call_->pieces.front();
   const std::uint64_t start = offset_ + index * block_bytes;
-  return {(is_root() ? const_cast<std::byte*>(piece.in) : piece.out) + start, std::min(total_bytes() - start, block_bytes)};
+  return {(is_root() ? const_cast<std::byte*>(piece.in) : piece.out) + start,
+          std::min(total_bytes() - start, block_bytes)};
 }
 
-const Binding* DeltaBroadcast::next(const Call& call, const Settings& settings, Signature cause, const Model* model) {
+const Binding* DeltaBroadcast::next(const Call& call, const Settings& settings, Signature cause,
+                                    const Model* model) {
   if (step_ == Step::declined) return nullptr;
   if (step_ == Step::done) {
     reset();
@@ -55,7 +59,8 @@ const Binding* DeltaBroadcast::next(const Call& call, const Settings& settings, 
   }
   if (step_ == Step::sizes) {
     sizes_.assign(block_count(), 0);
-    for (std::size_t index = 0; is_root() && index < sizes_.size(); ++index) sizes_[index] = make_patch(index, settings);
+    for (std::size_t index = 0; is_root() && index < sizes_.size(); ++index)
+      sizes_[index] = make_patch(index, settings);
     return &calls_.agree(sizes_, cause, model);
   }
   return &calls_.broadcast(list_pieces(), call.shape.root, settings.compress, cause);
@@ -74,7 +79,8 @@ void DeltaBroadcast::finish() {
   }
   if (step_ == Step::done) {
     const Piece& piece = call_->pieces.front();
-    if (is_root() && piece.out != nullptr && piece.out != piece.in) std::copy_n(piece.in, total_bytes(), piece.out);
+    if (is_root() && piece.out != nullptr && piece.out != piece.in)
+      std::copy_n(piece.in, total_bytes(), piece.out);
     ++record_.delta.calls;
     record_.delta.bytes += total_bytes();
     record_.delta.kept = snapshots_.bytes();
@@ -100,7 +106,8 @@ void DeltaBroadcast::show_hashes() {
 
 std::optional<Hash> DeltaBroadcast::hash_held(std::size_t index) const {
   const auto words = std::span(hashes_).subspan(words_per_block * index);
-  return words[0] == ~words[2] && words[1] == ~words[3] ? std::optional(Hash{words[0], words[1]}) : std::nullopt;
+  return words[0] == ~words[2] && words[1] == ~words[3] ? std::optional(Hash{words[0], words[1]})
+                                                        : std::nullopt;
 }
 
 std::size_t DeltaBroadcast::make_patch(std::size_t index, const Settings& settings) {
@@ -116,13 +123,15 @@ std::size_t DeltaBroadcast::make_patch(std::size_t index, const Settings& settin
     const std::size_t start = patches_.size();
     // With less gain, the lossless codecs do as well on the whole block.
     patches_.resize(start + now.size() / 3 * 2);
-    const std::size_t patch = coder_.encode(difference_, element_size, hash_of(difference_), std::span(patches_).subspan(start));
+    const std::size_t patch =
+        coder_.encode(difference_, element_size, hash_of(difference_), std::span(patches_).subspan(start));
     patches_.resize(start + patch);
     if (patch > 0) size = patch;
   }
   if (!snapshots_.replace(held, hash, now, settings.delta_memory)) {
-    warn_once("delta_memory", fmt::format("delta=on: the root's copies have reached {}, so some blocks may travel whole",
-                                          settings.as_given("delta_memory")));
+    warn_once("delta_memory",
+              fmt::format("delta=on: the root's copies have reached {}, so some blocks may travel whole",
+                          settings.as_given("delta_memory")));
   }
   return size;
 }
@@ -132,7 +141,8 @@ std::vector<Piece> DeltaBroadcast::list_pieces() {
   std::vector<Piece> pieces(1);
   for (std::size_t index = 0; index < sizes_.size(); ++index) {
     const std::span<std::byte> own = block(index);
-    if (sizes_[index] > own.size()) fail(Status::peer, "the root of a broadcast has announced a patch that is too long");
+    if (sizes_[index] > own.size())
+      fail(Status::peer, "the root of a broadcast has announced a patch that is too long");
     record_.delta.sent += sizes_[index];
     if (sizes_[index] < own.size()) {
       pieces.front().count += sizes_[index];
@@ -153,7 +163,8 @@ void DeltaBroadcast::apply_patches() {
     const std::span<std::byte> own = block(index);
     if (sizes_[index] == 0 || sizes_[index] == own.size()) continue;
     difference_.resize(own.size());
-    if (!coder_.decode(rest.first(sizes_[index]), difference_)) fail(Status::peer, "a patch of a broadcast has arrived damaged");
+    if (!coder_.decode(rest.first(sizes_[index]), difference_))
+      fail(Status::peer, "a patch of a broadcast has arrived damaged");
     exclusive_or(own, difference_, own.data());
     rest = rest.subspan(sizes_[index]);
   }

@@ -1,5 +1,5 @@
-// delta=on: a broadcast that sends only what has changed. It runs as internal collectives in the call's place,
-// three for each segment of the buffer:
+// delta=on: a broadcast that sends only what has changed. It runs as internal collectives in the call's
+// place, three for each segment of the buffer:
 // 1. The receivers show the hash of each block that they hold.
 // 2. The root says how many bytes it will send of each block: none, a patch, or all.
 // 3. It sends them.
@@ -14,12 +14,13 @@ namespace tutti::core {
 
 class DeltaBroadcast {
  public:
-  DeltaBroadcast(Planner& planner, CommunicatorRecord& record) : planner_(planner), record_(record), calls_(planner) {}
+  DeltaBroadcast(Planner& planner, CommunicatorRecord& record)
+      : planner_(planner), record_(record), calls_(planner) {}
 
   /// The same on all ranks.
   [[nodiscard]] bool serves(const Shape& shape) const;
-  /// What to run next for the call: an internal collective, and at last a plan that does nothing. Null if some
-  /// rank's buffer is unfit, until `reset`. `model` is null until there is one.
+  /// What to run next for the call: an internal collective, and at last a plan that does nothing. Null if
+  /// some rank's buffer is unfit, until `reset`. `model` is null until there is one.
   const Binding* next(const Call& call, const Settings& settings, Signature cause, const Model* model);
   /// Whether the binding from `next` was an internal collective, which must be finished.
   [[nodiscard]] bool is_running() const { return call_ != nullptr; }

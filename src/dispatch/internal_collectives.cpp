@@ -83,7 +83,8 @@ const Binding& InternalCollectives::agree(std::span<std::uint64_t> words, Signat
   return sign(cause, words.size());
 }
 
-const Binding& InternalCollectives::broadcast(std::vector<Piece> pieces, Rank root, Switch compress, Signature cause) {
+const Binding& InternalCollectives::broadcast(std::vector<Piece> pieces, Rank root, Switch compress,
+                                              Signature cause) {
   const Settings& standard = standard_settings();
   std::uint64_t bytes = 0;
   for (Piece& piece : pieces) piece.start = std::exchange(bytes, bytes + piece.count);

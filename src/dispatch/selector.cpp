@@ -177,7 +177,8 @@ void Selector::find_size_class(Memo& memo) {
     const Signature cause = Signature::of(shape.operation, shape.type, shape.op, shape.root, shape.count,
                                           hash_number(settings_hash_, shape.counts_hash));
     if (settings().delta && !internal_ && dispatcher_.delta.serves(shape)) {
-      if (const Binding* step = dispatcher_.delta.next(call, settings(), cause, dispatcher_.tuning.tuner().model())) {
+      if (const Binding* step =
+              dispatcher_.delta.next(call, settings(), cause, dispatcher_.tuning.tuner().model())) {
         announce("delta", "forced by delta=on");
         return *step;
       }
@@ -246,7 +247,8 @@ Binding Selector::bind_choice(const Memo& memo, Choice choice) {
   if (model != nullptr && problem.where.layout.hosts() > 1) {
     const NetworkTopology& topology = model->topology();
     binding.surveyed_rate = topology.network.bandwidth;
-    for (const double uplink : topology.uplinks) binding.surveyed_rate = std::min(binding.surveyed_rate, uplink);
+    for (const double uplink : topology.uplinks)
+      binding.surveyed_rate = std::min(binding.surveyed_rate, uplink);
   }
   // The engine would find this out only by and by, and with small slices never.
   if (model != nullptr && model->topology().site_latency > 0) {

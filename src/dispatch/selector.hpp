@@ -39,7 +39,9 @@ class Selector final : public Binder {
   const Binding* bind_early(const Call& call) override;
   void check_rule(const Shape& shape) override;
   void restart_clock() override { dispatcher_.tuning.restart_clock(); }
-  void finish() override { dispatcher_.delta.is_running() ? dispatcher_.delta.finish() : dispatcher_.tuning.finish(); }
+  void finish() override {
+    dispatcher_.delta.is_running() ? dispatcher_.delta.finish() : dispatcher_.tuning.finish();
+  }
 
  private:
   /// What is known of a shape. Ranks forget at different times, so it may save work but never decide.

@@ -12,7 +12,8 @@ class Snapshots {
  public:
   /// Empty if it is not there.
   [[nodiscard]] Bytes find(const Hash& hash) const;
-  /// Keeps `block` in place of the one with the hash `old`. False if others had to go, to stay within `limit`.
+  /// Keeps `block` in place of the one with the hash `old`. False if others had to go, to stay within
+  /// `limit`.
   bool replace(const std::optional<Hash>& old, const Hash& hash, Bytes block, std::uint64_t limit);
   [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
 

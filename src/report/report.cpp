@@ -111,13 +111,18 @@ std::string megabytes_text(double bytes) { return fmt::format("{:.1f} MB", bytes
 
 Json delta_of(const CommunicatorRecord& record) {
   const auto& [calls, bytes, sent, kept] = record.delta;
-  return calls == 0 ? Json() : Json{{"calls", calls}, {"bytes", bytes}, {"bytes_saved", bytes - std::min(sent, bytes)}, {"bytes_kept", kept}};
+  return calls == 0 ? Json()
+                    : Json{{"calls", calls},
+                           {"bytes", bytes},
+                           {"bytes_saved", bytes - std::min(sent, bytes)},
+                           {"bytes_kept", kept}};
 }
 
 std::string delta_text(const Json& delta) {
   if (delta.is_null()) return {};
-  return fmt::format("  delta: {} of {} in all, {} saved; this rank keeps {}\n", counted(delta["calls"], "broadcast"),
-                     megabytes_text(delta["bytes"]), megabytes_text(delta["bytes_saved"]), megabytes_text(delta["bytes_kept"]));
+  return fmt::format("  delta: {} of {} in all, {} saved; this rank keeps {}\n",
+                     counted(delta["calls"], "broadcast"), megabytes_text(delta["bytes"]),
+                     megabytes_text(delta["bytes_saved"]), megabytes_text(delta["bytes_kept"]));
 }
 
 std::string links_text(const Json& links) {
@@ -134,7 +139,8 @@ std::string links_text(const Json& links) {
     }
     if (const std::uint64_t most = group["most_connections"]; most > 1)
       text += fmt::format(", over up to {} connections each", most);
-    if (group["bytes_saved"] != 0) text += fmt::format(", {} saved by coding", megabytes_text(group["bytes_saved"]));
+    if (group["bytes_saved"] != 0)
+      text += fmt::format(", {} saved by coding", megabytes_text(group["bytes_saved"]));
     if (group["repairs"] != 0) text += ", " + counted(group["repairs"], "repair");
   }
   return text + "\n";

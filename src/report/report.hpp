@@ -14,7 +14,7 @@ struct LinkGroup {
   bool is_encrypted = false;
   std::vector<Rank> ranks{};
   std::uint64_t repairs = 0;         ///< Of connections that had broken or stalled.
-  std::uint64_t bytes_saved = 0;  ///< By coding what this rank has sent them.
+  std::uint64_t bytes_saved = 0;     ///< By coding what this rank has sent them.
   std::size_t most_connections = 1;  ///< Over which this rank sends to one of them.
 };
 

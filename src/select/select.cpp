@@ -192,23 +192,26 @@ std::string scale_out_reason(const Choice& choice, const Problem& problem, const
 }
 
 /// Only direct sums between hosts round a number at most twice. `rule` is the call's, if it has one.
-Verdict quantized_verdict(const Problem& problem, const Settings& settings, const Rule* rule, std::string_view ruling) {
+Verdict quantized_verdict(const Problem& problem, const Settings& settings, const Rule* rule,
+                          std::string_view ruling) {
   const auto is_named = [](const Rule* one) { return one != nullptr && one->algorithm != automatic; };
-  const std::string rival = is_named(rule)                                 ? std::string(ruling)
-                            : is_named(scale_out_rule(problem, settings)) ? scale_out_setting(problem.operation)
-                            : settings.deterministic                       ? "deterministic"
-                            : reach_of(settings) == 0                      ? ""
-                            : settings.reach != 0                          ? "reach"
-                                                                           : "forwarding";
+  const std::string rival = is_named(rule) ? std::string(ruling)
+                            : is_named(scale_out_rule(problem, settings))
+                                ? scale_out_setting(problem.operation)
+                            : settings.deterministic  ? "deterministic"
+                            : reach_of(settings) == 0 ? ""
+                            : settings.reach != 0     ? "reach"
+                                                      : "forwarding";
   if (!rival.empty()) {
-    fail(Status::setting, "{} has an algorithm of its own, so this {} cannot also follow {}", settings.as_given("quantize"),
-         name_of(problem.operation), settings.as_given(rival));
+    fail(Status::setting, "{} has an algorithm of its own, so this {} cannot also follow {}",
+         settings.as_given("quantize"), name_of(problem.operation), settings.as_given(rival));
   }
   const Pattern pattern = pattern_of(problem.operation);
   Choice choice = tune(*find_algorithm(pattern, "topo"), problem, settings);
   choice.parameters.scale_out = find_algorithm(pattern, "fixed_order")->name;
   choice.arrangement = Arrangement::given;
-  // All hosts send to each other at once. Short messages keep their queues short: at 100 Mbit/s, that gains 10%.
+  // All hosts send to each other at once. Short messages keep their queues short: at 100 Mbit/s, that gains
+  // 10%.
   if (settings.slice_size == 0) {
     const std::uint64_t parts = has_blocks(pattern) ? 1 : problem.where.layout.ranks();
     choice.slice_bytes = std::min(choice.slice_bytes, 64 * KiB * parts);
@@ -282,9 +285,12 @@ void check_rules(const Settings& settings, std::string_view candidate) {
 bool quantizes(const Problem& problem, const Settings& settings) {
   // Smaller calls wait for the latency, and often hold losses and norms.
   constexpr std::uint64_t most_exact_bytes = 64 * KiB;
-  return settings.quantize == Quantization::int8 && problem.where.layout.hosts() > 1 && problem.bytes > most_exact_bytes &&
-         is_one_of(pattern_of(problem.operation), Pattern::allreduce, Pattern::reduce, Pattern::reduce_scatter) &&
-         (problem.type == Type::float32 || is_float16(problem.type)) && is_one_of(problem.op, Operator::sum, Operator::mean, Operator::scaled_sum);
+  return settings.quantize == Quantization::int8 && problem.where.layout.hosts() > 1 &&
+         problem.bytes > most_exact_bytes &&
+         is_one_of(pattern_of(problem.operation), Pattern::allreduce, Pattern::reduce,
+                   Pattern::reduce_scatter) &&
+         (problem.type == Type::float32 || is_float16(problem.type)) &&
+         is_one_of(problem.op, Operator::sum, Operator::mean, Operator::scaled_sum);
 }
 
 bool admits_one_shot(const Problem& problem, const Settings& settings) {

@@ -355,7 +355,8 @@ std::vector<Setting> make_table() {
        "to call. auto is on only under tuner=star and star_pruned.",
        three_way(&Values::reorder)},
       {"compress", "auto, on or off", "auto", call, local,
-       "Lossless coding of what this rank sends over a network. auto codes where that saves time, but never on "
+       "Lossless coding of what this rank sends over a network. auto codes where that saves time, but never "
+       "on "
        "encrypted links or from device buffers. on codes whatever shrinks.",
        three_way(&Values::compress)},
       {"quantize", "off or int8", "off", call, agreed,

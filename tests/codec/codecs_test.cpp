@@ -28,21 +28,34 @@ constexpr FloatFormat fp32{4, 8};
 /// The last stands for the integers of one byte. Wider ones come as `small_integers`.
 constexpr std::array formats{bf16, FloatFormat{2, 5}, fp32, FloatFormat{8, 11}, FloatFormat{1, 4}};
 
-enum class Content : std::uint8_t { normal, specials, scattered_zeros, runs_of_zeros, constant, small_integers, noise, kinds };
+enum class Content : std::uint8_t {
+  normal,
+  specials,
+  scattered_zeros,
+  runs_of_zeros,
+  constant,
+  small_integers,
+  noise,
+  kinds
+};
 
 /// Of a normal distribution whose scale changes now and then, as in the rows of a gradient.
 std::uint64_t normal_bits(FloatFormat format, std::size_t index, Random& random) {
-  const auto bits = std::bit_cast<std::uint64_t>(std::ldexp(std::normal_distribution()(random), -static_cast<int>(index / 768 % 5)));
+  const auto bits = std::bit_cast<std::uint64_t>(
+      std::ldexp(std::normal_distribution()(random), -static_cast<int>(index / 768 % 5)));
   const std::int64_t bias = (1 << (format.exponent_bits - 1)) - 1;
-  const auto exponent = std::max<std::int64_t>(static_cast<std::int64_t>(bits >> 52 & 0x7FF) - 1023 + bias, 0);
-  return bits >> 63 << (8 * format.bytes - 1) | exponent << format.mantissa_bits() | bits << 12 >> (64 - format.mantissa_bits());
+  const auto exponent =
+      std::max<std::int64_t>(static_cast<std::int64_t>(bits >> 52 & 0x7FF) - 1023 + bias, 0);
+  return bits >> 63 << (8 * format.bytes - 1) | exponent << format.mantissa_bits() |
+         bits << 12 >> (64 - format.mantissa_bits());
 }
 
 /// Zeros, subnormals, the largest numbers, infinities and NaNs with any payload, of both signs.
 std::uint64_t special_bits(FloatFormat format, Random& random) {
   const std::uint64_t top = (1U << format.exponent_bits) - 1;
   const std::uint64_t full = (std::uint64_t{1} << format.mantissa_bits()) - 1;
-  return random() % 2 << (8 * format.bytes - 1) | std::array<std::uint64_t, 4>{0, 1, top - 1, top}[random() % 4] << format.mantissa_bits() |
+  return random() % 2 << (8 * format.bytes - 1) |
+         std::array<std::uint64_t, 4>{0, 1, top - 1, top}[random() % 4] << format.mantissa_bits() |
          std::array<std::uint64_t, 4>{0, 1, full, random() & full}[random() % 4];
 }
 
@@ -84,8 +97,10 @@ TEST_P(Codecs, GiveBackEveryBit) {
   Random random(1);
   for (const FloatFormat format : formats) {
     for (std::size_t content = 0; content < index_of(Content::kinds); ++content) {
-      for (const std::size_t bytes : {std::size_t{0}, 1 + random() % 20, random() % 3000, random() % 70'000, most_raw_bytes}) {
-        SCOPED_TRACE(::testing::Message() << format.bytes << " bytes each, content " << content << ", " << bytes);
+      for (const std::size_t bytes :
+           {std::size_t{0}, 1 + random() % 20, random() % 3000, random() % 70'000, most_raw_bytes}) {
+        SCOPED_TRACE(::testing::Message()
+                     << format.bytes << " bytes each, content " << content << ", " << bytes);
         const Data data = make_data(format, Content(content), bytes + 1, random);
         const Bytes unaligned = Bytes(data).subspan(bytes % 2, bytes);
         const Data expected(unaligned.begin(), unaligned.end());
@@ -103,7 +118,8 @@ TEST_P(Codecs, GiveBackEveryNumberOf16Bits) {
   Data data = make_data(bf16, Content::normal, most_raw_bytes, random);
   // Few enough at a time that the others still get a code.
   for (std::uint32_t first = 0; first < 8; ++first) {
-    for (std::uint32_t bits = first; bits <= UINT16_MAX; bits += 8) store_at(&data[bits / 8 * 32], static_cast<std::uint16_t>(bits));
+    for (std::uint32_t bits = first; bits <= UINT16_MAX; bits += 8)
+      store_at(&data[bits / 8 * 32], static_cast<std::uint16_t>(bits));
     EXPECT_EQ(decode(encode(data, 2, data.size() * 9 / 10)), data);
   }
 }
@@ -138,13 +154,18 @@ TEST_P(Codecs, NeverTurnADamagedFrameIntoOtherData) {
   Random random(5);
   for (int round = 0; round < 24; ++round) {
     const FloatFormat format = round % 4 == 0 ? fp32 : formats.at(random() % formats.size());
-    const Data data = make_data(format, Content(random() % index_of(Content::kinds)), 8 * (1 + random() % 1500), random);
-    const Data coded = round % 4 == 0 ? encode_floats(data, random() % int8_block) : encode(data, format.bytes, 3 * data.size() + 100);
+    const Data data =
+        make_data(format, Content(random() % index_of(Content::kinds)), 8 * (1 + random() % 1500), random);
+    const Data coded = round % 4 == 0 ? encode_floats(data, random() % int8_block)
+                                      : encode(data, format.bytes, 3 * data.size() + 100);
     const std::optional<Data> whole = decode(coded);
     ASSERT_TRUE(whole);
     for (int trial = 0; trial < 100; ++trial) {
-      Data damaged(coded.data(), coded.data() + (trial % 10 == 0 ? 1 + random() % (coded.size() - 1) : coded.size()));
-      if (trial % 10 != 0) damaged[random() % (trial % 2 == 0 ? damaged.size() : std::min<std::size_t>(damaged.size(), 64))] ^= std::byte(1 + random() % 255);
+      Data damaged(coded.data(),
+                   coded.data() + (trial % 10 == 0 ? 1 + random() % (coded.size() - 1) : coded.size()));
+      if (trial % 10 != 0)
+        damaged[random() % (trial % 2 == 0 ? damaged.size() : std::min<std::size_t>(damaged.size(), 64))] ^=
+            std::byte(1 + random() % 255);
       // A bit stream ends in a few bits that mean nothing.
       const std::optional<Data> result = decode(damaged);
       EXPECT_TRUE(!result || result == whole);
@@ -156,7 +177,8 @@ TEST_P(Codecs, Int8ErrsByHalfAStepAndKeepsWhatIsNotFinite) {
   Random random(6);
   for (int round = 0; round < 200; ++round) {
     const std::size_t phase = random() % int8_block;
-    const Data data = make_data(fp32, Content(round % index_of(Content::kinds)), 4 * (random() % 500), random);
+    const Data data =
+        make_data(fp32, Content(round % index_of(Content::kinds)), 4 * (random() % 500), random);
     Data rounded = data;
     round_to_int8(rounded, phase);
     ASSERT_EQ(decode(encode_floats(data, phase)), rounded);
@@ -167,12 +189,14 @@ TEST_P(Codecs, Int8ErrsByHalfAStepAndKeepsWhatIsNotFinite) {
       end = std::min(first + int8_block - (first + phase) % int8_block, data.size() / 4);
       double largest = 0;
       for (std::size_t i = first; i < end; ++i)
-        largest = std::isfinite(number(data, i)) ? std::max<double>(largest, std::abs(number(data, i))) : INFINITY;
+        largest =
+            std::isfinite(number(data, i)) ? std::max<double>(largest, std::abs(number(data, i))) : INFINITY;
       if (std::isinf(largest)) {
         EXPECT_EQ(std::memcmp(&data[4 * first], &rounded[4 * first], 4 * (end - first)), 0);
         continue;
       }
-      for (std::size_t i = first; i < end; ++i) EXPECT_NEAR(number(rounded, i), number(data, i), std::max(largest / 253, 0x1p-127));
+      for (std::size_t i = first; i < end; ++i)
+        EXPECT_NEAR(number(rounded, i), number(data, i), std::max(largest / 253, 0x1p-127));
     }
   }
 }

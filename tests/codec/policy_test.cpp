@@ -13,27 +13,28 @@ using namespace std::chrono_literals;
 constexpr double gigabit = 125e6;
 constexpr std::size_t frame = 128 * KiB;
 
-TEST(CodingPolicy, PaysWhereTheWireIsSlowerThanTheCodec) {
+TEST(CodingPolicy, PaysWhereTheWireLeavesTheProcessorTime) {
   CodingPolicy policy;
   EXPECT_TRUE(policy.pays({frame, gigabit, 100us, true}));
-  EXPECT_TRUE(policy.pays({frame, 9.4 * gigabit, 100us, true}));
-  EXPECT_FALSE(policy.pays({frame, 25 * gigabit, 100us, true}));
+  EXPECT_TRUE(policy.pays({frame, 2.5 * gigabit, 100us, true}));
+  EXPECT_FALSE(policy.pays({frame, 10 * gigabit, 100us, true}));
+  EXPECT_FALSE(CodingPolicy(true).pays({frame, 4 * gigabit, 100us, true}));
 }
 
 TEST(CodingPolicy, ALoneFrameMustSaveMoreThanItsCodingTakes) {
   CodingPolicy policy;
   EXPECT_TRUE(policy.pays({16 * KiB, gigabit / 10, 100us, false}));
-  EXPECT_FALSE(policy.pays({frame, 5 * gigabit, 20us, false}));
+  EXPECT_FALSE(policy.pays({frame, 2.5 * gigabit, 20us, false}));
   EXPECT_FALSE(policy.pays({frame, frame / 10e-3, 10ms, false})) << "all of that time was the round trip";
 }
 
 TEST(CodingPolicy, FollowsASlowProcessorAndTriesAgainLater) {
   CodingPolicy policy;
   Clock::time_point now(1h);
-  for (int i = 0; i < 100; ++i, now += 10ms) policy.note_encoding(frame, now, now + 400us);
+  for (int i = 0; i < 400; ++i, now += 10ms) policy.note_encoding(frame, now, now + 400us);
   EXPECT_TRUE(policy.pays({frame, gigabit / 10, 100us, true}));
   int refusals = 0;
-  while (refusals < 10'000 && !policy.pays({frame, 5 * gigabit, 100us, true})) ++refusals;
+  while (refusals < 10'000 && !policy.pays({frame, 2 * gigabit, 100us, true})) ++refusals;
   EXPECT_GT(refusals, 100);
   EXPECT_LT(refusals, 10'000);
 }
@@ -63,8 +64,9 @@ TEST(RecentFrames, GivesAFrameWholeOrNotAtAll) {
     for (std::uint64_t earlier = 0; earlier <= number; ++earlier) {
       const Bytes found = recent.find({earlier, 1});
       ASSERT_FALSE(found.empty() && earlier % 7 != 0 && number - earlier < 25);
-      ASSERT_TRUE(found.empty() || (found.size() == size_of_frame(earlier) && found.front() == std::byte(earlier) &&
-                                    found.back() == std::byte(earlier)));
+      ASSERT_TRUE(found.empty() ||
+                  (found.size() == size_of_frame(earlier) && found.front() == std::byte(earlier) &&
+                   found.back() == std::byte(earlier)));
     }
   }
 }

@@ -11,13 +11,15 @@ namespace {
 /// A tensor of noise, which no lossless codec shrinks. Each rank also works out what the root has.
 class Weights {
  public:
-  Weights(const Member& me, std::size_t count, int root = 0) : me_(me), root_(root), random_(count), roots_(count), own_(count) {
+  Weights(const Member& me, std::size_t count, int root = 0)
+      : me_(me), root_(root), random_(count), roots_(count), own_(count) {
     change(1);
   }
 
   void change(double share) {
     std::geometric_distribution<std::size_t> gap(std::min(share, 0.999));
-    for (std::size_t i = gap(random_); i < roots_.size(); i += 1 + gap(random_)) roots_[i] = static_cast<std::uint16_t>(random_());
+    for (std::size_t i = gap(random_); i < roots_.size(); i += 1 + gap(random_))
+      roots_[i] = static_cast<std::uint16_t>(random_());
   }
   std::vector<std::uint16_t>& own() { return own_; }
 
@@ -25,7 +27,10 @@ class Weights {
   double broadcast() {
     if (me_.rank == root_) own_ = std::vector(roots_);
     const double before = bytes_sent();
-    const Call call{.operation = TUTTI_BROADCAST, .buffers = {own_.data(), own_.data(), own_.size()}, .type = TUTTI_BFLOAT16, .rank = root_};
+    const Call call{.operation = TUTTI_BROADCAST,
+                    .buffers = {own_.data(), own_.data(), own_.size()},
+                    .type = TUTTI_BFLOAT16,
+                    .rank = root_};
     MUST(++calls_ % 2 == 0 ? call.run(me_.comm) : poll(call.start(me_.comm)));
     EXPECT_TRUE(own_ == roots_);
     return (bytes_sent() - before) / 2 / static_cast<double>(own_.size());
@@ -84,16 +89,17 @@ TEST(Delta, AReceiverThatLacksTheOldContentsGetsThoseBlocksWhole) {
 
 TEST(Delta, TheRootKeepsNoMoreThanItMay) {
   ::testing::internal::CaptureStderr();
-  run({.link = Link::mixed, .ranks = Ranks::processes, .settings = "delta=on delta_memory=3M"}, [](Member& me) {
-    Weights weights(me, 2 << 20);
-    double travelled = 0;
-    for (int step = 0; step < 8; ++step) {
-      weights.change(0.01);
-      travelled += weights.broadcast() / 8;
-      EXPECT_LE(section_of(me.comm)["delta"]["bytes_kept"], 3 << 20);
-    }
-    EXPECT_LT(travelled, 0.75) << "what fits still helps";
-  });
+  run({.link = Link::mixed, .ranks = Ranks::processes, .settings = "delta=on delta_memory=3M"},
+      [](Member& me) {
+        Weights weights(me, 2 << 20);
+        double travelled = 0;
+        for (int step = 0; step < 8; ++step) {
+          weights.change(0.01);
+          travelled += weights.broadcast() / 8;
+          EXPECT_LE(section_of(me.comm)["delta"]["bytes_kept"], 3 << 20);
+        }
+        EXPECT_LT(travelled, 0.75) << "what fits still helps";
+      });
   EXPECT_NE(::testing::internal::GetCapturedStderr().find("have reached delta_memory=3"), std::string::npos);
 }
 
@@ -103,7 +109,13 @@ TEST(Delta, EveryKindOfBroadcastIsStillRight) {
       for (const std::uint64_t count : {0, 10, 300'001}) {
         for (const int fused : {1, 3}) {
           for (const bool in_place : {false, true})
-            check_case(me.comm, {.operation = TUTTI_BROADCAST, .type = in_place ? TUTTI_UINT8 : TUTTI_FLOAT32, .count = count, .root = fused, .in_place = in_place, .fused = fused, .mode = mode});
+            check_case(me.comm, {.operation = TUTTI_BROADCAST,
+                                 .type = in_place ? TUTTI_UINT8 : TUTTI_FLOAT32,
+                                 .count = count,
+                                 .root = fused,
+                                 .in_place = in_place,
+                                 .fused = fused,
+                                 .mode = mode});
         }
       }
     }
@@ -125,7 +137,8 @@ TEST(Delta, RanksThatDifferInTheSettingOrTheCountGetAnError) {
     run({.link = Link::mixed}, [&](Member& me) {
       std::vector<int> data(100'000 + (differs_in_count ? me.rank : 0));
       const char* settings = differs_in_count || me.rank == 0 ? "delta=on" : "delta=off";
-      const Call call{.operation = TUTTI_BROADCAST, .buffers = {data.data(), data.data(), data.size()},
+      const Call call{.operation = TUTTI_BROADCAST,
+                      .buffers = {data.data(), data.data(), data.size()},
                       .options = {.size = sizeof(tutti_options), .settings = settings}};
       EXPECT_ERROR(call.run(me.comm), TUTTI_ERROR_MISMATCH, "broadcast");
     });

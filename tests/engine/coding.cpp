@@ -50,9 +50,14 @@ TEST(Compress, ChangesNoResultOfAnyCollective) {
   std::vector<Case> cases;
   for (int operation = 0; operation < TUTTI_BARRIER; ++operation) {
     for (const tutti_type type : {TUTTI_FLOAT32, TUTTI_BFLOAT16, TUTTI_INT64}) {
-      cases.push_back({.operation = tutti_operation(operation), .type = type, .count = 70'001, .root = 1,
-                       .in_place = type == TUTTI_FLOAT32, .misalign = type == TUTTI_INT64 ? 1U : 0U,
-                       .fused = type == TUTTI_BFLOAT16 ? 3 : 1, .mode = Mode(operation % 4)});
+      cases.push_back({.operation = tutti_operation(operation),
+                       .type = type,
+                       .count = 70'001,
+                       .root = 1,
+                       .in_place = type == TUTTI_FLOAT32,
+                       .misalign = type == TUTTI_INT64 ? 1U : 0U,
+                       .fused = type == TUTTI_BFLOAT16 ? 3 : 1,
+                       .mode = Mode(operation % 4)});
     }
   }
   for (const Link link : {Link::tcp, Link::mixed}) {
@@ -72,7 +77,9 @@ TEST(Compress, ServesMessagesWhetherOrNotTheirReceiveIsWaiting) {
         expected[7] = std::bit_cast<float>(0xFFC12345);
         std::vector<float> data = me.rank == 0 ? expected : std::vector<float>(count);
         const Call call{.operation = me.rank == 0 ? TUTTI_SEND : TUTTI_RECEIVE,
-                        .buffers = {data.data(), data.data(), count}, .type = TUTTI_FLOAT32, .rank = 1 - me.rank};
+                        .buffers = {data.data(), data.data(), count},
+                        .type = TUTTI_FLOAT32,
+                        .rank = 1 - me.rank};
         const bool is_first = is_early == (me.rank == 0);
         OwnedRequest request = is_first ? call.start(me.comm) : nullptr;
         MUST(tutti_barrier(me.comm));
@@ -81,7 +88,8 @@ TEST(Compress, ServesMessagesWhetherOrNotTheirReceiveIsWaiting) {
         total += 4 * count;
       }
     }
-    EXPECT_NEAR(static_cast<double>(bytes_saved(me.comm)) / static_cast<double>(total), me.rank == 0 ? 0.165 : 0, 0.01);
+    EXPECT_NEAR(static_cast<double>(bytes_saved(me.comm)) / static_cast<double>(total),
+                me.rank == 0 ? 0.165 : 0, 0.01);
   });
 }
 
@@ -102,20 +110,27 @@ TEST(Compress, LeavesAloneLoopbackByDefaultAndNoiseAlways) {
 TEST(Quantize, AllRanksGetTheSameBitsAfterAtMostTwoRoundings) {
   for (const std::string_view hosts : {"ab", "abc", "abcdefg", "aabb", "abaac"}) {
     run_on_hosts(hosts, "quantize=int8", [&](Member& me) {
-      for (const auto& [count, settings] : {std::pair{16'385, ""}, {300'007, ""}, {70'001, "slice_size=10004"}}) {
+      for (const auto& [count, settings] :
+           {std::pair{16'385, ""}, {300'007, ""}, {70'001, "slice_size=10004"}}) {
         std::vector<double> sums(count);
-        for (int rank = 0; rank < me.size; ++rank) std::ranges::transform(sums, normal_numbers(rank, count), sums.begin(), std::plus());
+        for (int rank = 0; rank < me.size; ++rank)
+          std::ranges::transform(sums, normal_numbers(rank, count), sums.begin(), std::plus());
         for (const tutti_operator op : {TUTTI_SUM, TUTTI_MEAN}) {
           std::vector<float> input = normal_numbers(me.rank, count);
           std::vector<float> apart(count);
           std::vector<float>& result = (op == TUTTI_SUM) == (count % 3 == 1) ? input : apart;
-          MUST((Call{.buffers = {input.data(), result.data(), input.size()}, .type = TUTTI_FLOAT32, .op = op,
-                     .options = {.size = sizeof(tutti_options), .settings = settings}}.run(me.comm)));
+          MUST((Call{.buffers = {input.data(), result.data(), input.size()},
+                     .type = TUTTI_FLOAT32,
+                     .op = op,
+                     .options = {.size = sizeof(tutti_options), .settings = settings}}
+                    .run(me.comm)));
           expect_same_on_all_ranks(me, std::as_bytes(std::span(result)));
           double error = 0;
-          for (int i = 0; i < count; ++i) error += std::pow(double{result[i]} * (op == TUTTI_MEAN ? me.size : 1) - sums[i], 2);
+          for (int i = 0; i < count; ++i)
+            error += std::pow(double{result[i]} * (op == TUTTI_MEAN ? me.size : 1) - sums[i], 2);
           // One rounding of normal numbers in blocks of 32 errs by 0.54%, two by 0.76% and three by 0.93%.
-          EXPECT_THAT(std::sqrt(error / count / me.size), ::testing::AllOf(::testing::Gt(0.005), ::testing::Lt(0.0078)));
+          EXPECT_THAT(std::sqrt(error / count / me.size),
+                      ::testing::AllOf(::testing::Gt(0.005), ::testing::Lt(0.0078)));
         }
       }
     });
@@ -139,7 +154,8 @@ TEST(Quantize, ServesReduceAndReduceScatterAndSends16BitFloatsAsInt8Too) {
     MUST(tutti_reduce(me.comm, input.data(), result.data(), input.size(), TUTTI_FLOAT32, TUTTI_SUM, 2));
     EXPECT_TRUE(me.rank != 2 || (result[0] == 381 && result[1] == 3));
     MUST(tutti_allreduce(me.comm, halves.data(), halves.data(), halves.size(), TUTTI_BFLOAT16, TUTTI_MEAN));
-    for (std::size_t i = 0; i < halves.size(); ++i) ASSERT_EQ(halves[i], std::bit_cast<std::uint32_t>(std::floor(input[i])) >> 16);
+    for (std::size_t i = 0; i < halves.size(); ++i)
+      ASSERT_EQ(halves[i], std::bit_cast<std::uint32_t>(std::floor(input[i])) >> 16);
   });
 }
 
@@ -154,13 +170,17 @@ TEST(Quantize, InfinitiesAndNansArriveAndSpareTheirNeighbours) {
     MUST(tutti_allreduce(me.comm, data.data(), data.data(), data.size(), TUTTI_FLOAT32, TUTTI_SUM));
     for (std::size_t i = 0; i < data.size(); ++i) {
       const std::size_t at = i % 5000;
-      ASSERT_THAT(data[i], ::testing::NanSensitiveFloatEq(at == 0 ? INFINITY : at == 1 ? -INFINITY : at == 2 || at == 100 ? NAN : 508));
+      ASSERT_THAT(data[i], ::testing::NanSensitiveFloatEq(at == 0                ? INFINITY
+                                                          : at == 1              ? -INFINITY
+                                                          : at == 2 || at == 100 ? NAN
+                                                                                 : 508));
     }
   });
 }
 
 TEST(Quantize, LeavesAllElseExact) {
-  run_on_hosts("aaa", "quantize=int8", [](Member& me) { check_case(me.comm, {.count = 100'000, .rounding = true}); });
+  run_on_hosts("aaa", "quantize=int8",
+               [](Member& me) { check_case(me.comm, {.count = 100'000, .rounding = true}); });
   run_on_hosts("ab", "quantize=int8", [](Member& me) {
     check_case(me.comm, {.count = 16'384, .rounding = true});
     check_case(me.comm, {.op = TUTTI_MAX, .count = 100'000, .rounding = true});
@@ -175,13 +195,17 @@ TEST(Quantize, RefusesARivalSettingAndRanksThatDiffer) {
   run_on_hosts("ab", "", [](Member& me) {
     std::vector<float> data(100'000);
     const auto sum_with = [&](const char* settings) {
-      return Call{.buffers = {data.data(), data.data(), data.size()}, .type = TUTTI_FLOAT32,
-                  .options = {.size = sizeof(tutti_options), .settings = settings}}.run(me.comm);
+      return Call{.buffers = {data.data(), data.data(), data.size()},
+                  .type = TUTTI_FLOAT32,
+                  .options = {.size = sizeof(tutti_options), .settings = settings}}
+          .run(me.comm);
     };
-    EXPECT_ERROR(sum_with("quantize=int8 allreduce=ring"), TUTTI_ERROR_SETTING, "quantize=int8", "allreduce=ring");
+    EXPECT_ERROR(sum_with("quantize=int8 allreduce=ring"), TUTTI_ERROR_SETTING, "quantize=int8",
+                 "allreduce=ring");
     EXPECT_ERROR(sum_with("quantize=int8 deterministic=true"), TUTTI_ERROR_SETTING, "deterministic=true");
     EXPECT_ERROR(sum_with("quantize=int4"), TUTTI_ERROR_SETTING, "off or int8");
-    EXPECT_ERROR(sum_with(me.rank == 0 ? "quantize=int8" : "allreduce=topo allreduce_scale_out=two_shot"), TUTTI_ERROR_MISMATCH);
+    EXPECT_ERROR(sum_with(me.rank == 0 ? "quantize=int8" : "allreduce=topo allreduce_scale_out=two_shot"),
+                 TUTTI_ERROR_MISMATCH);
   });
 }
 

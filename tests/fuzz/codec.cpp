@@ -27,7 +27,8 @@ void fuzz_decoding(std::string_view input) {
   if (!header) return;
   std::vector<std::byte> raw(header->raw_size);
   const bool is_taken = Coder().decode(coded, raw);
-  if (header->codec != Codec::int8) return require(!is_taken || hash_of(raw) == header->hash, "a frame gives its own data");
+  if (header->codec != Codec::int8)
+    return require(!is_taken || hash_of(raw) == header->hash, "a frame gives its own data");
   // No search gets past that hash.
   Reader blocks(Bytes(coded).subspan(sizeof *header));
   read_int8(blocks, header->parameter % int8_block, std::span(raw).first(raw.size() / 4 * 4));
@@ -38,14 +39,16 @@ void fuzz_encoding(std::string_view bytes) {
   const int element_size = 1 << input.number() % 4;
   const std::vector<std::byte> raw = exact_copy(input.take(most_raw_bytes));
   std::vector<std::byte> back(raw.size());
-  require(Coder().decode(exact_copy(coded_frame(raw, element_size)), back) && back == raw, "every bit comes back");
+  require(Coder().decode(exact_copy(coded_frame(raw, element_size)), back) && back == raw,
+          "every bit comes back");
 }
 
 /// Floats, of which `zeros` in four are zero.
 std::string sample_floats(unsigned zeros) {
   std::mt19937 random(zeros);
   std::string floats;
-  for (int i = 0; i < 1400; ++i) floats += bytes_of(random() % 4 < zeros ? 0 : std::normal_distribution<float>()(random));
+  for (int i = 0; i < 1400; ++i)
+    floats += bytes_of(random() % 4 < zeros ? 0 : std::normal_distribution<float>()(random));
   return floats;
 }
 

@@ -54,7 +54,11 @@ def int8_hook(state: Int8State, bucket: dist.GradBucket) -> torch.futures.Future
     """Averages the gradients. What rounding takes from them now is added to those of the next step."""
     gradients = bucket.buffer()
     share = 1 / dist.get_world_size(state.group)
-    is_fit = gradients.is_cpu and not gradients.is_sparse and gradients.dtype in (torch.float32, torch.bfloat16, torch.float16)
+    is_fit = (
+        gradients.is_cpu
+        and not gradients.is_sparse
+        and gradients.dtype in (torch.float32, torch.bfloat16, torch.float16)
+    )
     if state.spans_hosts and is_fit and gradients.nbytes > _MOST_EXACT_BYTES:
         residual = state.residual_of(bucket)
         residual.view(-1)[: len(gradients)].add_(gradients, alpha=share)
@@ -68,5 +72,7 @@ def int8_hook(state: Int8State, bucket: dist.GradBucket) -> torch.futures.Future
     def finish(done: torch.futures.Future[list[torch.Tensor]]) -> torch.Tensor:
         return done.value()[0].to(gradients.dtype)
 
-    result: torch.futures.Future[torch.Tensor] = dist.all_reduce(message, group=state.group, async_op=True).get_future().then(finish)
+    result: torch.futures.Future[torch.Tensor] = (
+        dist.all_reduce(message, group=state.group, async_op=True).get_future().then(finish)
+    )
     return result

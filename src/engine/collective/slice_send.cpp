@@ -66,7 +66,8 @@ Sent Slice::send_rest(int index, Link& link, const Header& header) {
     return send_quantized(index, link, header);
   const std::size_t count = list_pieces(step, states_[index].moved);
   const auto pieces = std::span(pieces_).first(count);
-  if (const auto sent = pieces.empty() ? std::nullopt : send_compressed(link, header, pieces.front())) return *sent;
+  if (const auto sent = pieces.empty() ? std::nullopt : send_compressed(link, header, pieces.front()))
+    return *sent;
   Peers& peers = members_->peers();
   StreamLink* stream = as_stream(&link);
   // Values with no address of their own could be written unnoticed.

@@ -17,6 +17,8 @@ class CodingStage {
     bool is_from_device = false;
   };
 
+  explicit CodingStage(bool is_crowded) : policy_(is_crowded) {}
+
   /// Like Link::send, for a frame from the start of `raw`. Nothing if the bytes are better sent as they are.
   std::optional<Sent> send(Link& link, const Header& header, Bytes raw, const Options& options) {
     if (!may_code(link, raw.size(), options.compress)) [[likely]]

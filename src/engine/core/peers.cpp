@@ -28,7 +28,8 @@ Peers::Peers(ConnectionManager& connections, EngineConfig& job)
                  const auto rank_status = rank_status_of(recorder_, rank);
                  return rank_status ? rank_status->packed() : std::string();
                }),
-      workers_(job.workers) {
+      workers_(job.workers),
+      coding_(job.crowded) {
   std::vector<Rank> numbers(network_.size());
   std::iota(numbers.begin(), numbers.end(), 0);
   enter({std::move(numbers), &network_.first_job(), std::move(job.directory)}, job.whereabouts);

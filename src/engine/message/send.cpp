@@ -6,7 +6,9 @@
 namespace tutti::core {
 namespace {
 
-CodingStage::Options coding_of(const Request& send) { return {send.call.binder->settings().compress, send.transfer.size}; }
+CodingStage::Options coding_of(const Request& send) {
+  return {send.call.binder->settings().compress, send.transfer.size};
+}
 
 }  // namespace
 
@@ -97,11 +99,16 @@ void Messages::offer(Request& send, Link& link) {
   }
   const auto call =
       type_and_content(send.call.shape) | (eager ? charged : 0) | (needs_no_accept ? 0 : needs_accept);
-  const Header header{kind_and_call(Kind::offer, call), transfer.size, member.context_id, transfer.number,
-                      static_cast<std::uint32_t>(transfer.tag), static_cast<std::uint32_t>(bytes)};
+  const Header header{kind_and_call(Kind::offer, call),
+                      transfer.size,
+                      member.context_id,
+                      transfer.number,
+                      static_cast<std::uint32_t>(transfer.tag),
+                      static_cast<std::uint32_t>(bytes)};
   Peers& peers = members_.peers();
   const std::optional<Sent> compressed =
-      pieces_.size() == 1 ? peers.coding().send(link, header, pieces_.front(), coding_of(send)) : std::nullopt;
+      pieces_.size() == 1 ? peers.coding().send(link, header, pieces_.front(), coding_of(send))
+                          : std::nullopt;
   const Sent sent = compressed ? *compressed
                                : peers.copier().send(member.peer, link, header, pieces_,
                                                      {Lending::never, CopyStrategy::Direction::one_way});
@@ -156,10 +163,10 @@ bool Messages::send_body(Request& send, Link& link) {
     std::optional<Sent> sent = peers.coding().send(link, header, bytes, coding_of(send));
     if (StreamLink* stream = as_stream(&link); !sent) {
       sent = stream != nullptr
-                          ? peers.retained().send(*stream, header, {&bytes, 1}, &send)
-                          : peers.copier().send(member.peer, link, header, {&bytes, 1},
-                                                {transfer.lending, CopyStrategy::one_way(link, transfer.size),
-                                                 peers.workers().for_call_of(transfer.size), true});
+                 ? peers.retained().send(*stream, header, {&bytes, 1}, &send)
+                 : peers.copier().send(member.peer, link, header, {&bytes, 1},
+                                       {transfer.lending, CopyStrategy::one_way(link, transfer.size),
+                                        peers.workers().for_call_of(transfer.size), true});
     }
     if (!sent->accepted) return false;
     transfer.moved += sent->bytes;

@@ -133,7 +133,9 @@ void Scheduler::deliver_coded(Rank peer, Link& link, const Frame& frame) {
       link.shares_memory() ? std::nullopt : peers_.coding().decode({frame.data, frame.size}, peers_.pool());
   link.pop();
   // Later frames would take its place, so no call may go on.
-  if (!decoded) return fail_all({Status::peer, fmt::format("a compressed frame from {} has arrived damaged", peers_.describe(peer))});
+  if (!decoded)
+    return fail_all(
+        {Status::peer, fmt::format("a compressed frame from {} has arrived damaged", peers_.describe(peer))});
   const auto release = [&](Unexpected* own) { peers_.release(peer, own->payload); };
   const std::unique_ptr<Unexpected, decltype(release)> held(&*decoded, release);
   Arrival arrival(link, *held);

@@ -42,13 +42,16 @@ void PathMeter::measure(const StripedSocket& socket, std::uint64_t received, std
 }
 
 double PathMeter::measure_rate(const StripedSocket& socket, std::uint64_t sent) {
-  if (sent >= next_rate_at_) {
-    next_rate_at_ = sent + std::min<std::uint64_t>(sent / 2, MiB);
-    const double rate = delivery_rate(socket.first().fd()) * static_cast<double>(socket.outgoing_in_use());
-    rates_ = rates_[0] == 0 ? std::array{rate, rate, rate} : std::array{rate, rates_[0], rates_[1]};
-  }
-  // The median, since a shaped link lets bursts through.
-  return std::clamp(rates_[0], std::min(rates_[1], rates_[2]), std::max(rates_[1], rates_[2]));
+  if (sent < next_rate_at_) return rate_;
+  next_rate_at_ = sent + std::min<std::uint64_t>(sent / 4, 512 * KiB);
+  const double sample = delivery_rate(socket.first().fd()) * static_cast<double>(socket.outgoing_in_use());
+  if (rate_ == 0) rate_samples_.fill(sample);
+  std::ranges::rotate(rate_samples_, rate_samples_.begin() + 1);
+  rate_samples_.back() = sample;
+  // The lower quartile, since a shaped link lets bursts through, and all the more once coding relieves it.
+  auto sorted = rate_samples_;
+  std::ranges::sort(sorted);
+  return rate_ = sorted[sorted.size() / 4];
 }
 
 }  // namespace tutti::core

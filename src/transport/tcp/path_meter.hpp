@@ -1,4 +1,5 @@
-// Measures a link's rate. Of a long link also what it carries in one round trip, and how many sockets that needs.
+// Measures a link's rate. Of a long link also what it carries in one round trip, and how many sockets that
+// needs.
 #pragma once
 
 #include "transport/tcp/striped_socket.hpp"
@@ -34,7 +35,8 @@ class PathMeter {
   std::size_t sockets_wanted_ = 1;
 
   std::uint64_t next_rate_at_ = 16 * KiB;
-  std::array<double, 3> rates_{};  ///< The latest first.
+  std::array<double, 9> rate_samples_{};
+  double rate_ = 0;
 };
 
 }  // namespace tutti::core
