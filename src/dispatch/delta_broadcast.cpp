@@ -63,7 +63,7 @@ const Binding* DeltaBroadcast::next(const Call& call, const Settings& settings, 
       sizes_[index] = make_patch(index, settings);
     return &calls_.agree(sizes_, cause, model);
   }
-  return &calls_.broadcast(list_pieces(), call.shape.root, settings.compress, cause);
+  return &calls_.broadcast(list_pieces(), call.shape.root, settings, cause);
 }
 
 void DeltaBroadcast::finish() {
@@ -85,7 +85,7 @@ void DeltaBroadcast::finish() {
     record_.delta.bytes += total_bytes();
     record_.delta.kept = snapshots_.bytes();
     offset_ = 0;
-    patches_ = {};
+    patches_.shrink_to_fit();
   }
   call_ = nullptr;
 }

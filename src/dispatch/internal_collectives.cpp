@@ -83,9 +83,8 @@ const Binding& InternalCollectives::agree(std::span<std::uint64_t> words, Signat
   return sign(cause, words.size());
 }
 
-const Binding& InternalCollectives::broadcast(std::vector<Piece> pieces, Rank root, Switch compress,
+const Binding& InternalCollectives::broadcast(std::vector<Piece> pieces, Rank root, const Settings& settings,
                                               Signature cause) {
-  const Settings& standard = standard_settings();
   std::uint64_t bytes = 0;
   for (Piece& piece : pieces) piece.start = std::exchange(bytes, bytes + piece.count);
   call_.shape = {.operation = Operation::broadcast,
@@ -96,9 +95,9 @@ const Binding& InternalCollectives::broadcast(std::vector<Piece> pieces, Rank ro
   call_.buffers = pieces.size();
   call_.pieces = std::move(pieces);
   call_.longest_share = bytes;
-  const Problem problem = planner_.problem_of(call_.shape, standard);
-  binding_ = planner_.bind(call_.shape, problem, choose(problem, standard, {}), nullptr, standard);
-  binding_.compress = compress;
+  const Problem problem = planner_.problem_of(call_.shape, settings);
+  const Choice choice = tune(*look_up(problem, Order::any).algorithm, problem, settings);
+  binding_ = planner_.bind(call_.shape, problem, choice, nullptr, settings);
   return sign(cause, ~bytes);
 }
 
@@ -128,7 +127,7 @@ const Binding& InternalCollectives::probe(const Probe& probe, Signature cause) {
 
 Reading InternalCollectives::take_reading() {
   const Clock::time_point ended = Clock::now();
-  buffer_ = {};
+  buffer_ = std::vector<std::byte>();
   if (!ends().has_self()) return {};
   const std::vector<Plan::Step>& steps = binding_.plan->steps;
   Clock::time_point start;

@@ -34,7 +34,6 @@ Selector::Selector(Dispatcher& dispatcher, Settings settings, bool internal)
       dispatcher_(dispatcher),
       internal_(internal),
       watched_(dispatcher.tuning.watches() && !internal),
-      sees_each_call_(watched_ || this->settings().log_calls || this->settings().delta),
       settings_hash_(this->settings().agreed_hash()) {
   check_rules(this->settings(), dispatcher.candidate_name);
 }
@@ -63,7 +62,7 @@ void Selector::announce(const char* algorithm, const char* reason) {
 inline const Selector::Memo* Selector::find_quiet(const Shape& shape) {
   const Memo* memo = find(shape);
   const bool is_quiet = memo != nullptr && memo->version == memo->size_class->version &&
-                        memo->size_class->calls < memo->size_class->quiet_until && !sees_each_call_;
+                        memo->size_class->calls < memo->size_class->quiet_until && !memo->is_seen_each_time;
   return is_quiet ? memo : nullptr;
 }
 
@@ -144,6 +143,13 @@ Selector::Memo& Selector::add(const Shape& shape) {
           ? dispatcher_.reasons.insert(explain(fresh.problem, settings(), candidate_for(shape)))
                 .first->c_str()
           : fresh.first.reason.data();
+  fresh.is_delta = settings().delta && !internal_ && dispatcher_.delta.serves(shape);
+  if (fresh.is_delta && (fresh.first.forced || fresh.first.reach != 0)) {
+    fail(Status::setting, "{} has an algorithm of its own, but this broadcast {}",
+         settings().as_given("delta"),
+         fresh.first.forced ? fmt::format("is {}", fresh.first_reason) : "is to be forwarded");
+  }
+  fresh.is_seen_each_time = fresh.is_delta || watched_ || settings().log_calls;
   find_size_class(fresh);
   memos_.resize(1 << memo_bits);
   const std::size_t index = index_for(shape);
@@ -176,10 +182,11 @@ void Selector::find_size_class(Memo& memo) {
     if (has_private_counts(shape.operation)) find_size_class(*memo);
     const Signature cause = Signature::of(shape.operation, shape.type, shape.op, shape.root, shape.count,
                                           hash_number(settings_hash_, shape.counts_hash));
-    if (settings().delta && !internal_ && dispatcher_.delta.serves(shape)) {
+    if (memo->is_delta) {
       if (const Binding* step =
               dispatcher_.delta.next(call, settings(), cause, dispatcher_.tuning.tuner().model())) {
         announce("delta", "forced by delta=on");
+        if (step->internal_call == nullptr) log_call(*step, *memo, "delta");
         return *step;
       }
     }
@@ -224,16 +231,21 @@ const Binding& Selector::bind_turn(const Call& call, Memo& memo) {
       is_trial ? algorithm_name(size_class.candidates[turn.candidate].choice, memo.problem) : memo.algorithm;
   announce(algorithm, is_trial ? "on trial" : memo.reason);
   const Binding& binding = is_trial ? dispatcher_.trial : memo.binding;
-  if (settings().log_calls) {
-    write_log(LogLevel::info,
-              fmt::format("rank {} calls {} on {} ranks: {}", dispatcher_.planner.rank(),
-                          binding.signature.text(), memo.problem.where.layout.ranks(), algorithm));
-  }
+  log_call(binding, memo, algorithm);
+  if (binding.quantizes && call.device != nullptr)
+    warn_once("quantize", "quantize=int8: sending exact numbers, since this rank's buffers are on a device");
   if (turn.timed || watched_)
     return dispatcher_.tuning.timed(binding, size_class, turn, bytes_of(call, memo.problem),
                                     call.device != nullptr, algorithm);
   dispatcher_.tuning.skip_timing();
   return binding;
+}
+
+void Selector::log_call(const Binding& binding, const Memo& memo, const char* algorithm) const {
+  if (!settings().log_calls) return;
+  write_log(LogLevel::info,
+            fmt::format("rank {} calls {} on {} ranks: {}", dispatcher_.planner.rank(),
+                        binding.signature.text(), memo.problem.where.layout.ranks(), algorithm));
 }
 
 Binding Selector::bind_choice(const Memo& memo, Choice choice) {

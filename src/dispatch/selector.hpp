@@ -48,7 +48,9 @@ class Selector final : public Binder {
   struct Memo {
     Shape shape{Operation::receive};  ///< No collective's.
     SizeClass* size_class = nullptr;
-    unsigned version = 0;  ///< Of the size class, when the leader was bound.
+    unsigned version = 0;            ///< Of the size class, when the leader was bound.
+    bool is_seen_each_time = false;  ///< No call of it is bound as the last was.
+    bool is_delta = false;
     const char* algorithm = "";
     const char* reason = "";
     Binding binding;
@@ -74,12 +76,12 @@ class Selector final : public Binder {
   const Binding& bind_slowly(const Call& call);
   const Binding& bind_turn(const Call& call, Memo& memo);
   Binding bind_choice(const Memo& memo, Choice choice);
+  void log_call(const Binding& binding, const Memo& memo, const char* algorithm) const;
   void announce(const char* algorithm, const char* reason);
 
   Dispatcher& dispatcher_;
   const bool internal_;
   const bool watched_;
-  const bool sees_each_call_;
   const std::uint64_t settings_hash_;
   std::atomic<std::uint64_t> last_checked_ = 0;  ///< The hash of a shape.
   std::vector<Memo> memos_;  ///< Made on first use. A shape is at its index, or at the one beside it.

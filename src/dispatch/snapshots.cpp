@@ -3,30 +3,39 @@
 namespace tutti::core {
 
 Bytes Snapshots::find(const Hash& hash) const {
-  const auto found = blocks_.find(hash);
-  return found == blocks_.end() ? Bytes() : found->second;
+  for (const Blocks* blocks : {&repeated_, &single_}) {
+    if (const auto found = blocks->find(hash); found != blocks->end()) return found->second;
+  }
+  return {};
 }
 
-Snapshots::Blocks::node_type Snapshots::extract(Blocks::iterator block) {
-  bytes_ -= block->second.size();
-  return blocks_.extract(block);
+std::vector<std::byte> Snapshots::remove(const Hash& hash) {
+  Blocks::node_type node = (repeated_.contains(hash) ? repeated_ : single_).extract(hash);
+  if (!node) return {};
+  bytes_ -= node.mapped().size();
+  return std::move(node.mapped());
+}
+
+/// A hash is as good as a random number. Dropping the oldest would drop each just before its turn.
+void Snapshots::drop_one(const Hash& chance) {
+  // Now and then a repeated one, which may be out of use too.
+  const Blocks& blocks = single_.empty() || (!repeated_.empty() && chance[1] % 32 == 0) ? repeated_ : single_;
+  const auto next = blocks.lower_bound(chance);
+  remove(Hash((next != blocks.end() ? next : blocks.begin())->first));
 }
 
 bool Snapshots::replace(const std::optional<Hash>& old, const Hash& hash, Bytes block, std::uint64_t limit) {
-  std::vector<std::byte> copy;
-  if (const auto found = old && old != hash ? blocks_.find(*old) : blocks_.end(); found != blocks_.end())
-    copy = std::move(extract(found).mapped());
-  if (blocks_.contains(hash)) return true;
+  if (old == hash && repeated_.contains(hash)) return true;
+  std::vector<std::byte> copy = old ? remove(*old) : std::vector<std::byte>();
+  if (!find(hash).empty()) return true;
   const bool has_room = bytes_ + block.size() <= limit;
   while (bytes_ + block.size() > limit) {
-    if (blocks_.empty()) return false;
-    // The next hash is as good as a random one. Dropping the oldest would drop each just before its turn.
-    const auto next = blocks_.lower_bound(hash);
-    extract(next != blocks_.end() ? next : blocks_.begin());
+    if (bytes_ == 0) return false;
+    drop_one(hash);
   }
+  Blocks& blocks = copy.empty() ? single_ : repeated_;
   copy.assign(block.begin(), block.end());
-  copy.shrink_to_fit();
-  blocks_.emplace(hash, std::move(copy));
+  blocks.emplace(hash, std::move(copy));
   bytes_ += block.size();
   return has_room;
 }

@@ -20,9 +20,12 @@ class Snapshots {
  private:
   using Blocks = std::map<Hash, std::vector<std::byte>>;
 
-  Blocks::node_type extract(Blocks::iterator block);
+  /// Gives its memory; none if it is not there.
+  std::vector<std::byte> remove(const Hash& hash);
+  void drop_one(const Hash& chance);
 
-  Blocks blocks_;
+  Blocks repeated_;  ///< Those that follow an earlier version.
+  Blocks single_;    ///< The others, which may be of broadcasts that never repeat.
   std::uint64_t bytes_ = 0;
 };
 

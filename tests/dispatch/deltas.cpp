@@ -103,6 +103,33 @@ TEST(Delta, TheRootKeepsNoMoreThanItMay) {
   EXPECT_NE(::testing::internal::GetCapturedStderr().find("have reached delta_memory=3"), std::string::npos);
 }
 
+TEST(Delta, BroadcastsThatNeverRepeatLeaveRoomForTheWeights) {
+  run({.link = Link::mixed, .settings = "delta=on delta_memory=4M"}, [](Member& me) {
+    Weights weights(me, 1 << 20);
+    weights.broadcast();
+    double travelled = 0;
+    for (int step = 0; step < 10; ++step) {
+      weights.change(0.01);
+      travelled += weights.broadcast() / 10;
+      Weights(me, 1'000'000 + step).broadcast();
+    }
+    EXPECT_LT(travelled, 0.15);
+  });
+}
+
+TEST(Delta, RefusesARivalSetting) {
+  run({.size = 3, .link = Link::mixed, .settings = "delta=on"}, [](Member& me) {
+    std::vector<int> data(100'000);
+    for (const auto& [settings, fact] :
+         {std::pair{"broadcast=binomial", "broadcast=binomial"}, {"reach=1", "forwarded"}}) {
+      const Call call{.operation = TUTTI_BROADCAST,
+                      .buffers = {data.data(), data.data(), data.size()},
+                      .options = {.size = sizeof(tutti_options), .settings = settings}};
+      EXPECT_ERROR(call.run(me.comm), TUTTI_ERROR_SETTING, "delta=on", fact);
+    }
+  });
+}
+
 TEST(Delta, EveryKindOfBroadcastIsStillRight) {
   run_on_each_link({.size = 3, .settings = "delta=on"}, [](Member& me) {
     for (const Mode mode : {Mode::blocking, Mode::persistent}) {

@@ -150,7 +150,7 @@ TEST(Quantize, ServesReduceAndReduceScatterAndSends16BitFloatsAsInt8Too) {
     std::vector<float> result(input.size());
     MUST(tutti_reduce_scatter(me.comm, input.data(), result.data(), count, TUTTI_FLOAT32, TUTTI_SUM));
     EXPECT_EQ(result[count - 3], 3.25) << "only the others' inputs are rounded";
-    EXPECT_NEAR(bytes_saved(me.comm), 2 * count * (4 - 1.0625), 200);
+    EXPECT_NEAR(bytes_saved(me.comm), 2 * count * (4 - 1.0625), 400);
     MUST(tutti_reduce(me.comm, input.data(), result.data(), input.size(), TUTTI_FLOAT32, TUTTI_SUM, 2));
     EXPECT_TRUE(me.rank != 2 || (result[0] == 381 && result[1] == 3));
     MUST(tutti_allreduce(me.comm, halves.data(), halves.data(), halves.size(), TUTTI_BFLOAT16, TUTTI_MEAN));

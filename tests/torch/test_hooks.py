@@ -65,9 +65,10 @@ def test_the_hook_rounds_as_the_library_does():
 def test_what_rounding_takes_arrives_in_later_steps(dtype, backend):
     @on_hosts(2, backend)
     def _(rank):
+        torch.set_default_dtype(dtype)
         mean_of = stepper(dtype)
         # A tenth of a step, which rounding alone would always drop.
-        gradient = torch.tensor([127, 0.1]).repeat(COUNT)[:COUNT]
+        gradient = torch.tensor([127, 0.1], dtype=torch.float32).repeat(COUNT)[:COUNT]
         means = torch.stack([mean_of(gradient).float() for _ in range(50)])
         assert means[0, 1] == 0
         torch.testing.assert_close(means.mean(0), gradient, rtol=0, atol=0.03)

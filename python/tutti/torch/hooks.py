@@ -28,7 +28,7 @@ class Int8State:
             use_local_synchronization=whole is not dist.group.WORLD,
         )
         # Only the library knows whether the ranks share one host, where it leaves all sums exact.
-        probe = torch.tensor([1, 1e-6]).repeat(_MOST_EXACT_BYTES)
+        probe = torch.tensor([1, 1e-6], dtype=torch.float32, device="cpu").repeat(_MOST_EXACT_BYTES)
         dist.all_reduce(probe, group=self.group)
         self.spans_hosts = bool(probe[1] == 0)
         self._residuals: dict[int, tuple[list[int], torch.Tensor]] = {}
@@ -38,7 +38,10 @@ class Int8State:
         parameters = [id(parameter) for parameter in bucket.parameters()]
         if self._residuals.get(bucket.index(), (None,))[0] != parameters:
             blocks = -(-bucket.buffer().numel() // _BLOCK)
-            self._residuals[bucket.index()] = parameters, torch.zeros(blocks, _BLOCK)
+            self._residuals[bucket.index()] = (
+                parameters,
+                torch.zeros(blocks, _BLOCK, dtype=torch.float32, device="cpu"),
+            )
         return self._residuals[bucket.index()][1]
 
 

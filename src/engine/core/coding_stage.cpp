@@ -19,6 +19,8 @@ Sent send_coded(Link& link, const Header& header, Bytes coded, std::size_t raw_b
   if (!sent.accepted) return sent;
   link.note_saved(raw_bytes - std::min<std::size_t>(size, raw_bytes));
   sent.bytes = raw_bytes;
+  // The last frame of the message has a ticket for all, so the others need not wait for each other.
+  if (raw_bytes < header.size) sent.ticket = 0;
   return sent;
 }
 
@@ -42,7 +44,7 @@ std::optional<Sent> CodingStage::send_if_it_pays(Link& link, const Header& heade
   if (raw.size() < least_bytes || !is_well_formed(header, raw.size()) || !pays(link, raw.size(), options))
     return std::nullopt;
   // The work would be lost on a link that is full.
-  if (link.is_stream() && !link.flush()) return Sent{};
+  if (!link.flush()) return Sent{};
 
   const Clock::time_point begin = Clock::now();
   const Hash hash = hash_of(raw);
@@ -58,7 +60,7 @@ std::optional<Sent> CodingStage::send_if_it_pays(Link& link, const Header& heade
 }
 
 Sent CodingStage::send_int8(Link& link, const Header& header, Bytes floats, std::uint64_t first) {
-  if (link.is_stream() && !link.flush()) return {};
+  if (!link.flush()) return {};
   const std::size_t phase = first % int8_block;
   // The next frame must start with a block.
   floats = floats.first(std::min(floats.size(), sizeof(float) * (int8_count_for(room_in(link)) - phase)));

@@ -6,8 +6,9 @@
 namespace tutti::core {
 namespace {
 
-CodingStage::Options coding_of(const Request& send) {
-  return {send.call.binder->settings().compress, send.transfer.size};
+CodingStage::Options coding_of(const Request& send, Rank self) {
+  return {send.transfer.peer == self ? Switch::off : send.call.binder->settings().compress,
+          send.transfer.size};
 }
 
 }  // namespace
@@ -107,8 +108,9 @@ void Messages::offer(Request& send, Link& link) {
                       static_cast<std::uint32_t>(bytes)};
   Peers& peers = members_.peers();
   const std::optional<Sent> compressed =
-      pieces_.size() == 1 ? peers.coding().send(link, header, pieces_.front(), coding_of(send))
-                          : std::nullopt;
+      pieces_.size() == 1
+          ? peers.coding().send(link, header, pieces_.front(), coding_of(send, members_.self()))
+          : std::nullopt;
   const Sent sent = compressed ? *compressed
                                : peers.copier().send(member.peer, link, header, pieces_,
                                                      {Lending::never, CopyStrategy::Direction::one_way});
@@ -160,7 +162,7 @@ bool Messages::send_body(Request& send, Link& link) {
     Bytes bytes = rest_of_buffer(send);
     bytes = bytes.first(std::min(bytes.size(), 16 * MiB));
     header.size = static_cast<std::uint32_t>(bytes.size());
-    std::optional<Sent> sent = peers.coding().send(link, header, bytes, coding_of(send));
+    std::optional<Sent> sent = peers.coding().send(link, header, bytes, coding_of(send, members_.self()));
     if (StreamLink* stream = as_stream(&link); !sent) {
       sent = stream != nullptr
                  ? peers.retained().send(*stream, header, {&bytes, 1}, &send)
