@@ -82,7 +82,7 @@ class Context:
         return [float(row["median_us"]) for row in csv.DictReader(output.splitlines())]
 
 
-def on_test_network(*options: str | int) -> Command:
+def on_test_network(*options: str | int | Path) -> Command:
     """The start of a command line."""
     return [sys.executable, REPOSITORY / "scripts" / "testnet", *options, "--"]
 

@@ -7,7 +7,7 @@ from statistics import median
 
 from scores import size_text
 
-from .context import BENCH, LOOPBACK, REPOSITORY, Command, Context, Variables, matches, on_test_network
+from .context import BENCH, LOOPBACK, Command, Context, Variables, matches, on_test_network
 from .page import number, table
 
 STEP = r"^(\S.*?) +([\d.]+) ms a step, +\d+%"
@@ -135,7 +135,7 @@ def compression(context: Context) -> list[str]:
 def compressed_training(context: Context) -> list[str]:
     """DDP with and without compression, on 4 hosts at 100 Mbit/s"""
     words: Command = ["--steps", 2] if context.quick else ["--plot", context.pictures / "compressed.svg"]
-    example = REPOSITORY / "examples" / "torch" / "compressed.py"
+    example = BENCH.parent / "examples" / "torch" / "compressed.py"
     output = on_hosts(context, ["--hosts", 4, "--rate", "100mbit"], example, words)
     lines = matches(r"^(\S+): (\d+) ms a step, held-out loss (\S+)", output)
     rows = [[way, f"{time} ms", f"{int(lines[0][1]) / int(time):.2f}", loss] for way, time, loss in lines]
@@ -148,7 +148,7 @@ def recovery(context: Context) -> list[str]:
     output = on_hosts(
         context, ["--hosts", 2 if context.quick else 4, "--rate", "10gbit"], "recovery.py", words
     )
-    times = {backend: time for backend, time in matches(r"^(gloo|tutti): (.*)$", output)}
+    times = {found[0]: found[1] for found in matches(r"^(gloo|tutti): (.*)$", output)}
     return [table(["", "tutti", "Gloo"], [["Median (range)", times["tutti"], times["gloo"]]])]
 
 
@@ -161,6 +161,6 @@ def long_links(context: Context) -> list[str]:
     for round_trip in (20,) if context.quick else (50, 150):
         network = ["--hosts", "2" if context.quick else "6", "--layout", "sites", "--rate", "400mbit"]
         output = on_hosts(context, [*network, "--round-trip", f"{round_trip}ms"], "long_links.py", words)
-        times = {backend: time for backend, time in matches(r"^(gloo|tutti): (.*) of the links", output)}
+        times = {found[0]: found[1] for found in matches(r"^(gloo|tutti): (.*) of the links", output)}
         rows.append([f"{round_trip} ms", times["tutti"], times["gloo"]])
     return [table(["Round trip", "tutti", "Gloo"], rows)]

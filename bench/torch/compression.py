@@ -87,9 +87,8 @@ def broadcast_changes(weights: torch.Tensor) -> None:
         dist.broadcast(weights, 0, group=groups[settings])
         dist.barrier()
         traffic[settings] = bytes_on_the_wire() - before
-    say(
-        f"broadcast of bf16 weights, 1% changed, {DELTA}: {traffic[PLAIN] / traffic[DELTA]:.1f} times fewer bytes"
-    )
+    ratio = traffic[PLAIN] / traffic[DELTA]
+    say(f"broadcast of bf16 weights, 1% changed, {DELTA}: {ratio:.1f} times fewer bytes")
 
 
 for name, dtype, settings in (

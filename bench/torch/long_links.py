@@ -41,7 +41,7 @@ def timed_call(group: dist.ProcessGroup) -> float:
     values = torch.arange(len(tensor)).remainder_(1009)
     tensor.copy_(values).mul_(dist.get_rank() + 1)
     # Ranks leave a barrier several round trips apart.
-    start = latest(time.monotonic()) + arguments.pause
+    start: float = latest(time.monotonic()) + arguments.pause
     time.sleep(max(start - time.monotonic(), 0))
     dist.all_reduce(tensor, group=group)
     end = latest(time.monotonic())
@@ -56,7 +56,6 @@ for name, warm_up in (("tutti", arguments.warm_up), ("gloo", 1)):
 least = 2 * (ranks - 1) / ranks * tensor.nbytes * 8 / (arguments.megabits * 1e6)
 for name, times in rounds.items():
     seconds = statistics.median(times)
-    say(
-        f"{name}: {seconds:.2f} s ({min(times):.2f} to {max(times):.2f}), {least / seconds:.0%} of the links' rate"
-    )
+    spread = f"{min(times):.2f} to {max(times):.2f}"
+    say(f"{name}: {seconds:.2f} s ({spread}), {least / seconds:.0%} of the links' rate")
 dist.destroy_process_group()

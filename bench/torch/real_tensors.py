@@ -2,8 +2,8 @@
 
 python real_tensors.py FOLDER
 
-It downloads the model. Each rank's gradients come from 128 other tokens of Python's own documentation. A sample is
-every so many runs of 65,536 numbers, from all over the model.
+It downloads the model. Each rank's gradients come from 128 other tokens of Python's own documentation. A
+sample is every so many runs of 65,536 numbers, from all over the model.
 """
 
 import argparse

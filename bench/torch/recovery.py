@@ -2,9 +2,10 @@
 
 scripts/testnet --hosts 4 --rate 10gbit -- python recovery.py
 
-Each host forks its workers. A further process on the first host holds the store, kills a worker once a newcomer
-waits, and then posts the new list of members. The kill comes between two calls. That is Gloo's best case: in the
-midst of a call only the neighbours of the dead rank notice, and the others wait out their timeout.
+Each host forks its workers. A further process on the first host holds the store, kills a worker once a
+newcomer waits, and then posts the new list of members. The kill comes between two calls. That is Gloo's
+best case: in the midst of a call only the neighbours of the dead rank notice, and the others wait out their
+timeout.
 """
 
 import argparse

@@ -2,8 +2,8 @@
 
 tutti run -n 4 python compressed.py --plot loss.svg
 
-It only gains where the ranks are on several hosts with slow links between them. The model learns the bytes of Python's
-own documentation, so nothing is downloaded.
+It only gains where the ranks are on several hosts with slow links between them. The model learns the bytes
+of Python's own documentation, so nothing is downloaded.
 """
 
 import argparse
@@ -36,7 +36,7 @@ pieces = pieces[torch.randperm(len(pieces), generator=torch.Generator().manual_s
 held_out, training = pieces[:512], pieces[512:]
 
 
-class LanguageModel(nn.Module):
+class LanguageModel(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.tokens = nn.Embedding(256, WIDTH)

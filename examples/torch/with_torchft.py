@@ -10,6 +10,7 @@ import argparse
 import contextlib
 import time
 from datetime import timedelta
+from typing import Any
 
 import torch
 import torchft
@@ -37,7 +38,7 @@ def loss_on(network: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
     return nn.functional.mse_loss(network(inputs), inputs.sum(1, keepdim=True).div(3).tanh())
 
 
-def load_state(state: dict) -> None:
+def load_state(state: dict[str, Any]) -> None:
     model.load_state_dict(state["model"])
     inner.load_state_dict(state["optimizer"])
 

@@ -33,5 +33,5 @@ class ProcessGroupTutti(ProcessGroupWrapper):  # type: ignore[misc]
         )
         return self._latest
 
-    def getBackendName(self) -> str:  # noqa: N802
+    def getBackendName(self) -> str:
         return "torchft-tutti"

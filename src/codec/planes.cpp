@@ -7,6 +7,14 @@
 #include "codec/huffman.hpp"
 #include "codec/planes.hpp"
 
+// No compiler can prove that of planes in one array.
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define TUTTI_INDEPENDENT_ITERATIONS _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define TUTTI_INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
+#endif
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "codec/planes.cpp"
 #include <hwy/foreach_target.h>
@@ -31,7 +39,7 @@ constexpr std::size_t blocks_for(std::size_t count) {
 template <std::size_t size>
 void split(const std::byte* HWY_RESTRICT elements, std::size_t count, Byte* HWY_RESTRICT planes) {
   const auto* bytes = reinterpret_cast<const Byte*>(elements);
-#pragma GCC ivdep
+  TUTTI_INDEPENDENT_ITERATIONS
   for (std::size_t i = 0; i < count; ++i) {
     for (std::size_t plane = 0; plane < size - 2; ++plane)
       planes[plane * count + i] = bytes[size * i + plane];
@@ -45,7 +53,7 @@ void split(const std::byte* HWY_RESTRICT elements, std::size_t count, Byte* HWY_
 template <std::size_t size>
 void join(std::array<const Byte*, 8> planes, std::size_t count, std::byte* HWY_RESTRICT elements) {
   auto* bytes = reinterpret_cast<Byte*>(elements);
-#pragma GCC ivdep
+  TUTTI_INDEPENDENT_ITERATIONS
   for (std::size_t i = 0; i < count; ++i) {
     for (std::size_t plane = 0; plane < size - 2; ++plane) bytes[size * i + plane] = planes[plane][i];
     const Byte second = planes[size - 2][i];

@@ -18,6 +18,7 @@ void write_probe(Schedule& s, const Group& ends, const Probe& probe, Rank target
   if (source >= 0) s.await(source);
   s.fence();
   std::vector<Rank> together;
+  together.reserve(probe.together.size());
   for (const int end : probe.together) together.push_back(ends.at(end));
   const Group starting = together.empty() ? ends : Group(std::move(together), ends.at(ends.index()));
   if (starting.has_self()) dissemination_barrier(s, starting);

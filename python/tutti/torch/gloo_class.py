@@ -36,9 +36,9 @@ def _make_backend(
 
 
 def install(is_on: Callable[[], bool]) -> None:
-    gloo = getattr(dist, "ProcessGroupGloo", None)
-    if gloo is None:
+    if not hasattr(dist, "ProcessGroupGloo"):
         return
+    gloo: Any = dist.ProcessGroupGloo
 
     class Choosing(type(gloo)):  # type: ignore[misc]
         def __call__(cls, *positional: Any, **named: Any) -> Any:
@@ -69,15 +69,14 @@ def _register_as_custom_too() -> None:
 
     @functools.wraps(register)
     def register_backend(group: Any, device: Any, backend_type: Any, backend: Any = None) -> None:
-        if backend_type != _Type.GLOO or not _is_tutti(backend):
-            return register(group, device, backend_type, backend)
-        register(group, device, _Type.CUSTOM, backend)
-        if group.name() == "gloo":
+        stands_in = backend_type == _Type.GLOO and _is_tutti(backend)
+        register(group, device, _Type.CUSTOM if stands_in else backend_type, backend)
+        if stands_in and group.name() == "gloo":
             set_default(group, _Type.CUSTOM)
 
     @functools.wraps(set_default)
     def set_default_backend(group: Any, backend_type: Any) -> None:
         set_default(group, _Type.CUSTOM if backend_type == _Type.GLOO and serves_cpu(group) else backend_type)
 
-    dist.ProcessGroup._register_backend = register_backend  # type: ignore[method-assign, assignment]
-    dist.ProcessGroup._set_default_backend = set_default_backend  # type: ignore[method-assign, assignment]
+    dist.ProcessGroup._register_backend = register_backend
+    dist.ProcessGroup._set_default_backend = set_default_backend
