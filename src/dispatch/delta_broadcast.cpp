@@ -1,6 +1,6 @@
 #include "dispatch/delta_broadcast.hpp"
 
-#include <bit>
+#include <numeric>
 
 #include "base/log.hpp"
 #include "base/text.hpp"
@@ -63,7 +63,7 @@ const Binding* DeltaBroadcast::next(const Call& call, const Settings& settings, 
       sizes_[index] = make_patch(index, settings);
     return &calls_.agree(sizes_, cause, model);
   }
-  return &calls_.broadcast(list_pieces(), call.shape.root, settings, cause);
+  return &calls_.broadcast(prepare_message(), call.shape.root, settings, cause);
 }
 
 void DeltaBroadcast::finish() {
@@ -72,7 +72,7 @@ void DeltaBroadcast::finish() {
   } else if (step_ == Step::sizes) {
     step_ = Step::data;
   } else {
-    if (!is_root()) apply_patches();
+    if (!is_root() && !patches_.empty()) apply_patches();
     patches_.clear();
     offset_ += segment_bytes;
     step_ = offset_ < total_bytes() ? Step::hashes : Step::done;
@@ -136,36 +136,37 @@ std::size_t DeltaBroadcast::make_patch(std::size_t index, const Settings& settin
   return size;
 }
 
-/// The patches, and then the blocks that travel whole.
-std::vector<Piece> DeltaBroadcast::list_pieces() {
-  std::vector<Piece> pieces(1);
+std::span<std::byte> DeltaBroadcast::prepare_message() {
   for (std::size_t index = 0; index < sizes_.size(); ++index) {
-    const std::span<std::byte> own = block(index);
-    if (sizes_[index] > own.size())
+    if (sizes_[index] > block(index).size())
       fail(Status::peer, "the root of a broadcast has announced a patch that is too long");
-    record_.delta.sent += sizes_[index];
-    if (sizes_[index] < own.size()) {
-      pieces.front().count += sizes_[index];
-    } else if (pieces.size() > 1 && pieces.back().out + pieces.back().count == own.data()) {
-      pieces.back().count += own.size();
-    } else {
-      pieces.push_back({own.data(), own.data(), 0, own.size()});
-    }
   }
-  patches_.resize(pieces.front().count);
-  pieces.front() = {patches_.data(), patches_.data(), 0, patches_.size()};
-  return pieces;
+  const std::uint64_t bytes = std::reduce(sizes_.begin(), sizes_.end());
+  record_.delta.sent += bytes;
+  if (bytes == std::min(total_bytes() - offset_, segment_bytes)) return {block(0).data(), bytes};
+  patches_.reserve(bytes);
+  for (std::size_t index = 0; is_root() && index < sizes_.size(); ++index) {
+    if (const Bytes own = block(index); is_whole(index))
+      patches_.insert(patches_.end(), own.begin(), own.end());
+  }
+  patches_.resize(bytes);
+  return patches_;
 }
 
 void DeltaBroadcast::apply_patches() {
   Bytes rest = patches_;
   for (std::size_t index = 0; index < sizes_.size(); ++index) {
     const std::span<std::byte> own = block(index);
-    if (sizes_[index] == 0 || sizes_[index] == own.size()) continue;
+    if (sizes_[index] == 0 || is_whole(index)) continue;
     difference_.resize(own.size());
     if (!coder_.decode(rest.first(sizes_[index]), difference_))
       fail(Status::peer, "a patch of a broadcast has arrived damaged");
     exclusive_or(own, difference_, own.data());
+    rest = rest.subspan(sizes_[index]);
+  }
+  for (std::size_t index = 0; index < sizes_.size(); ++index) {
+    if (!is_whole(index)) continue;
+    std::ranges::copy(rest.first(sizes_[index]), block(index).begin());
     rest = rest.subspan(sizes_[index]);
   }
 }

@@ -41,7 +41,9 @@ class DeltaBroadcast {
   [[nodiscard]] std::optional<Hash> hash_held(std::size_t index) const;
   /// Gives how many bytes to send.
   std::size_t make_patch(std::size_t index, const Settings& settings);
-  std::vector<Piece> list_pieces();
+  [[nodiscard]] bool is_whole(std::size_t index) const { return sizes_[index] == block(index).size(); }
+  /// What the root sends: the segment itself if all its blocks are whole, and otherwise `patches_`.
+  std::span<std::byte> prepare_message();
   void apply_patches();
 
   Planner& planner_;
@@ -55,7 +57,7 @@ class DeltaBroadcast {
   std::uint64_t offset_ = 0;  ///< Of the segment.
   std::vector<std::uint64_t> hashes_;
   std::vector<std::uint64_t> sizes_;
-  std::vector<std::byte> patches_;
+  std::vector<std::byte> patches_;     ///< The whole blocks follow them.
   std::vector<std::byte> difference_;  ///< Of one block.
   Binding nothing_;
 };

@@ -66,7 +66,6 @@ const Binding& InternalCollectives::agree(std::span<std::uint64_t> words, Signat
                  .element_size = sizeof words[0],
                  .count = words.size()};
   call_.pieces = {{data, data, 0, words.size()}};
-  call_.buffers = 1;
   call_.longest_share = words.size();
   const Problem problem = planner_.problem_of(call_.shape, standard);
   // By sites, the words cross the long links once or twice, and not at every step.
@@ -84,22 +83,18 @@ const Binding& InternalCollectives::agree(std::span<std::uint64_t> words, Signat
   return sign(cause, words.size());
 }
 
-const Binding& InternalCollectives::broadcast(std::vector<Piece> pieces, Rank root, const Settings& settings,
+const Binding& InternalCollectives::broadcast(std::span<std::byte> bytes, Rank root, const Settings& settings,
                                               Signature cause) {
-  std::uint64_t bytes = 0;
-  for (Piece& piece : pieces) piece.start = std::exchange(bytes, bytes + piece.count);
   call_.shape = {.operation = Operation::broadcast,
                  .in_place = true,
-                 .fused = pieces.size() > 1,
                  .root = static_cast<std::uint16_t>(root),
-                 .count = bytes};
-  call_.buffers = pieces.size();
-  call_.pieces = std::move(pieces);
-  call_.longest_share = bytes;
+                 .count = bytes.size()};
+  call_.pieces = {{bytes.data(), bytes.data(), 0, bytes.size()}};
+  call_.longest_share = bytes.size();
   const Problem problem = planner_.problem_of(call_.shape, settings);
   const Choice choice = tune(*look_up(problem, Order::any).algorithm, problem, settings);
   binding_ = planner_.bind(call_.shape, problem, choice, nullptr, settings);
-  return sign(cause, ~bytes);
+  return sign(cause, ~bytes.size());
 }
 
 const Binding& InternalCollectives::probe(const Probe& probe, Signature cause) {

@@ -14,8 +14,8 @@ class InternalCollectives {
 
   /// Replaces each word with the largest that any rank has there. `model` is null until there is one.
   const Binding& agree(std::span<std::uint64_t> words, Signature cause, const Model* model);
-  /// Of bytes. It sets the starts of the pieces.
-  const Binding& broadcast(std::vector<Piece> pieces, Rank root, const Settings& settings, Signature cause);
+  /// The root's bytes are only read.
+  const Binding& broadcast(std::span<std::byte> bytes, Rank root, const Settings& settings, Signature cause);
   const Binding& probe(const Probe& probe, Signature cause);
 
   /// The ranks that probe: the first of each host, or on one host all.

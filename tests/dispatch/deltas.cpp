@@ -1,4 +1,6 @@
 // Broadcasts under delta=on.
+#include <sys/mman.h>
+
 #include <random>
 
 #include "support/checker.hpp"
@@ -84,6 +86,23 @@ TEST(Delta, AReceiverThatLacksTheOldContentsGetsThoseBlocksWhole) {
     EXPECT_EQ(weights.broadcast(), 1);
     weights.change(0.01);
     EXPECT_LT(weights.broadcast(), 0.02);
+  });
+}
+
+TEST(Delta, TheRootsBufferIsOnlyRead) {
+  run({.link = Link::mixed, .settings = "delta=on"}, [](Member& me) {
+    constexpr std::size_t bytes = 1 << 20;
+    auto* data =
+        static_cast<char*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    for (const char step : {'a', 'b'}) {
+      ASSERT_EQ(mprotect(data, bytes, PROT_READ | PROT_WRITE), 0);
+      // The first block gets a patch, and the last travels whole.
+      data[me.rank == 0 ? 0 : bytes - 1] = step;
+      ASSERT_EQ(mprotect(data, me.rank == 0 ? bytes : 0, PROT_READ), 0);
+      MUST(tutti_broadcast(me.comm, data, bytes, TUTTI_UINT8, 0));
+      EXPECT_TRUE(data[0] == step && data[bytes - 1] == 0);
+    }
+    munmap(data, bytes);
   });
 }
 
