@@ -75,7 +75,7 @@ def test_a_store_that_tutti_opens_on_loopback_admits_no_other_writer():
 
 STORES = """
 import sys, torch.distributed as dist
-address, key = sys.argv[1], "tutti-2/start/run/0"
+address, key = sys.argv[1], f"{sys.argv[2]}/start/run/0"
 real, copy = (dist.TCPStore(address, port, is_master=True, wait_for_workers=False) for port in (29500, 29501))
 print(flush=True)
 copy.set(key, real.get(key))
@@ -94,9 +94,9 @@ def test_a_copy_of_torchruns_store_admits_no_native_rank():
             bench = (str(mpis.TUTTI), "bench", "barrier", "--calls", "1")
             return network.hosts[host].start(["env", *variables, *bench], env=CLEAN, **pipes)
 
-        stores = network.hosts[0].start(
-            [sys.executable, "-c", STORES, network.address(0)], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
+        protocol = re.search(r'protocol_name = "(.*)"', (ROOT / "src/base/record.hpp").read_text())[1]
+        command = [sys.executable, "-c", STORES, network.address(0), protocol]
+        stores = network.hosts[0].start(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         stores.stdout.readline()
         first = start(0, 0, 29500)
         stores.stdout.readline()
