@@ -20,4 +20,7 @@ target_link_libraries(bench_network PRIVATE tutti)
 add_executable(bench_scale network/scale_rank.cpp)
 target_link_libraries(bench_scale PRIVATE tutti)
 
+add_library(bench_c_loop MODULE python/c_loop.c)
+target_link_libraries(bench_c_loop PRIVATE tutti)
+
 add_subdirectory(replay)

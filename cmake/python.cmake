@@ -1,7 +1,10 @@
 # The component `python`: what pip puts into site-packages. The package's folder is a small prefix of its own.
 set(component COMPONENT python EXCLUDE_FROM_ALL)
 add_custom_target(tutti_python)
-add_dependencies(tutti_python tutti tutti_cli)
+add_dependencies(tutti_python tutti tutti_cli tutti_jax)
+if(TARGET tutti_native)
+  add_dependencies(tutti_python tutti_native)
+endif()
 install(DIRECTORY python/ DESTINATION . ${component} PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY adapters/torch DESTINATION tutti/share ${component})
 install(DIRECTORY include/tutti DESTINATION tutti/include ${component})

@@ -48,6 +48,14 @@ def register() -> None:
         _watch_rendezvous()
 
 
+def register_with_vllm() -> None:
+    if replaces_gloo():
+        register()
+        from tutti import vllm
+
+        vllm.install()
+
+
 def register_as(name: str) -> None:
     """Leaves the name alone if another backend has it."""
     from torch.distributed import Backend

@@ -25,7 +25,7 @@ __all__ = [
 def build_wheel(*positional: Any, **named: Any) -> str:
     provide = Path(__file__).with_name("provide")
     variables = subprocess.run(
-        ["bash", provide, "build", "env", "-0"], stdout=subprocess.PIPE, check=True
+        ["bash", provide, "pip", "env", "-0"], stdout=subprocess.PIPE, check=True
     ).stdout
     for entry in filter(None, variables.split(b"\0")):
         name, _, value = entry.partition(b"=")

@@ -1,10 +1,57 @@
-"""tutti, a collective communication library. PyTorch finds its backend without this import."""
+"""tutti, a collective communication library.
+
+    world = tutti.join()
+    world.allreduce(array)
+
+PyTorch finds its backend without this import.
+"""
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 # The package's folder is an installed prefix of tutti: bin, lib and include.
 PREFIX = Path(__file__).parent
+
+__all__ = [
+    "ANY_SOURCE",
+    "ANY_TAG",
+    "PREFIX",
+    "ArgumentError",
+    "Communicator",
+    "CommunicatorError",
+    "Error",
+    "Operations",
+    "Received",
+    "Request",
+    "Store",
+    "empty",
+    "join",
+    "join_id",
+    "join_mpi",
+    "join_running",
+    "join_store",
+    "make_id",
+    "setting",
+]
+
+if TYPE_CHECKING:
+    from tutti._interface import *  # noqa: F403
+else:
+    # This package may be imported inside `import torch`, which must load neither the library nor NumPy.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'tutti' has no attribute {name!r}")
+        if "t" in sys.abiflags:
+            raise ImportError(f"tutti.{name} needs a build of Python that is not free-threaded")
+        from tutti import _interface
+
+        globals().update({name: getattr(_interface, name) for name in _interface.__all__})
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 # For a PyTorch that was told not to load plug-ins by itself.
 if hasattr(sys.modules.get("torch.distributed"), "Backend"):

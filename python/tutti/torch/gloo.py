@@ -11,7 +11,7 @@ import torch
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 
-from tutti.torch import gloo_class, mixed
+from tutti.torch import deepspeed, gloo_class, mixed
 
 
 def _is_on() -> bool:
@@ -69,6 +69,7 @@ def install() -> None:
 
     c10d._new_process_group_helper = make_group
     gloo_class.install(_is_on)
+    deepspeed.install()
 
 
 def _world_has_announced() -> bool:

@@ -1,0 +1,21 @@
+# The extension module of the Python package. Its ABI is the stable one, so any Python's headers will do.
+find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
+if(CMAKE_CROSSCOMPILING OR Python_SOABI MATCHES "^cpython-[0-9]+t")
+  message(STATUS "tutti: no Python module, since this Python is free-threaded or another machine's")
+  return()
+elseif(NOT Python_Development.Module_FOUND)
+  if(SKBUILD)
+    message(FATAL_ERROR "tutti: Python.h is missing. Install this Python's headers (in Debian: python3-dev)")
+  endif()
+  message(STATUS "tutti: no Python module, since there are no headers of Python 3.10 or later")
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(tutti_native MODULE ${sources})
+tutti_compile_as_one(tutti_native)
+target_compile_definitions(tutti_native PRIVATE Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN)
+target_link_libraries(tutti_native PRIVATE tutti Python::Module)
+set_target_properties(tutti_native PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so
+                                              INSTALL_RPATH "$ORIGIN/lib")
+install(TARGETS tutti_native LIBRARY DESTINATION tutti COMPONENT python EXCLUDE_FROM_ALL)

@@ -1,0 +1,191 @@
+#include "call.hpp"
+
+namespace tutti::python {
+namespace {
+
+enum Argument : std::size_t {
+  comm_argument,
+  settings_argument,
+  operation_argument,
+  input_argument,
+  output_argument,
+  operator_argument,
+  rank_argument,
+  tag_argument,
+  input_counts_argument,
+  output_counts_argument,
+};
+
+/// How much one side holds.
+enum class Length : std::uint8_t { count, count_for_each_rank, counts };
+
+struct Form {
+  const char* name;
+  bool reduces;
+  Length input;
+  Length output;
+};
+
+constexpr Length one = Length::count;
+constexpr Length each = Length::count_for_each_rank;
+constexpr Length listed = Length::counts;
+
+/// By tutti_operation.
+constexpr std::array<Form, TUTTI_RECEIVE + 1> forms{{
+    {"allreduce", true, one, one},
+    {"reduce", true, one, one},
+    {"broadcast", false, one, one},
+    {"allgather", false, one, each},
+    {"allgatherv", false, one, listed},
+    {"reduce_scatter", true, each, one},
+    {"reduce_scatterv", true, listed, one},
+    {},  // The padded form is for GCL's programs.
+    {"alltoall", false, each, each},
+    {"alltoallv", false, listed, listed},
+    {"gather", false, one, each},
+    {"gatherv", false, one, listed},
+    {"scatter", false, each, one},
+    {"scatterv", false, listed, one},
+    {"scan", true, one, one},
+    {"exscan", true, one, one},
+    {"barrier", false, one, one},
+    {"send", false, one, one},
+    {"receive", false, one, one},
+}};
+
+}  // namespace
+
+Call::Call(std::span<PyObject* const> arguments) : comm_(Communicator::in(arguments[comm_argument])) {
+  const auto object = [&](Argument index) { return index < arguments.size() ? arguments[index] : Py_None; };
+  const auto number = [&](Argument index) { return index < arguments.size() ? integer_of<int>(arguments[index]) : 0; };
+  call_.operation = static_cast<tutti_operation>(number(operation_argument));
+  call_.op = static_cast<tutti_operator>(number(operator_argument));
+  call_.rank = number(rank_argument);
+  call_.tag = number(tag_argument);
+  const Form& form = forms.at(call_.operation);
+
+  PyObject* const in = object(input_argument);
+  PyObject* const out = object(output_argument);
+  is_in_place_ = in == out;
+  if (out != Py_None) output_ = Array(out, true, form.name);
+  if (in != Py_None && !is_in_place_) input_ = Array(in, false, form.name);
+  if (!(needs_input() ? input() : model()).exists() && call_.operation != TUTTI_BARRIER)
+    refuse("the array is None");
+  check_elements(form.reduces);
+
+  const Elements& elements = model().elements();
+  call_.type = elements.type;
+  buffers_ = {.send = input().data(), .receive = output_.data(), .count = check_lengths() * elements.per_value};
+  result_ = Object::of(out);
+  if (call_.operation == TUTTI_BROADCAST) {
+    // The root gives only an input, so that it may be read-only.
+    buffers_.send = buffers_.receive = model().data();
+    if (out == Py_None) result_ = Object::of(in);
+  }
+  if (form.input == listed)
+    buffers_.send_counts = read_counts(object(input_counts_argument), input(), input_counts_);
+  if (form.output == listed)
+    buffers_.receive_counts = read_counts(object(output_counts_argument), output_, output_counts_);
+
+  if (PyObject* const settings = object(settings_argument); settings != Py_None) {
+    settings_ = Object::of(settings);
+    if (PyArg_Parse(settings, "s", &options_.settings) == 0) throw Raised{};
+  }
+  options_.memory = model().memory();
+  if (elements.type == TUTTI_OPAQUE) options_.element_size = elements.size;
+  if (options_.settings != nullptr || options_.memory != TUTTI_HOST || elements.type == TUTTI_OPAQUE)
+    call_.options = &options_;
+}
+
+bool Call::needs_input() const {
+  const tutti_operation operation = call_.operation;
+  const bool is_from_root = operation == TUTTI_BROADCAST || operation == TUTTI_SCATTER || operation == TUTTI_SCATTERV;
+  return is_from_root ? call_.rank == tutti_rank(comm_.get()) : operation != TUTTI_RECEIVE;
+}
+
+void Call::check_elements(bool reduces) const {
+  if (input_.exists() && output_.exists()) {
+    if (input_.elements() != output_.elements()) refuse("the array and out must have one dtype");
+    if (input_.memory() != output_.memory()) refuse("the array and out must be on one device");
+  }
+  const Elements& elements = model().elements();
+  if (reduces && elements.type == TUTTI_OPAQUE) {
+    refuse("arrays of this dtype can be moved, but not reduced. That needs bool, or integers, floats or "
+           "complex numbers of 8 to 64 bits a part, in this machine's byte order");
+  }
+  if (reduces && elements.per_value > 1 && call_.op != TUTTI_SUM && call_.op != TUTTI_MEAN)
+    refuse("complex numbers take only the operators sum and mean");
+}
+
+std::uint64_t Call::check_lengths() const {
+  const Form& form = forms[call_.operation];
+  std::optional<std::uint64_t> count;
+  for (const auto& [array, length] : {std::pair(&input(), form.input), std::pair(&output_, form.output)}) {
+    if (!array->exists() || length == listed) continue;
+    const std::uint64_t blocks = length == each ? tutti_size(comm_.get()) : 1;
+    if (count && array->values() != *count * blocks) {
+      refuse("out has " + std::to_string(array->values()) + " elements, but needs " +
+             std::to_string(*count * blocks));
+    }
+    if (blocks > 1 && array->values() % blocks != 0) {
+      refuse(std::to_string(blocks) + " ranks cannot share " + std::to_string(array->values()) +
+             " elements equally");
+    }
+    count = blocks > 1 ? array->values() / blocks : array->values();
+  }
+  return count.value_or(0);
+}
+
+const std::uint64_t* Call::read_counts(PyObject* rows, const Array& array, std::vector<std::uint64_t>& counts) {
+  if (!array.exists()) return nullptr;
+  const Object list(PySequence_List(rows));
+  const Py_ssize_t ranks = tutti_size(comm_.get());
+  if (const Py_ssize_t given = PyList_Size(list.get()); given != ranks)
+    refuse("there are " + std::to_string(given) + " counts for " + std::to_string(ranks) + " ranks");
+  const std::uint64_t row = array.rows() == 0 ? 0 : array.values() / array.rows() * array.elements().per_value;
+  std::uint64_t left = array.rows();
+  for (Py_ssize_t rank = 0; rank < ranks; ++rank) {
+    const auto count = integer_of<std::int64_t>(PyList_GetItem(list.get(), rank));
+    if (count < 0 || std::cmp_greater(count, left) || (rank == ranks - 1 && std::cmp_less(count, left)))
+      refuse("the counts do not divide a first dimension of " + std::to_string(array.rows()));
+    left -= count;
+    counts.push_back(count * row);
+  }
+  return counts.data();
+}
+
+void Call::pack() {
+  input_.pack();
+  // These two may leave some of the output as it is.
+  if (is_in_place_ || call_.operation == TUTTI_RECEIVE || call_.operation == TUTTI_EXSCAN) output_.pack();
+}
+
+tutti_status Call::run() {
+  pack();
+  const tutti_status status = tutti_run(comm_.get(), &call_);
+  if (status == TUTTI_SUCCESS) unpack();
+  return status;
+}
+
+tutti_status Call::start(tutti_completion_callback completion, void* context, tutti_request** request) {
+  pack();
+  options_.completion = completion;
+  options_.completion_context = context;
+  // A GPU's stream need not wait, since the program does.
+  options_.detached = 1;
+  call_.options = &options_;
+  return tutti_start(comm_.get(), &call_, request);
+}
+
+Object Call::result() const {
+  if (call_.operation != TUTTI_RECEIVE) return Object::of(result_.get());
+  static PyObject* const received = imported("tutti._requests", "Received");
+  const unsigned long long values = received_.count / output_.elements().per_value;
+  return Object(PyObject_CallFunction(received, "iiK", received_.source, received_.tag, values));
+}
+
+void Call::refuse(const std::string& reason) const {
+  raise(TUTTI_ERROR_ARGUMENT, forms[call_.operation].name + (": " + reason));
+}
+
+}  // namespace tutti::python

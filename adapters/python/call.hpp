@@ -1,0 +1,53 @@
+// One operation on Python's arrays, as a call of tutti.
+#pragma once
+
+#include <vector>
+
+#include "array.hpp"
+#include "communicator.hpp"
+
+namespace tutti::python {
+
+class Call {
+ public:
+  /// Checks the arguments of `run` and `start`, which _native.pyi lists.
+  explicit Call(std::span<PyObject* const> arguments);
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+
+  // These need no GIL.
+  tutti_status run();
+  tutti_status start(tutti_completion_callback completion, void* context, tutti_request** request);
+  /// Once it has succeeded.
+  void unpack() { output_.unpack(); }
+
+  /// The array that was written, or what a receive has received.
+  [[nodiscard]] Object result() const;
+
+ private:
+  [[nodiscard]] bool needs_input() const;
+  void check_elements(bool reduces) const;
+  /// Returns the call's count, in values.
+  [[nodiscard]] std::uint64_t check_lengths() const;
+  const std::uint64_t* read_counts(PyObject* rows, const Array& array, std::vector<std::uint64_t>& counts);
+  void pack();
+  [[noreturn]] void refuse(const std::string& reason) const;
+
+  [[nodiscard]] const Array& input() const { return is_in_place_ ? output_ : input_; }
+  [[nodiscard]] const Array& model() const { return output_.exists() ? output_ : input_; }
+
+  SharedComm comm_;
+  Object settings_;
+  Object result_;
+  bool is_in_place_ = false;
+  Array input_;
+  Array output_;
+  std::vector<std::uint64_t> input_counts_;
+  std::vector<std::uint64_t> output_counts_;
+  tutti_buffers buffers_{};
+  tutti_received received_{};
+  tutti_options options_{.size = sizeof(tutti_options)};
+  tutti_call call_{.size = sizeof(tutti_call), .buffers = &buffers_, .buffer_count = 1, .received = &received_};
+};
+
+}  // namespace tutti::python
