@@ -85,7 +85,7 @@ class Rank {
 
     library_.use(settings);
     versus::Case test_case(static_cast<versus::Operation>(known - versus::operation_names.begin()), bytes,
-                           rank_, ranks_, false, false);
+                           rank_, ranks_, false, versus::Memory::page);
     for (int call = 0; call < calls; ++call) {
       test_case.rewrite(static_cast<int>((first_root + call) % ranks_));
       state_.barrier();

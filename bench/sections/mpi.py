@@ -60,6 +60,7 @@ def libraries(context: Context) -> list[str]:
     times = context.folder / "libraries.csv"
     first = compare(context, f"{COLLECTIVES},pingpong", "long", "--csv", str(times))
     jobs = {"2 ranks": first}
+    jobs["2, buffers as from malloc"] = compare(context, "allreduce,broadcast", "long", "--malloc")
     jobs["2, shared buffers"] = compare(context, "allreduce,reduce_scatter", "long", "--shared")
     for ranks in ("4", "8"):
         words = ["-n", ranks, "--peers", "openmpi,openmpi-xhc,mpich,intelmpi"]

@@ -28,17 +28,21 @@ enum class Operation : std::uint8_t {
 inline constexpr auto operation_names = std::to_array<std::string_view>(
     {"allreduce", "reduce_scatter", "allgather", "alltoall", "broadcast", "pingpong", "bandwidth"});
 
+/// Where buffers start. malloc's large blocks do so 16 bytes into a page.
+enum class Memory : std::uint8_t { page, like_malloc, shared };
+
 class Vector {
  public:
-  Vector(std::size_t count, bool shared) : memory_(nullptr, Free{shared}) {
+  Vector(std::size_t count, Memory kind)
+      : memory_(nullptr, Free{kind == Memory::shared}), first_(kind == Memory::like_malloc ? 4 : 0) {
     constexpr std::size_t page = 4096;
-    const std::size_t bytes = (count * sizeof(float) + page - 1) / page * page;
-    memory_.reset(shared ? tutti::SharedAllocator<float>().allocate(bytes / sizeof(float))
-                         : static_cast<float*>(std::aligned_alloc(page, bytes)));
+    const std::size_t bytes = ((first_ + count) * sizeof(float) + page - 1) / page * page;
+    memory_.reset(kind == Memory::shared ? tutti::SharedAllocator<float>().allocate(bytes / sizeof(float))
+                                         : static_cast<float*>(std::aligned_alloc(page, bytes)));
     if (!memory_) throw std::bad_alloc();
     std::memset(memory_.get(), 0, bytes);
   }
-  [[nodiscard]] float* data() const { return memory_.get(); }
+  [[nodiscard]] float* data() const { return memory_.get() + first_; }
 
  private:
   struct Free {
@@ -46,20 +50,21 @@ class Vector {
     void operator()(float* memory) const { shared ? void(tutti_free(memory)) : std::free(memory); }
   };
   std::unique_ptr<float, Free> memory_;
+  std::size_t first_;
 };
 
 class Case {
  public:
   /// `bytes` is the whole vector. It is rounded down to equal blocks of at least one element.
-  Case(Operation operation, std::size_t bytes, int rank, int ranks, bool in_place, bool shared)
+  Case(Operation operation, std::size_t bytes, int rank, int ranks, bool in_place, Memory memory)
       : operation_(operation),
         rank_(rank),
         ranks_(ranks),
         in_place_(operation == Operation::broadcast || (in_place && operation < Operation::pingpong)),
         block_(std::max(1, static_cast<int>(bytes / sizeof(float)) / blocks())),
         count_(block_ * blocks()),
-        first_(count_, shared),
-        second_(in_place_ ? 1 : count_, shared) {}
+        first_(count_, memory),
+        second_(in_place_ ? 1 : count_, memory) {}
 
   /// Moves to the next call: new inputs, so that a stale result is wrong, and the next root.
   void rewrite() { rewrite(static_cast<int>((round_ + 1) % ranks_)); }

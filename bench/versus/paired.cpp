@@ -1,7 +1,7 @@
 // Times a peer and tutti in alternating batches within one job, so that both meet the same machine.
 // The peer is the MPI, or with VERSUS_ONECCL oneCCL. versus.py builds and starts it:
 //
-//   paired [--in-place] [--shared] [--oversubscribed] [--self-check | --preload | --overhead]
+//   paired [--in-place] [--malloc] [--shared] [--oversubscribed] [--self-check | --preload | --overhead]
 //          [--first-calls] [--settings=TEXT] OPERATION:BYTES...
 //
 // For each pair of batches, rank 0 prints "pair OPERATION BYTES PEER_SECONDS TUTTI_SECONDS".
@@ -45,6 +45,7 @@ constexpr int first_calls_in_batch = 10;
 
 struct Arguments {
   bool in_place = false;
+  Memory ordinary = Memory::page;
   bool shared = false;
   bool oversubscribed = false;
   bool self_check = false;
@@ -64,6 +65,8 @@ Arguments parse(std::span<char*> words) {
     const auto bytes = [&] { return std::stoull(word.substr(word.find(':') + 1)); };
     if (word == "--in-place") {
       arguments.in_place = true;
+    } else if (word == "--malloc") {
+      arguments.ordinary = Memory::like_malloc;
     } else if (word == "--shared") {
       arguments.shared = true;
     } else if (word == "--oversubscribed") {
@@ -202,9 +205,9 @@ void run(const Arguments& arguments, int rank, int ranks, const auto& peer_for) 
 
   for (const auto& [operation, bytes] : arguments.cases) {
     // The sides use the very same pages where they can: placement in the caches differs between allocations.
-    Case ordinary(operation, bytes, rank, ranks, arguments.in_place, false);
+    Case ordinary(operation, bytes, rank, ranks, arguments.in_place, arguments.ordinary);
     std::optional<Case> shared;
-    if (arguments.shared) shared.emplace(operation, bytes, rank, ranks, arguments.in_place, true);
+    if (arguments.shared) shared.emplace(operation, bytes, rank, ranks, arguments.in_place, Memory::shared);
     Case& test_case = shared ? *shared : ordinary;
 
     const std::string name =

@@ -91,6 +91,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--ranks", "-n", type=positive, default=2, help="more than there are cores makes the peers yield")
     add("--shared", action="store_true", help="tutti uses buffers from its allocator")
+    add("--malloc", action="store_true", help="buffers start 16 bytes into a page, as malloc's large ones do")
     add("--in-place", action="store_true", help="both libraries work in place")
     add("--first-calls", action="store_true", help="time the first 200 calls, in a new job for each case")
     add("--tcp", action="store_true", help="both libraries use loopback TCP")
@@ -143,6 +144,7 @@ def processor() -> str:
 def program_arguments(arguments: argparse.Namespace, job: Job, cases: list[Case]) -> list[str]:
     flags = {
         "--in-place": arguments.in_place,
+        "--malloc": arguments.malloc,
         "--shared": arguments.shared,
         "--oversubscribed": job.oversubscribed,
         "--self-check": arguments.self_check,

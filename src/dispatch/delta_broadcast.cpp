@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/copy.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 
@@ -80,7 +81,7 @@ void DeltaBroadcast::finish() {
   if (step_ == Step::done) {
     const Piece& piece = call_->pieces.front();
     if (is_root() && piece.out != nullptr && piece.out != piece.in)
-      std::copy_n(piece.in, total_bytes(), piece.out);
+      copy_bytes(piece.out, piece.in, total_bytes());
     ++record_.delta.calls;
     record_.delta.bytes += total_bytes();
     record_.delta.kept = snapshots_.bytes();

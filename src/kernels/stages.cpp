@@ -10,6 +10,7 @@
 #define HWY_TARGET_INCLUDE "kernels/stages.cpp"
 #include <hwy/foreach_target.h>
 
+#include "base/copy.hpp"
 #include "kernels/operators-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -41,7 +42,7 @@ void convert(Arrays arrays, double number = 1) {
 
 void copy(Arrays arrays, Type type) {
   if (arrays.in != arrays.out && arrays.count > 0)
-    std::memcpy(arrays.out, arrays.in, arrays.count * size_of(type));
+    copy_bytes(arrays.out, arrays.in, arrays.count * size_of(type));
 }
 
 double scale_of_mean(const Stages& stages) { return is_float16(stages.type) ? mean_scale(stages.ranks) : 1; }

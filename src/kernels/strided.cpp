@@ -5,6 +5,8 @@
 
 #include "kernels/kernels.hpp"
 
+#include "base/copy.hpp"
+
 namespace tutti::core {
 namespace {
 
@@ -43,7 +45,7 @@ void copy_strided(const StridedCopy& copy) {
       return copy_in_widths<64>(copy);
     default:
       for (std::ptrdiff_t i = 0; i < static_cast<std::ptrdiff_t>(copy.count); ++i)
-        std::memcpy(copy.to + i * copy.to_stride, copy.from + i * copy.from_stride, copy.length);
+        copy_bytes(copy.to + i * copy.to_stride, copy.from + i * copy.from_stride, copy.length);
   }
 }
 
