@@ -9,7 +9,7 @@ compile = $(provide) build cmake --build --preset $(PRESET)
 # The sanitizers of g++ 12 cannot start where the kernel randomises addresses widely.
 fixed_addresses = $(if $(filter asan tsan fuzz,$(PRESET)),$(shell setarch -R true 2>/dev/null && echo setarch -R))
 
-full_parts := $(addprefix test-full-,library devices mpi project torch asan tsan clang arm64 fuzz)
+full_parts := $(addprefix test-full-,library devices mpi project torch frameworks asan tsan clang arm64 fuzz)
 MAKEFLAGS += --no-print-directory
 
 .PHONY: build demo toolkits gpu-bundle test test-torch test-sanitizer-sample test-full $(full_parts) soak fuzz
@@ -58,7 +58,10 @@ test-full-library test-full-devices test-full-mpi test-full-project: toolkits
 	@FULL_TESTS=1 $(MAKE) test PRESET=release ARGS="$(selection)"
 
 test-full-torch: toolkits
-	@FULL_TESTS=1 $(MAKE) test-torch PRESET=release
+	@FULL_TESTS=1 $(MAKE) test-torch PRESET=release ARGS='--ignore tests/python/test_frameworks.py'
+
+test-full-frameworks:
+	@FULL_TESTS=1 $(MAKE) test-torch PRESET=release ARGS=tests/python/test_frameworks.py
 
 test-full-asan test-full-tsan test-full-clang test-full-arm64: test-full-%: toolkits
 	@$(MAKE) test PRESET=$*

@@ -1,4 +1,6 @@
 // The MPI functions that XLA's CPU collectives call, on tutti. They may run on any of XLA's threads.
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <atomic>
 #include <complex>
@@ -44,6 +46,16 @@ int guarded(auto&& work) noexcept {
 /// XLA cuts its counts to an int unchecked, and this undoes that for up to 2^32 - 1 elements.
 std::uint64_t count_of(int count) { return static_cast<unsigned>(count); }
 
+/// XLA gets a large output fresh from the kernel, and its page faults would take six times as long as the
+/// collective. All of it is written, so huge pages waste nothing.
+void ask_for_huge_pages(void* output, std::size_t bytes) {
+  constexpr std::uintptr_t huge_page = 2 << 20;
+  if (bytes < 2 * huge_page) return;
+  const auto start = reinterpret_cast<std::uintptr_t>(output);
+  const std::uintptr_t first = (start + huge_page - 1) / huge_page * huge_page;
+  madvise(reinterpret_cast<void*>(first), (start + bytes - first) / huge_page * huge_page, MADV_HUGEPAGE);
+}
+
 template <class Real>
 void multiply(const void* left, void* right, std::uint64_t count, void* /*context*/) {
   const auto* factors = static_cast<const std::complex<Real>*>(left);
@@ -55,19 +67,30 @@ int run(tutti_operation operation, const void* send, void* receive, int count, H
         Handle comm) {
   ++collectives;
   tutti_buffers buffers{send, receive, count_of(count)};
-  tutti_call call{sizeof call, operation, static_cast<tutti_type>(type & ~complex_bit), static_cast<tutti_operator>(op), 0, 0, &buffers, 1};
+  tutti_call call{sizeof call,
+                  operation,
+                  static_cast<tutti_type>(type & ~complex_bit),
+                  static_cast<tutti_operator>(op),
+                  0,
+                  0,
+                  &buffers,
+                  1};
   tutti_options options{.size = sizeof options};
   if ((type & complex_bit) != 0 && op == TUTTI_PRODUCT) {
     const bool is_single = call.type == TUTTI_FLOAT32;
     options.function = is_single ? multiply<float> : multiply<double>;
-    options.element_size = is_single ? sizeof(std::complex<float>) : sizeof(std::complex<double>);
+    options.element_size = bytes_of(type);
     call.type = TUTTI_OPAQUE;
     call.op = TUTTI_USER;
     call.options = &options;
   } else if ((type & complex_bit) != 0) {
     buffers.count *= 2;
   }
-  return guarded([&] { check(tutti_run(comm_of(comm), &call)); });
+  return guarded([&] {
+    const std::size_t blocks = operation == TUTTI_ALLGATHER ? tutti_size(comm_of(comm)) : 1;
+    ask_for_huge_pages(receive, blocks * count_of(count) * bytes_of(type));
+    check(tutti_run(comm_of(comm), &call));
+  });
 }
 
 using Message = std::unique_ptr<tutti_request, decltype(&tutti_request_free)>;
@@ -75,6 +98,7 @@ using Message = std::unique_ptr<tutti_request, decltype(&tutti_request_free)>;
 /// XLA's messages are bytes.
 Message start(tutti_operation operation, const void* send, void* receive, int bytes, int rank, int tag,
               Handle comm) {
+  if (receive != nullptr) ask_for_huge_pages(receive, count_of(bytes));
   const tutti_buffers buffers{send, receive, count_of(bytes)};
   const tutti_call call{sizeof call, operation, TUTTI_UINT8, TUTTI_SUM, rank, tag, &buffers, 1};
   tutti_request* request = nullptr;
@@ -170,11 +194,13 @@ int MPIABI_Allgather(const void* send, int count, Handle type, void* receive, in
 }
 
 /// XLA's counts are all equal.
-int MPIABI_Reduce_scatter(const void* send, void* receive, const int* counts, Handle type, Handle op, Handle comm) {
+int MPIABI_Reduce_scatter(const void* send, void* receive, const int* counts, Handle type, Handle op,
+                          Handle comm) {
   return run(TUTTI_REDUCE_SCATTER, send, receive, counts[0], type, op, comm);
 }
 
-int MPIABI_Isend(const void* data, int count, Handle /*type*/, int rank, int tag, Handle comm, Handle* request) {
+int MPIABI_Isend(const void* data, int count, Handle /*type*/, int rank, int tag, Handle comm,
+                 Handle* request) {
   return guarded([&] {
     *request = reinterpret_cast<Handle>(start(TUTTI_SEND, data, nullptr, count, rank, tag, comm).release());
   });
@@ -182,7 +208,8 @@ int MPIABI_Isend(const void* data, int count, Handle /*type*/, int rank, int tag
 
 int MPIABI_Irecv(void* data, int count, Handle /*type*/, int rank, int tag, Handle comm, Handle* request) {
   return guarded([&] {
-    *request = reinterpret_cast<Handle>(start(TUTTI_RECEIVE, nullptr, data, count, rank, tag, comm).release());
+    *request =
+        reinterpret_cast<Handle>(start(TUTTI_RECEIVE, nullptr, data, count, rank, tag, comm).release());
   });
 }
 

@@ -32,6 +32,23 @@ Elements elements_of(char kind, std::size_t size) {
   }
 }
 
+Elements elements_of(PyObject* dtype) {
+  // The GIL guards these. Each holds its dtype, so no other can get that address.
+  static std::array<std::pair<PyObject*, Elements>, 8> known{};
+  static std::size_t next = 0;
+  for (const auto& [other, elements] : known) {
+    if (other == dtype) return elements;
+  }
+  static PyObject* const describe = imported("tutti._arrays", "describe");
+  Object held = Object::of(dtype);
+  int kind = 0;
+  Py_ssize_t size = 0;
+  parse(Object(PyObject_CallFunctionObjArgs(describe, dtype, nullptr)).get(), "Cn", &kind, &size);
+  const Elements elements = elements_of(static_cast<char>(kind), size);
+  Py_XDECREF(std::exchange(known[next++ % known.size()], {held.release(), elements}).first);
+  return elements;
+}
+
 /// NumPy's letters for DLPack's codes.
 constexpr std::string_view dlpack_kinds = "iufVBcb";
 
@@ -65,25 +82,12 @@ Array::Array(PyObject* object, bool is_written, const char* call) : call_(call) 
 }
 
 Array::Geometry Array::read_numpy(PyObject* array) {
-  static PyObject* const name = Object(PyUnicode_InternFromString("__array_struct__")).release();
-  // The capsule holds the array, which therefore cannot be resized.
-  owner_ = Object(PyObject_GetAttr(array, name));
-  const auto& view = *static_cast<const NumpyArray*>(PyCapsule_GetPointer(owner_.get(), nullptr));
-  char kind = view.kind;
-  bool is_writable = (view.flags & NumpyArray::writeable) != 0;
-  if (std::string_view("fiubc").find(kind) == std::string_view::npos) {
-    static PyObject* const describe = imported("tutti._arrays", "describe");
-    // NumPy drops the flags of an array of records.
-    int letter = 0;
-    int writes = 0;
-    parse(Object(PyObject_CallFunctionObjArgs(describe, array, nullptr)).get(), "Cp", &letter, &writes);
-    kind = static_cast<char>(letter);
-    is_writable = writes != 0;
-  } else if ((view.flags & NumpyArray::native_order) == 0) {
-    kind = 'V';
-  }
+  // NumPy refuses to resize an array that has another reference.
+  owner_ = Object::of(array);
+  const auto& view = *reinterpret_cast<const NumpyArray*>(array);
+  elements_ = elements_of(view.dtype);
   data_ = view.data;
-  elements_ = elements_of(kind, view.item_size);
+  const bool is_writable = (view.flags & NumpyArray::writeable) != 0;
   return {{view.shape, static_cast<std::size_t>(view.dimensions)}, view.strides, 1, is_writable};
 }
 
@@ -111,7 +115,8 @@ Array::Geometry Array::read_dlpack(PyObject* capsule) {
   const bool is_known = tensor->code < dlpack_kinds.size() && tensor->lanes == 1;
   data_ = static_cast<std::byte*>(tensor->data) + tensor->byte_offset;
   elements_ = elements_of(is_known ? dlpack_kinds[tensor->code] : 'V', bits / 8);
-  return {{tensor->shape, static_cast<std::size_t>(tensor->dimensions)}, tensor->strides, bits / 8, is_writable};
+  return {
+      {tensor->shape, static_cast<std::size_t>(tensor->dimensions)}, tensor->strides, bits / 8, is_writable};
 }
 
 void Array::stage(const Geometry& geometry, bool is_written) {

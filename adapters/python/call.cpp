@@ -4,8 +4,6 @@ namespace tutti::python {
 namespace {
 
 enum Argument : std::size_t {
-  comm_argument,
-  settings_argument,
   operation_argument,
   input_argument,
   output_argument,
@@ -53,16 +51,46 @@ constexpr std::array<Form, TUTTI_RECEIVE + 1> forms{{
     {"receive", false, one, one},
 }};
 
+constexpr std::array<std::pair<const char*, tutti_operator>, 13> operators{{
+    {"sum", TUTTI_SUM},
+    {"product", TUTTI_PRODUCT},
+    {"prod", TUTTI_PRODUCT},
+    {"min", TUTTI_MIN},
+    {"max", TUTTI_MAX},
+    {"mean", TUTTI_MEAN},
+    {"square_add", TUTTI_SQUARE_ADD},
+    {"logical_and", TUTTI_LOGICAL_AND},
+    {"logical_or", TUTTI_LOGICAL_OR},
+    {"logical_xor", TUTTI_LOGICAL_XOR},
+    {"bitwise_and", TUTTI_BITWISE_AND},
+    {"bitwise_or", TUTTI_BITWISE_OR},
+    {"bitwise_xor", TUTTI_BITWISE_XOR},
+}};
+
+tutti_operator operator_named(PyObject* given) {
+  for (const auto& [name, op] : operators) {
+    if (PyUnicode_Check(given) && PyUnicode_CompareWithASCIIString(given, name) == 0) return op;
+  }
+  const char* text = nullptr;
+  const Object shown(PyObject_ASCII(given));
+  if (PyArg_Parse(shown.get(), "s", &text) == 0) throw Raised{};
+  std::string message = std::string("op cannot be ") + text + ": expected one of";
+  for (const auto& [name, op] : operators) message += std::string(" '") + name + "'";
+  raise(TUTTI_ERROR_ARGUMENT, message);
+}
+
 }  // namespace
 
-Call::Call(std::span<PyObject* const> arguments) : comm_(Communicator::in(arguments[comm_argument])) {
+Call::Call(const Caller& caller, std::span<PyObject* const> arguments) : comm_(caller.communicator.shared()) {
   const auto object = [&](Argument index) { return index < arguments.size() ? arguments[index] : Py_None; };
-  const auto number = [&](Argument index) { return index < arguments.size() ? integer_of<int>(arguments[index]) : 0; };
+  const auto number = [&](Argument index) {
+    return index < arguments.size() ? integer_of<int>(arguments[index]) : 0;
+  };
   call_.operation = static_cast<tutti_operation>(number(operation_argument));
-  call_.op = static_cast<tutti_operator>(number(operator_argument));
   call_.rank = number(rank_argument);
   call_.tag = number(tag_argument);
   const Form& form = forms.at(call_.operation);
+  if (form.reduces) call_.op = operator_named(object(operator_argument));
 
   PyObject* const in = object(input_argument);
   PyObject* const out = object(output_argument);
@@ -75,7 +103,8 @@ Call::Call(std::span<PyObject* const> arguments) : comm_(Communicator::in(argume
 
   const Elements& elements = model().elements();
   call_.type = elements.type;
-  buffers_ = {.send = input().data(), .receive = output_.data(), .count = check_lengths() * elements.per_value};
+  buffers_ = {
+      .send = input().data(), .receive = output_.data(), .count = check_lengths() * elements.per_value};
   result_ = Object::of(out);
   if (call_.operation == TUTTI_BROADCAST) {
     // The root gives only an input, so that it may be read-only.
@@ -87,10 +116,7 @@ Call::Call(std::span<PyObject* const> arguments) : comm_(Communicator::in(argume
   if (form.output == listed)
     buffers_.receive_counts = read_counts(object(output_counts_argument), output_, output_counts_);
 
-  if (PyObject* const settings = object(settings_argument); settings != Py_None) {
-    settings_ = Object::of(settings);
-    if (PyArg_Parse(settings, "s", &options_.settings) == 0) throw Raised{};
-  }
+  if (!caller.settings.empty()) options_.settings = caller.settings.c_str();
   options_.memory = model().memory();
   if (elements.type == TUTTI_OPAQUE) options_.element_size = elements.size;
   if (options_.settings != nullptr || options_.memory != TUTTI_HOST || elements.type == TUTTI_OPAQUE)
@@ -99,7 +125,8 @@ Call::Call(std::span<PyObject* const> arguments) : comm_(Communicator::in(argume
 
 bool Call::needs_input() const {
   const tutti_operation operation = call_.operation;
-  const bool is_from_root = operation == TUTTI_BROADCAST || operation == TUTTI_SCATTER || operation == TUTTI_SCATTERV;
+  const bool is_from_root =
+      operation == TUTTI_BROADCAST || operation == TUTTI_SCATTER || operation == TUTTI_SCATTERV;
   return is_from_root ? call_.rank == tutti_rank(comm_.get()) : operation != TUTTI_RECEIVE;
 }
 
@@ -110,8 +137,9 @@ void Call::check_elements(bool reduces) const {
   }
   const Elements& elements = model().elements();
   if (reduces && elements.type == TUTTI_OPAQUE) {
-    refuse("arrays of this dtype can be moved, but not reduced. That needs bool, or integers, floats or "
-           "complex numbers of 8 to 64 bits a part, in this machine's byte order");
+    refuse(
+        "arrays of this dtype can be moved, but not reduced. That needs bool, or integers, floats or "
+        "complex numbers of 8 to 64 bits a part, in this machine's byte order");
   }
   if (reduces && elements.per_value > 1 && call_.op != TUTTI_SUM && call_.op != TUTTI_MEAN)
     refuse("complex numbers take only the operators sum and mean");
@@ -136,13 +164,15 @@ std::uint64_t Call::check_lengths() const {
   return count.value_or(0);
 }
 
-const std::uint64_t* Call::read_counts(PyObject* rows, const Array& array, std::vector<std::uint64_t>& counts) {
+const std::uint64_t* Call::read_counts(PyObject* rows, const Array& array,
+                                       std::vector<std::uint64_t>& counts) {
   if (!array.exists()) return nullptr;
   const Object list(PySequence_List(rows));
   const Py_ssize_t ranks = tutti_size(comm_.get());
   if (const Py_ssize_t given = PyList_Size(list.get()); given != ranks)
     refuse("there are " + std::to_string(given) + " counts for " + std::to_string(ranks) + " ranks");
-  const std::uint64_t row = array.rows() == 0 ? 0 : array.values() / array.rows() * array.elements().per_value;
+  const std::uint64_t row =
+      array.rows() == 0 ? 0 : array.values() / array.rows() * array.elements().per_value;
   std::uint64_t left = array.rows();
   for (Py_ssize_t rank = 0; rank < ranks; ++rank) {
     const auto count = integer_of<std::int64_t>(PyList_GetItem(list.get(), rank));

@@ -8,10 +8,19 @@
 
 namespace tutti::python {
 
+/// What the functions from `bind` have in common for all their calls.
+struct Caller {
+  static constexpr const char* capsule_name = "tutti.Caller";
+
+  Object capsule;  ///< It keeps the next alive.
+  Communicator& communicator;
+  std::string settings;
+};
+
 class Call {
  public:
-  /// Checks the arguments of `run` and `start`, which _native.pyi lists.
-  explicit Call(std::span<PyObject* const> arguments);
+  /// Checks the arguments that _native.pyi lists. `caller` must live until the call has started.
+  Call(const Caller& caller, std::span<PyObject* const> arguments);
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
@@ -37,7 +46,6 @@ class Call {
   [[nodiscard]] const Array& model() const { return output_.exists() ? output_ : input_; }
 
   SharedComm comm_;
-  Object settings_;
   Object result_;
   bool is_in_place_ = false;
   Array input_;
@@ -47,7 +55,8 @@ class Call {
   tutti_buffers buffers_{};
   tutti_received received_{};
   tutti_options options_{.size = sizeof(tutti_options)};
-  tutti_call call_{.size = sizeof(tutti_call), .buffers = &buffers_, .buffer_count = 1, .received = &received_};
+  tutti_call call_{
+      .size = sizeof(tutti_call), .buffers = &buffers_, .buffer_count = 1, .received = &received_};
 };
 
 }  // namespace tutti::python

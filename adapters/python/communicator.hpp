@@ -21,8 +21,9 @@ struct Communicator {
     return wrap(std::make_unique<Communicator>(Communicator{SharedComm(made, destroy)}));
   }
 
-  static SharedComm in(PyObject* capsule) {
-    const SharedComm& comm = unwrap<Communicator>(capsule).comm;
+  static SharedComm in(PyObject* capsule) { return unwrap<Communicator>(capsule).shared(); }
+
+  [[nodiscard]] SharedComm shared() const {
     if (!comm) raise(TUTTI_ERROR_ARGUMENT, "the communicator has been closed");
     return comm;
   }

@@ -31,7 +31,8 @@ struct Store {
   static int set(void* context, const char* key, const void* value, std::size_t bytes) noexcept {
     const auto& self = *static_cast<Store*>(context);
     self.wait.enter_python([&] {
-      const Object data(PyBytes_FromStringAndSize(static_cast<const char*>(value), static_cast<Py_ssize_t>(bytes)));
+      const Object data(
+          PyBytes_FromStringAndSize(static_cast<const char*>(value), static_cast<Py_ssize_t>(bytes)));
       const Object ignored(PyObject_CallMethod(self.object, "set", "sO", key, data.get()));
     });
     return self.wait.has_raised() ? -1 : 0;
@@ -82,8 +83,9 @@ Object join_id(PyObject* arguments) {
   tutti_id id{};
   if (PyBytes_Size(bytes) != sizeof id.bytes) raise(TUTTI_ERROR_ARGUMENT, "the id is not one from make_id");
   std::copy_n(PyBytes_AsString(bytes), sizeof id.bytes, id.bytes);
-  return made_by(settings,
-                 [&](auto* config, auto* made, Wait&) { return tutti_join_id(&id, rank, size, config, made); });
+  return made_by(settings, [&](auto* config, auto* made, Wait&) {
+    return tutti_join_id(&id, rank, size, config, made);
+  });
 }
 
 Object join_store(PyObject* arguments) {
@@ -103,7 +105,8 @@ Object join_mpi(PyObject* arguments) {
   unsigned long long handle = 0;
   const char* settings = nullptr;
   parse(arguments, "Ks:join_mpi", &handle, &settings);
-  return made_by(settings, [&](auto* config, auto* made, Wait&) { return tutti_join_mpi(handle, config, made); });
+  return made_by(settings,
+                 [&](auto* config, auto* made, Wait&) { return tutti_join_mpi(handle, config, made); });
 }
 
 Object join_running(PyObject* arguments) {
@@ -143,7 +146,8 @@ Object shrink(PyObject* arguments) {
   const char* settings = nullptr;
   parse(arguments, "OO!s:shrink", &capsule, &PyList_Type, &list, &settings);
   std::vector<int> excluded;
-  for (Py_ssize_t i = 0; i < PyList_Size(list); ++i) excluded.push_back(integer_of<int>(PyList_GetItem(list, i)));
+  for (Py_ssize_t i = 0; i < PyList_Size(list); ++i)
+    excluded.push_back(integer_of<int>(PyList_GetItem(list, i)));
   const SharedComm comm = Communicator::in(capsule);
   return made_by(settings, [&](auto* config, auto* made, Wait&) {
     return tutti_shrink(comm.get(), excluded.data(), static_cast<int>(excluded.size()), config, made);

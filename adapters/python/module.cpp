@@ -7,15 +7,19 @@ namespace {
 
 using Arguments = std::span<PyObject* const>;
 
-Object run(Arguments arguments) {
-  Call call(arguments);
+Object run(const Caller& caller, Arguments arguments) {
+  Call call(caller, arguments);
   wait_for([&] { return call.run(); });
   return call.result();
 }
 
-Object start(Arguments arguments) { return wrap(std::make_unique<Request>(arguments)); }
+Object start(const Caller& caller, Arguments arguments) {
+  return wrap(std::make_unique<Request>(caller, arguments));
+}
 
-Object is_finished(PyObject* request) { return Object(PyBool_FromLong(unwrap<Request>(request).is_finished())); }
+Object is_finished(PyObject* request) {
+  return Object(PyBool_FromLong(unwrap<Request>(request).is_finished()));
+}
 Object test(PyObject* request) { return Object(PyBool_FromLong(unwrap<Request>(request).test())); }
 Object wait(PyObject* request) { return unwrap<Request>(request).wait(); }
 Object cancel(PyObject* request) { return Object(PyBool_FromLong(unwrap<Request>(request).cancel())); }
@@ -30,7 +34,8 @@ Object notify(PyObject* arguments) {
 
 Object describe(PyObject* capsule) {
   tutti_comm* const comm = Communicator::in(capsule).get();
-  return Object(Py_BuildValue("iiiN", tutti_rank(comm), tutti_size(comm), tutti_hosts(comm), PyLong_FromVoidPtr(comm)));
+  return Object(
+      Py_BuildValue("iiiN", tutti_rank(comm), tutti_size(comm), tutti_hosts(comm), PyLong_FromVoidPtr(comm)));
 }
 
 Object abort(PyObject* arguments) {
@@ -62,7 +67,8 @@ Object report(PyObject* arguments) {
   parse(arguments, "Op", &capsule, &is_json);
   const SharedComm comm = Communicator::in(capsule);
   const char* text = nullptr;
-  wait_for([&] { return tutti_report(comm.get(), is_json != 0 ? TUTTI_REPORT_JSON : TUTTI_REPORT_TEXT, &text); });
+  wait_for(
+      [&] { return tutti_report(comm.get(), is_json != 0 ? TUTTI_REPORT_JSON : TUTTI_REPORT_TEXT, &text); });
   return text_of(text);
 }
 
@@ -104,16 +110,28 @@ PyObject* guarded(auto&& function) noexcept {
 /// `flags` is METH_O for one argument, or METH_VARARGS for a tuple.
 template <Object (*function)(PyObject*)>
 PyMethodDef method(const char* name, int flags) {
-  return {name, [](PyObject*, PyObject* given) { return guarded([&] { return function(given); }); }, flags, nullptr};
+  return {name, [](PyObject*, PyObject* given) { return guarded([&] { return function(given); }); }, flags,
+          nullptr};
 }
 
-/// It takes its arguments without a tuple, which is faster.
-template <Object (*function)(Arguments)>
-PyMethodDef fast_method(const char* name) {
-  const auto entry = +[](PyObject*, PyObject* const* given, Py_ssize_t count) {
-    return guarded([&] { return function({given, static_cast<std::size_t>(count)}); });
+/// A function of Python's that holds `caller`. It takes its arguments without a tuple, which is faster.
+template <Object (*function)(const Caller&, Arguments)>
+Object bound_to(const Object& caller) {
+  const auto entry = +[](PyObject* self, PyObject* const* given, Py_ssize_t count) {
+    return guarded([&] { return function(unwrap<Caller>(self), {given, static_cast<std::size_t>(count)}); });
   };
-  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(entry)), METH_FASTCALL, nullptr};
+  static PyMethodDef definition{"call", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(entry)),
+                                METH_FASTCALL, nullptr};
+  return Object(PyCFunction_NewEx(&definition, caller.get(), nullptr));
+}
+
+Object bind(PyObject* arguments) {
+  PyObject* capsule = nullptr;
+  const char* settings = nullptr;
+  parse(arguments, "Os", &capsule, &settings);
+  const Object caller =
+      wrap(std::make_unique<Caller>(Caller{Object::of(capsule), unwrap<Communicator>(capsule), settings}));
+  return Object(PyTuple_Pack(2, bound_to<run>(caller).get(), bound_to<start>(caller).get()));
 }
 
 }  // namespace
@@ -121,11 +139,9 @@ PyMethodDef fast_method(const char* name) {
 
 extern "C" __attribute__((visibility("default"))) PyObject* PyInit__native() {
   namespace own = tutti::python;
-  using own::fast_method;
   using own::method;
   static std::array methods{
-      fast_method<own::run>("run"),
-      fast_method<own::start>("start"),
+      method<own::bind>("bind", METH_VARARGS),
       method<own::is_finished>("is_finished", METH_O),
       method<own::test>("test", METH_O),
       method<own::wait>("wait", METH_O),

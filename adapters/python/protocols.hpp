@@ -1,24 +1,25 @@
 // The structs through which NumPy and DLPack hand over an array. Their layouts are fixed by those projects.
 #pragma once
 
+#include <Python.h>
+
 #include <cstdint>
 
 namespace tutti::python {
 
-/// What `ndarray.__array_struct__` holds. Unlike the buffer protocol, it takes every dtype, and is in reach
-/// of Python 3.10's stable ABI.
+/// The start of a numpy.ndarray, which NumPy 1 and 2 compile into every extension module. Reading it takes a
+/// tenth of the time of any protocol, and serves every dtype.
 struct NumpyArray {
-  static constexpr int native_order = 0x200;
   static constexpr int writeable = 0x400;
 
-  int two;
+  PyObject object;
+  void* data;
   int dimensions;
-  char kind;
-  int item_size;
-  int flags;
   const std::int64_t* shape;
   const std::int64_t* strides;  ///< In bytes.
-  void* data;
+  PyObject* base;
+  PyObject* dtype;
+  int flags;
 };
 
 struct DlpackTensor {

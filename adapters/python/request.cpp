@@ -4,7 +4,7 @@
 
 namespace tutti::python {
 
-Request::Request(std::span<PyObject* const> arguments) : call_(arguments) {
+Request::Request(const Caller& caller, std::span<PyObject* const> arguments) : call_(caller, arguments) {
   tutti_request* started = nullptr;
   tutti_status status{};
   {

@@ -12,7 +12,7 @@ class Request {
  public:
   static constexpr const char* capsule_name = "tutti.Request";
 
-  explicit Request(std::span<PyObject* const> arguments);
+  Request(const Caller& caller, std::span<PyObject* const> arguments);
   Request(const Request&) = delete;
   Request& operator=(const Request&) = delete;
 

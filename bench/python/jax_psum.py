@@ -31,8 +31,7 @@ def serve(backend: str, address: str, rank: int, orders: Connection) -> None:
 
     jax.distributed.initialize(address, RANKS, rank, coordinator_bind_address=address)
     mesh, spec = Mesh(jax.devices(), "i"), PartitionSpec("i")
-    # XLA writes the sum's input just before, as it would in a model.
-    psum = jax.jit(jax.shard_map(lambda x: jax.lax.psum(-x, "i"), mesh=mesh, in_specs=spec, out_specs=spec))
+    psum = jax.jit(jax.shard_map(lambda x: jax.lax.psum(x, "i"), mesh=mesh, in_specs=spec, out_specs=spec))
 
     @functools.lru_cache(1)
     def ones(size: int) -> Any:
@@ -41,16 +40,16 @@ def serve(backend: str, address: str, rank: int, orders: Connection) -> None:
 
     while order := orders.recv():
         size, runs = order
-        values = ones(size)
+        values = psum(ones(size))
+        if not (np.asarray(values.addressable_data(0)) == RANKS).all():
+            raise SystemExit(f"{backend} gave a wrong sum")
         # The processes wake at different times.
-        psum(values).block_until_ready()
+        values = psum(values).block_until_ready()
         start = time.perf_counter()
         for _ in range(runs):
-            result = psum(values).block_until_ready()
-        seconds = (time.perf_counter() - start) / runs
-        if not (np.asarray(result.addressable_data(0)) == -RANKS).all():
-            raise SystemExit(f"{backend} gave a wrong sum")
-        orders.send(seconds)
+            # An unchanged input would measure the cache.
+            values = psum(values).block_until_ready()
+        orders.send((time.perf_counter() - start) / runs)
 
 
 def start_job(backend: str) -> list[Connection]:
@@ -58,7 +57,9 @@ def start_job(backend: str) -> list[Connection]:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     pipes = [multiprocessing.Pipe() for _ in range(RANKS)]
     for rank, (_, theirs) in enumerate(pipes):
-        multiprocessing.get_context("spawn").Process(target=serve, args=(backend, address, rank, theirs)).start()
+        multiprocessing.get_context("spawn").Process(
+            target=serve, args=(backend, address, rank, theirs)
+        ).start()
     return [own for own, _ in pipes]
 
 

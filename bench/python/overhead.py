@@ -44,7 +44,9 @@ def batch(loop: Callable[[int], None], calls: int) -> float:
     return float(world.allreduce(np.array((time.perf_counter() - start) / calls), "max"))
 
 
-times = alternate({loop.__name__: functools.partial(batch, loop) for loop in (in_c, in_place, with_out)}, 31, 0.015)
+times = alternate(
+    {loop.__name__: functools.partial(batch, loop) for loop in (in_c, in_place, with_out)}, 31, 0.015
+)
 if world.rank == 0:
     for name in ("in_place", "with_out"):
         added = median(own - c for own, c in zip(times[name], times["in_c"], strict=True))

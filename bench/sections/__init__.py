@@ -6,7 +6,7 @@ it here and put its markers into the page. Its docstring is its line in `figures
 
 from collections.abc import Callable
 
-from . import host, links, mpi, pytorch, shaped_network
+from . import host, links, mpi, python, pytorch, shaped_network
 from .context import Context
 
 SECTIONS: dict[str, Callable[[Context], list[str]]] = {
@@ -16,6 +16,10 @@ SECTIONS: dict[str, Callable[[Context], list[str]]] = {
     "pytorch": pytorch.all_reduce,
     "ddp": pytorch.ddp,
     "training-network": pytorch.training_network,
+    "numpy": python.numpy,
+    "jax": python.jax,
+    "serving-operators": python.serving_operators,
+    "vllm": python.vllm,
     "preload": mpi.preload,
     "preload-calls": mpi.preload_calls,
     "preload-network": mpi.preload_network,

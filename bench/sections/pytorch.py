@@ -123,7 +123,7 @@ def compression(context: Context) -> list[str]:
         words: Command = (
             [folder, "--every", 64, "--rounds", 1] if context.quick else [folder, "--every", every]
         )
-        output = on_hosts(context, ["--hosts", 4, "--rate", rate], "compression.py", words)
+        output = on_hosts(context, ["--hosts", 4, "--rate", rate], "coded_calls.py", words)
         for work, ratio, rest in matches(r"^(.*): (\S+) times (.*)$", output):
             error = rest.rpartition(", ")[2]
             cells[work].append(

@@ -1,4 +1,4 @@
-"""Writes samples of distilgpt2's gradients and weights, as raw files for compression.py and bench_codecs.
+"""Writes samples of distilgpt2's gradients and weights, as raw files for coded_calls.py and bench_codecs.
 
 python real_tensors.py FOLDER
 

@@ -43,7 +43,9 @@ def losses_with_zero(stage: int) -> torch.Tensor:
         "gradient_clipping": 0,
         "zero_optimization": {"stage": stage, "reduce_bucket_size": 1 << 16},
     }
-    engine, *_ = deepspeed.initialize(model=model, optimizer=torch.optim.AdamW(model.parameters()), config=config)
+    engine, *_ = deepspeed.initialize(
+        model=model, optimizer=torch.optim.AdamW(model.parameters()), config=config
+    )
     own, losses = tokens.chunk(size)[rank], []
     for _ in range(STEPS):
         losses.append(engine(own, labels=own).loss)
@@ -61,6 +63,8 @@ for stage in (1, 2, 3):
     say(f"ZeRO {stage}: the loss goes from {losses[0]:.3f} to {losses[-1]:.3f}, as in a single process")
 
 with torch.no_grad():
-    parallel = deepspeed.init_inference(copy.deepcopy(original), tensor_parallel={"tp_size": size}, dtype=torch.float32)
+    parallel = deepspeed.init_inference(
+        copy.deepcopy(original), tensor_parallel={"tp_size": size}, dtype=torch.float32
+    )
     torch.testing.assert_close(parallel(tokens).logits, original(tokens).logits)
 say("inference: the logits are those of a single process")

@@ -18,7 +18,9 @@ def main() -> None:
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--tokens", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--compile", action="store_true", help="use torch.compile, which takes minutes to start")
+    parser.add_argument(
+        "--compile", action="store_true", help="use torch.compile, which takes minutes to start"
+    )
     arguments = parser.parse_args()
 
     model = LLM(
@@ -31,7 +33,9 @@ def main() -> None:
         kv_cache_memory_bytes=1 << 28,
         seed=0,
     )
-    greedy = SamplingParams(temperature=0, max_tokens=arguments.tokens, ignore_eos=True, repetition_penalty=1.3)
+    greedy = SamplingParams(
+        temperature=0, max_tokens=arguments.tokens, ignore_eos=True, repetition_penalty=1.3
+    )
     for _ in range(arguments.rounds):
         start = time.perf_counter()
         (answer,) = model.generate("When the whole orchestra plays together,", greedy, use_tqdm=False)

@@ -15,6 +15,7 @@ from tutti._errors import ArgumentError
 Array = Any
 """Anything with the buffer protocol or DLPack."""
 
+_ANOTHER_PACKAGES = 2
 _DLPACK_CUDA = (2, 13)
 _LEGACY_DEFAULT_STREAM = 1
 
@@ -58,11 +59,13 @@ def _capsule_of(array: Array, is_on_gpu: bool) -> object:
         return array.__dlpack__(**options)
 
 
-def describe(array: NDArray[Any]) -> tuple[str, bool]:
-    """For a dtype that is no number of NumPy's own: its letter in array.cpp, and whether it is writable."""
-    if array.dtype.hasobject:
+def describe(dtype: np.dtype[Any]) -> tuple[str, int]:
+    """Its letter in array.cpp, and its bytes."""
+    if dtype.hasobject:
         raise TypeError("an array of Python objects needs one of the calls whose names end in _object")
-    return "B" if array.dtype.name == "bfloat16" and array.dtype.isnative else "V", array.flags.writeable
+    if dtype.isbuiltin == _ANOTHER_PACKAGES or not dtype.isnative:
+        return "B" if dtype.name == "bfloat16" and dtype.isnative else "V", dtype.itemsize
+    return dtype.kind, dtype.itemsize
 
 
 def output_for(array: Array) -> Array:
@@ -98,7 +101,12 @@ def _model_of(array: Array) -> Array:
 class _SharedMemory:
     def __init__(self, size: int) -> None:
         self._owner, address = _native.allocate(max(size, 1))
-        self.__array_interface__ = {"version": 3, "shape": (size,), "typestr": "|u1", "data": (address, False)}
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": (size,),
+            "typestr": "|u1",
+            "data": (address, False),
+        }
 
 
 def empty(shape: int | Sequence[int], dtype: DTypeLike = float) -> NDArray[Any]:

@@ -1,6 +1,5 @@
 """A group of ranks, and its life."""
 
-import functools
 import json
 from collections.abc import Iterable
 from typing import Any, NoReturn
@@ -27,14 +26,14 @@ class Communicator(ObjectOperations):
     handle: int
     """The address of its `tutti_comm`, for C code. It is valid until the communicator is closed."""
 
-    def __init__(self, comm: "_native.Comm", call_settings: str | None = None) -> None:
+    def __init__(self, comm: "_native.Comm", call_settings: str = "") -> None:
         self._comm, self._call_settings = comm, call_settings
         rank, size, self.hosts, self.handle = _native.describe(comm)
-        super().__init__(rank, size, functools.partial(_native.run, comm, call_settings))
+        run, start_natively = _native.bind(comm, call_settings)
+        super().__init__(rank, size, run)
 
         def start(operation: int, *arguments: Any) -> Request:
-            request = _native.start(comm, call_settings, operation, *arguments)
-            return Request(comm, request, operation == RECEIVE)
+            return Request(comm, start_natively(operation, *arguments), operation == RECEIVE)
 
         self._nonblocking = Operations(rank, size, start)
 
@@ -44,7 +43,7 @@ class Communicator(ObjectOperations):
 
     def using(self, settings: str = "", /, **named: Value) -> "Communicator":
         """This communicator, with settings for each call: `world.using(allreduce="ring").allreduce(array)`."""
-        return Communicator(self._comm, text_of(f"{self._call_settings or ''}\n{settings}", named))
+        return Communicator(self._comm, text_of(f"{self._call_settings}\n{settings}", named))
 
     def split(
         self, color: int | None, key: int = 0, settings: str = "", **named: Value

@@ -1,26 +1,30 @@
 """The extension module that adapters/python builds. Handles are capsules."""
 
 from collections.abc import Iterable
-from typing import Any, NewType
+from typing import Any, NewType, Protocol, TypeVar
 
 Comm = NewType("Comm", object)
 Request = NewType("Request", object)
 
+_Result_co = TypeVar("_Result_co", covariant=True)
+
 # An array is None where this rank has none. Counts are in rows of the first dimension.
-def run(
-    comm: Comm,
-    settings: str | None,
-    operation: int,
-    input: Any = None,
-    output: Any = None,
-    operator: int = 0,
-    rank: int = 0,
-    tag: int = 0,
-    input_counts: Iterable[int] | None = None,
-    output_counts: Iterable[int] | None = None,
-    /,
-) -> Any: ...
-def start(comm: Comm, settings: str | None, operation: int, /, *as_for_run: Any) -> Request: ...
+class _Call(Protocol[_Result_co]):
+    def __call__(
+        self,
+        operation: int,
+        input: Any = None,
+        output: Any = None,
+        operator: str | None = None,
+        rank: int = 0,
+        tag: int = 0,
+        input_counts: Iterable[int] | None = None,
+        output_counts: Iterable[int] | None = None,
+        /,
+    ) -> _Result_co: ...
+
+# A function that runs a call, and one that starts it.
+def bind(comm: Comm, settings: str, /) -> tuple[_Call[Any], _Call[Request]]: ...
 def is_finished(request: Request, /) -> bool: ...
 def test(request: Request, /) -> bool: ...
 def wait(request: Request, /) -> Any: ...

@@ -17,14 +17,6 @@ _ALLTOALL, _ALLTOALLV, _GATHER, _GATHERV, _SCATTER, _SCATTERV, _SCAN, _EXSCAN = 
 _BARRIER, _SEND, RECEIVE = range(16, 19)
 
 
-class _Operators(dict[str, int]):
-    def __missing__(self, name: object) -> int:
-        raise ArgumentError(f"op cannot be {name!r}: expected one of {', '.join(map(repr, self))}")
-
-
-_OPERATORS = _Operators(sum=0, product=1, prod=1, min=2, max=3, mean=4, square_add=6)
-_OPERATORS.update(logical_and=7, logical_or=8, logical_xor=9, bitwise_and=10, bitwise_or=11, bitwise_xor=12)
-
 Result = TypeVar("Result")
 
 
@@ -52,26 +44,26 @@ class Operations(Generic[Result]):
         if out is None:
             # The test saves a call, which would be a fifth of what Python adds.
             out = array if type(array) is ndarray else output_for(array)
-        return self._call(_ALLREDUCE, array, out, _OPERATORS[op])
+        return self._call(_ALLREDUCE, array, out, op)
 
     def reduce(self, array: Array, root: int = 0, op: str = "sum", out: Array = None) -> Result:
         """Like `allreduce`, but only the root gets the result. The other ranks get None."""
         out = _in_place(array, out) if self.rank == root else None
-        return self._call(_REDUCE, array, out, _OPERATORS[op], root)
+        return self._call(_REDUCE, array, out, op, root)
 
     def scan(self, array: Array, op: str = "sum", out: Array = None) -> Result:
         """Combines the arrays of this rank and all lower ones."""
-        return self._call(_SCAN, array, _in_place(array, out), _OPERATORS[op])
+        return self._call(_SCAN, array, _in_place(array, out), op)
 
     def exscan(self, array: Array, op: str = "sum", out: Array = None) -> Result:
         """Combines the arrays of all lower ranks. On rank 0 nothing is written."""
-        return self._call(_EXSCAN, array, _in_place(array, out), _OPERATORS[op])
+        return self._call(_EXSCAN, array, _in_place(array, out), op)
 
     def broadcast(self, array: Array, root: int = 0) -> Result:
         """Copies the root's array, which may be read-only, into that of every other rank."""
         if self.rank == root:
-            return self._call(_BROADCAST, array, None, 0, root)
-        return self._call(_BROADCAST, None, output_for(array), 0, root)
+            return self._call(_BROADCAST, array, None, None, root)
+        return self._call(_BROADCAST, None, output_for(array), None, root)
 
     def allgather(self, array: Array, out: Array = None) -> Result:
         """Concatenates the arrays of all ranks, in rank order."""
@@ -80,16 +72,16 @@ class Operations(Generic[Result]):
     def gather(self, array: Array, root: int = 0, out: Array = None) -> Result:
         """Like `allgather`, but only the root gets the result. The other ranks get None."""
         out = self._for_all_blocks(array, out) if self.rank == root else None
-        return self._call(_GATHER, array, out, 0, root)
+        return self._call(_GATHER, array, out, None, root)
 
     def scatter(self, array: Array, root: int = 0, out: Array = None) -> Result:
         """Gives each rank its block of the root's array. With `out`, the other ranks' arrays may be None."""
         out = self._for_one_block(array, out)
-        return self._call(_SCATTER, array if self.rank == root else None, out, 0, root)
+        return self._call(_SCATTER, array if self.rank == root else None, out, None, root)
 
     def reduce_scatter(self, array: Array, op: str = "sum", out: Array = None) -> Result:
         """Like `allreduce`, but each rank gets only its block of the result."""
-        return self._call(_REDUCE_SCATTER, array, self._for_one_block(array, out), _OPERATORS[op])
+        return self._call(_REDUCE_SCATTER, array, self._for_one_block(array, out), op)
 
     def alltoall(self, array: Array, out: Array = None) -> Result:
         """Sends block i to rank i. Block i of the result comes from rank i."""
@@ -97,29 +89,31 @@ class Operations(Generic[Result]):
 
     def allgatherv(self, array: Array, counts: Sequence[int], out: Array = None) -> Result:
         """Like `allgather`, where rank i has `counts[i]` rows."""
-        return self._call(_ALLGATHERV, array, self._for_counts(array, counts, out), 0, 0, 0, None, counts)
+        return self._call(_ALLGATHERV, array, self._for_counts(array, counts, out), None, 0, 0, None, counts)
 
     def gatherv(self, array: Array, counts: Sequence[int], root: int = 0, out: Array = None) -> Result:
         """Like `gather`, where rank i has `counts[i]` rows. Only the root's counts are used."""
         out = self._for_counts(array, counts, out) if self.rank == root else None
-        return self._call(_GATHERV, array, out, 0, root, 0, None, counts)
+        return self._call(_GATHERV, array, out, None, root, 0, None, counts)
 
     def scatterv(self, array: Array, counts: Sequence[int], root: int = 0, out: Array = None) -> Result:
         """Like `scatter`, where rank i gets `counts[i]` rows."""
         out = self._for_own_count(array, counts, out)
-        return self._call(_SCATTERV, array if self.rank == root else None, out, 0, root, 0, counts)
+        return self._call(_SCATTERV, array if self.rank == root else None, out, None, root, 0, counts)
 
-    def reduce_scatterv(self, array: Array, counts: Sequence[int], op: str = "sum", out: Array = None) -> Result:
+    def reduce_scatterv(
+        self, array: Array, counts: Sequence[int], op: str = "sum", out: Array = None
+    ) -> Result:
         """Like `reduce_scatter`, where rank i gets `counts[i]` rows."""
         out = self._for_own_count(array, counts, out)
-        return self._call(_REDUCE_SCATTERV, array, out, _OPERATORS[op], 0, 0, counts)
+        return self._call(_REDUCE_SCATTERV, array, out, op, 0, 0, counts)
 
     def alltoallv(
         self, array: Array, counts: Sequence[int], out_counts: Sequence[int], out: Array = None
     ) -> Result:
         """Sends `counts[i]` rows to rank i, and receives `out_counts[i]` rows from it."""
         out = self._for_counts(array, out_counts, out)
-        return self._call(_ALLTOALLV, array, out, 0, 0, 0, counts, out_counts)
+        return self._call(_ALLTOALLV, array, out, None, 0, 0, counts, out_counts)
 
     def barrier(self) -> Result:
         """Ends once every rank has called it."""
@@ -127,11 +121,11 @@ class Operations(Generic[Result]):
 
     def send(self, array: Array, destination: int, tag: int = 0) -> Result:
         """Sends a message. It may not end before the message is received."""
-        return self._call(_SEND, array, None, 0, destination, tag)
+        return self._call(_SEND, array, None, None, destination, tag)
 
     def receive(self, out: Array, source: int = ANY_SOURCE, tag: int = 0) -> Result:
         """Receives a message into `out`, which may be longer. The result is a `Received`."""
-        return self._call(RECEIVE, None, out, 0, source, tag)
+        return self._call(RECEIVE, None, out, None, source, tag)
 
     def _for_all_blocks(self, array: Array, out: Array) -> Array:
         return empty_like(array, rows_of(array) * self.size) if out is None else out

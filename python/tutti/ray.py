@@ -94,7 +94,9 @@ class TuttiGroup(BaseGroup):  # type: ignore[misc]
     def _blocks(self, whole: Any, blocks: Sequence[Any], model: Any) -> list[Any]:
         """Views of `whole` that match the blocks. Assignment would convert or repeat any that differ."""
         if any((block.shape, block.dtype) != (model.shape, model.dtype) for block in blocks):
-            raise tutti.ArgumentError("each array of the list must have the shape and dtype of the single one")
+            raise tutti.ArgumentError(
+                "each array of the list must have the shape and dtype of the single one"
+            )
         rows = whole.reshape(self.world_size, *model.shape)
         return [rows[rank, ...] for rank in range(self.world_size)]
 

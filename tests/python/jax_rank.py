@@ -35,7 +35,9 @@ def own_result(function, rows, mesh=None):
     mesh = mesh or Mesh(jax.devices(), "i")
     spec = PartitionSpec(mesh.axis_names)
     whole = jax.make_array_from_callback(rows.shape, NamedSharding(mesh, spec), lambda index: rows[index])
-    mapped = jax.shard_map(lambda x: function(x[0])[None], mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
+    mapped = jax.shard_map(
+        lambda x: function(x[0])[None], mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False
+    )
     return np.asarray(jax.jit(mapped)(whole).addressable_data(0))[0]
 
 

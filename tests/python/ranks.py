@@ -38,4 +38,6 @@ def assert_same(actual, expected):
 def calls_in(report_path, operation):
     """How many the report file counts."""
     groups = json.loads(report_path.read_text())["communicators"]
-    return sum(row["calls"] for group in groups for row in group["collectives"] if row["operation"] == operation)
+    return sum(
+        row["calls"] for group in groups for row in group["collectives"] if row["operation"] == operation
+    )

@@ -14,7 +14,17 @@ import tutti
 from ranks import assert_same, on_ranks
 
 NUMBERS = [*"bBhHiIlLefdFD", ml_dtypes.bfloat16]
-MOVED_ONLY = ["U3", "S2", "M8[s]", ">f4", "g", "G", ml_dtypes.float8_e4m3fn, [("a", "u1"), ("b", "f8")]]
+MOVED_ONLY = [
+    "U3",
+    "S2",
+    "M8[s]",
+    ">f4",
+    "g",
+    "G",
+    ml_dtypes.float8_e5m2,
+    ml_dtypes.int4,
+    [("a", "u1"), ("b", "f8")],
+]
 
 
 class OnlyDlpack:

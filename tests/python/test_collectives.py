@@ -83,7 +83,10 @@ def test_every_collective_in_every_form(size):
                 for arrange in (np.copy, with_gaps):
                     blocking = functools.partial(getattr(world, name), **arguments)
                     starting = functools.partial(getattr(world.nonblocking(), name), **arguments)
-                    for call in (blocking, lambda *given, start=starting, **more: start(*given, **more).wait()):
+                    for call in (
+                        blocking,
+                        lambda *given, start=starting, **more: start(*given, **more).wait(),
+                    ):
                         check(call, arrange, array, expected)
 
 
@@ -137,7 +140,9 @@ REFUSED = {
     "cannot share a first dimension of 3": lambda world: world.reduce_scatter(np.ones((3, 2))),
     "counts must be 2 numbers": lambda world: world.allgatherv(np.ones(1), [1]),
     "3 counts for 2 ranks": lambda world: world.allgatherv(np.ones(1), [1, 1, 0], out=np.ones(2)),
-    "do not divide a first dimension of 3": lambda world: world.allgatherv(np.ones(1), [1, 1], out=np.ones(3)),
+    "do not divide a first dimension of 3": lambda world: world.allgatherv(
+        np.ones(1), [1, 1], out=np.ones(3)
+    ),
     "counts do not divide": lambda world: world.reduce_scatterv(np.ones(3), [4, -1], out=np.ones(1)),
     "root": lambda world: world.broadcast(np.ones(2), 2),
     "out of range": lambda world: world.send(np.ones(2), 2**32),

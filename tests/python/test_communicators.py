@@ -135,7 +135,9 @@ def test_settings_and_the_report():
         world.allreduce(np.ones(100))
         assert world.last_choice()[0] != "ring"
         assert "ring" in world.report()
-        assert {row["operation"] for row in world.report_data()["communicators"][0]["collectives"]} == {"allreduce"}
+        assert {row["operation"] for row in world.report_data()["communicators"][0]["collectives"]} == {
+            "allreduce"
+        }
         os.environ["TUTTI_TIMEOUT"] = "90"
         assert tutti.setting("timeout") == "90 s"
         assert tutti.join(deterministic=True, join_timeout=5).size == 1

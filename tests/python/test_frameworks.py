@@ -125,9 +125,15 @@ def test_deepspeeds_inference_takes_the_operator_and_keeps_groups_and_operators_
 @pytest.mark.parametrize(("hosts", "options"), [(1, ""), (2, ""), (2, "--compile")])
 def test_vllm_gives_the_same_tokens(hosts, options, tmp_path):
     model = snapshot_download("distilbert/distilgpt2", allow_patterns=["*.json", "*.txt", "*.safetensors"])
-    command = f"VLLM_HOST_IP=$(hostname -I | cut -d' ' -f1) python '{EXAMPLES}/with_vllm.py' --model '{model}'"
+    command = (
+        f"VLLM_HOST_IP=$(hostname -I | cut -d' ' -f1) python '{EXAMPLES}/with_vllm.py' --model '{model}'"
+    )
     command += f" --tokens 20 --rounds 1 {options}"
-    own = {"VLLM_NO_USAGE_STATS": "1", "VLLM_CPU_OMP_THREADS_BIND": "nobind", "VLLM_CACHE_ROOT": str(tmp_path)}
+    own = {
+        "VLLM_NO_USAGE_STATS": "1",
+        "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+        "VLLM_CACHE_ROOT": str(tmp_path),
+    }
     report = tmp_path / "report.json"
     # tutti goes first, so that the other run would find its compiled model.
     outputs = [on_hosts(hosts, "vllm", command, **own, **switch) for switch in (reporting_to(report), {})]

@@ -15,7 +15,9 @@ def check(size, *names, **variables):
 
 def test_the_example(tmp_path):
     report = tmp_path / "report.json"
-    output = run("tutti", "run", "-n", 2, "python", EXAMPLES / "with_jax.py", env={"TUTTI_REPORT_FILE": str(report)})
+    output = run(
+        "tutti", "run", "-n", 2, "python", EXAMPLES / "with_jax.py", env={"TUTTI_REPORT_FILE": str(report)}
+    )
     assert output.count("has learnt [1.0, 2.0, 3.0, 4.0]") == 2
     assert calls_in(report, "allreduce") >= 40
 
@@ -37,7 +39,11 @@ def test_what_cannot_be_served_is_refused(tmp_path):
     late = script(tmp_path, "import jax, tutti.jax; jax.devices(); tutti.jax.enable()")
     assert "before JAX's first computation" in run("python", late, status=1)
     assert "gives JAX another library" in run(
-        "python", "-c", "import tutti.jax; tutti.jax.enable()", env={"MPITRAMPOLINE_LIB": "other.so"}, status=1
+        "python",
+        "-c",
+        "import tutti.jax; tutti.jax.enable()",
+        env={"MPITRAMPOLINE_LIB": "other.so"},
+        status=1,
     )
     output = run("tutti", "run", "-n", 2, "python", RANK, env={"JAX_NUM_CPU_DEVICES": "2"}, status=1)
     assert "one CPU device in each process, and this one has 2" in output

@@ -29,7 +29,9 @@ def test_when_one_rank_cannot_pickle_all_raise_and_go_on():
     @on_ranks(3)
     def _(world):
         own = threading.Lock() if world.rank == 1 else 0
-        expected = (TypeError, "cannot pickle") if world.rank == 1 else (ValueError, "rank 1 could not pickle")
+        expected = (
+            (TypeError, "cannot pickle") if world.rank == 1 else (ValueError, "rank 1 could not pickle")
+        )
         for call in (
             lambda: world.broadcast_object(own, 1),
             lambda: world.allgather_object(own),

@@ -1,12 +1,15 @@
 """CUDA tensors. Ranks share the GPUs that there are, and most tests also run on the simulated driver."""
 
 import functools
+import importlib.util
 import itertools
 import time
+from types import SimpleNamespace
 
 import pytest
 import torch
 import torch.distributed as dist
+import tutti
 from gpus import delay, on_gpus
 from jobs import meet
 from test_operations import DTYPES, LAYOUTS, RANKS, check_operations, check_operators, same, values
@@ -255,3 +258,29 @@ def test_beside_nccl_on_one_gpu(rank: int, device: torch.device) -> None:
 @on_gpus(2, computes=True, backend="cpu:tutti,cuda:nccl")
 def test_beside_nccl_on_two_gpus(rank: int, device: torch.device) -> None:
     check_beside_nccl(device)
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("numpy"), reason="this host has no NumPy")
+@on_gpus(2)
+def test_import_tutti_takes_a_gpus_arrays_through_dlpack(rank, device):
+    class Exported:
+        """PyTorch's own `__dlpack__` needs streams that the simulated driver lacks."""
+
+        def __init__(self, tensor):
+            self.tensor, self.__dlpack_device__ = tensor, lambda: (2, 0)
+
+        def __dlpack__(self, stream, max_version):
+            assert stream == 1
+            return torch.utils.dlpack.to_dlpack(self.tensor)
+
+    store = dist.distributed_c10d._get_default_store()
+    hooks = SimpleNamespace(set=store.set, get=lambda key: store.get(key) if store.check([key]) else None)
+    with tutti.join_store(hooks, rank, 2) as world:
+        tensor = full(rank + 1, device)
+        world.allreduce(Exported(tensor))
+        world.nonblocking().allreduce(Exported(tensor)).wait()
+        assert holds(tensor) == [6]
+        with pytest.raises(tutti.ArgumentError, match="must be contiguous"):
+            world.allreduce(Exported(tensor[::2]))
+        with pytest.raises(tutti.ArgumentError, match="on one device"):
+            world.allreduce(Exported(tensor), out=full(0, "cpu"))

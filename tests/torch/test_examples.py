@@ -20,6 +20,10 @@ def test_an_example_matches_a_single_process(name):
     assert re.findall(r" on (\w+) *: +[\d.]+ (?:ms|tokens).* single process", output) == ["gloo", "tutti"]
 
 
+def test_the_operators_example():
+    assert run(*ON_TWO, EXAMPLES / "direct_sum.py").count("the output of a single process") == 2
+
+
 def test_what_becomes_of_a_script_for_intels_gpus():
     output = run("mpiexec", "-launcher", "fork", "-n", 2, "python", EXAMPLES / "from_oneccl.py")
     assert sorted(re.findall(r"rank . has .*", output)) == ["rank 0 has 3", "rank 1 has 3"]
@@ -29,10 +33,12 @@ def test_what_becomes_of_a_script_for_intels_gpus():
 @pytest.mark.parametrize(("page", "commands"), list(scripts_needing("torch")))
 def test_the_manuals_commands(page, commands, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
+    (tmp_path / "first.py").symlink_to(ROOT / "examples" / "python" / "first.py")
     (tmp_path / "train.py").symlink_to(EXAMPLES / "with_accelerate.py")
     script(tmp_path, "#!/bin/sh\nexec tutti bench allreduce --sizes 8 --calls 3", "program").chmod(0o755)
     rendezvous = {"PET_RDZV_ENDPOINT": f"127.0.0.1:{free_port()}", "PET_LOCAL_ADDR": "127.0.0.1"}
-    assert "tutti" in run("bash", "-euc", commands, cwd=tmp_path, env=rendezvous, limit=900), page
+    output = run("bash", "-euc", commands, cwd=tmp_path, env=rendezvous, limit=900)
+    assert re.search(r"tutti|(rank|process) 1 has", output), page
 
 
 def test_accelerate(tmp_path):

@@ -35,8 +35,27 @@ def install_and_train(folder, package, **variables):
     return output
 
 
-def test_the_wheel_needs_no_compiler_and_fits_old_systems(clean):
-    wheel = Path(run(ROOT / "scripts" / "wheel", limit=LONG).splitlines()[-1])
+@pytest.fixture(scope="module")
+def wheel():
+    return Path(run(ROOT / "scripts" / "wheel", limit=LONG).splitlines()[-1])
+
+
+@pytest.mark.parametrize(("python", "numpy"), [("3.10", "numpy==1.22.0"), ("3.14", "numpy")])
+def test_one_wheel_serves_each_python_without_pytorch(wheel, python, numpy, tmp_path):
+    channel = ("--override-channels", "--channel", "conda-forge")
+    create = (ROOT / "scripts" / "micromamba", "create", "--quiet", "--yes", *channel)
+    run(*create, "--prefix", tmp_path / "new", f"python={python}", "python-gil", "pip", limit=LONG)
+    programs = tmp_path / "new" / "bin"
+    run(programs / "pip", "install", wheel, numpy, limit=LONG)
+    for name, expected in (("first.py", "rank 2 has [3 3]"), ("tour.py", "all results are right")):
+        shutil.copy(EXAMPLES.with_name("python") / name, tmp_path)
+        variables = {"PATH": f"{programs}:/usr/bin:/bin"}
+        assert expected in run(
+            programs / "tutti", "run", "-n", 3, "python", name, cwd=tmp_path, env=variables
+        )
+
+
+def test_the_wheel_needs_no_compiler_and_fits_old_systems(wheel, clean):
     assert "-py3-none-manylinux_2_28_" in wheel.name
     assert "compiling" not in install_and_train(clean, wheel, CXX="absent")
     (package,) = clean.glob("venv/lib/*/site-packages/tutti")

@@ -103,7 +103,9 @@ def _define_launcher() -> None:
             return int(os.environ["TUTTI_RANK"])
 
         @classmethod
-        def get_coordinator_address(cls, timeout_secs: int | None, override_coordinator_port: Any = None) -> str:
+        def get_coordinator_address(
+            cls, timeout_secs: int | None, override_coordinator_port: Any = None
+        ) -> str:
             return _choose_coordinator(override_coordinator_port)
 
     # The innermost launcher counts, and this may run inside a job of Slurm's.

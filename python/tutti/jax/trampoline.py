@@ -16,7 +16,9 @@ LIBRARY = PREFIX / "lib" / "libtutti_jax.so"
 _VARIABLE = "MPITRAMPOLINE_LIB"
 _SYMBOL_TABLE = 2
 _SECTION = struct.Struct("<4xI16xQQI20x")
-_SYMBOL = np.dtype({"names": ["name", "address"], "formats": ["<u4", "<u8"], "offsets": [0, 8], "itemsize": 24})
+_SYMBOL = np.dtype(
+    {"names": ["name", "address"], "formats": ["<u4", "<u8"], "offsets": [0, 8], "itemsize": 24}
+)
 
 
 def load() -> None:

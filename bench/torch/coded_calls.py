@@ -1,6 +1,6 @@
 """Times collectives on real gradients and weights, with and without tutti's codecs.
 
-TUTTI_ENCRYPT=off scripts/testnet --hosts 4 --rate 100mbit -- python compression.py FOLDER
+TUTTI_ENCRYPT=off scripts/testnet --hosts 4 --rate 100mbit -- python coded_calls.py FOLDER
 
 FOLDER is what real_tensors.py has written.
 """
