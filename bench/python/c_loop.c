@@ -1,4 +1,4 @@
-/* What overhead.py compares a loop in Python with. */
+/* What versus_c.py compares a loop in Python with. */
 #include <tutti/tutti.h>
 
 TUTTI_API tutti_status sum_repeatedly(tutti_comm* comm, float* values, int count, int calls) {

@@ -15,6 +15,18 @@ from .page import number, table
 SCRIPTS = BENCH / "python"
 Scores = dict[Case, Score]
 
+DOWNLOAD = """
+from huggingface_hub import snapshot_download
+print(snapshot_download("distilbert/distilgpt2", allow_patterns=["*.json", "*.txt", "*.safetensors"]))
+"""
+# Each worker gets one core and one thread. vLLM's own choice would keep a core free for each.
+VLLM_HOST = "export VLLM_HOST_IP=$(hostname -I | cut -d' ' -f1) OMP_NUM_THREADS=1\n"
+ON_EACH_HOST = 'VLLM_CPU_OMP_THREADS_BIND=nobind exec taskset -c $RANK "$@"'
+ON_ONE_HOST = """((RANK == 0)) || exit 0
+unset {,LOCAL_}{RANK,WORLD_SIZE} TUTTI_{RANK,SIZE,ADDRESS}
+VLLM_CPU_OMP_THREADS_BIND='0|1' exec "$@"
+"""
+
 
 def median_run(context: Context, run: Callable[[], Scores]) -> Scores:
     runs = [run() for _ in range(context.runs(3))]
@@ -61,8 +73,9 @@ def numpy(context: Context) -> list[str]:
         each = [on(peer) for peer in ("openmpi", "openmpi-xhc", "mpich", "intelmpi")[: context.runs(4)]]
         return {case: min(scores[case] for scores in each) for case in each[0]}
 
-    loop = [python, SCRIPTS / "overhead.py", context.build / "lib" / "libbench_c_loop.so"]
-    added = dict(matches(r"^(\w+): (\S+) us", context.run([context.tutti, "run", "-n", 2, *loop])))  # type: ignore[arg-type]
+    loop = [python, SCRIPTS / "versus_c.py", context.build / "lib" / "libbench_c_loop.so"]
+    output = context.run([context.tutti, "run", "-n", 2, *loop])
+    added = {found[0]: found[1] for found in matches(r"^(\w+): (\S+) us", output)}
     return [
         ratio_table("mpi4py", median_run(context, on_the_best)),
         f"In a loop, a call of 8 B takes {added['in_place']} µs longer from Python than from C, and "
@@ -83,7 +96,14 @@ def serving_operators(context: Context) -> list[str]:
     blocks, unfit = [], []
     for name in ("DeepSpeed", "vLLM"):
         programs = programs_of(context, name.lower())
-        command = [context.tutti, "run", "-n", 2, programs / "python", SCRIPTS / "serving_operators.py"]
+        command: Command = [
+            context.tutti,
+            "run",
+            "-n",
+            2,
+            programs / "python",
+            SCRIPTS / "serving_operators.py",
+        ]
         variables = LOOPBACK | {"PATH": f"{programs}:{os.environ['PATH']}"}
         outputs = [context.run([*command, name.lower(), *words], variables) for _ in range(context.runs(3))]
         for dtype, reason in re.findall(r"(?m)^unfit (\w+): (.*)", outputs[0]):
@@ -99,19 +119,20 @@ def vllm(context: Context) -> list[str]:
     """tokens a second in vLLM, with and without tutti"""
     python = programs_of(context, "vllm") / "python"
     # The test network has no way out.
-    download = "import huggingface_hub as hub; print(hub.snapshot_download('distilbert/distilgpt2', allow_patterns=['*.json', '*.txt', '*.safetensors']))"
-    example = [python, BENCH.parent / "examples" / "python" / "with_vllm.py"]
-    example += ["--model", context.run([python, "-c", download]).strip()]
+    example: list[str | int | Path] = [python, BENCH.parent / "examples" / "python" / "with_vllm.py"]
+    example += ["--model", context.run([python, "-c", DOWNLOAD]).strip()]
     example += ["--tokens", 4, "--rounds", 2] if context.quick else ["--rounds", 6]
-    # Each rank gets one core and one thread. vLLM's own choice would keep a core free for each.
-    own = "export VLLM_HOST_IP=$(hostname -I | cut -d' ' -f1) VLLM_CPU_OMP_THREADS_BIND=nobind OMP_NUM_THREADS=1"
-    starts = {
-        "Two hosts, 10 Gbit/s": f'{own}; exec taskset -c $RANK "$@"',
-        "One host": f'((RANK == 0)) || exit 0; {own}; unset {{,LOCAL_}}{{RANK,WORLD_SIZE}} TUTTI_{{RANK,SIZE,ADDRESS}}; VLLM_CPU_OMP_THREADS_BIND="0|1" exec "$@"',
-    }
+    starts = {"Two hosts, 10 Gbit/s": ON_EACH_HOST, "One host": ON_ONE_HOST}
     rows = []
     for place, start in starts.items():
-        command = [*on_test_network("--hosts", 2, "--rate", "10gbit"), "bash", "-c", start, "bash", *example]
+        command = [
+            *on_test_network("--hosts", 2, "--rate", "10gbit"),
+            "bash",
+            "-c",
+            VLLM_HOST + start,
+            "bash",
+            *example,
+        ]
         rates: dict[str, list[float]] = {"0": [], "1": []}
         texts = set()
         for switch in "0110"[: 2 if context.quick else 4]:

@@ -36,9 +36,9 @@ class MpiCase {
         rank_(rank),
         ranks_(ranks),
         floats_(lay_out(bytes)),
-        in_(floats_, false),
-        out_(floats_, false),
-        expected_(floats_, false) {}
+        in_(floats_, Memory::page),
+        out_(floats_, Memory::page),
+        expected_(floats_, Memory::page) {}
   MpiCase(const MpiCase&) = delete;
   MpiCase& operator=(const MpiCase&) = delete;
   ~MpiCase() {

@@ -2,7 +2,7 @@
 
 TUTTI_REPLACE_GLOO=1 python with_vllm.py
 
-Under a launcher that sets RANK, as torchrun does, the workers are the launcher's, and may be on several hosts.
+Under a launcher that sets RANK, such as torchrun, the workers are its ranks, and may be on several hosts.
 """
 
 import argparse

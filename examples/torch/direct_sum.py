@@ -10,7 +10,6 @@ dist.init_process_group("tutti")
 group = dist.group.WORLD
 
 
-@torch.compile(fullgraph=True, backend="aot_eager")
 def layer(inputs: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
     hidden = inputs @ weights
     torch.ops.tutti.all_reduce_.default(hidden, group.group_name)
@@ -20,5 +19,6 @@ def layer(inputs: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
 torch.manual_seed(0)
 inputs, weights = torch.randn(1, 8 * group.size()), torch.randn(8 * group.size(), 4)
 own = slice(8 * group.rank(), 8 * group.rank() + 8)
-torch.testing.assert_close(layer(inputs[:, own], weights[own]), (inputs @ weights).relu())
+compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+torch.testing.assert_close(compiled(inputs[:, own], weights[own]), (inputs @ weights).relu())
 print(f"rank {group.rank()} has the output of a single process")

@@ -6,6 +6,7 @@
 PyTorch finds its backend without this import.
 """
 
+import importlib
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -36,7 +37,13 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from tutti._interface import *  # noqa: F403
+    from tutti._arrays import empty
+    from tutti._communicator import Communicator
+    from tutti._errors import ArgumentError, CommunicatorError, Error
+    from tutti._joining import Store, join, join_id, join_mpi, join_running, join_store, make_id
+    from tutti._operations import ANY_SOURCE, ANY_TAG, Operations
+    from tutti._requests import Received, Request
+    from tutti._settings import setting
 else:
     # This package may be imported inside `import torch`, which must load neither the library nor NumPy.
     def __getattr__(name: str) -> object:
@@ -44,9 +51,9 @@ else:
             raise AttributeError(f"module 'tutti' has no attribute {name!r}")
         if "t" in sys.abiflags:
             raise ImportError(f"tutti.{name} needs a build of Python that is not free-threaded")
-        from tutti import _interface
-
-        globals().update({name: getattr(_interface, name) for name in _interface.__all__})
+        for part in ("arrays", "communicator", "errors", "joining", "operations", "requests", "settings"):
+            defined = vars(importlib.import_module(f"tutti._{part}"))
+            globals().update({one: defined[one] for one in __all__ if one in defined})
         return globals()[name]
 
     def __dir__() -> list[str]:

@@ -42,7 +42,7 @@ class Communicator(ObjectOperations):
         return self._nonblocking
 
     def using(self, settings: str = "", /, **named: Value) -> "Communicator":
-        """This communicator, with settings for each call: `world.using(allreduce="ring").allreduce(array)`."""
+        """This communicator, with these settings for each call: `world.using(allreduce="ring")`."""
         return Communicator(self._comm, text_of(f"{self._call_settings}\n{settings}", named))
 
     def split(

@@ -23,6 +23,10 @@ class CommunicatorError(Error):
     """The communicator has failed on every rank, and stays failed. The survivors can `shrink` it."""
 
 
+# Tracebacks then show the names that programs use.
+Error.__module__ = ArgumentError.__module__ = CommunicatorError.__module__ = "tutti"
+
+
 def error_for(status: int, message: str) -> Error:
     name = _STATUSES[status]
     if name in ("argument", "setting", "unsupported"):

@@ -52,7 +52,7 @@ def _unpickled(data: Any, sizes: Any) -> list[Any]:
 
 
 class ObjectOperations(Operations[Any], ABC):
-    """Blocking calls that pickle their objects and return the result. If one rank cannot pickle, all raise."""
+    """Blocking calls that pickle their objects. If one rank of a collective cannot, all raise."""
 
     @abstractmethod
     def nonblocking(self) -> Operations[Request]: ...

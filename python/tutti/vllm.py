@@ -9,7 +9,7 @@ from vllm.platforms.cpu import CpuPlatform
 
 
 class TuttiCommunicator(CpuCommunicator):  # type: ignore[misc]
-    """Its groups are tutti's already. This keeps them from vLLM's shared memory, and shortens each sum's way."""
+    """Its groups are tutti's already. This keeps them from vLLM's shared memory, and sums directly."""
 
     def __init__(self, *positional: Any, **named: Any) -> None:
         super().__init__(*positional, **named)

@@ -1,4 +1,5 @@
 """One process of a JAX job on tutti. Its arguments name the checks to run."""
+# ruff: noqa: E402
 
 import os
 import sys

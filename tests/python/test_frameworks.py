@@ -1,4 +1,4 @@
-"""Ray, DeepSpeed and vLLM themselves. Each runs on hosts of a test network, since it listens on every address."""
+"""Ray, DeepSpeed and vLLM themselves. They listen on every address, so they run on a test network."""
 
 import functools
 import re
@@ -80,7 +80,8 @@ def test_each_of_rays_collectives(tmp_path):
                 c.allreduce(x := np.ones(1))
                 return x[0]
 
-        ray.init(num_cpus=3, include_dashboard=False, runtime_env={"worker_process_setup_hook": "tutti.ray.register"})
+        everywhere = {"worker_process_setup_hook": "tutti.ray.register"}
+        ray.init(num_cpus=3, include_dashboard=False, runtime_env=everywhere)
         actors = [Actor.remote() for _ in range(3)]
         c.create_collective_group(actors, 3, [2, 0, 1], backend="tutti")
         for make in (lambda rows: np.array(rows), lambda rows: torch.tensor(rows, dtype=torch.bfloat16)):
