@@ -1,6 +1,6 @@
 """Times tutti's operator against DeepSpeed's or vLLM's own shared-memory allreduce.
 
-Start it with `tutti run`. It prints pairs of batches as bench/versus does, or why the other operator cannot run here.
+Start it with `tutti run`. It prints pairs of batches as bench/versus does, or why the other cannot run here.
 """
 
 import argparse
