@@ -1,7 +1,7 @@
 # The library that JAX takes for an MPI. Only the Python package has it.
 add_library(tutti_jax MODULE constants.cpp functions.cpp)
 tutti_compile_as_one(tutti_jax)
-target_link_libraries(tutti_jax PRIVATE tutti)
+target_link_libraries(tutti_jax PRIVATE tutti Threads::Threads)
 set_target_properties(tutti_jax PROPERTIES INSTALL_RPATH "$ORIGIN")
 install(TARGETS tutti_jax LIBRARY DESTINATION tutti/lib COMPONENT python EXCLUDE_FROM_ALL)
 

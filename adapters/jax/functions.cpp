@@ -5,10 +5,11 @@
 #include <atomic>
 #include <complex>
 #include <cstdio>
+#include <future>
 #include <memory>
 #include <string>
+#include <thread>
 #include <tutti/tutti.hpp>
-#include <vector>
 
 #include "abi.hpp"
 
@@ -106,17 +107,30 @@ Message start(tutti_operation operation, const void* send, void* receive, int by
   return {request, tutti_request_free};
 }
 
+constexpr const char* rule_of_groups =
+    "under tutti, a collective's groups of devices must all be new or all have been used before";
+
 /// A process skips the split for a group that it has used before. If only some do, the others meet a later
 /// split of theirs, and both would get wrong members.
 void check_same_collective() {
   const std::int64_t own = collectives;
   std::array bounds{own, -own};
-  check(tutti_allreduce(world, bounds.data(), bounds.data(), bounds.size(), TUTTI_INT64, TUTTI_MAX));
+  // tutti then names the ranks that it is waiting for, but cannot know why they might never come.
+  std::promise<void> ended;
+  const std::jthread explainer([end = ended.get_future()] {
+    if (end.wait_for(std::chrono::seconds(10)) == std::future_status::timeout)
+      std::fprintf(stderr, "tutti: JAX is waiting to form a group. If this never ends: %s\n", rule_of_groups);
+  });
+  const tutti_status status =
+      tutti_allreduce(world, bounds.data(), bounds.data(), bounds.size(), TUTTI_INT64, TUTTI_MAX);
+  ended.set_value();
+  if (status == TUTTI_ERROR_TIMEOUT)
+    throw Error(status, std::string(rule_of_groups) + ", and " + tutti_last_error());
+  check(status);
   if (bounds[0] == -bounds[1]) return;
-  const char* const reason =
-      "processes are forming the groups of different collectives. Under tutti, a collective's groups of "
-      "devices must all be new or all have been used before";
-  tutti_abort(world, reason);
+  const std::string reason =
+      std::string("processes are forming the groups of different collectives: ") + rule_of_groups;
+  tutti_abort(world, reason.c_str());
   throw Error(TUTTI_ERROR_MISMATCH, reason);
 }
 

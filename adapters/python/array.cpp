@@ -6,10 +6,10 @@ namespace tutti::python {
 namespace {
 
 /// `kind` is NumPy's letter, or 'B' for bfloat16. What has no arithmetic in tutti can still be moved.
-Elements elements_of(char kind, std::size_t size) {
+Elements elements_of(char kind, std::size_t size, std::int64_t identity) {
   const std::size_t per_value = kind == 'c' ? 2 : 1;
   const std::size_t width = size / per_value;
-  const Elements opaque{TUTTI_OPAQUE, size};
+  const Elements opaque{TUTTI_OPAQUE, size, 1, identity};
   if (!std::has_single_bit(width) || width > 8) return opaque;
   constexpr std::array signed_types{TUTTI_INT8, TUTTI_INT16, TUTTI_INT32, TUTTI_INT64};
   constexpr std::array unsigned_types{TUTTI_UINT8, TUTTI_UINT16, TUTTI_UINT32, TUTTI_UINT64};
@@ -39,12 +39,14 @@ Elements elements_of(PyObject* dtype) {
   for (const auto& [other, elements] : known) {
     if (other == dtype) return elements;
   }
-  static PyObject* const describe = imported("tutti._arrays", "describe");
+  static constinit Import describe("tutti._arrays", "describe");
   Object held = Object::of(dtype);
   int kind = 0;
   Py_ssize_t size = 0;
-  parse(Object(PyObject_CallFunctionObjArgs(describe, dtype, nullptr)).get(), "Cn", &kind, &size);
-  const Elements elements = elements_of(static_cast<char>(kind), size);
+  Py_ssize_t identity = 0;
+  parse(Object(PyObject_CallFunctionObjArgs(describe.get(), dtype, nullptr)).get(), "Cnn", &kind, &size,
+        &identity);
+  const Elements elements = elements_of(static_cast<char>(kind), size, identity);
   Py_XDECREF(std::exchange(known[next++ % known.size()], {held.release(), elements}).first);
   return elements;
 }
@@ -53,8 +55,8 @@ Elements elements_of(PyObject* dtype) {
 constexpr std::string_view dlpack_kinds = "iufVBcb";
 
 bool is_plain_numpy(PyObject* object) {
-  static PyObject* const ndarray = imported("numpy", "ndarray");
-  return reinterpret_cast<PyObject*>(Py_TYPE(object)) == ndarray;
+  static constinit Import ndarray("numpy", "ndarray");
+  return reinterpret_cast<PyObject*>(Py_TYPE(object)) == ndarray.get();
 }
 
 }  // namespace
@@ -62,8 +64,8 @@ bool is_plain_numpy(PyObject* object) {
 Array::Array(PyObject* object, bool is_written, const char* call) : call_(call) {
   Object exported;
   if (!is_plain_numpy(object)) {
-    static PyObject* const export_array = imported("tutti._arrays", "export");
-    exported = Object(PyObject_CallFunction(export_array, "Oi", object, static_cast<int>(is_written)));
+    static constinit Import export_array("tutti._arrays", "export");
+    exported = Object(PyObject_CallFunction(export_array.get(), "Oi", object, static_cast<int>(is_written)));
     object = exported.get();
   }
   const Geometry geometry = PyCapsule_CheckExact(object) ? read_dlpack(object) : read_numpy(object);
@@ -76,6 +78,7 @@ Array::Array(PyObject* object, bool is_written, const char* call) : call_(call) 
   for (std::size_t i = geometry.shape.size(); i-- > 0;) {
     is_contiguous &= geometry.strides == nullptr || geometry.shape[i] == 1 ||
                      std::cmp_equal(geometry.strides[i] * geometry.stride_bytes, values_ * elements_.size);
+    row_values_ = values_;
     values_ *= geometry.shape[i];
   }
   if (!is_contiguous && values_ > 0) stage(geometry, is_written);
@@ -114,7 +117,7 @@ Array::Geometry Array::read_dlpack(PyObject* capsule) {
   if (bits % 8 != 0) refuse("an array's elements are not whole bytes");
   const bool is_known = tensor->code < dlpack_kinds.size() && tensor->lanes == 1;
   data_ = static_cast<std::byte*>(tensor->data) + tensor->byte_offset;
-  elements_ = elements_of(is_known ? dlpack_kinds[tensor->code] : 'V', bits / 8);
+  elements_ = elements_of(is_known ? dlpack_kinds[tensor->code] : 'V', bits / 8, tensor->code);
   return {
       {tensor->shape, static_cast<std::size_t>(tensor->dimensions)}, tensor->strides, bits / 8, is_writable};
 }

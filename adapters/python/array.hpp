@@ -14,6 +14,7 @@ struct Elements {
   tutti_type type = TUTTI_UINT8;
   std::size_t size = 1;       ///< Of one of the array's values.
   std::size_t per_value = 1;  ///< A complex number travels as two reals.
+  std::int64_t identity = 0;  ///< Tells opaque types of one size apart.
 
   bool operator==(const Elements&) const = default;
 };
@@ -35,6 +36,7 @@ class Array {
   [[nodiscard]] std::uint64_t values() const { return values_; }
   /// The length of the first dimension.
   [[nodiscard]] std::uint64_t rows() const { return rows_; }
+  [[nodiscard]] std::uint64_t row_values() const { return row_values_; }
   [[nodiscard]] tutti_memory memory() const { return memory_; }
 
  private:
@@ -56,6 +58,7 @@ class Array {
   Elements elements_;
   std::uint64_t values_ = 0;
   std::uint64_t rows_ = 0;
+  std::uint64_t row_values_ = 1;
   tutti_memory memory_ = TUTTI_HOST;
   std::optional<BufferLayout> layout_;
   std::unique_ptr<std::byte[]> staging_;

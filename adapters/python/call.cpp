@@ -111,10 +111,15 @@ Call::Call(const Caller& caller, std::span<PyObject* const> arguments) : comm_(c
     buffers_.send = buffers_.receive = model().data();
     if (out == Py_None) result_ = Object::of(in);
   }
-  if (form.input == listed)
-    buffers_.send_counts = read_counts(object(input_counts_argument), input(), input_counts_);
-  if (form.output == listed)
-    buffers_.receive_counts = read_counts(object(output_counts_argument), output_, output_counts_);
+  if (form.input == listed && input().exists()) {
+    if (read_counts(object(input_counts_argument), input_counts_) != input().values())
+      refuse("the counts do not add up to the first dimension, which is " + std::to_string(input().rows()));
+    buffers_.send_counts = input_counts_.data();
+  }
+  if (form.output == listed && output_.exists()) {
+    check_output(read_counts(object(output_counts_argument), output_counts_));
+    buffers_.receive_counts = output_counts_.data();
+  }
 
   if (!caller.settings.empty()) options_.settings = caller.settings.c_str();
   options_.memory = model().memory();
@@ -147,41 +152,41 @@ void Call::check_elements(bool reduces) const {
 
 std::uint64_t Call::check_lengths() const {
   const Form& form = forms[call_.operation];
-  std::optional<std::uint64_t> count;
-  for (const auto& [array, length] : {std::pair(&input(), form.input), std::pair(&output_, form.output)}) {
-    if (!array->exists() || length == listed) continue;
-    const std::uint64_t blocks = length == each ? tutti_size(comm_.get()) : 1;
-    if (count && array->values() != *count * blocks) {
-      refuse("out has " + std::to_string(array->values()) + " elements, but needs " +
-             std::to_string(*count * blocks));
-    }
-    if (blocks > 1 && array->values() % blocks != 0) {
-      refuse(std::to_string(blocks) + " ranks cannot share " + std::to_string(array->values()) +
-             " elements equally");
-    }
-    count = blocks > 1 ? array->values() / blocks : array->values();
+  const auto blocks_of = [&](Length length) -> std::uint64_t {
+    return length == each ? tutti_size(comm_.get()) : 1;
+  };
+  if (!input().exists() || form.input == listed) return form.output == listed ? 0 : output_.values();
+  std::uint64_t count = input().values();
+  if (const std::uint64_t blocks = blocks_of(form.input); blocks > 1) {
+    if (input().rows() % blocks != 0)
+      refuse(std::to_string(blocks) + " ranks cannot share a first dimension of " +
+             std::to_string(input().rows()) + " equally");
+    count /= blocks;
   }
-  return count.value_or(0);
+  if (form.output != listed) check_output(count * blocks_of(form.output));
+  return count;
 }
 
-const std::uint64_t* Call::read_counts(PyObject* rows, const Array& array,
-                                       std::vector<std::uint64_t>& counts) {
-  if (!array.exists()) return nullptr;
+void Call::check_output(std::uint64_t values) const {
+  if (output_.exists() && output_.values() != values)
+    refuse("out has " + std::to_string(output_.values()) + " elements, but needs " + std::to_string(values));
+}
+
+std::uint64_t Call::read_counts(PyObject* rows, std::vector<std::uint64_t>& counts) const {
   const Object list(PySequence_List(rows));
   const Py_ssize_t ranks = tutti_size(comm_.get());
   if (const Py_ssize_t given = PyList_Size(list.get()); given != ranks)
     refuse("there are " + std::to_string(given) + " counts for " + std::to_string(ranks) + " ranks");
-  const std::uint64_t row =
-      array.rows() == 0 ? 0 : array.values() / array.rows() * array.elements().per_value;
-  std::uint64_t left = array.rows();
+  std::uint64_t total = 0;
   for (Py_ssize_t rank = 0; rank < ranks; ++rank) {
-    const auto count = integer_of<std::int64_t>(PyList_GetItem(list.get(), rank));
-    if (count < 0 || std::cmp_greater(count, left) || (rank == ranks - 1 && std::cmp_less(count, left)))
-      refuse("the counts do not divide a first dimension of " + std::to_string(array.rows()));
-    left -= count;
-    counts.push_back(count * row);
+    const auto count = integer_of<std::uint64_t>(PyList_GetItem(list.get(), rank));
+    std::uint64_t values = 0;
+    if (__builtin_mul_overflow(count, input().row_values(), &values) ||
+        __builtin_add_overflow(total, values, &total))
+      refuse("the counts are too large");
+    counts.push_back(values * input().elements().per_value);
   }
-  return counts.data();
+  return total;
 }
 
 void Call::pack() {
@@ -209,9 +214,9 @@ tutti_status Call::start(tutti_completion_callback completion, void* context, tu
 
 Object Call::result() const {
   if (call_.operation != TUTTI_RECEIVE) return Object::of(result_.get());
-  static PyObject* const received = imported("tutti._requests", "Received");
+  static constinit Import received("tutti._requests", "Received");
   const unsigned long long values = received_.count / output_.elements().per_value;
-  return Object(PyObject_CallFunction(received, "iiK", received_.source, received_.tag, values));
+  return Object(PyObject_CallFunction(received.get(), "iiK", received_.source, received_.tag, values));
 }
 
 void Call::refuse(const std::string& reason) const {

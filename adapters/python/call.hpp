@@ -38,7 +38,9 @@ class Call {
   void check_elements(bool reduces) const;
   /// Returns the call's count, in values.
   [[nodiscard]] std::uint64_t check_lengths() const;
-  const std::uint64_t* read_counts(PyObject* rows, const Array& array, std::vector<std::uint64_t>& counts);
+  void check_output(std::uint64_t values) const;
+  /// From rows of the input to elements. Returns their sum, in values.
+  std::uint64_t read_counts(PyObject* rows, std::vector<std::uint64_t>& counts) const;
   void pack();
   [[noreturn]] void refuse(const std::string& reason) const;
 

@@ -89,7 +89,10 @@ Object allocate(PyObject* bytes) {
   const auto size = integer_of<std::size_t>(bytes);
   auto owner = std::make_unique<SharedMemory>();
   void* memory = nullptr;
-  check(tutti_allocate(size, &memory));
+  if (tutti_allocate(size, &memory) != TUTTI_SUCCESS) {
+    PyErr_SetObject(PyExc_MemoryError, text_of(tutti_last_error()).get());
+    throw Raised{};
+  }
   owner->memory.reset(memory);
   return Object(Py_BuildValue("ON", wrap(std::move(owner)).get(), PyLong_FromVoidPtr(memory)));
 }

@@ -43,10 +43,23 @@ class Object {
   PyObject* object_ = nullptr;
 };
 
-/// For a static variable, so it is never released.
-inline PyObject* imported(const char* module, const char* name) {
-  return Object(PyObject_GetAttrString(Object(PyImport_ImportModule(module)).get(), name)).release();
-}
+/// A module's attribute, imported on first use and kept. An initialiser of a static variable could not do
+/// that: a second thread would wait for it with the GIL held.
+class Import {
+ public:
+  constexpr Import(const char* module, const char* name) : module_(module), name_(name) {}
+
+  PyObject* get() {
+    if (object_ == nullptr)
+      object_ = Object(PyObject_GetAttrString(Object(PyImport_ImportModule(module_)).get(), name_)).release();
+    return object_;
+  }
+
+ private:
+  const char* module_;
+  const char* name_;
+  PyObject* object_ = nullptr;
+};
 
 inline Object text_of(const std::string& text) {
   return Object(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));

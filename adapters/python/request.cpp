@@ -54,7 +54,10 @@ Object Request::wait() {
 bool Request::cancel() {
   if (is_finished() || request_.use_count() != 1) return false;
   std::exchange(request_, nullptr).reset();
-  return status_ != TUTTI_SUCCESS;
+  if (status_ != TUTTI_ERROR_ABORTED) return false;
+  // The communicator has not failed, as that status would say.
+  status_ = TUTTI_ERROR_ARGUMENT;
+  return true;
 }
 
 void Request::notify(int descriptor) {

@@ -59,13 +59,12 @@ def _capsule_of(array: Array, is_on_gpu: bool) -> object:
         return array.__dlpack__(**options)
 
 
-def describe(dtype: np.dtype[Any]) -> tuple[str, int]:
-    """Its letter in array.cpp, and its bytes."""
+def describe(dtype: np.dtype[Any]) -> tuple[str, int, int]:
+    """Its letter in array.cpp, its bytes, and a number that tells it from others."""
     if dtype.hasobject:
         raise TypeError("an array of Python objects needs one of the calls whose names end in _object")
-    if dtype.isbuiltin == _ANOTHER_PACKAGES or not dtype.isnative:
-        return "B" if dtype.name == "bfloat16" and dtype.isnative else "V", dtype.itemsize
-    return dtype.kind, dtype.itemsize
+    kind = dtype.kind if dtype.isnative and dtype.isbuiltin != _ANOTHER_PACKAGES else "V"
+    return "B" if dtype.name == "bfloat16" and dtype.isnative else kind, dtype.itemsize, hash(str(dtype))
 
 
 def output_for(array: Array) -> Array:

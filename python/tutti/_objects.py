@@ -6,7 +6,7 @@ import operator
 import pickle
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,8 @@ class _Pickles:
     def __init__(self, values: Sequence[Any], count: int) -> None:
         self.error: Exception | None = None
         try:
+            if isinstance(values, Mapping | Set):
+                raise TypeError(f"the objects must be in a list, not in a {type(values).__name__}")
             if len(values) != count:
                 raise ArgumentError(f"there are {len(values)} objects for {count} ranks")
             pickles = [pickle.dumps(value, pickle.HIGHEST_PROTOCOL) for value in values]
@@ -94,6 +96,8 @@ class ObjectOperations(Operations[Any], ABC):
 
     def allreduce_object(self, value: Any, op: Callable[[Any, Any], Any] = operator.add) -> Any:
         """Combines the objects of all ranks with `op`, in rank order."""
+        if not callable(op):
+            raise TypeError(f"op must be a function of two objects, such as max, and not {op!r}")
         return functools.reduce(op, self.allgather_object(value))
 
     def send_object(self, value: Any, destination: int, tag: int = 0) -> None:

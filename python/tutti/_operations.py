@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Final, Generic, TypeVar
 
-from numpy import ndarray
+from numpy import integer, ndarray
 
 from tutti._arrays import Array, empty_like, output_for, rows_of
 from tutti._errors import ArgumentError
@@ -25,7 +25,7 @@ class Operations(Generic[Result]):
 
     An array is anything with the buffer protocol or DLPack. The result goes into `out`, which may have any
     shape with the right number of elements. Without `out`, a call whose result is as large as its array
-    works in place, and any other makes a new array. Blocks and counts run along the first dimension.
+    works in place, and any other makes a new array. Blocks and counts are in rows of `array`.
 
     `op` is "sum", "product", "min", "max", "mean" or "square_add", or for integers and bool "logical_and",
     "logical_or", "logical_xor", "bitwise_and", "bitwise_or" or "bitwise_xor".
@@ -48,7 +48,7 @@ class Operations(Generic[Result]):
 
     def reduce(self, array: Array, root: int = 0, op: str = "sum", out: Array = None) -> Result:
         """Like `allreduce`, but only the root gets the result. The other ranks get None."""
-        out = _in_place(array, out) if self.rank == root else None
+        out = _in_place(array, out) if self._is(root) else None
         return self._call(_REDUCE, array, out, op, root)
 
     def scan(self, array: Array, op: str = "sum", out: Array = None) -> Result:
@@ -61,8 +61,8 @@ class Operations(Generic[Result]):
 
     def broadcast(self, array: Array, root: int = 0) -> Result:
         """Copies the root's array, which may be read-only, into that of every other rank."""
-        if self.rank == root:
-            return self._call(_BROADCAST, array, None, None, root)
+        if self._is(root):
+            return self._call(_BROADCAST, output_for(array), None, None, root)
         return self._call(_BROADCAST, None, output_for(array), None, root)
 
     def allgather(self, array: Array, out: Array = None) -> Result:
@@ -71,13 +71,13 @@ class Operations(Generic[Result]):
 
     def gather(self, array: Array, root: int = 0, out: Array = None) -> Result:
         """Like `allgather`, but only the root gets the result. The other ranks get None."""
-        out = self._for_all_blocks(array, out) if self.rank == root else None
+        out = self._for_all_blocks(array, out) if self._is(root) else None
         return self._call(_GATHER, array, out, None, root)
 
     def scatter(self, array: Array, root: int = 0, out: Array = None) -> Result:
         """Gives each rank its block of the root's array. With `out`, the other ranks' arrays may be None."""
         out = self._for_one_block(array, out)
-        return self._call(_SCATTER, array if self.rank == root else None, out, None, root)
+        return self._call(_SCATTER, array if self._is(root) else None, out, None, root)
 
     def reduce_scatter(self, array: Array, op: str = "sum", out: Array = None) -> Result:
         """Like `allreduce`, but each rank gets only its block of the result."""
@@ -93,13 +93,13 @@ class Operations(Generic[Result]):
 
     def gatherv(self, array: Array, counts: Sequence[int], root: int = 0, out: Array = None) -> Result:
         """Like `gather`, where rank i has `counts[i]` rows. Only the root's counts are used."""
-        out = self._for_counts(array, counts, out) if self.rank == root else None
+        out = self._for_counts(array, counts, out) if self._is(root) else None
         return self._call(_GATHERV, array, out, None, root, 0, None, counts)
 
     def scatterv(self, array: Array, counts: Sequence[int], root: int = 0, out: Array = None) -> Result:
         """Like `scatter`, where rank i gets `counts[i]` rows."""
         out = self._for_own_count(array, counts, out)
-        return self._call(_SCATTERV, array if self.rank == root else None, out, None, root, 0, counts)
+        return self._call(_SCATTERV, array if self._is(root) else None, out, None, root, 0, counts)
 
     def reduce_scatterv(
         self, array: Array, counts: Sequence[int], op: str = "sum", out: Array = None
@@ -127,15 +127,16 @@ class Operations(Generic[Result]):
         """Receives a message into `out`, which may be longer. The result is a `Received`."""
         return self._call(RECEIVE, None, out, None, source, tag)
 
+    def _is(self, root: int) -> bool:
+        if not isinstance(root, int | integer):
+            raise TypeError(f"the root must be a rank, not a {type(root).__name__}")
+        return bool(root == self.rank)
+
     def _for_all_blocks(self, array: Array, out: Array) -> Array:
         return empty_like(array, rows_of(array) * self.size) if out is None else out
 
     def _for_one_block(self, array: Array, out: Array) -> Array:
-        if out is not None:
-            return out
-        if (rows := rows_of(array)) % self.size:
-            raise ArgumentError(f"{self.size} ranks cannot share a first dimension of {rows} equally")
-        return empty_like(array, rows // self.size)
+        return empty_like(array, rows_of(array) // self.size) if out is None else out
 
     def _for_counts(self, array: Array, counts: Sequence[int], out: Array) -> Array:
         return empty_like(array, sum(self._checked(counts))) if out is None else out

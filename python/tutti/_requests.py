@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import functools
 import os
 import sys
 import weakref
@@ -36,6 +37,7 @@ class Request:
 
     def __init__(self, comm: "_native.Comm", request: "_native.Request", is_receive: bool) -> None:
         self._request, self._is_receive = request, is_receive
+        _watch_for_exit()
         _forget_finished()
         _running[request] = comm, is_receive
 
@@ -120,19 +122,35 @@ def _forget_finished() -> None:
             return
 
 
+def _uncaught() -> BaseException | None:
+    """Consoles and test runners also note exceptions that they show, but those have not reached the top."""
+    trace = getattr(sys, "last_traceback", None)
+    has_ended_the_program = trace is not None and trace.tb_frame.f_back is None and not hasattr(sys, "ps1")
+    # A process of multiprocessing ends while it handles its exception.
+    return getattr(sys, "last_value", None) if has_ended_the_program else sys.exc_info()[1]
+
+
 @atexit.register
 def _finish_all() -> None:
     """After an uncaught exception the other ranks may never make their calls, so nothing is waited for."""
-    uncaught = getattr(sys, "last_value", None)
+    uncaught = _uncaught()
     for request, (comm, is_receive) in list(_running.items()):
         with contextlib.suppress(Error):
             if is_receive:
                 _native.cancel(request)
-            elif uncaught is not None and not _native.test(request):
+            elif isinstance(uncaught, Exception | KeyboardInterrupt) and not _native.test(request):
                 _native.abort(comm, f"the program ended with an uncaught {type(uncaught).__name__}")
             else:
                 _native.wait(request)
     _running.clear()
 
 
+@functools.cache
+def _watch_for_exit() -> None:
+    """A forked process of multiprocessing runs no handlers of atexit."""
+    if (package := sys.modules.get("multiprocessing")) and package.parent_process():
+        package.util.Finalize(None, _finish_all, exitpriority=0)
+
+
 os.register_at_fork(after_in_child=_running.clear)
+os.register_at_fork(after_in_child=_watch_for_exit.cache_clear)

@@ -92,6 +92,14 @@ def half_new_groups():
         own_result(lambda a: lax.psum(a, "i"), rows)
 
 
+def half_new_groups_before_old_ones():
+    """After `sums` and `meshes`, with a short timeout."""
+    rows = np.arange(8.0).reshape(4, 2)
+    with pytest.raises(Exception, match="must all be new" if rank > 1 else "tutti"):
+        own_result(lambda a: lax.psum(a, "i", axis_index_groups=[[0, 1], [3, 2]]), rows)
+        own_result(lambda a: lax.psum(a, "i"), rows)
+
+
 def mismatch():
     with pytest.raises(Exception, match=r"tutti: (?s:.*)3 x float64"):
         own_result(lambda x: lax.psum(x, "i"), np.ones((size, 2 + rank)))

@@ -182,6 +182,8 @@ def test_shared_arrays():
         assert (tutti.empty(0).shape, tutti.empty((), ml_dtypes.bfloat16).shape) == ((0,), ())
         address = others.pop().ctypes.data
         assert tutti.empty(400_000, np.float32).ctypes.data == address
+        with pytest.raises(MemoryError):
+            tutti.empty(1 << 50)
         with pytest.raises(ValueError, match="negative"):
             tutti.empty((-1, -1))
         with pytest.raises(TypeError, match="Python objects"):

@@ -114,6 +114,11 @@ def test_calls_in_place_return_their_array():
         assert_same(world.allgather(np.array(world.rank)), np.arange(2))
         assert_same(world.scatter(whole if world.rank == 0 else None, out=np.empty(3)), whole[world.rank])
         assert world.barrier() is None
+        rows = np.full((world.rank + 1, 2), world.rank)
+        assert_same(world.allgatherv(rows, [1, 2], out=np.empty(6, int)), np.array([0, 0, 1, 1, 1, 1]))
+        assert type(world.broadcast(np.float64(1))) is np.ndarray
+        with pytest.raises(TypeError, match="root must be a rank"):
+            world.reduce(array, array)
 
 
 def test_messages():
@@ -136,14 +141,16 @@ REFUSED = {
     "out has 3 elements, but needs 2": lambda world: world.allreduce(np.ones(2), out=np.ones(3)),
     "out has 2 elements, but needs 4": lambda world: world.allgather(np.ones(2), out=np.ones(2)),
     "one dtype": lambda world: world.allreduce(np.ones(2), out=np.ones(2, np.int64)),
-    "cannot share 3 elements": lambda world: world.alltoall(np.ones(3)),
+    "alltoall: 2 ranks cannot share a first dimension of 1": lambda world: world.alltoall(np.ones((1, 4))),
+    "must have one dtype": lambda world: world.allgather(np.ones(1, "M8[s]"), out=np.ones(2, "M8[ms]")),
     "cannot share a first dimension of 3": lambda world: world.reduce_scatter(np.ones((3, 2))),
     "counts must be 2 numbers": lambda world: world.allgatherv(np.ones(1), [1]),
     "3 counts for 2 ranks": lambda world: world.allgatherv(np.ones(1), [1, 1, 0], out=np.ones(2)),
-    "do not divide a first dimension of 3": lambda world: world.allgatherv(
+    "allgatherv: out has 3 elements, but needs 2": lambda world: world.allgatherv(
         np.ones(1), [1, 1], out=np.ones(3)
     ),
-    "counts do not divide": lambda world: world.reduce_scatterv(np.ones(3), [4, -1], out=np.ones(1)),
+    "-1 is out of range": lambda world: world.reduce_scatterv(np.ones(3), [4, -1], out=np.ones(1)),
+    "do not add up": lambda world: world.reduce_scatterv(np.ones(3), [1, 1]),
     "root": lambda world: world.broadcast(np.ones(2), 2),
     "out of range": lambda world: world.send(np.ones(2), 2**32),
     "overlap": lambda world: world.allreduce((array := np.ones(4))[:3], out=array[1:]),

@@ -11,6 +11,7 @@ RANK = Path(__file__).with_name("jax_rank.py")
 def check(size, *names, **variables):
     output = run("tutti", "run", "-n", size, "python", RANK, *names, env=variables)
     assert output.count("has passed") == size
+    return output
 
 
 def test_the_example(tmp_path):
@@ -33,6 +34,8 @@ def test_processes_that_jax_numbers_itself():
 @full_only
 def test_groups_of_devices():
     check(4, "meshes", "half_new_groups")
+    output = check(4, "sums", "meshes", "half_new_groups_before_old_ones", TUTTI_TIMEOUT="15s")
+    assert "JAX is waiting to form a group" in output
 
 
 def test_what_cannot_be_served_is_refused(tmp_path):

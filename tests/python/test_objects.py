@@ -43,6 +43,10 @@ def test_when_one_rank_cannot_pickle_all_raise_and_go_on():
                 call()
         with pytest.raises(ValueError, match="2 objects for 3 ranks" if world.rank == 0 else "rank 0"):
             world.scatter_object([1, 2])
+        with pytest.raises(TypeError, match="not in a dict"):
+            world.alltoall_object(dict.fromkeys(range(3)))
+        with pytest.raises(TypeError, match="function of two objects"):
+            world.allreduce_object(1, "sum")
         assert world.allreduce_object(1) == 3
 
 

@@ -6,6 +6,7 @@ import glob
 import os
 import signal
 import threading
+import time
 import weakref
 
 import numpy as np
@@ -44,7 +45,7 @@ def test_testing_and_cancelling():
         unwanted = calls.receive(out)
         assert not unwanted.test()
         assert unwanted.cancel()
-        with pytest.raises(tutti.Error, match="cancelled"):
+        with pytest.raises(tutti.ArgumentError, match="cancelled"):
             unwanted.wait()
         barrier = calls.barrier()
         assert not barrier.cancel()
@@ -155,7 +156,9 @@ def test_a_handler_that_returns_leaves_the_call_running_and_may_use_tutti():
 
 def test_the_program_ends_beside_open_requests_and_daemon_threads(tmp_path):
     program = """
-        import threading, time, numpy as np, tutti
+        import code, contextlib, io, threading, time, numpy as np, tutti
+        with contextlib.redirect_stderr(io.StringIO()):
+            code.InteractiveInterpreter().runsource("1 / 0")  # shown, and survived
         world = tutti.join()
         alone = world.split(world.rank)
         def spin():
@@ -170,6 +173,29 @@ def test_the_program_ends_beside_open_requests_and_daemon_threads(tmp_path):
             print("received", world.receive(np.empty(1 << 22), 0).size)
     """
     assert run(*ON_TWO, script(tmp_path, program)) == f"received {1 << 22}\n"
+
+
+def test_a_process_of_multiprocessing_finishes_its_dropped_send():
+    @on_ranks(2)
+    def _(world):
+        if world.rank == 0:
+            world.nonblocking().send(np.ones(1 << 22), 1)
+        else:
+            time.sleep(0.3)
+            assert world.receive(np.empty(1 << 22), 0).size == 1 << 22
+
+
+def test_threads_may_make_the_first_calls_together(tmp_path):
+    program = """
+        import builtins, threading, time, tutti
+        world, original = tutti.join(), builtins.__import__
+        parts = [world.duplicate() for _ in range(3)]
+        builtins.__import__ = lambda *given: time.sleep(0.001) or original(*given)
+        threads = [threading.Thread(target=part.allreduce, args=(bytearray(1),)) for part in parts]
+        for method in (threading.Thread.start, threading.Thread.join):
+            list(map(method, threads))
+    """
+    assert run("python", script(tmp_path, program), limit=60) == ""
 
 
 def test_after_an_uncaught_exception_no_rank_waits(tmp_path):
