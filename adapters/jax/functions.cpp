@@ -1,5 +1,6 @@
 // The MPI functions that XLA's CPU collectives call, on tutti. They may run on any of XLA's threads.
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -49,12 +50,16 @@ std::uint64_t count_of(int count) { return static_cast<unsigned>(count); }
 
 /// XLA gets a large output fresh from the kernel, and its page faults would take six times as long as the
 /// collective. All of it is written, so huge pages waste nothing.
-void ask_for_huge_pages(void* output, std::size_t bytes) {
+void map_pages(void* output, std::size_t bytes) {
   constexpr std::uintptr_t huge_page = 2 << 20;
   if (bytes < 2 * huge_page) return;
   const auto start = reinterpret_cast<std::uintptr_t>(output);
   const std::uintptr_t first = (start + huge_page - 1) / huge_page * huge_page;
   madvise(reinterpret_cast<void*>(first), (start + bytes - first) / huge_page * huge_page, MADV_HUGEPAGE);
+  // MADV_POPULATE_WRITE, which older headers lack. It saves the faults of the small pages at both ends.
+  constexpr int populate = 23;
+  const std::uintptr_t into_page = start % getpagesize();
+  madvise(reinterpret_cast<void*>(start - into_page), into_page + bytes, populate);
 }
 
 template <class Real>
@@ -89,7 +94,7 @@ int run(tutti_operation operation, const void* send, void* receive, int count, H
   }
   return guarded([&] {
     const std::size_t blocks = operation == TUTTI_ALLGATHER ? tutti_size(comm_of(comm)) : 1;
-    ask_for_huge_pages(receive, blocks * count_of(count) * bytes_of(type));
+    map_pages(receive, blocks * count_of(count) * bytes_of(type));
     check(tutti_run(comm_of(comm), &call));
   });
 }
@@ -99,7 +104,7 @@ using Message = std::unique_ptr<tutti_request, decltype(&tutti_request_free)>;
 /// XLA's messages are bytes.
 Message start(tutti_operation operation, const void* send, void* receive, int bytes, int rank, int tag,
               Handle comm) {
-  if (receive != nullptr) ask_for_huge_pages(receive, count_of(bytes));
+  if (receive != nullptr) map_pages(receive, count_of(bytes));
   const tutti_buffers buffers{send, receive, count_of(bytes)};
   const tutti_call call{sizeof call, operation, TUTTI_UINT8, TUTTI_SUM, rank, tag, &buffers, 1};
   tutti_request* request = nullptr;

@@ -61,6 +61,9 @@ class Backend final : public c10d::Backend {
   at::Tensor allocateTensor(long size, at::TensorOptions options) override;
   std::shared_ptr<c10::Allocator> getMemAllocator() override;
 
+  /// For direct.cpp. False, with nothing done, unless the tensor and the group are as plain as a server's.
+  bool try_sum(const at::Tensor& tensor);
+
   void startCoalescing() override;
   WorkPtr endCoalescing() override;
 

@@ -149,6 +149,18 @@ c10::intrusive_ptr<Work> Group::submit(Call call, std::chrono::milliseconds time
   return work;
 }
 
+bool Group::try_sum(void* data, std::uint64_t count, tutti_type type) {
+  const Work::Issuing issuing(*this);
+  if (!queue.lets_all_pass()) return false;
+  ++collectives_;
+  const std::shared_ptr<tutti_comm> comm = communicator.handle();
+  Wait wait;
+  const tutti_status status = tutti_allreduce(comm.get(), data, data, count, type, TUTTI_SUM);
+  wait.pass_on_interruption();
+  if (status != TUTTI_SUCCESS) communicator.raise("all_reduce", status, tutti_last_error());
+  return true;
+}
+
 void Group::drain(Clock::time_point deadline, const char* reason) {
   // A callback may issue more work.
   for (bool waited = true; std::exchange(waited, false);) {

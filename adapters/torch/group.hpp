@@ -22,6 +22,8 @@ class Group : public GroupState, public std::enable_shared_from_this<Group> {
   Group(int rank, std::string label) : GroupState(rank, std::move(label)) {}
 
   c10::intrusive_ptr<Work> submit(Call call, std::chrono::milliseconds timeout, bool blocking);
+  /// A blocking sum that needs no work of its own. False if it must wait for its turn, as one.
+  bool try_sum(void* data, std::uint64_t count, tutti_type type);
   /// Lets collectives finish, gives sends a little time, and cancels receives.
   void shut_down();
   /// Fails unless exactly the other ranks take part, since PyTorch has numbered them already.

@@ -41,6 +41,11 @@ class WorkQueue {
   /// Runs while collectives are held back.
   void watch_callbacks();
   std::vector<c10::intrusive_ptr<Work>> in_flight();
+  /// Whether no callback has a claim to go before the next collective.
+  bool lets_all_pass() {
+    const std::scoped_lock lock(mutex_);
+    return held_.empty() && new_futures_.empty() && open_futures_.empty();
+  }
 
   /// The next collective will look whether the work's future has callbacks.
   void note_future(Work& work);

@@ -1,5 +1,7 @@
 """torch.ops.tutti.all_reduce_, the sum for serving frameworks."""
 
+import time
+
 import pytest
 import torch
 import torch.distributed as dist
@@ -21,6 +23,30 @@ def test_it_sums_in_the_named_group_in_order_with_other_calls():
             assert matrix.tolist() == [[2, 6, 2]] * 2
         with pytest.raises(RuntimeError, match="absent"):
             torch.ops.tutti.all_reduce_(matrix, "absent")
+
+
+def test_it_meets_all_reduce_waits_for_callbacks_and_reports_a_mismatch():
+    @on_ranks(2)
+    def _(rank):
+        name = dist.group.WORLD.group_name
+        for dtype in (torch.bfloat16, torch.float16, torch.float32, torch.int64):
+            values = torch.full((3,), 1.5).to(dtype)
+            expected = values * 2
+            dist.all_reduce(values) if rank else torch.ops.tutti.all_reduce_(values, name)
+            assert_equal(values, expected)
+
+        first, second = torch.ones(2), torch.ones(3)
+
+        def later(_):
+            time.sleep(0.05 * rank)
+            dist.all_reduce(first)
+
+        future = dist.all_reduce(torch.ones(1 << 20), async_op=True).get_future().then(later)
+        torch.ops.tutti.all_reduce_(second, name)
+        future.wait()
+        assert (first.tolist(), second.tolist()) == ([2] * 2, [2] * 3)
+        with pytest.raises(dist.DistBackendError, match="2 x float32"):
+            torch.ops.tutti.all_reduce_(torch.ones(1 + rank), name)
 
 
 @pytest.mark.parametrize("compiler", ["aot_eager", pytest.param("inductor", marks=full_only)])
