@@ -18,7 +18,8 @@ bool Backend::try_sum(const at::Tensor& tensor) {
   const bool needs_settings =
       options_->timeout != first_timeout_ || at::globalContext().deterministicAlgorithms();
   if (!is_plain || needs_settings || !is_configured_ || coalesced_ || at::hasCallbacks()) return false;
-  const c10::Storage held = tensor.storage();
+  // Another thread may part the tensor from its memory meanwhile.
+  const c10::Storage held = tensor.storage();  // NOLINT(performance-unnecessary-copy-initialization)
   return group_->try_sum(tensor.data_ptr(), tensor.numel(),
                          type == at::kFloat  ? TUTTI_FLOAT32
                          : type == at::kHalf ? TUTTI_FLOAT16
