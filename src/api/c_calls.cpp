@@ -34,6 +34,7 @@ tutti_status run(tutti_comm* comm, const tutti_call* call) {
     Communicator& own = *required(comm, "comm").communicator;
     ProgressEngine& engine = own.engine();
     const Versioned given(call, "call");
+    own.state().members().hints().prefetch(static_cast<Operation>(enum_value((*given).operation)), (*given).rank);
     const RequestCache::Borrowed borrowed = RequestCache::take(own, *given, true);
     UserRequest& request = *borrowed;
     if (request.call.device != nullptr) [[unlikely]]
@@ -80,19 +81,23 @@ tutti_status tutti_start(tutti_comm* comm, const tutti_call* call, tutti_request
 tutti_status tutti_request_start(tutti_request* request) {
   return guarded([&] {
     const Communicator& own = *required(request, "request").communicator;
+    ProgressEngine& engine = own.engine();
+    const Shape& shape = request->call.shape;
+    own.state().members().hints().prefetch(shape.operation,
+                                           is_collective(shape.operation) ? shape.root : request->call.peer);
     // Afterwards the request may be gone: another thread can free it once its callback has run.
     const std::shared_ptr<Communicator> kept = request->has_callback ? request->communicator : nullptr;
     if (!request->started) request->started = true;
     bool waits = !request->has_callback && request->call.binder->settings().synchronous &&
-                 !request->call.mpi_semantics.adds_no_waits && is_collective(request->call.shape.operation);
+                 !request->call.mpi_semantics.adds_no_waits && is_collective(shape.operation);
     StreamOrder order;
     if (request->call.device != nullptr) [[unlikely]] {
       order = request->take_place_in_stream();
       waits |= !request->detached && !order.later_work;
     }
-    if (!own.engine().start(own.state(), *request, std::move(order)))
+    if (!engine.start(own.state(), *request, std::move(order)))
       fail(Status::argument, "request is still running");
-    if (waits) own.engine().wait(own.state(), *request);
+    if (waits) engine.wait(own.state(), *request);
   });
 }
 

@@ -40,6 +40,7 @@ void FlatRun::start(const Call& call, const Binding& binding, std::uint32_t sequ
   kind_and_call_ = kind_and_call(Kind::slice, binding.signature.call);
   extent_ = binding.signature.extent;
   sequence_ = sequence;
+  members_.hints().set_first_peers(plan.first_destination, plan.first_source);
 }
 
 Attempt FlatRun::advance(std::uint64_t& progress) {
@@ -86,6 +87,7 @@ inline bool FlatRun::send(const FlatPlan::Operation& send) {
     return false;
   credit -= Members::cost(bytes);
   peers.touch(member.peer);
+  members_.hints().set_outgoing(send.peer, link->outgoing_lines(bytes));
   return true;
 }
 
@@ -135,14 +137,17 @@ inline void FlatRun::compute(const FlatPlan::Operation& operation) {
 
 inline void FlatRun::consume(const FlatPlan::Receive& receive) {
   Member& member = members_[receive.peer];
+  const std::size_t bytes = elements_of(receive) * element_size_;
   if (member.unexpected.empty()) [[likely]] {
-    as_shared(*members_.link(receive.peer)).pop();
+    ShmLink& link = as_shared(*members_.link(receive.peer));
+    link.pop();
     members_.peers().touch(member.peer);
+    members_.hints().set_incoming(receive.peer, link.incoming_lines(bytes));
   } else {
     members_.let_go(*member.unexpected.pop(), CreditPool::collectives);
   }
   member.heard_in = sequence_;
-  members_.repay(receive.peer, CreditPool::collectives, elements_of(receive) * element_size_);
+  members_.repay(receive.peer, CreditPool::collectives, bytes);
 }
 
 void FlatRun::add_blockers(std::vector<Rank>& ranks) const {

@@ -136,6 +136,10 @@ class Flattener {
     while (!ready.empty()) {
       const int index = ready.extract(ready.begin()).value().second;
       const FlatPlan::Operation& operation = plan_.operations.emplace_back(operations_[index]);
+      if (plan_.first_destination < 0 && operation.action == Action::send)
+        plan_.first_destination = operation.peer;
+      if (plan_.first_source < 0 && !operation.receives.empty())
+        plan_.first_source = operation.receives.front().peer;
       if (operation.action == Action::send && --sends_left_ == 0) plan_.sends_end = plan_.operations.size();
       if (!operation.receives.empty() && sends_left_ > 0 && sends_after(index) < sends_left_) return false;
       for_each_successor(index, [&](int successor) {

@@ -43,6 +43,8 @@ struct FlatPlan {
 
   std::vector<Operation> operations;
   std::size_t sends_end = 0;  ///< No operation from this one on is a send.
+  Rank first_destination = -1;
+  Rank first_source = -1;
   int scratch_parts = 0;
   std::size_t most_inputs = 0;
   /// Each operation moves one whole share of the caller's, so shares may differ in their counts.

@@ -9,6 +9,7 @@
 #include "base/intrusive_queue.hpp"
 #include "engine/core/peers.hpp"
 #include "engine/core/request.hpp"
+#include "engine/core/slot_hints.hpp"
 
 namespace tutti::core {
 
@@ -63,6 +64,8 @@ class Members {
   [[nodiscard]] Rank rank_of(Rank peer) const { return peer < std::ssize(ranks_) ? ranks_[peer] : -1; }
   /// Null until there is one.
   [[nodiscard]] Link* link(Rank rank) const { return peers_.network().link(members_[rank].peer); }
+  SlotHints& hints() { return hints_; }
+  [[nodiscard]] const SlotHints& hints() const { return hints_; }
   /// Such as "rank 2 (node7, pid 4242)".
   [[nodiscard]] std::string describe(Rank rank) const;
 
@@ -125,6 +128,7 @@ class Members {
   std::size_t collective_frames_held_ = 0;
   std::vector<Member> members_;
   std::vector<Rank> ranks_;
+  SlotHints hints_{self_, size()};
 };
 
 }  // namespace tutti::core

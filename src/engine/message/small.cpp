@@ -31,6 +31,7 @@ bool Messages::send_at_once(const Call& call) {
   ++peers.messages(member.peer).sent;
   credit -= Members::cost(size);
   peers.touch(member.peer);
+  members_.hints().set_outgoing(call.peer, link->outgoing_lines(size));
   return true;
 }
 
@@ -52,6 +53,7 @@ Attempt Messages::receive_at_once(Request& request) {
   }
   copy_bytes(call.pieces.front().out, frame.data, frame.size);
   link->pop();
+  members_.hints().set_incoming(call.peer, link->incoming_lines(frame.size));
   ++peers.messages(peer).arrived;
   request.transfer = {.peer = call.peer, .tag = static_cast<int>(offer.tag), .size = frame.size};
   members_.repay(call.peer, CreditPool::messages, frame.size);

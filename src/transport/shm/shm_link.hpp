@@ -91,11 +91,16 @@ class ShmLink final : public Link {
   /// Like `peek`, while a frame of about that many bytes is awaited. It asks for the slot's other lines too,
   /// so that they cross together with the stamp's. Asking for a buffer's would take them from the writer.
   bool peek_for(std::size_t bytes, Frame& frame) {
-    const auto* slot = reinterpret_cast<const std::byte*>(&in_slots_[received_ & last_slot_]);
-    const std::size_t end = offsetof(shm::Slot, payload) + bytes;
-    for (std::size_t at = cache_line; at < end && end <= sizeof(shm::Slot); at += cache_line)
-      __builtin_prefetch(slot + at);
+    const Bytes lines = incoming_lines(bytes);
+    for (std::size_t at = cache_line; at < lines.size(); at += cache_line) __builtin_prefetch(&lines[at]);
     return peek(frame);
+  }
+  /// The part of the next slot that a frame of that many bytes takes.
+  [[nodiscard]] Bytes incoming_lines(std::size_t bytes) const {
+    return lines_of(in_slots_[received_ & last_slot_], bytes);
+  }
+  [[nodiscard]] Bytes outgoing_lines(std::size_t bytes) const {
+    return lines_of(out_slots_[sent_ & last_slot_], bytes);
   }
   void pop() override { form_ == shm::Form::in_slot ? free_slot() : give_back(borrow()); }
   Loan borrow() override;
@@ -129,6 +134,10 @@ class ShmLink final : public Link {
     std::array<Export, shm::tickets_per_ring> descriptions{};
   };
 
+  static Bytes lines_of(const shm::Slot& slot, std::size_t bytes) {
+    return {reinterpret_cast<const std::byte*>(&slot),
+            offsetof(shm::Slot, payload) + (bytes <= slot.payload.size() ? bytes : sizeof(shm::Reference))};
+  }
   bool has_slot(std::size_t count = 1) {
     if (sent_ - consumed_ + count <= usable_slots_) [[likely]]
       return true;
