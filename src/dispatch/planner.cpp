@@ -121,11 +121,13 @@ void Planner::bind_data(const Shape& shape, const Problem& problem, const Choice
   // Ranks that share a last-level cache are rarely more than eight.
   const std::uint64_t neighbours =
       std::clamp(problem.where.layout.ranks() / problem.where.layout.hosts(), 1, 8);
+  const bool has_two_vectors =
+      !shape.in_place && is_one_of(pattern_of(shape.operation), Pattern::allreduce, Pattern::alltoall);
   // A sum in place has just read its output, so the lines are in the cache already. A strided one writes to
   // scratch.
   binding.stream = !binding.copied && !shape.fused &&
                    !((shape.in_place || shape.strided) && reduces(shape.operation)) &&
-                   overflows_cache(2 * problem.bytes * neighbours);
+                   overflows_cache((has_two_vectors ? 2 : 1) * problem.bytes * neighbours);
   if (uses_board(choice, problem)) binding.least_posting_bytes = least_posting_bytes(shape.operation);
   bind_flat(shape, choice, binding);
   const bool copies_once = settings.single_copy == Switch::automatic ? prefers_single_copy(problem)

@@ -85,7 +85,7 @@ bool overflows_cache(std::uint64_t buffers) {
     }
     return largest > 0 ? largest : 32 * MiB;
   }();
-  return buffers > bytes / 2;
+  return buffers > bytes;
 }
 
 std::string hardware_name() {
