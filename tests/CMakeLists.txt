@@ -22,7 +22,8 @@ add_subdirectory(support)
 
 # Tests that start no job.
 tutti_test(units
-  SOURCES base/copy.cpp base/text.cpp engine/flat_plans.cpp kernels/worker_pool.cpp memory/heap.cpp net/tls.cpp select/select.cpp settings/settings.cpp
+  SOURCES base/copy.cpp base/text.cpp engine/flat_plans.cpp engine/overlap_detector.cpp kernels/worker_pool.cpp
+          memory/heap.cpp net/tls.cpp select/select.cpp settings/settings.cpp
           topology/topology.cpp transport/links.cpp transport/resuming.cpp
   LIBRARIES tutti_engine tutti_select rapidcheck)
 tutti_compile_as_one(test_units)

@@ -29,9 +29,7 @@ constexpr Duration polling_interval = 200us;
 /// interval doubles, up to the alert time, for as long as the program finishes all of its calls itself.
 constexpr Duration short_sleep = 250us;
 constexpr Duration alert_time = 2ms;
-/// A program that does something else for this long, between starting a call and waiting, gains from having
-/// that thread woken at once. One that waits sooner would only pay for the wake-up.
-constexpr Duration least_overlap = 15us;
+constexpr Duration pause_for_caller = 10us;
 /// With nothing to do, it looks at the links at most this often, or every TCP packet would wake it.
 constexpr Duration quiet_time = 20ms;
 
@@ -62,7 +60,7 @@ void ProgressEngine::set_patience(const EngineConfig& job) {
   patience_ = job.crowded ? when_crowded : with_own_core(job.busy_wait);
   narrow_patience_ = job.crowded ? when_crowded : with_own_core(std::min(job.busy_wait, longest_narrow_wait));
   patience_.progress = narrow_patience_.progress = progress;
-  can_overlap_ = job.can_overlap;
+  overlap_.set_has_core(job.can_overlap);
 }
 
 const JobPeers& ProgressEngine::add_job(EngineConfig job, std::vector<Rank> numbers) {
@@ -195,28 +193,23 @@ bool ProgressEngine::start(CommunicatorState& comm, Request& request, StreamOrde
   is_small ? scheduler_.peers().flush() : void(scheduler_.progress());
   if (!has_callback && request.state == Request::State::idle)
     request.is_settled.store(true, std::memory_order_release);
-  const bool wakes = !is_small && can_overlap_ && !is_receive && !comm.is_idle() && note_large_start();
+  const bool wakes = !is_small && !is_receive && !comm.is_idle() && overlap_.note_start() && drivers_ == 0;
   // The rest of such a call is quicker than waking a thread for it, which may take the program's core.
   const bool can_be_left = !has_callback && comm.only_receives_for(request) &&
                            scheduler_.has_only_collectives_of(comm) && !scheduler_.peers().holds_back();
   run_callbacks(lock);
+  if (wakes) {
+    // So that it is woken only once, and finds the lock free.
+    served_soon_ = true;
+    pauses_first_ = !overlap_.has_core();
+  }
   if (!can_be_left) hand_over();
   lock.unlock();
   if (wakes) {
     background_->wake();
-    // That thread may have taken this one's core meanwhile, which is not the program's work.
-    started_at_ = Clock::now();
+    overlap_.restart_clock();
   }
   return true;
-}
-
-bool ProgressEngine::note_large_start() {
-  // Nobody has waited for the one before yet, or nobody does, because it has a callback.
-  const Clock::time_point now = Clock::now();
-  const Clock::time_point before = started_at_.exchange(now);
-  const bool is_first = before < now - least_overlap;
-  if (before != Clock::time_point() && is_first) overlaps_ = true;
-  return overlaps_ && is_first && drivers_ == 0;
 }
 
 bool ProgressEngine::test(Request& request) {
@@ -239,8 +232,7 @@ bool ProgressEngine::test(Request& request) {
 void ProgressEngine::wait(CommunicatorState& comm, Request& request, bool cancel_if_unmatched) {
   if (request.is_settled.load(std::memory_order_acquire)) return;
   Lock lock(mutex_);
-  if (started_at_.load() != Clock::time_point())
-    overlaps_ = Clock::now() - started_at_.exchange({}) > least_overlap;
+  overlap_.note_wait();
   if (cancel_if_unmatched) comm.cancel(request);
   if (request.state != Request::State::idle) complete(lock, comm, request);
   request.is_settled.store(true, std::memory_order_release);
@@ -373,6 +365,8 @@ void ProgressEngine::hand_over() {
 }
 
 SleepPlan ProgressEngine::serve() {
+  // Or it would run the call before that thread had got back to the program. A yield may not let it.
+  if (pauses_first_.exchange(false)) return {-1, pause_for_caller};
   const Clock::time_point now = Clock::now();
   if (handed_over_.exchange(false, std::memory_order_relaxed)) alert_until_ = now + alert_time;
   const bool stays_alert = now < alert_until_;

@@ -8,6 +8,7 @@
 #include <atomic>
 
 #include "engine/progress/background_thread.hpp"
+#include "engine/progress/overlap_detector.hpp"
 #include "engine/progress/scheduler.hpp"
 
 namespace tutti::core {
@@ -79,8 +80,6 @@ class ProgressEngine final : BackgroundThread::Client {
     request.candidates_turn = Request::Turn::none;
     request.entry = scheduler_.peers().recorder().begin(comm.issue(request.call));
   }
-  /// True if the background thread should be woken for it, though it would look soon anyway.
-  bool note_large_start();
   void run_callbacks(Lock& lock) { scheduler_.completions().run_callbacks(lock); }
   /// Returns once the request has ended.
   void complete(Lock& lock, CommunicatorState& comm, Request& request);
@@ -101,21 +100,20 @@ class ProgressEngine final : BackgroundThread::Client {
   std::shared_ptr<BackgroundThread> background_;
   WaitPolicy patience_;
   WaitPolicy narrow_patience_;
-  bool can_overlap_ = true;
   std::atomic<std::uint32_t> next_context_id_;
 
   Mutex mutex_;
   Scheduler scheduler_;
   int drivers_ = 0;
   unsigned yields_ = 0;
-  /// Of the latest large call that did not block, until a thread waits.
-  std::atomic<Clock::time_point> started_at_;
-  bool overlaps_ = false;  ///< The program did other work during the one before.
+  OverlapDetector overlap_;
 
   /// The background thread will look within a moment, so it needs no waking. Only it clears this, with the
   /// lock.
   std::atomic<bool> served_soon_ = false;
   std::atomic<bool> handed_over_ = false;
+  /// It has been woken on the core of a thread that is about to sleep.
+  std::atomic<bool> pauses_first_ = false;
   // The background thread's own.
   Duration alert_sleep_;
   Clock::time_point alert_until_;
