@@ -27,7 +27,7 @@ class Compared:
 
     def compare(self, ranks, *scenarios, options=(), **settings):
         """Returns the job with the preload."""
-        program = self.mpi.compile(HERE / "outcomes.cpp")
+        program = self.mpi.compile(HERE / "outcomes" / "outcomes.cpp")
         alone, expected = self.transcripts("alone", ranks, options, lambda at: [program, at, *scenarios])
         self.assertEqual((alone.returncode, len(expected)), (0, ranks), alone.stderr)
         self.assertTrue(expected[0])
