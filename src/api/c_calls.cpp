@@ -34,7 +34,8 @@ tutti_status run(tutti_comm* comm, const tutti_call* call) {
     Communicator& own = *required(comm, "comm").communicator;
     ProgressEngine& engine = own.engine();
     const Versioned given(call, "call");
-    own.state().members().hints().prefetch(static_cast<Operation>(enum_value((*given).operation)), (*given).rank);
+    own.state().members().hints().prefetch(static_cast<Operation>(enum_value((*given).operation)),
+                                           (*given).rank);
     const RequestCache::Borrowed borrowed = RequestCache::take(own, *given, true);
     UserRequest& request = *borrowed;
     if (request.call.device != nullptr) [[unlikely]]

@@ -63,9 +63,8 @@ Attempt FlatRun::advance(std::uint64_t& progress) {
   return Attempt::done;
 }
 
-/// As in a Slice.
 bool FlatRun::is_skipped(const FlatPlan::Operation& operation) const {
-  return has_private_counts(call_->shape.operation) && call_->mpi_semantics.adds_no_waits &&
+  return has_private_counts(call_->shape.operation) && call_->skips_empty_messages(0) &&
          pieces_[operation.place.index].count == 0;
 }
 

@@ -21,7 +21,7 @@ void Slice::prepare(Members& members, RunningCollective& running, std::uint64_t 
   index_ = index;
   serial_ = serial;
   private_counts_ = has_private_counts(running.call->shape.operation) || running.call == &running.redirected;
-  skips_empty_ = private_counts_ && (index > 0 || running.call->mpi_semantics.adds_no_waits);
+  skips_empty_ = private_counts_ && running.call->skips_empty_messages(index);
 
   const std::size_t steps = plan_->steps.size();
   if (states_.size() < steps) [[unlikely]] {

@@ -97,8 +97,6 @@ class Slice {
   void place_values();
   void take_over(const FlatRun& begun);
   [[nodiscard]] std::uint32_t size_of(const Plan::Step& step) const;
-  /// Where ranks know only their own counts, their numbers of slices differ, and empty messages are left out.
-  /// Those of the first slice show a mismatch, but make their receivers wait.
   [[nodiscard]] bool is_skipped(const Plan::Step& step) const { return skips_empty_ && size_of(step) == 0; }
   /// The index of its first element in its share.
   [[nodiscard]] std::uint64_t first_element_of(int value) const;

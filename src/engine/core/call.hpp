@@ -189,6 +189,11 @@ struct Call {
   [[nodiscard]] std::span<const Piece> pieces_of(int share) const {
     return std::span(pieces).subspan(static_cast<std::size_t>(share) * buffers, buffers);
   }
+  /// Where ranks know only their own counts, their numbers of slices differ, and empty messages are left out.
+  /// Those of the first slice show a mismatch, but make their receivers wait.
+  [[nodiscard]] bool skips_empty_messages(std::uint64_t slice) const {
+    return slice > 0 || mpi_semantics.adds_no_waits;
+  }
   /// Both are for a strided shape.
   [[nodiscard]] Strided input_of(int share) const {
     return {const_cast<std::byte*>(pieces[share].in), layouts[share].in.layout, layouts[share].in.first};
