@@ -1,7 +1,8 @@
 """Measures the figures of docs/performance.md on this machine, and writes them into that page.
 
 Each section replaces the text between its markers, and its pictures. A section that cannot run says why and
-keeps its old text; the exit status is then 1. All sections together take hours, and need an idle machine.
+keeps its old text; the exit status is then 1. All sections together take about four hours, and need an idle
+machine. --resume goes on after an interruption.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from versus import processor, usable_cores
 
 DOCS = REPOSITORY / "docs"
 PAGE = DOCS / "performance.md"
+PRODUCT = ["CMakeLists.txt", "adapters", "cli", "cmake", "include", "python", "src"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -31,6 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--build", type=Path, default="build/release", help="the folder that holds bin/ and lib/")
     add("--only", nargs="+", choices=SECTIONS, metavar="SECTION", help="measure only these sections")
+    add("--resume", action="store_true", help="leave out sections that are from this build and processor")
     add("--quick", action="store_true", help="take few samples, and write BUILD/figures/performance.md")
     add("--output", type=Path, metavar="FILE", help="write a copy of the page there, with images/ beside it")
     arguments = parser.parse_args()
@@ -45,11 +48,11 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def commit(context: Context) -> str:
+    """The latest that has changed what is measured, so that runs on different days can name the same."""
     git = ["git", "-C", str(REPOSITORY)]
     try:
-        name = context.run([*git, "rev-parse", "--short", "HEAD"]).strip()
-        # An earlier run may have changed the page, which changes no figure.
-        changes = context.run([*git, "status", "--porcelain", "--untracked-files=no", "--", ":!docs"])
+        name = context.run([*git, "log", "-1", "--format=%h", "--", *PRODUCT]).strip()
+        changes = context.run([*git, "status", "--porcelain", "--", *PRODUCT])
     except Failure:
         return "an unknown commit"
     return f"commit {name}" + (" with uncommitted changes" if changes else "")
@@ -82,6 +85,9 @@ def main() -> None:
     context = Context(arguments.build, arguments.quick)
     caption = conditions(context)
     names = list(dict.fromkeys(arguments.only or SECTIONS))
+    if arguments.resume:
+        page = PAGE.read_text()
+        names = [name for name in names if caption not in page[slice(*find_block(page, name))]]
     failures = []
     for number, name in enumerate(names, 1):
         print(f"figures: {name}, section {number} of {len(names)}", file=sys.stderr)

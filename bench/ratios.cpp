@@ -4,10 +4,12 @@
 
 #include <cmath>
 #include <cstdio>
+#include <cstring>
 #include <map>
 #include <memory>
 #include <string>
 #include <thread>
+#include <utility>
 
 #include "bare.hpp"
 #include "pairs.hpp"
@@ -60,13 +62,6 @@ class Sum {
     return side([request = std::shared_ptr<tutti_request>(made, tutti_request_free)] {
       tutti::check(tutti_request_start(request.get()));
       tutti::check(tutti_request_wait(request.get()));
-    });
-  }
-
-  /// Only for fp32 in one buffer.
-  Side bare(bench::BareAllreduce& loop) {
-    return side([&loop, own = buffers_.front()] {
-      loop(static_cast<const float*>(own.send), static_cast<float*>(own.receive), own.count);
     });
   }
 
@@ -142,13 +137,58 @@ void compare_styles(Communicator& world) {
   }
 }
 
+/// Every element of the input is the call's number, and of a right output that times `factor`.
+Side on_floats(float* in, const float* out, std::size_t count, float factor, std::function<void()> call) {
+  const auto rewrite = [=] { std::fill_n(in, count, static_cast<float>(static_cast<int>(*in + 1) % 64)); };
+  const auto check = [=] {
+    if (std::cmp_not_equal(std::count(out, out + count, factor * *in), count))
+      throw std::runtime_error("a result is wrong");
+  };
+  return {rewrite, std::move(call), check};
+}
+
 void compare_bare(Communicator& world) {
-  bench::BareAllreduce loop(world);
-  // Beyond the caches it would need streaming stores.
+  using bench::BareLoops;
+  BareLoops loops(world);
+  // These start on a page, as those of the loops do, since memcpy is slow between some offsets.
+  float* const in = loops.shared_input();
+  float* const out = loops.shared_output();
+  std::vector<float, tutti::SharedAllocator<float>> shared(2 * BareLoops::most_shared);
+  float* const shared_out = shared.data() + BareLoops::most_shared;
+  // Beyond the caches they would need streaming stores.
   for (const std::size_t bytes : std::span(ten_sizes).first(9)) {
-    Sum sum(world, TUTTI_FLOAT32, bytes);
-    show(world, "tutti / bare loop, " + std::to_string(bytes) + " B",
-         bench::compare(world, sum.blocking(), sum.bare(loop)));
+    const std::size_t count = bytes / sizeof(float);
+    const auto sum = [&](const float* from, float* to) {
+      tutti::check(tutti_allreduce(world.handle(), from, to, count, TUTTI_FLOAT32, TUTTI_SUM));
+    };
+    const auto swap = [&] {
+      tutti::check(tutti_alltoall(world.handle(), in, out, count / 2, TUTTI_FLOAT32));
+    };
+    const auto show_pair = [&](const std::string& name, const Side& own, float factor, const auto& loop) {
+      show(world, name + " / bare loop, " + std::to_string(bytes) + " B",
+           bench::compare(world, own, on_floats(in, out, count, factor, loop)));
+    };
+    show_pair("allreduce", on_floats(in, out, count, 2, [&] { sum(in, out); }), 2,
+              [&] { loops.allreduce(in, out, count); });
+    show_pair("alltoall", on_floats(in, out, count, 1, swap), 1, [&] { loops.alltoall(in, out, count / 2); });
+    // tutti copies anything shorter.
+    if (bytes <= 64 * KiB) continue;
+    // What the peer has written stays in its cache, and crosses only if the program reads the result.
+    for (const bool reads : {false, true}) {
+      const auto read = [&](const float* result) {
+        // No sum of those inputs has such a byte.
+        if (reads && std::memchr(result, 0xff, bytes) != nullptr) throw std::runtime_error("a sum is wrong");
+      };
+      const auto own = [&] {
+        sum(shared.data(), shared_out);
+        read(shared_out);
+      };
+      show_pair(reads ? "shared and read" : "shared", on_floats(shared.data(), shared_out, count, 2, own), 2,
+                [&] {
+                  loops.allreduce_shared(count);
+                  read(out);
+                });
+    }
   }
 }
 

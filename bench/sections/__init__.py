@@ -14,6 +14,7 @@ SECTIONS: dict[str, Callable[[Context], list[str]]] = {
     "crowded": mpi.crowded,
     "oneccl": mpi.oneccl,
     "pytorch": pytorch.all_reduce,
+    "pytorch-overhead": pytorch.overhead,
     "ddp": pytorch.ddp,
     "training-network": pytorch.training_network,
     "numpy": python.numpy,

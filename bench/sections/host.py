@@ -23,7 +23,10 @@ def ratio_rows(context: Context) -> list[list[str]]:
         ("fp16", "fp32", "fp16 over fp32 of the same bytes"),
         ("non-blocking", "blocking", "a non-blocking call that is waited for at once over a blocking one"),
         ("persistent", "blocking", "a persistent call that is waited for at once over a blocking one"),
-        ("tutti", "bare loop", "a call over a bare loop"),
+        ("allreduce", "bare loop", "an allreduce over a bare loop"),
+        ("alltoall", "bare loop", "an alltoall over a bare loop"),
+        ("shared", "bare loop", "an allreduce on shared buffers over a loop that writes the peer's output"),
+        ("shared and read", "bare loop", "the same where both sides then read their result"),
     ):
         ratios = medians(rf"^{name} / {other}, (\d+) B +([\d.]+)", output)
         worst = max(ratios, key=ratios.__getitem__)

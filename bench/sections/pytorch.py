@@ -58,6 +58,23 @@ def all_reduce(context: Context) -> list[str]:
     return [table(["fp32 / bf16", *map(size_text, sizes)], rows), f"The version of PyTorch is {version}."]
 
 
+def overhead(context: Context) -> list[str]:
+    """what a tiny call and a further group cost under PyTorch"""
+    output = "".join(launch(context, 2, "overhead.py", []) for _ in range(context.runs(3)))
+
+    def medians(pattern: str) -> list[float]:
+        return [median(map(float, column)) for column in zip(*matches(pattern, output), strict=True)]
+
+    added, nothing = medians(r"all_reduce of 8 B: (\S+) us beyond the (\S+) us")
+    rows = []
+    for backend, title in (("tutti", "tutti"), ("fake", "A backend that does nothing")):
+        time, kib, descriptors = medians(rf"a further group of {backend}: (\S+) ms, (\S+) KiB, (\S+) desc")
+        call = nothing + (added if backend == "tutti" else 0)
+        rows.append([title, f"{call:.1f} µs", f"{time:.2f} ms", f"{kib:.0f} KiB", f"{descriptors:.0f}"])
+    header = ["2 ranks", "`all_reduce` of 8 B", "A further group, with its first call"]
+    return [table([*header, "Its memory", "Its descriptors"], rows)]
+
+
 def ddp(context: Context) -> list[str]:
     """the time that synchronising adds to a step of DDP"""
     words = ["--layers", "2", "--width", "256", "--rounds", "1"] if context.quick else []
