@@ -100,7 +100,7 @@ package:
 gpu-bundle: toolkits
 	@$(provide) python true
 	@$(configure)
-	@$(compile) --target tutti_python test_devices test_operations test_catalogue bench_device simulated_cuda
+	@$(compile) --target tutti_python test_devices bench_device simulated_cuda
 	@$(provide) python scripts/gpu-bundle build/$(PRESET)
 
 wheel:

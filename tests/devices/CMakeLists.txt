@@ -3,7 +3,8 @@ tutti_test(devices SOURCES driver.cpp failures.cpp kernels.cpp mapping.cpp messa
            LIBRARIES tutti_test_support)
 tutti_compile_as_one(test_devices)
 add_custom_target(tutti_test_devices)
-add_dependencies(test_devices tutti_devices tutti_test_devices)
+# The script `run` starts the last two as well.
+add_dependencies(test_devices tutti_devices tutti_test_devices test_operations test_catalogue)
 
 if(TARGET tutti_cuda)
   file(GLOB sources CONFIGURE_DEPENDS simulated/*.cpp)
