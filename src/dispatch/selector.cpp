@@ -46,12 +46,11 @@ std::size_t Selector::index_for(const Shape& shape) {
 }
 
 Selector::Memo* Selector::find(const Shape& shape) {
-  if (memos_.empty()) return nullptr;
   const auto holds = [&](std::size_t index) {
-    return std::memcmp(&memos_[index].shape, &shape, sizeof shape) == 0;
+    return memos_[index] && std::memcmp(&memos_[index]->shape, &shape, sizeof shape) == 0;
   };
   std::size_t index = index_for(shape);
-  return holds(index) || holds(index ^= 1) ? &memos_[index] : nullptr;
+  return holds(index) || holds(index ^= 1) ? memos_[index].get() : nullptr;
 }
 
 void Selector::announce(const char* algorithm, const char* reason) {
@@ -151,10 +150,9 @@ Selector::Memo& Selector::add(const Shape& shape) {
   }
   fresh.is_seen_each_time = fresh.is_delta || watched_ || settings().log_calls;
   find_size_class(fresh);
-  memos_.resize(1 << memo_bits);
   const std::size_t index = index_for(shape);
-  memos_[index ^ 1] = std::exchange(memos_[index], std::move(fresh));
-  return memos_[index];
+  memos_[index ^ 1] = std::exchange(memos_[index], std::make_unique<Memo>(std::move(fresh)));
+  return *memos_[index];
 }
 
 void Selector::find_size_class(Memo& memo) {

@@ -46,7 +46,7 @@ class Selector final : public Binder {
  private:
   /// What is known of a shape. Ranks forget at different times, so it may save work but never decide.
   struct Memo {
-    Shape shape{Operation::receive};  ///< No collective's.
+    Shape shape;
     SizeClass* size_class = nullptr;
     unsigned version = 0;            ///< Of the size class, when the leader was bound.
     bool is_seen_each_time = false;  ///< No call of it is bound as the last was.
@@ -84,7 +84,8 @@ class Selector final : public Binder {
   const bool watched_;
   const std::uint64_t settings_hash_;
   std::atomic<std::uint64_t> last_checked_ = 0;  ///< The hash of a shape.
-  std::vector<Memo> memos_;  ///< Made on first use. A shape is at its index, or at the one beside it.
+  /// A shape is at its index, or at the one beside it.
+  std::array<std::unique_ptr<Memo>, 1 << memo_bits> memos_;
 };
 
 }  // namespace tutti::core
