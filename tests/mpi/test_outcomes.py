@@ -32,7 +32,10 @@ class Compared:
         self.assertEqual((alone.returncode, len(expected)), (0, ranks), alone.stderr)
         self.assertTrue(expected[0])
         job, got = self.transcripts(
-            "preloaded", ranks, options, lambda at: self.words("outcomes", at, *scenarios, **settings)
+            "preloaded",
+            ranks,
+            options,
+            lambda at: self.words("outcomes/outcomes", at, *scenarios, **settings),
         )
         self.assertEqual(job.returncode, 0, job.stderr)
         for ours, theirs in zip(got, expected, strict=True):
