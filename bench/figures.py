@@ -33,7 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--build", type=Path, default="build/release", help="the folder that holds bin/ and lib/")
     add("--only", nargs="+", choices=SECTIONS, metavar="SECTION", help="measure only these sections")
-    add("--resume", action="store_true", help="leave out sections that are from this build and processor")
+    add("--resume", action="store_true", help="leave out sections that are from this commit and processor")
     add("--quick", action="store_true", help="take few samples, and write BUILD/figures/performance.md")
     add("--output", type=Path, metavar="FILE", help="write a copy of the page there, with images/ beside it")
     arguments = parser.parse_args()
@@ -79,14 +79,16 @@ def main() -> None:
     for variable in [name for name in os.environ if name.startswith(("TUTTI_", "CCL_"))]:
         print(f"figures: ignoring {variable}", file=sys.stderr)
         del os.environ[variable]
-    if arguments.output != PAGE:
+    if arguments.output != PAGE and not (arguments.resume and arguments.output.exists()):
         arguments.output.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(PAGE, arguments.output)
     context = Context(arguments.build, arguments.quick)
     caption = conditions(context)
     names = list(dict.fromkeys(arguments.only or SECTIONS))
     if arguments.resume:
-        page = PAGE.read_text()
+        if "uncommitted" in caption or "unknown" in caption:
+            sys.exit("figures: --resume needs a git checkout with no uncommitted changes to tutti itself")
+        page = arguments.output.read_text()
         names = [name for name in names if caption not in page[slice(*find_block(page, name))]]
     failures = []
     for number, name in enumerate(names, 1):

@@ -75,27 +75,32 @@ class Command(unittest.TestCase):
         self.assertEqual(replace_block(after, "memory", ""), replace_block(before, "memory", ""))
         self.assertEqual(figures.PAGE.read_text(), before)
 
-    def test_resuming_leaves_out_what_this_build_has_measured(self):
+    def test_resuming_leaves_out_what_this_commit_has_measured(self):
         measure = mock.Mock(return_value=["a table"])
-        with tempfile.TemporaryDirectory() as folder:
-            build = Path(folder)
-            (build / "bin").mkdir()
-            (build / "bin" / "tutti").touch()
-            page = build / "performance.md"
-            page.write_text(f"{A}\n{END}\n{B}\n{END}\n")
-            with (
-                mock.patch.dict(SECTIONS, a=measure, ab=measure, clear=True),
-                mock.patch.object(figures, "PAGE", page),
-                redirect_stdout(io.StringIO()),
-                redirect_stderr(io.StringIO()),
-            ):
-                for commit, words, runs in (("1", "--only a", 1), ("1", "--resume", 2), ("2", "--resume", 4)):
-                    with (
-                        mock.patch.object(figures, "commit", return_value=commit),
-                        mock.patch("sys.argv", ["figures", "--build", folder, *words.split()]),
-                    ):
-                        figures.main()
-                    self.assertEqual(measure.call_count, runs)
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            mock.patch.dict(SECTIONS, {"scale": measure, "memory": measure}, clear=True),
+            redirect_stdout(io.StringIO()),
+            redirect_stderr(io.StringIO()),
+        ):
+            (Path(folder) / "bin").mkdir()
+            (Path(folder) / "bin" / "tutti").touch()
+
+            def sections_measured(commit, *words):
+                measure.reset_mock()
+                with (
+                    mock.patch.object(figures, "commit", return_value=commit),
+                    mock.patch("sys.argv", ["figures", "--build", folder, "--quick", *words]),
+                ):
+                    figures.main()
+                return measure.call_count
+
+            self.assertEqual(sections_measured("commit 1", "--only", "scale"), 1)
+            self.assertEqual(sections_measured("commit 1", "--resume"), 1)
+            self.assertEqual(sections_measured("commit 1", "--resume"), 0)
+            self.assertEqual(sections_measured("commit 2", "--resume"), 2)
+            with self.assertRaisesRegex(SystemExit, "no uncommitted changes"):
+                sections_measured("commit 2 with uncommitted changes", "--resume")
 
     def test_a_quick_run_refuses_the_manual(self):
         command = [sys.executable, "-B", figures.__file__, "--quick", "--build", "/no/such/folder"]
