@@ -121,8 +121,9 @@ void Planner::bind_data(const Shape& shape, const Problem& problem, const Choice
   // Ranks that share a last-level cache are rarely more than eight.
   const std::uint64_t neighbours =
       std::clamp(problem.where.layout.ranks() / problem.where.layout.hosts(), 1, 8);
+  const Pattern pattern = pattern_of(shape.operation);
   const bool has_two_vectors =
-      !shape.in_place && is_one_of(pattern_of(shape.operation), Pattern::allreduce, Pattern::alltoall);
+      !shape.in_place && (pattern == Pattern::alltoall || (reduces(shape.operation) && !has_blocks(pattern)));
   // A sum in place has just read its output, so the lines are in the cache already. A strided one writes to
   // scratch.
   binding.stream = !binding.copied && !shape.fused &&

@@ -5,38 +5,53 @@
 namespace tutti::core {
 namespace {
 
-constexpr Duration time_away = std::chrono::milliseconds(1);
+using namespace std::chrono_literals;
 
-void sleep_a_while() { std::this_thread::sleep_for(time_away); }
+/// What a program does in each round. The detector sees only made-up times, but the thread's real sleeps.
+struct Round {
+  Duration away;
+  bool sleeps = false;
+  bool waits_for_lock = false;
+  std::optional<Duration> second_start_after{};
+};
 
-void compute_a_while() {
-  for (const Clock::time_point end = Clock::now() + time_away; Clock::now() < end;) continue;
-}
-
-/// Whether the last of some calls would wake the background thread.
-bool wakes_after(OverlapDetector& detector, void (*meanwhile)()) {
-  bool wakes = false;
-  for (int call = 0; call < 4; ++call) {
-    wakes = detector.note_start();
-    meanwhile();
-    detector.note_wait();
+class Overlaps : public testing::Test {
+ protected:
+  /// Whether the last of some such rounds wakes the background thread.
+  bool wakes_in(const Round& round) {
+    bool wakes = false;
+    for (int turn = 0; turn < 4; ++turn) {
+      wakes = detector.note_start(now += 1s);
+      if (round.second_start_after) detector.note_start(now += *round.second_start_after);
+      if (round.sleeps) std::this_thread::sleep_for(5ms);
+      detector.note_wait(now += round.away, round.waits_for_lock);
+    }
+    return wakes;
   }
-  return wakes;
+
+  OverlapDetector detector;
+  Clock::time_point now;
+};
+
+TEST_F(Overlaps, AThreadWithACoreIsWokenWheneverTheProgramGoesAway) {
+  EXPECT_FALSE(wakes_in({.away = 1us}));
+  EXPECT_TRUE(wakes_in({.away = 50us}));
+  EXPECT_TRUE(wakes_in({.away = 50us, .sleeps = true}));
+  EXPECT_FALSE(wakes_in({.away = 1us}));
 }
 
-TEST(OverlapDetector, WakesAThreadWithACoreWhateverTheProgramDoesMeanwhile) {
-  OverlapDetector detector;
-  EXPECT_FALSE(detector.note_start());
-  EXPECT_TRUE(wakes_after(detector, compute_a_while));
-  EXPECT_TRUE(wakes_after(detector, sleep_a_while));
-}
-
-TEST(OverlapDetector, WakesAThreadWithNoCoreOnlyWhileTheProgramSleeps) {
-  OverlapDetector detector;
+TEST_F(Overlaps, AThreadWithNoCoreIsWokenOnlyForALongSleep) {
   detector.set_has_core(false);
-  EXPECT_FALSE(wakes_after(detector, compute_a_while));
-  EXPECT_TRUE(wakes_after(detector, sleep_a_while));
-  EXPECT_FALSE(wakes_after(detector, compute_a_while));
+  EXPECT_FALSE(wakes_in({.away = 5ms}));
+  EXPECT_FALSE(wakes_in({.away = 50us, .sleeps = true}));
+  EXPECT_TRUE(wakes_in({.away = 5ms, .sleeps = true}));
+  EXPECT_TRUE(wakes_in({.away = 5ms, .sleeps = true, .second_start_after = 50us}));
+  EXPECT_FALSE(wakes_in({.away = 5ms}));
+}
+
+TEST_F(Overlaps, ASleepForTheLockIsNotThePrograms) {
+  detector.set_has_core(false);
+  EXPECT_FALSE(wakes_in({.away = 5ms, .sleeps = true, .waits_for_lock = true}));
 }
 
 }  // namespace

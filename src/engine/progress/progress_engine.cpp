@@ -193,7 +193,8 @@ bool ProgressEngine::start(CommunicatorState& comm, Request& request, StreamOrde
   is_small ? scheduler_.peers().flush() : void(scheduler_.progress());
   if (!has_callback && request.state == Request::State::idle)
     request.is_settled.store(true, std::memory_order_release);
-  const bool wakes = !is_small && !is_receive && !comm.is_idle() && overlap_.note_start() && drivers_ == 0;
+  const bool wakes =
+      !is_small && !is_receive && !comm.is_idle() && overlap_.note_start(Clock::now()) && drivers_ == 0;
   // The rest of such a call is quicker than waking a thread for it, which may take the program's core.
   const bool can_be_left = !has_callback && comm.only_receives_for(request) &&
                            scheduler_.has_only_collectives_of(comm) && !scheduler_.peers().holds_back();
@@ -207,7 +208,7 @@ bool ProgressEngine::start(CommunicatorState& comm, Request& request, StreamOrde
   lock.unlock();
   if (wakes) {
     background_->wake();
-    overlap_.restart_clock();
+    overlap_.restart_clock(Clock::now());
   }
   return true;
 }
@@ -231,8 +232,10 @@ bool ProgressEngine::test(Request& request) {
 
 void ProgressEngine::wait(CommunicatorState& comm, Request& request, bool cancel_if_unmatched) {
   if (request.is_settled.load(std::memory_order_acquire)) return;
-  Lock lock(mutex_);
-  overlap_.note_wait();
+  Lock lock(mutex_, std::try_to_lock);
+  const bool was_held = !lock;
+  if (was_held) lock.lock();
+  if (overlap_.has_started()) overlap_.note_wait(Clock::now(), was_held);
   if (cancel_if_unmatched) comm.cancel(request);
   if (request.state != Request::State::idle) complete(lock, comm, request);
   request.is_settled.store(true, std::memory_order_release);
