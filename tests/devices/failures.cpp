@@ -1,5 +1,6 @@
 // A call on a device fails as one on the host does, and lets the program's stream go.
 #include <csignal>
+#include <thread>
 
 #include "devices/driver.hpp"
 
@@ -14,6 +15,31 @@ TEST(DeviceFailures, APeerThatLeavesIsNamedAndTheStreamGoesOn) {
     if (me.rank == 1) return me.leave();
     const OwnedRequest request = sum_of(data).start(me.comm);
     own_device().finish();
+    EXPECT_ERROR(tutti_request_wait(request.get()), TUTTI_ERROR_PEER, "rank 1");
+  });
+}
+
+TEST(DeviceFailures, TheStreamGoesOnIfATuningRoundFindsThePeerGone) {
+  NEEDS_A_DEVICE();
+  const Counter steps;
+  run(holding(2, "tuner=off"), [&](Member& me) {
+    OwnedComm other = duplicate(me.comm);
+    Array data(5, 1);
+    MUST(sum_of(data).run(other.get()));
+    if (me.rank == 1) {
+      other.reset();
+      steps.add();
+      return steps.await(2);
+    }
+    steps.await(1);
+    // Until the background thread sleeps for good.
+    std::this_thread::sleep_for(std::chrono::milliseconds(300));
+    Call call = sum_of(data);
+    // That tuner starts with a round.
+    call.options.settings = "tuner=star";
+    const OwnedRequest request = call.start(other.get());
+    own_device().finish();
+    steps.add();
     EXPECT_ERROR(tutti_request_wait(request.get()), TUTTI_ERROR_PEER, "rank 1");
   });
 }

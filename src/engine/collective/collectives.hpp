@@ -24,9 +24,11 @@ class Collectives final : public PendingCollectives {
   /// Runs the first call on, if it has a flat plan.
   Attempt advance_flat();
   [[nodiscard]] bool runs_flat() const { return flat_.is_running(); }
-  /// Whether `request` is the only call, and no peer needs any more of it.
+  /// Whether `request` is the only call, and no peer needs any more of it. After an internal collective,
+  /// all of it is still to come.
   [[nodiscard]] bool only_receives_for(const Request& request) const {
-    return flat_.has_only_receives_left() && queue_.front() == &request && request.next == nullptr;
+    return flat_.has_only_receives_left() && first_->binding->internal_call == nullptr &&
+           queue_.front() == &request && request.next == nullptr;
   }
   /// No call begins while the program's candidate is being timed.
   void resume() { paused_ = false; }
