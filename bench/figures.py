@@ -1,8 +1,8 @@
 """Measures the figures of docs/performance.md on this machine, and writes them into that page.
 
 Each section replaces the text between its markers, and its pictures. A section that cannot run says why and
-keeps its old text; the exit status is then 1. All sections together take about four hours, and need an idle
-machine. --resume goes on after an interruption.
+keeps its old text; the exit status is then 1. All sections together take hours, and need an idle machine.
+--resume goes on after an interruption.
 """
 
 import argparse
