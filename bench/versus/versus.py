@@ -137,8 +137,11 @@ def usable_cores() -> int:
 
 
 def processor() -> str:
-    match = re.search(r"^model name\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return match[1] if match else os.uname().machine
+    """With its family and model, since virtual machines give one name to several generations."""
+    facts = dict(re.findall(r"^(.*?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    if "cpu family" not in facts:
+        return os.uname().machine
+    return f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
 
 
 def program_arguments(arguments: argparse.Namespace, job: Job, cases: list[Case]) -> list[str]:
