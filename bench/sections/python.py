@@ -119,18 +119,23 @@ def vllm(context: Context) -> list[str]:
     """tokens a second in vLLM, with and without tutti"""
     python = programs_of(context, "vllm") / "python"
     # The test network has no way out.
-    example: list[str | int | Path] = [python, BENCH.parent / "examples" / "python" / "with_vllm.py"]
+    example: list[str | int | Path] = [BENCH.parent / "examples" / "python" / "with_vllm.py"]
     example += ["--model", context.run([python, "-c", DOWNLOAD]).strip()]
     example += ["--tokens", 4, "--rounds", 2] if context.quick else ["--rounds", 6]
-    starts = {"Two hosts, 10 Gbit/s": ON_EACH_HOST, "One host": ON_ONE_HOST}
+    starts = {
+        "Two hosts, 10 Gbit/s": (ON_EACH_HOST, [SCRIPTS / "vllm_on_test_hosts.py"]),
+        "One host": (ON_ONE_HOST, []),
+    }
     rows = []
-    for place, start in starts.items():
+    for place, (start, wrapper) in starts.items():
         command = [
             *on_test_network("--hosts", 2, "--rate", "10gbit"),
             "bash",
             "-c",
             VLLM_HOST + start,
             "bash",
+            python,
+            *wrapper,
             *example,
         ]
         rates: dict[str, list[float]] = {"0": [], "1": []}
