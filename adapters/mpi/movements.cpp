@@ -14,7 +14,7 @@ namespace {
 /// named.
 Reason why_mpi_moves(Call kind, const Mirror& mirror, std::uint64_t bytes) {
   const bool may_differ =
-      kind == Call::Bcast ? bytes < eager_limit : kind >= Call::Gather && kind <= Call::Scatterv;
+      kind == Call::Bcast ? is_small(bytes) : kind >= Call::Gather && kind <= Call::Scatterv;
   if (!may_differ || policy.is_named(kind)) return Reason::none;
   return mirror.spans_hosts          ? Reason::between_hosts
          : policy.is_inherited(kind) ? Reason::inherited_rule

@@ -10,6 +10,10 @@ namespace tutti::mpi {
 /// Under this, the MPIs send over TCP without waiting for the receiver.
 inline constexpr std::uint64_t eager_limit = 65536;
 
+/// Up to the limit itself, tutti would run a broadcast or reduce as `linear`, which loses to a tree between
+/// hosts.
+constexpr bool is_small(std::uint64_t bytes) { return bytes <= eager_limit; }
+
 struct Policy {
   /// A receive count of a gather or scatter may be an upper bound, so no choice may depend on it.
   static constexpr const char* defaults = "timeout=none busy_wait=1000h gather=linear scatter=linear";

@@ -50,7 +50,7 @@ Reason why_mpi_keeps(Call kind, const Mirror& mirror, const Datatype& type, cons
   if (rounds && mirror.leaves_floats) return Reason::summed_before;
   if (policy.is_named(kind) || (rounds && policy.deterministic)) return Reason::none;
   if (reduction.extents.has_empty_block) return Reason::empty_block;
-  if (kind == Call::Reduce && reduction.bytes < eager_limit) {
+  if (kind == Call::Reduce && is_small(reduction.bytes)) {
     if (mirror.spans_hosts) return Reason::between_hosts;
     if (policy.is_inherited(kind)) return Reason::inherited_rule;
   }

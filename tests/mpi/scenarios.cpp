@@ -269,6 +269,16 @@ void broadcast_in_other_units() {
   CHECK(data == wanted);
 }
 
+void roots_at_64_kib_and_above() {
+  for (const int count : {16384, 16385}) {
+    std::vector<int> data(count, rank + 1);
+    std::vector<int> sums(count);
+    MPI_Bcast(data.data(), count, MPI_INT, 0, MPI_COMM_WORLD);
+    MPI_Reduce(data.data(), sums.data(), count, MPI_INT, MPI_SUM, 0, MPI_COMM_WORLD);
+    CHECK(rank != 0 || sums == std::vector(count, size));
+  }
+}
+
 void be_late(unsigned seconds) {
   MPI_Barrier(MPI_COMM_WORLD);
   if (rank == 1) std::this_thread::sleep_for(std::chrono::seconds(seconds));
@@ -299,6 +309,7 @@ int main(int argc, char** argv) {
       {"crossing_threads", crossing_threads},
       {"messages_beneath_a_barrier", messages_beneath_a_barrier},
       {"broadcast_in_other_units", broadcast_in_other_units},
+      {"roots_at_64_kib_and_above", roots_at_64_kib_and_above},
       {"odd_floats",
        [] {
          rank == 0 ? std::fesetround(FE_UPWARD) : feenableexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW);

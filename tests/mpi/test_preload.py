@@ -94,20 +94,30 @@ class OnEveryMpi:
                 self.assertEqual((job.returncode, job.stdout), (0, "hosts: 1\n"), job.stderr)
                 self.assertNotIn("tutti", job.stderr)
 
-    def test_between_hosts_it_goes_over_the_mpi(self):
+    def serve_on_two_hosts(self, ranks_per_host, *words, **settings):
         if not self.mpi.peer:
             self.skipTest("the test network starts only conda-forge's MPIs")
         try:
             network = Network(2, rate=2_000_000_000)
         except Unavailable as why:
             self.skipTest(str(why))
-        # tutti's own TCP would fail on this interface.
-        words = self.words("differential", 7, 150, 1, "plain", interface="nowhere")
+        command = list(map(str, self.words(*words, **settings)))
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        with network, mpirun(self.mpi.peer, network, list(map(str, words)), 2, **pipes) as job:
+        with network, mpirun(self.mpi.peer, network, command, ranks_per_host, **pipes) as job:
             output = job.communicate(timeout=120)[0]
         self.assertEqual(job.returncode, 0, output)
+
+    def test_between_hosts_it_goes_over_the_mpi(self):
+        # tutti's own TCP would fail on this interface.
+        self.serve_on_two_hosts(2, "differential", 7, 150, 1, "plain", interface="nowhere")
         self.assertEqual(self.report()["communicators"][0]["hosts"], 2)
+
+    def test_between_hosts_the_mpi_keeps_every_size_that_tutti_would_run_as_linear(self):
+        self.serve_on_two_hosts(1, "scenarios", "roots_at_64_kib_and_above")
+        reason = "between hosts, tutti's algorithms could make a rank wait that MPI lets go"
+        self.assertEqual(self.passed_on(), {("MPI_Bcast", reason): 1, ("MPI_Reduce", reason): 1})
+        calls = {one["operation"]: (one["largest"], one["calls"]) for one in self.size_classes()}
+        self.assertEqual(calls, {"broadcast": (1 << 17, 1), "reduce": (1 << 17, 1)})
 
     @unittest.skipUnless(mpis.FULL, "it takes 8 GiB, so only FULL_TESTS=1 runs it")
     def test_an_element_of_over_two_gibibytes(self):
