@@ -147,7 +147,7 @@ def preload_calls(context: Context) -> list[str]:
 def preload_network(context: Context) -> list[str]:
     """the same on the test network"""
     even = compare(context, COLLECTIVES, "8,1K,16K", "--preload", "--network", "even")
-    racks = compare(context, COLLECTIVES, "8,1K,64K", "--preload", "--network", "racks", "-n", "4")
+    racks = compare(context, COLLECTIVES, "8,1K,64K,128K", "--preload", "--network", "racks", "-n", "4")
     return [
         table(["2 hosts at 100 Mbit/s", *even.sizes], even.rows()),
         table(["4 hosts in two racks", *racks.sizes], racks.rows()),
