@@ -1,11 +1,18 @@
 """Runs the programs of this folder through the preload, and reads tutti's report."""
 
 import json
+import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
 
 import mpis
+
+sys.path.insert(0, str(mpis.ROOT / "bench" / "network"))
+
+from mpirun import mpirun
+from testnet import Network, Unavailable
 
 HERE = Path(__file__).resolve().parent
 
@@ -40,6 +47,19 @@ class Case(unittest.TestCase):
         job = self.attempt(ranks, *words, **settings)
         self.assertEqual(job.returncode, 0, job.stdout + job.stderr)
         return job
+
+    def serve_on_two_hosts(self, ranks_per_host, *words, **settings):
+        if not self.mpi.peer:
+            self.skipTest("the test network starts only conda-forge's MPIs")
+        try:
+            network = Network(2, rate=2_000_000_000)
+        except Unavailable as why:
+            self.skipTest(str(why))
+        command = list(map(str, self.words(*words, **settings)))
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with network, mpirun(self.mpi.peer, network, command, ranks_per_host, **pipes) as job:
+            output = job.communicate(timeout=120)[0]
+        self.assertEqual(job.returncode, 0, output)
 
     def report(self):
         return json.loads((self.folder / "report.json").read_text())

@@ -2,16 +2,10 @@
 
 import os
 import subprocess
-import sys
 import unittest
 
 import mpis
 from served import HERE, Case, for_each_mpi
-
-sys.path.insert(0, str(mpis.ROOT / "bench" / "network"))
-
-from mpirun import mpirun
-from testnet import Network, Unavailable
 
 PRELOAD = mpis.BUILD / "lib" / "libtutti_mpi.so"
 
@@ -93,19 +87,6 @@ class OnEveryMpi:
                 job = self.mpi.run(3, program, level, settings={"TUTTI_TRANSPORT": transport})
                 self.assertEqual((job.returncode, job.stdout), (0, "hosts: 1\n"), job.stderr)
                 self.assertNotIn("tutti", job.stderr)
-
-    def serve_on_two_hosts(self, ranks_per_host, *words, **settings):
-        if not self.mpi.peer:
-            self.skipTest("the test network starts only conda-forge's MPIs")
-        try:
-            network = Network(2, rate=2_000_000_000)
-        except Unavailable as why:
-            self.skipTest(str(why))
-        command = list(map(str, self.words(*words, **settings)))
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        with network, mpirun(self.mpi.peer, network, command, ranks_per_host, **pipes) as job:
-            output = job.communicate(timeout=120)[0]
-        self.assertEqual(job.returncode, 0, output)
 
     def test_between_hosts_it_goes_over_the_mpi(self):
         # tutti's own TCP would fail on this interface.

@@ -1,16 +1,9 @@
 """Requests, operators, neighbours, sessions and the standard binary interface, through the preload."""
 
-import subprocess
-import sys
 import unittest
 
 import mpis
 from served import Case, for_each_mpi
-
-sys.path.insert(0, str(mpis.ROOT / "bench" / "network"))
-
-from mpirun import mpirun
-from testnet import Network, Unavailable
 
 EVERY_MPI = (*mpis.ALL, mpis.MPICH_ABI, mpis.INTEL_MPI_ABI)
 
@@ -106,22 +99,12 @@ class OnOneMpi(Case):
         job = self.mpi.run(2, *words, settings={"CCL_OP_SYNC": "1"})
         self.assertEqual(job.returncode, 0, job.stderr)
 
-    def between_hosts(self, level, *scenarios):
-        try:
-            network = Network(2, rate=2_000_000_000)
-        except Unavailable as why:
-            self.skipTest(str(why))
-        words = list(map(str, self.words("requests", level, *scenarios, timeout="60s")))
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        with network, mpirun(self.mpi.peer, network, words, 2, **pipes) as job:
-            output = job.communicate(timeout=120)[0]
-        self.assertEqual(job.returncode, 0, output)
-
     def test_between_hosts_they_need_a_thread_that_may_call_mpi(self):
-        self.between_hosts("single", "advances_in_a_receive", "advances_while_computing")
+        scenarios = ("advances_in_a_receive", "advances_while_computing")
+        self.serve_on_two_hosts(2, "requests", "single", *scenarios, timeout="60s")
         reason = "it must advance over MPI's messages, which tutti's own thread may not send here"
         self.assertEqual(self.passed_on(), {("MPI_Iallreduce", reason): 1})
-        self.between_hosts("multiple", "advances_in_a_receive", "advances_while_computing")
+        self.serve_on_two_hosts(2, "requests", "multiple", *scenarios, timeout="60s")
         self.assertEqual(self.passed_on(), {})
 
 
